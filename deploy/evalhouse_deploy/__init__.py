@@ -1,0 +1,1 @@
+"""The installer and its two targets: Snowflake, and the embedded warehouse."""

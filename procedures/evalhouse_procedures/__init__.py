@@ -1,0 +1,1 @@
+"""Stored procedure handlers: the Snowpark queries behind every CALL."""

@@ -1,0 +1,1 @@
+"""Pure Python with no Session: what the warehouse, the procedures and the client must agree on."""
