@@ -1,0 +1,1 @@
+"""Spans in the warehouse: storing them, importing them, and the records that they make."""

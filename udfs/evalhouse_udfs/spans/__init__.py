@@ -1,0 +1,1 @@
+"""Span conventions, and how spans become records and scores."""
