@@ -44,7 +44,6 @@ class SpanAttributes:
         GROUND_TRUTH_OUTPUT = "ai.observability.record_root.ground_truth_output"
         GROUND_TRUTH_CONTEXTS = "evalhouse.ground_truth_contexts"
         METADATA = "evalhouse.metadata"  # a JSON object
-        ROW_INDEX = "evalhouse.row_index"
 
     class RETRIEVAL:
         """A search for contexts."""
