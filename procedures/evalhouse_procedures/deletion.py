@@ -1,0 +1,34 @@
+"""DELETE_RUN: forget a run's name, and on request everything that it stored."""
+
+from typing import Any
+
+from snowflake.snowpark import Session
+from snowflake.snowpark import functions as F
+
+from evalhouse_procedures.jobs import stop_jobs
+from evalhouse_procedures.runs import named, not_found
+from evalhouse_procedures.store import Store, now
+
+_TABLES_BY_RUN = ("SCORES", "RUN_METRICS", "RECORDS", "PLANNED_RECORDS", "SPANS", "JOBS", "LOGS", "RUNS")
+
+
+def delete_run(session: Session, app_name: str, run_name: str, purge: bool | None, home: str) -> dict[str, Any]:
+    """Delete a run, which frees its name. Its records, spans and scores stay in the tables.
+
+    With `purge` they go too, as do the judge's replies that no other run uses, and whatever earlier deleted runs of
+    that name left behind.
+    """
+    store = Store(session, home)
+    with store.locked():
+        found = store.table("RUNS").filter(named(app_name, [run_name])).collect()
+        run_ids = [row["RUN_ID"] for row in found if purge or row["DELETED_AT"] is None]
+        if not run_ids:
+            raise not_found(store, app_name, run_name)
+        theirs = F.col("RUN_ID").isin(run_ids)
+        if purge:
+            for table in _TABLES_BY_RUN:
+                store.table(table).delete(theirs)
+        else:
+            store.table("RUNS").update({"DELETED_AT": F.lit(now())}, theirs)
+            stop_jobs(store, theirs)
+    return {"run_name": run_name, "purged": bool(purge)}

@@ -1,0 +1,102 @@
+"""One Evalhouse schema, as a handler sees it. Whatever needs SQL text is here and nowhere else."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import reduce
+from typing import Any
+
+from snowflake.snowpark import Column, DataFrame, Session, Table
+from snowflake.snowpark import functions as F
+from snowflake.snowpark.types import StructType
+
+from evalhouse_udfs.names import checked_identifier
+
+# From 512 cells up, Snowpark would put literal rows in a temporary table, which a reading procedure may not make.
+_MAX_LITERAL_CELLS = 511
+
+
+def given(argument: Any) -> Any:
+    """An argument, or None for SQL NULL, which Snowflake hands to a VARIANT parameter as a truthy object."""
+    return None if getattr(argument, "is_sql_null", False) else argument
+
+
+def now() -> datetime:
+    """The time as it is stored: UTC with no zone."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def new_id() -> str:
+    """A random id for a run, a job or a temporary table."""
+    return uuid.uuid4().hex
+
+
+class Store:
+    """The tables and functions under `home`. The caller's current schema plays no part."""
+
+    def __init__(self, session: Session, home: str) -> None:
+        self.session = session
+        self.home = checked_identifier(home, "home")
+        self._tables: dict[str, Table] = {}
+
+    def name(self, name: str) -> str:
+        """The qualified name of one of our objects."""
+        return f"{self.home}.{name}"
+
+    def table(self, name: str) -> Table:
+        """One of our tables. It is kept, since Snowpark spends a round trip on each new one's columns."""
+        if name not in self._tables:
+            self._tables[name] = self.session.table(self.name(name))
+        return self._tables[name]
+
+    def function(self, name: str, *arguments: Column) -> Column:
+        """A call of one of the functions in snowflake.yml."""
+        return F.call_function(self.name(name), *arguments)
+
+    def sql(self, text: str, params: Sequence[object] | None = None) -> DataFrame:
+        """SQL text, for what the DataFrame API cannot say. Never bind None: it can arrive as the text 'None'."""
+        return self.session.sql(text, params)
+
+    def literal_rows(self, rows: Sequence[Sequence[object]], schema: StructType) -> DataFrame:
+        """Python rows as a DataFrame, with no temporary table. The union keeps no order: sort the result."""
+        step = _MAX_LITERAL_CELLS // len(schema.fields)
+        chunks = [[list(row) for row in rows[start : start + step]] for start in range(0, len(rows), step)]
+        return union([self.session.create_dataframe(chunk, schema) for chunk in chunks or [[]]])
+
+    def append(self, name: str, rows: DataFrame) -> None:
+        """Insert rows by column name, in one statement."""
+        rows.write.save_as_table(self.name(name), mode="append", column_order="name", table_exists=True)
+
+    def insert(self, name: str, **values: object) -> None:
+        """Insert one row. Columns that are None or not named are NULL."""
+        row = [F.lit(value).alias(column) for column, value in values.items() if value is not None]
+        self.append(name, self.session.create_dataframe([[0]], ["ONE"]).select(row))
+
+    @contextmanager
+    def scratch(self, rows: DataFrame) -> Iterator[Table]:
+        """Evaluate rows once, into a temporary table. That is DDL, so open it outside `locked`."""
+        name = f"SCRATCH_{new_id().upper()}"
+        rows.write.save_as_table(self.name(name), table_type="temporary")
+        table = self.table(name)
+        try:
+            yield table
+        finally:
+            table.drop_table()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """A transaction that other writers wait for. It rolls back on any error. DDL would commit it: run none."""
+        self.sql("BEGIN").collect()
+        try:
+            self.table("WRITE_LOCK").update({"TAKEN_AT": F.lit(now())})
+            yield
+        except BaseException:
+            self.sql("ROLLBACK").collect()
+            raise
+        self.sql("COMMIT").collect()
+
+
+def union(frames: Sequence[DataFrame]) -> DataFrame:
+    """All rows of frames that have the same columns in the same order."""
+    return reduce(DataFrame.union_all, frames)

@@ -1,0 +1,53 @@
+"""Read a cell of retrieved contexts, however it was saved."""
+
+import ast
+import io
+import json
+import tokenize
+import warnings
+
+import pandas as pd
+
+from evalhouse_udfs.text import json_text
+from evalhouse_udfs.vectorized import map_text, vectorized
+
+_LAYOUT = {tokenize.NL, tokenize.NEWLINE, tokenize.ENDMARKER}
+
+
+def context_list(cell: str) -> list[str]:
+    """A JSON list, or a list as Python or NumPy prints it, is several contexts. Any other text is one.
+
+    An item that is not text becomes its JSON, and a null item is dropped.
+    """
+    stripped = cell.strip()
+    items = _items(stripped) if stripped[:1] + stripped[-1:] in ("[]", "()") else None
+    if items is None:
+        return [cell] if stripped else []
+    return [item if isinstance(item, str) else json_text(item) for item in items if item is not None]
+
+
+def _items(text: str) -> list[object] | None:
+    try:
+        return list(json.loads(text))
+    except (ValueError, RecursionError):
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Python warns of escapes such as \d.
+            value = _numpy_strings(text) or ast.literal_eval(text)
+        return list(json.loads(json_text(value))) if isinstance(value, list | tuple) else None
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, tokenize.TokenError):
+        return None
+
+
+def _numpy_strings(text: str) -> list[str] | None:
+    """NumPy prints ['a' 'b'], which Python would read as the one string 'ab'."""
+    tokens = [token for token in tokenize.generate_tokens(io.StringIO(text).readline) if token.type not in _LAYOUT]
+    if text[0] == "[" and all(token.type == tokenize.STRING for token in tokens[1:-1]):
+        return [ast.literal_eval(token.string) for token in tokens[1:-1]]
+    return None
+
+
+@vectorized
+def context_lists(batch: pd.DataFrame) -> "pd.Series[str]":
+    """The contexts in a cell, as a JSON list of strings."""
+    return map_text(batch[0], lambda cell: json_text(context_list(cell)))

@@ -1,0 +1,41 @@
+"""What may name an app, a run or a Snowflake object."""
+
+import re
+import unicodedata
+
+from evalhouse_udfs.errors import InvalidArgumentError
+
+DEFAULT_HOME = "EVALHOUSE.CORE"
+MAX_NAME_LENGTH = 255
+
+_PART = r'(?:[A-Za-z_][A-Za-z0-9_$]{0,254}|"(?:[^"\x00]|""){1,255}")'
+_QUALIFIED = re.compile(rf"{_PART}(?:\.{_PART}){{0,2}}")
+
+
+def checked_name(name: object, what: str) -> str:
+    """Accept any printable text as the name of an app, a version or a run."""
+    if not isinstance(name, str) or not name.strip() or len(name) > MAX_NAME_LENGTH:
+        raise InvalidArgumentError(f"{what} cannot be {name!r:.300}: give 1 to {MAX_NAME_LENGTH} characters of text.")
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+        raise InvalidArgumentError(f"{what} cannot be {name!r}: take out the control characters.")
+    return name
+
+
+def checked_identifier(name: object, what: str) -> str:
+    """Accept a Snowflake object name of up to three parts. Only such a name is ever put into SQL text."""
+    if not isinstance(name, str) or not _QUALIFIED.fullmatch(name):
+        raise InvalidArgumentError(
+            f"{what} cannot be {name!r:.300}: write a Snowflake name such as DB.SCHEMA.NAME, "
+            "with double quotes around a part that holds other characters than letters, digits, _ and $."
+        )
+    return name
+
+
+def quoted(name: str) -> str:
+    """The identifier that names exactly this text."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def unquoted(identifier: str) -> str:
+    """The text that a one-part identifier names."""
+    return identifier[1:-1].replace('""', '"') if identifier.startswith('"') else identifier.upper()
