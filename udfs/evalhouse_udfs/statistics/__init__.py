@@ -1,0 +1,1 @@
+"""Intervals, tests and verdicts, computed from a histogram so that their cost does not grow with the rows."""
