@@ -1,1 +1,24 @@
-"""Evalhouse."""
+"""Evalhouse tells a team whether a change made their LLM app better or worse, inside Snowflake."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from evalhouse_udfs.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from evalhouse._api import *  # noqa: F403
+
+
+# The names load on first use, so that the command line starts without Snowpark and pandas.
+def __getattr__(name: str) -> Any:
+    if name.startswith("_") and name != "__all__":
+        raise AttributeError(f"module 'evalhouse' has no attribute {name!r}")
+    api = import_module("evalhouse._api")
+    if name not in (*api.__all__, "__all__"):
+        raise AttributeError(f"module 'evalhouse' has no attribute {name!r}")
+    globals().update({public: getattr(api, public) for public in api.__all__})
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return list(__getattr__("__all__"))

@@ -7,6 +7,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.jobs import stop_jobs
 from evalhouse_procedures.runs import named, not_found
+from evalhouse_procedures.scoring.replies import forget_replies
 from evalhouse_procedures.store import Store, now
 
 _TABLES_BY_RUN = ("SCORES", "RUN_METRICS", "RECORDS", "PLANNED_RECORDS", "SPANS", "JOBS", "LOGS", "RUNS")
@@ -28,6 +29,8 @@ def delete_run(session: Session, app_name: str, run_name: str, purge: bool | Non
         if purge:
             for table in _TABLES_BY_RUN:
                 store.table(table).delete(theirs)
+            for run_id in run_ids:
+                forget_replies(store, run_id)
         else:
             store.table("RUNS").update({"DELETED_AT": F.lit(now())}, theirs)
             stop_jobs(store, theirs)

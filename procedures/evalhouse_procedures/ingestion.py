@@ -7,12 +7,12 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.invocation.start import start_invocation
 from evalhouse_procedures.jobs import resume
-from evalhouse_procedures.records import COLUMNS, digest, records_of
-from evalhouse_procedures.runs import StoredRun, load_run, writing
+from evalhouse_procedures.records import COLUMNS, records_of
+from evalhouse_procedures.runs import load_run, writing
 from evalhouse_procedures.scoring.definitions import bind, imported_metrics
-from evalhouse_procedures.sources import Source, read_source, score_names
+from evalhouse_procedures.sources import Source, new_rows, read_source, score_names
 from evalhouse_procedures.store import Store, union
-from evalhouse_udfs.errors import ConflictError, InvalidArgumentError
+from evalhouse_udfs.errors import InvalidArgumentError
 from evalhouse_udfs.statuses import Mode, ScoreStatus
 
 
@@ -35,7 +35,7 @@ def start_run(
     run = load_run(store, app_name, run_name)
     if run.config.mode is Mode.APP_INVOCATION:
         with read_source(store, run, source_table) as source:
-            return start_invocation(store, run, source, app_function)
+            return start_invocation(store, run, source, app_function, bool(append))
     if app_function is not None:
         raise InvalidArgumentError(f"Run {run_name!r} ingests logs, so it calls no app: leave out app_function.")
 
@@ -51,31 +51,6 @@ def start_run(
                 store.append("SCORES", union([_scores(rows, source, metric) for metric in metrics]))
             store.append("RECORDS", rows.select(list(COLUMNS)))
     return {"run_name": run_name, "records_added": added, "records": held + added}
-
-
-def new_rows(stored: DataFrame, run: StoredRun, source: Source, append: bool) -> tuple[DataFrame, int, int]:
-    """The source's rows that `stored` lacks, how many it holds, and how many it lacks. Call it under the lock."""
-    batches = (
-        stored.group_by("BATCH_ID").agg(F.count("RECORD_ID").alias("N"), F.max("ROW_INDEX").alias("LAST")).collect()
-    )
-    held = sum(int(batch["N"]) for batch in batches)
-    changes = {"BATCH_ID": F.lit(source.batch_id)}
-    rows, added = source.rows, source.count
-    if any(batch["BATCH_ID"] == source.batch_id for batch in batches):
-        added = 0
-    elif held and append:
-        changes["RECORD_ID"] = digest([F.col("RECORD_ID"), F.lit(source.batch_id)])
-        changes["ROW_INDEX"] = F.col("ROW_INDEX") + 1 + max(int(batch["LAST"] or 0) for batch in batches)
-    elif held:
-        rows = rows.join(stored.select("RECORD_ID"), "RECORD_ID", "anti")
-        added = rows.count()
-        if (lacking := held - (source.count - added)) > 0:
-            raise ConflictError(
-                f"Run {run.run_name!r} holds {lacking} records that are not in this source. To add the source's rows "
-                "beside them, pass append; to evaluate changed results, make a new run."
-            )
-    columns = [changes.get(name, F.col(name)).alias(name) for name in (*COLUMNS, *source.scores.values())]
-    return rows.select(columns), held, added
 
 
 def _scores(rows: DataFrame, source: Source, metric: dict[str, Any]) -> DataFrame:

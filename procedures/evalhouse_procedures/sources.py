@@ -13,7 +13,7 @@ from evalhouse_procedures.records import COLUMNS, TEXT, as_records, digest
 from evalhouse_procedures.runs import StoredRun
 from evalhouse_procedures.store import Store
 from evalhouse_udfs.dataset_spec import UPLOAD_ROW_INDEX, Role, field_of, match_columns, upload_columns
-from evalhouse_udfs.errors import InvalidArgumentError, InvalidDataError, NotFoundError
+from evalhouse_udfs.errors import ConflictError, InvalidArgumentError, InvalidDataError, NotFoundError
 from evalhouse_udfs.names import checked_identifier, quoted, unquoted
 from evalhouse_udfs.text import MAX_TEXT_LENGTH
 
@@ -70,6 +70,31 @@ def read_source(
         if bad:
             raise InvalidDataError(f"{problem} Rows with such a cell: {bad} of {count}. Nothing was stored.")
         yield Source(rows, int(count), batch_id, scores)
+
+
+def new_rows(stored: DataFrame, run: StoredRun, source: Source, append: bool) -> tuple[DataFrame, int, int]:
+    """The source's rows that `stored` lacks, how many it holds, and how many it lacks. Call it under the lock."""
+    batches = (
+        stored.group_by("BATCH_ID").agg(F.count("RECORD_ID").alias("N"), F.max("ROW_INDEX").alias("LAST")).collect()
+    )
+    held = sum(int(batch["N"]) for batch in batches)
+    changes = {"BATCH_ID": F.lit(source.batch_id)}
+    rows, added = source.rows, source.count
+    if any(batch["BATCH_ID"] == source.batch_id for batch in batches):
+        added = 0
+    elif held and append:
+        changes["RECORD_ID"] = digest([F.col("RECORD_ID"), F.lit(source.batch_id)])
+        changes["ROW_INDEX"] = F.col("ROW_INDEX") + 1 + max(int(batch["LAST"] or 0) for batch in batches)
+    elif held:
+        rows = rows.join(stored.select("RECORD_ID"), "RECORD_ID", "anti")
+        added = rows.count()
+        if (lacking := held - (source.count - added)) > 0:
+            raise ConflictError(
+                f"Run {run.run_name!r} holds {lacking} records that are not in this source. To add the source's rows "
+                "beside them, pass append; to evaluate changed results, make a new run."
+            )
+    columns = [changes.get(name, F.col(name)).alias(name) for name in (*COLUMNS, *source.scores.values())]
+    return rows.select(columns), held, added
 
 
 def _table_name(run: StoredRun, table_name: str | None) -> str:

@@ -5,6 +5,7 @@ import unicodedata
 
 from evalhouse_udfs.errors import InvalidArgumentError
 
+DEFAULT_FOLDER = ".evalhouse"
 DEFAULT_HOME = "EVALHOUSE.CORE"
 MAX_NAME_LENGTH = 255
 
@@ -29,6 +30,14 @@ def checked_identifier(name: object, what: str) -> str:
             "with double quotes around a part that holds other characters than letters, digits, _ and $."
         )
     return name
+
+
+def home_parts(home: str) -> tuple[str, str]:
+    """The database and the schema of a home, as identifiers."""
+    parts = re.findall(_PART, checked_identifier(home, "home"))
+    if len(parts) != 2:
+        raise InvalidArgumentError(f"home cannot be {home!r}: write DATABASE.SCHEMA.")
+    return parts[0], parts[1]
 
 
 def quoted(name: str) -> str:

@@ -1,0 +1,43 @@
+"""The entry point: the list of commands, and how a refusal ends one."""
+
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from evalhouse.cli import runs
+from evalhouse.cli.common import printable
+from evalhouse_udfs.errors import EvalhouseError
+from evalhouse_udfs.version import __version__
+
+ERROR_EXIT = 2
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (runs.ingest, runs.runs, runs.sql):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Find out whether a change made your LLM app better or worse."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Any error exits with 2, since 1 and 3 are a gate's verdicts."""
+    try:
+        app(arguments, prog_name="evalhouse")
+    except (EvalhouseError, OSError) as error:
+        print(f"Error: {printable(error)}", file=sys.stderr)
+        sys.exit(ERROR_EXIT)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(ERROR_EXIT)

@@ -1,0 +1,111 @@
+"""The commands that store, list and query runs."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evalhouse.cli.common import (
+    DEFAULT_HOME,
+    AppName,
+    Connection,
+    Format,
+    FormatOption,
+    Home,
+    Local,
+    open_house,
+    pairs,
+    print_frame,
+    print_json,
+    printable,
+)
+from evalhouse_udfs.errors import InvalidArgumentError
+
+
+def ingest(
+    app_name: AppName,
+    run_name: Annotated[str, typer.Argument(metavar="RUN", help="The run to make or extend.")],
+    file: Annotated[
+        Path | None, typer.Argument(help="CSV, TSV, JSON, JSON Lines, Parquet, or OTLP JSON traces.")
+    ] = None,
+    table: Annotated[str | None, typer.Option(help="A table or view to read instead of a file.")] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option("--map", "-m", metavar="KEY=COLUMN", help="Such as input=question or score.accuracy=correct."),
+    ] = None,
+    app_version: Annotated[str, typer.Option("--app-version", help="The app's version.")] = "base",
+    label: Annotated[str | None, typer.Option(help="Groups comparable runs.")] = None,
+    description: Annotated[str | None, typer.Option(help="Free text.")] = None,
+    judge: Annotated[str | None, typer.Option(help="The run's judge model.")] = None,
+    append: Annotated[bool, typer.Option("--append", help="Add the rows beside those of another source.")] = False,
+    local: Local = None,
+    connection: Connection = None,
+    home: Home = DEFAULT_HOME,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Store logged results or traces as a run."""
+    from evalhouse.app import App
+    from evalhouse.datasets.ingesting import ingest_logs
+    from evalhouse.traces.otlp import is_otlp
+
+    if (file is None) == (table is None):
+        raise InvalidArgumentError("Give either a file or --table.")
+    spec = pairs(columns, "--map")
+    traces = file if file is not None and not spec and file.is_file() and is_otlp(file) else None
+    if not spec and traces is None:
+        raise InvalidArgumentError("Say which column holds what, such as: --map input=question --map output=answer")
+
+    with open_house(local, connection, home, create=True) as house:
+        app = App(app_name=app_name, app_version=app_version, connector=house)
+        run = (
+            app.import_traces(traces, run_name=run_name)
+            if traces
+            else ingest_logs(app, run_name, file, table, spec, append)
+        )
+        if (description, label, judge) != (None, None, None):
+            run.update(description, label, llm_judge_name=judge)
+        described = run.describe()
+    if output is Format.JSON:
+        print_json(described)
+    else:
+        print(f"Run {run_name!r} of {app_name!r} holds {described['records']:,} records ({described['status']}).")
+
+
+def runs(
+    app_name: Annotated[str | None, typer.Argument(metavar="[APP]", help="Only this app's runs.")] = None,
+    label: Annotated[str | None, typer.Option(help="Only runs with this label.")] = None,
+    local: Local = None,
+    connection: Connection = None,
+    home: Home = DEFAULT_HOME,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """List runs with their status."""
+    with open_house(local, connection, home) as house:
+        print_frame(house.frame("LIST_RUNS", app_name=app_name, label=label), output)
+
+
+def sql(
+    statements: Annotated[str, typer.Argument(metavar="SQL", help="One or more statements; - reads standard input.")],
+    local: Local = None,
+    connection: Connection = None,
+    home: Home = DEFAULT_HOME,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Run SQL with Evalhouse's schema as the current one, and print each result."""
+    from snowflake.connector.util_text import split_statements
+
+    from evalhouse.failures import translated
+
+    text = sys.stdin.read() if statements == "-" else statements
+    with open_house(local, connection, home, create=True) as house, translated(home):
+        if connection is not None:
+            house.session.use_schema(home)
+        for statement, _ in split_statements(io.StringIO(text), remove_comments=True):
+            frame = house.query(statement)
+            cell = frame.iat[0, 0] if frame.shape == (1, 1) else None
+            if output is Format.TABLE and isinstance(cell, str) and cell.startswith(("{", "[")):
+                print(printable(cell))
+            else:
+                print_frame(frame, output)

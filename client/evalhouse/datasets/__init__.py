@@ -1,0 +1,36 @@
+"""DataFrames and files, as the frames that the client uploads for START_RUN."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from evalhouse.datasets.cells import typed_column
+from evalhouse.datasets.files import read_file
+from evalhouse_udfs.dataset_spec import UPLOAD_ROW_INDEX, field_of, match_columns, upload_columns
+from evalhouse_udfs.errors import InvalidArgumentError, InvalidDataError
+
+Dataset = pd.DataFrame | str | os.PathLike[str]
+
+
+def upload_frames(dataset: Dataset, spec: Mapping[str, str]) -> Iterator[pd.DataFrame]:
+    """The spec's columns under the names that the warehouse expects, with each row's place."""
+    if isinstance(dataset, pd.DataFrame):
+        names = [str(name) for name in dataset.columns]
+        matched = match_columns(spec, names, "The DataFrame")
+        parts = iter([{key: dataset.iloc[:, names.index(name)] for key, name in matched.items()}])
+    elif isinstance(dataset, str | os.PathLike):
+        parts = read_file(Path(dataset).expanduser(), spec)
+    else:
+        raise InvalidArgumentError(f"input_df cannot be a {type(dataset).__name__}: give a pandas DataFrame or a path.")
+
+    count = 0
+    for part in parts:
+        columns = {name: typed_column(part[key], field_of(key).role) for key, name in upload_columns(spec).items()}
+        frame = pd.DataFrame(columns)
+        if len(frame):
+            yield frame.assign(**{UPLOAD_ROW_INDEX: range(count, count + len(frame))})
+        count += len(frame)
+    if not count:
+        raise InvalidDataError("The source has no rows, or dataset_spec names none of its columns.")

@@ -1,0 +1,44 @@
+"""Give a column of Python values one type that the warehouse can load."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from evalhouse_udfs.dataset_spec import Role
+from evalhouse_udfs.text import json_text, storable
+
+_TYPES = {"boolean": pa.bool_(), "integer": pa.int64(), "floating": pa.float64(), "mixed-integer-float": pa.float64()}
+
+
+def typed_column(column: "pd.Series[Any]", role: Role) -> "pd.Series[Any]":
+    """Numbers stay numbers where the role wants them. All else becomes text, with lists and dicts as JSON."""
+    kind = pd.api.types.infer_dtype(column, skipna=True)
+    wanted = pa.string() if kind == "string" else None if role in (Role.TEXT, Role.CONTEXTS) else _TYPES.get(kind)
+    if wanted == pa.float64() and role is Role.METADATA and column.dtype == np.float64:
+        column = column.convert_dtypes()  # pandas holds whole numbers as floats once one is missing.
+        wanted = pa.int64() if column.dtype == "Int64" else wanted
+    if wanted is not None:
+        try:
+            return _series(pa.array(column, wanted, from_pandas=True))
+        except (UnicodeEncodeError, OverflowError, pa.ArrowException):
+            pass  # A lone surrogate, or an integer past 64 bits: both are fine as text.
+    return _series(pa.array([_text(cell) for cell in column.tolist()], pa.string()))
+
+
+def _series(values: Any) -> "pd.Series[Any]":
+    return pd.Series(pd.arrays.ArrowExtensionArray(values))
+
+
+def _text(cell: object) -> str | None:
+    if isinstance(cell, str):
+        return storable(cell)
+    if isinstance(cell, list | tuple | np.ndarray | dict | bool | np.bool_):
+        return json_text(cell)
+    if cell is None or cell is pd.NA or cell is pd.NaT:
+        return None
+    if isinstance(cell, float | np.floating):
+        return None if math.isnan(cell) else str(cell).removesuffix(".0")
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else storable(str(cell))

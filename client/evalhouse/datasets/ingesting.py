@@ -1,0 +1,40 @@
+"""Make or extend a run from logs in one step, as `evalhouse ingest` does."""
+
+from pathlib import Path
+
+from evalhouse.app import App
+from evalhouse.run import Run
+from evalhouse_udfs.errors import ConflictError, EvalhouseError, NotFoundError
+from evalhouse_udfs.run_config import RunConfig
+
+
+def ingest_logs(
+    app: App, run_name: str, file: Path | None, table: str | None, spec: dict[str, str], append: bool
+) -> Run:
+    """Ingest a file or a table. A run that was made for a source which is then refused is removed again."""
+    config = RunConfig(
+        run_name=run_name,
+        dataset_name=file.name if file else table,
+        source_type="DATAFRAME" if file else "TABLE",
+        dataset_spec=spec,
+        mode="LOG_INGESTION",
+    )
+    try:
+        run, new = app.get_run(run_name), False
+    except NotFoundError:
+        run, new = app.add_run(config), True
+    if (run.app_version, run.config.dataset_spec) != (app.app_version, config.dataset_spec):
+        raise ConflictError(
+            f"Run {run_name!r} exists, for version {run.app_version!r} and the columns {run.config.dataset_spec}. "
+            "Give the same, or choose another name."
+        )
+    try:
+        if file:
+            run.start(file, append=append)
+        else:
+            run.call("START_RUN", source_table=table, append=append)
+    except EvalhouseError:
+        if new and not run.describe()["records"]:
+            run.delete()
+        raise
+    return run

@@ -1,0 +1,136 @@
+"""A run: thin methods over the procedures."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+
+from evalhouse.datasets import Dataset, upload_frames
+from evalhouse_udfs.errors import InvalidArgumentError
+from evalhouse_udfs.record_columns import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
+from evalhouse_udfs.run_config import RunConfig
+from evalhouse_udfs.statuses import Mode, RunStatus
+
+if TYPE_CHECKING:
+    from evalhouse.app import App
+
+
+class Run:
+    """One evaluation of one version of an app. Get one from `App.add_run` or `App.get_run`."""
+
+    def __init__(self, app: "App", metadata: Mapping[str, Any]) -> None:
+        self.app = app
+        self.house = app.house
+        self.run_id: str = metadata["run_id"]
+        self.app_name: str = metadata["app_name"]
+        self.app_version: str = metadata["app_version"]
+        self.config = _config(metadata)
+
+    @classmethod
+    def from_metadata_df(cls, metadata_df: pd.DataFrame, extra: Mapping[str, Any]) -> Self:
+        """Make a run from the result of `CALL GET_RUN` or `DESCRIBE_RUN`. `extra["app"]` is its `App`."""
+        if "app" not in extra:
+            raise InvalidArgumentError("extra needs 'app': the App that the run belongs to.")
+        try:
+            return cls(extra["app"], json.loads(metadata_df.to_numpy()[0, 0]))
+        except (IndexError, KeyError, TypeError, json.JSONDecodeError):
+            raise InvalidArgumentError("The first cell of metadata_df must hold what GET_RUN returns.") from None
+
+    def __repr__(self) -> str:
+        return f"Run({self.run_name!r} of {self.app_name!r}, version {self.app_version!r})"
+
+    @property
+    def run_name(self) -> str:
+        return self.config.run_name
+
+    @property
+    def description(self) -> str | None:
+        return self.config.description
+
+    @property
+    def label(self) -> str | None:
+        return self.config.label
+
+    def call(self, procedure: str, **arguments: object) -> Any:
+        """`House.call` for a procedure that takes this run."""
+        return self.house.call(procedure, app_name=self.app_name, run_name=self.run_name, **arguments)
+
+    def frame(self, procedure: str, **arguments: Any) -> pd.DataFrame:
+        """`House.frame` for a procedure that takes this run."""
+        return self.house.frame(procedure, app_name=self.app_name, run_name=self.run_name, **arguments)
+
+    def describe(self) -> dict[str, Any]:
+        """The run's metadata, its status, and its counts of records and of each metric's results."""
+        return dict(self.call("DESCRIBE_RUN"))
+
+    def get_status(self) -> RunStatus:
+        """Where the run stands now."""
+        return RunStatus(self.describe()["status"])
+
+    def update(
+        self, description: str | None = None, label: str | None = None, *, llm_judge_name: str | None = None
+    ) -> None:
+        """Change the description, the label or the judge. None keeps a value; "" clears a description or a label."""
+        self.config = _config(
+            self.call("UPDATE_RUN", description=description, label=label, llm_judge_name=llm_judge_name)
+        )
+
+    def cancel(self) -> None:
+        """Stop the work on this run after the batches in flight. `start` or `compute_metrics` resumes it."""
+        self.call("CANCEL_RUN")
+
+    def delete(self, purge: bool = False) -> None:
+        """Delete the run and free its name. Its text stays in the tables unless `purge` is set."""
+        self.call("DELETE_RUN", purge=purge)
+
+    def start(self, input_df: Dataset | None = None, *, trials: int | None = None, append: bool = False) -> None:
+        """Ingest the rows, or call the app for each. The records can be read when this returns.
+
+        Args:
+            input_df: A DataFrame, or the path of a CSV, TSV, JSON, JSON Lines or Parquet file. A TABLE run needs none.
+            trials: How often the app is called for each row; by default, what the configuration says.
+            append: Add rows beside those from another source. Without it, only the same or a grown source is taken.
+        """
+        invoking = self.config.mode is Mode.APP_INVOCATION
+        if trials is not None and not invoking:
+            raise InvalidArgumentError("trials repeats calls of the app. In logs, rows with the same input are trials.")
+        rows = (
+            nullcontext() if input_df is None else self.house.upload(upload_frames(input_df, self.config.dataset_spec))
+        )
+        with rows as source_table:
+            if invoking:
+                from evalhouse.tracing.invocation import invoke
+
+                invoke(self, source_table, trials, append)
+            else:
+                self.call("START_RUN", source_table=source_table, append=append)
+
+    def get_records(
+        self, record_ids: Sequence[str] | None = None, offset: int | None = None, limit: int | None = None
+    ) -> pd.DataFrame:
+        """`record_id`, `input`, `output`, `latency` in seconds, and one column a metric, in the source's order."""
+        return self._records("GET_RECORDS", OVERVIEW_COLUMNS, record_ids, offset, limit)
+
+    def get_record_details(
+        self, record_ids: Sequence[str] | None = None, offset: int | None = None, limit: int | None = None
+    ) -> pd.DataFrame:
+        """All of each record, and each metric's score with its `__status`, `__explanation` and `__details`."""
+        records = self._records("GET_RECORD_DETAILS", DETAIL_COLUMNS, record_ids, offset, limit)
+        for name in records:
+            if name.upper() in JSON_COLUMNS or name.endswith("__details"):
+                cells = [json.loads(cell) if isinstance(cell, str) else None for cell in records[name].tolist()]
+                records[name] = pd.Series(cells, dtype=object)
+        return records
+
+    def _records(
+        self, procedure: str, fields: Sequence[str], ids: Sequence[str] | None, offset: int | None, limit: int | None
+    ) -> pd.DataFrame:
+        record_ids = None if ids is None else [ids] if isinstance(ids, str) else list(ids)
+        records = self.frame(procedure, lower_case=False, record_ids=record_ids, row_offset=offset, row_limit=limit)
+        return records.rename(columns={field: field.lower() for field in fields})
+
+
+def _config(metadata: Mapping[str, Any]) -> RunConfig:
+    return RunConfig(**{name: metadata[name] for name in RunConfig.model_fields if name in metadata})
