@@ -1,0 +1,114 @@
+"""Hands a row of the dataset to the app's main method."""
+
+import inspect
+import json
+import typing
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from evalhouse.tracing.calls import original_of, signature_of
+from evalhouse_udfs.dataset_spec import Role, field_of, folded
+from evalhouse_udfs.errors import InvalidArgumentError, listing
+
+Row = Mapping[str, str | None]
+_INPUT = "record_root.input"
+
+
+class Arguments:
+    """Which part of a row each parameter takes.
+
+    A parameter takes the mapped column of its name. The input goes to the first parameter unless one has its name.
+    If just one parameter and one other column are then left, they go together. Ground truth is never passed.
+    """
+
+    def __init__(self, main: Callable[..., Any], spec: Mapping[str, str], input_is_text: bool) -> None:
+        offered = {
+            key: column for key, column in spec.items() if "ground_truth" not in key or key.startswith("metadata.")
+        }
+        parameters = [p for p in signature_of(main).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        keys = _matched(parameters, offered)
+        unfilled = [p.name for p in parameters if _required(p) and p.name not in keys]
+        if unfilled or not keys:
+            needs = f"needs {listing(unfilled)}, which no column supplies" if keys else "takes no input"
+            raise InvalidArgumentError(
+                f"The main method {getattr(main, '__qualname__', main)} {needs}. A parameter takes the column of its "
+                'name: map one in dataset_spec, as {"METADATA.name": "name"}, or give the parameter a default.'
+            )
+        hints = _hints(main)
+        self._first = parameters[0].name
+        self._readers = [
+            (p, partial(_value, keys[p.name], _adapter(hints.get(p.name)), input_is_text))
+            for p in parameters
+            if p.name in keys
+        ]
+
+    def of(self, row: Row) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and keyword arguments for a row. An empty cell leaves a parameter its default."""
+        args: list[Any] = []
+        kwargs: dict[str, Any] = {}
+        for parameter, read in self._readers:
+            value = read(row)
+            if value is None and parameter.default is not parameter.empty:
+                value = parameter.default
+            if parameter.name == self._first and parameter.kind is not parameter.KEYWORD_ONLY:
+                args.append(value)
+            else:
+                kwargs[parameter.name] = value
+        return tuple(args), kwargs
+
+
+def _required(parameter: inspect.Parameter) -> bool:
+    return parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL
+
+
+def _matched(parameters: list[inspect.Parameter], offered: dict[str, str]) -> dict[str, str]:
+    """The spec's key for each parameter that gets a value."""
+    by_name = {folded(key.partition(".")[2]): key for key in offered}
+    by_name |= {folded(column): key for key, column in offered.items()} | {folded(offered[_INPUT]): _INPUT}
+    keys = {p.name: by_name[folded(p.name)] for p in parameters if folded(p.name) in by_name}
+    if parameters and _INPUT not in keys.values():
+        first = next((p for p in parameters if p.name not in keys and _required(p)), parameters[0])
+        keys[first.name] = _INPUT
+    used = {offered[key] for key in keys.values()}
+    spare = [key for key, column in offered.items() if column not in used and key != "record_root.input_id"]
+    unfilled = [p.name for p in parameters if _required(p) and p.name not in keys]
+    if len(spare) == len(unfilled) == 1:
+        keys[unfilled[0]] = spare[0]
+    return keys
+
+
+def _hints(main: Callable[..., Any]) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(original_of(main))
+    except (NameError, TypeError):  # A name that is imported for type checkers only; `str` is what matters most.
+        return {name: str for name, p in signature_of(main).parameters.items() if p.annotation == "str"}
+
+
+def _adapter(hint: Any) -> TypeAdapter[Any] | None:
+    with suppress(PydanticUserError):
+        return None if hint in (None, Any) else TypeAdapter(hint)
+    return None
+
+
+def _value(key: str, adapter: TypeAdapter[Any] | None, input_is_text: bool, row: Row) -> Any:
+    """A cell, which the warehouse holds as text, as the value that it was or that the annotation asks for."""
+    field = field_of(key)
+    cell = row["metadata" if field.role is Role.METADATA else field.target.lower()]
+    if cell is not None and field.role is Role.METADATA:
+        cell = json.loads(cell).get(field.target)
+    if not isinstance(cell, str):
+        return cell
+    was_text = field.role is not Role.CONTEXTS and (input_is_text or key != _INPUT)
+    parsed: Any = cell
+    if not was_text or cell.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):
+            parsed = json.loads(cell)
+    if adapter is not None:
+        for candidate in (cell, parsed):
+            with suppress(ValidationError):
+                return adapter.validate_python(candidate)
+    return parsed

@@ -1,0 +1,184 @@
+"""`Run.start` for a run that calls the app: feeds the workers, and stores their records as they come."""
+
+from __future__ import annotations
+
+import logging
+import queue
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import tenacity
+
+from evalhouse.progress import progress_bar
+from evalhouse.traces.sending import send_spans
+from evalhouse.traces.span import Span
+from evalhouse.tracing.arguments import Arguments, Row
+from evalhouse.tracing.main_method import main_method_of
+from evalhouse.tracing.provider import watch_global_provider
+from evalhouse.tracing.sizes import BATCH_BYTES, fitted
+from evalhouse.tracing.threads import follow_threads
+from evalhouse.tracing.workers import Workers
+from evalhouse_udfs.dataset_spec import find_column
+from evalhouse_udfs.errors import ConflictError, EvalhouseError, InvalidArgumentError, UnavailableError
+from evalhouse_udfs.spans.attributes import SpanAttributes
+from evalhouse_udfs.statuses import JobState
+
+if TYPE_CHECKING:
+    from evalhouse.run import Run
+
+logger = logging.getLogger("evalhouse")
+
+DEFAULT_WORKERS = 4
+INTERVAL_SECONDS = 2.0
+_LONGEST_INTERVAL_SECONDS = 30.0
+_WORK_PER_WRITE = 5  # Writing takes about a sixth of the time at most.
+_WINDOW = 5_000  # Rows that may be handed out and not yet read back: past it the app waits for the warehouse.
+
+_patiently = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(UnavailableError),
+    wait=tenacity.wait_exponential(max=30),
+    stop=tenacity.stop_after_delay(600),
+    reraise=True,
+)
+
+
+def invoke(run: Run, source_table: str | None, trials: int | None, append: bool, input_df: object = None) -> None:
+    """Call the app for each planned row that has not succeeded. What has finished is stored, however this ends."""
+    main = main_method_of(run.app.app, run.app.main_method)
+    if main is None:
+        raise InvalidArgumentError(
+            f"Run {run.run_name!r} calls the app, but this App has no method to call: give it main_method. "
+            "For results that were logged already, make a run with mode='LOG_INGESTION'."
+        )
+    if run.app.app_version != run.app_version:
+        raise ConflictError(
+            f"Run {run.run_name!r} belongs to version {run.app_version!r} of the app, and this App is "
+            f"{run.app.app_version!r}. Make a new run for this version."
+        )
+    spec = run.config.dataset_spec
+    arguments = Arguments(main, spec, _input_is_text(input_df, spec))
+    follow_threads()
+    watch_global_provider()
+    plan = run.call("PLAN_INVOCATION", source_table=source_table, trials=trials, append=append)
+    count = min(run.config.invocation_max_workers or DEFAULT_WORKERS, plan["remaining"])
+    with closing(Workers(main, arguments, count)) as workers, progress_bar(run.run_name, plan["remaining"]) as advance:
+        _Invocation(run, plan["job_id"], workers, advance).work()
+
+
+def _input_is_text(input_df: object, spec: dict[str, str]) -> bool:
+    """Numbers in a DataFrame reach the app as numbers."""
+    if not isinstance(input_df, pd.DataFrame):
+        return True
+    dtypes = {str(name): dtype for name, dtype in input_df.dtypes.items()}
+    return not pd.api.types.is_numeric_dtype(dtypes[find_column(spec["record_root.input"], dtypes)[0]])
+
+
+class _Invocation:
+    def __init__(self, run: Run, job_id: str, workers: Workers, advance: Callable[[int], None]) -> None:
+        self._run, self._job_id, self._workers, self._advance = run, job_id, workers, advance
+        self._spans: list[Span] = []
+        self._size = self._outstanding = self._calls = self._failures = 0
+        self._first_error = ""
+        self._taken_over = False
+        self._due = time.monotonic() + INTERVAL_SECONDS
+
+    def work(self) -> None:
+        try:
+            for rows in self._conversations():
+                if self._workers.skipping:
+                    break
+                self._workers.submit(rows)
+                self._outstanding += len(rows)
+                self._collect(until=_WINDOW)
+            self._collect(until=0)
+            self._store()
+        except BaseException:
+            self._workers.skipping = True
+            with suppress(EvalhouseError):  # The reason for stopping is the one to show.
+                self._salvage()
+            raise
+        self._report(JobState.FINISHED, self._warning())
+        if self._taken_over:
+            raise ConflictError(f"Another caller started run {self._run.run_name!r}, and has taken the rest over.")
+
+    def _conversations(self) -> Iterator[Sequence[Row]]:
+        """Each row alone, except that a conversation's turns go together, in order."""
+        frames = self._run.house.batches(
+            "GET_REMAINING_CALLS", app_name=self._run.app_name, run_name=self._run.run_name
+        )
+        rows = (row for frame in frames for row in _rows(frame))
+        for _, turns in groupby(rows, lambda row: (row["session_id"], None if row["session_id"] else row["record_id"])):
+            yield list(turns)
+
+    def _collect(self, until: int) -> None:
+        while self._outstanding > until:
+            with suppress(queue.Empty):
+                report = self._workers.reports.get(timeout=max(0.0, self._due - time.monotonic()))
+                if isinstance(report, BaseException):
+                    raise report
+                self._take(report)
+            if self._size > BATCH_BYTES or time.monotonic() >= self._due:
+                began = time.monotonic()
+                self._store()
+                self._report(JobState.RUNNING)
+                interval = max(INTERVAL_SECONDS, _WORK_PER_WRITE * (time.monotonic() - began))
+                self._due = time.monotonic() + min(interval, _LONGEST_INTERVAL_SECONDS)
+
+    def _take(self, report: list[Span] | None) -> None:
+        if report is None:
+            self._outstanding -= 1
+            return
+        spans, size = fitted(report)
+        if (root := spans[-1]).parent_span_id is None:
+            error = root.attributes.get(SpanAttributes.RECORD_ROOT.ERROR)
+            if error and error.startswith(KeyboardInterrupt.__name__):
+                return
+            self._calls += 1
+            self._failures += bool(error)
+            self._first_error = self._first_error or error or ""
+            self._advance(1)
+        self._spans += spans
+        self._size += size
+
+    def _store(self) -> None:
+        if self._spans:
+            _patiently(send_spans)(self._run.house, self._run.app_name, self._run.run_name, self._spans)
+        self._spans, self._size = [], 0
+
+    def _salvage(self) -> None:
+        """Store the calls that have finished, without waiting for the others."""
+        while not self._workers.reports.empty():
+            if isinstance(report := self._workers.reports.get(), list):
+                self._take(report)
+        try:
+            if self._spans:
+                send_spans(self._run.house, self._run.app_name, self._run.run_name, self._spans)
+        finally:
+            self._report(JobState.FAILED)
+
+    def _report(self, state: JobState, warning: str | None = None) -> None:
+        call = self._run.call if state is JobState.FAILED else _patiently(self._run.call)
+        answer = call("REPORT_INVOCATION", job_id=self._job_id, state=state.value, warning=warning)
+        if not answer["go_on"] and state is JobState.RUNNING and not self._workers.skipping:
+            self._workers.skipping = True
+            self._taken_over = not answer["cancelled"]
+
+    def _warning(self) -> str | None:
+        if not self._failures:
+            return None
+        warning = (
+            f"The app failed on {self._failures} of {self._calls} calls in run {self._run.run_name!r}; "
+            f"starting it again retries them. The first error: {self._first_error[:500]}"
+        )
+        logger.warning(warning)
+        return warning
+
+
+def _rows(frame: pd.DataFrame) -> Iterator[Row]:
+    names = [str(name) for name in frame.columns]
+    for cells in frame.to_numpy(dtype=object, na_value=None).tolist():
+        yield dict(zip(names, cells, strict=True))

@@ -1,0 +1,161 @@
+"""Live runs: `@trace_with_run` records the requests that an app serves."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from evalhouse.traces.span import Span
+from evalhouse.tracing.calls import Call, Traced, original_of
+from evalhouse.tracing.instrument import begin, traced_of
+from evalhouse.tracing.main_method import main_method_of
+from evalhouse.tracing.provider import watch_global_provider
+from evalhouse.tracing.records import InputSelector, Position, Record, Send, current
+from evalhouse.tracing.sender import Destination, sender_for
+from evalhouse.tracing.threads import follow_threads
+from evalhouse.tracing.wrapping import run, wrapped
+from evalhouse_udfs.spans.attributes import SpanAttributes
+
+if TYPE_CHECKING:
+    from evalhouse.app import App
+
+logger = logging.getLogger("evalhouse")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def trace_with_run(
+    app: App | None,
+    run_name: str,
+    description: str | None = None,
+    label: str | None = None,
+    input_selector: InputSelector | None = None,
+) -> Callable[[F], F]:
+    """Record the requests that a function serves in a run, which is made when the first ones are sent.
+
+    Each call of the app's main method inside the function is a record. If there is none, the function's own call is.
+    Spans are sent in the background, before this connection reads anything, and at exit.
+
+    Args:
+        app: The app; with None, nothing is traced.
+        input_selector: A function `(args, kwargs)` that picks the record's input. The default is the first argument.
+    """
+    if app is None:
+        return lambda function: function
+    destination = Destination.of(app, run_name, description, label)
+    send = functools.partial(sender_for(app.house).put, destination)
+    main = main_method_of(app.app, app.main_method)
+    if main is not None:
+        _watch_main_method(main)
+    follow_threads()
+
+    def decorate(function: F) -> F:
+        traced = traced_of(function, outermost=True)
+        handler = function.__wrapped__ if traced else function  # type: ignore[attr-defined]
+        known = traced or Traced(function)
+
+        def begin_request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+            position = current.get()
+            if position and not position.record.closed and not isinstance(position.record, _Request):
+                return begin(known, args, kwargs)  # Part of another record, such as an evaluation's: not live traffic.
+            watch_global_provider()
+            request = _Request(send, main, input_selector)
+            return Call(known, request, Position(request), args, kwargs)
+
+        return cast(F, wrapped(handler, begin_request))
+
+    return decorate
+
+
+class _Request(Record):
+    """A call of the decorated function. It is a record unless the app's main method is called inside it."""
+
+    def __init__(self, send: Send, main: Callable[..., Any] | None, input_selector: InputSelector | None) -> None:
+        super().__init__(self._finish, input_selector=input_selector)
+        self._deliver = send
+        self._main = original_of(main) if main else None
+        self._owner = getattr(main, "__self__", None)
+        self._first: Record | None = None
+        self._several = False
+
+    def is_main(self, function: object, args: tuple[Any, ...]) -> bool:
+        """Whether this is the main method, called on this app's own object."""
+        return function is self._main and (self._owner is None or any(first is self._owner for first in args[:1]))
+
+    def record_for(self, function: object, args: tuple[Any, ...], declares_root: bool) -> Record | None:
+        if not (declares_root or self.is_main(function, args)):
+            return super().record_for(function, args, declares_root)
+        record = Record(self._deliver, input_selector=self.input_selector)
+        self._several = self._first is not None
+        self._first = self._first or record
+        return record
+
+    def _finish(self, spans: list[Span]) -> None:
+        if self._first is None:
+            self._deliver(spans)
+            return
+        for span in spans:
+            if span.span_id == self.root_id:
+                continue
+            if self._several:
+                _warn_of_stray(span.name)
+            else:
+                self._first.add(self._moved(span, self._first))
+
+    def _moved(self, span: Span, record: Record) -> Span:
+        """A step before or after the main method, such as a guardrail, belongs to that method's record."""
+        return span._replace(
+            trace_id=record.trace_id,
+            parent_span_id=record.root_id if span.parent_span_id == self.root_id else span.parent_span_id,
+            attributes={**span.attributes, SpanAttributes.RECORD_ID: record.record_id},
+        )
+
+
+@functools.cache
+def _warn_of_stray(name: str) -> None:
+    logger.warning(
+        "%s ran between several calls of the main method, so it belongs to no record. "
+        "Put @trace_with_run on a function that serves one request.",
+        name,
+    )
+
+
+def _watch_main_method(main: Callable[..., Any]) -> None:
+    """Make calls of a main method visible even if it is not instrumented. Outside a live request nothing changes.
+
+    The class is changed, not the object, which must stay fit to copy and pickle.
+    """
+    if not inspect.ismethod(main):
+        return
+    kind = type(main.__self__)
+    method = inspect.getattr_static(kind, main.__name__, None)
+    if not inspect.isfunction(method) or vars(method).get("__evalhouse_watched__") is method:
+        return
+    traced = traced_of(method, outermost=True)
+    bare = method.__wrapped__ if traced else method  # type: ignore[attr-defined]
+    known = traced or Traced(method)
+
+    def begin_main(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+        position = current.get()
+        if traced or (
+            position and isinstance(position.record, _Request) and position.record.is_main(known.original, args)
+        ):
+            return begin(known, args, kwargs)
+        return None
+
+    @functools.wraps(bare)
+    def stream(*args: Any, **kwargs: Any) -> Any:
+        # A web framework reads a stream after the request's function has returned, so the record opens at the call.
+        call = begin_main(args, kwargs)
+        return bare(*args, **kwargs) if call is None else run(call, bare, args, kwargs)
+
+    streams = inspect.isgeneratorfunction(bare) or inspect.isasyncgenfunction(bare)
+    watcher = stream if streams else wrapped(bare, begin_main)
+    vars(watcher)["__evalhouse_watched__"] = watcher
+    if traced:
+        vars(watcher)["__evalhouse__"] = (watcher, traced)
+    with suppress(TypeError):  # An extension type cannot be changed; the request itself is then the record.
+        setattr(kind, main.__name__, watcher)

@@ -1,0 +1,30 @@
+"""Finds the method through which an app is asked a question."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from evalhouse.tracing.calls import SpanType
+from evalhouse.tracing.instrument import traced_of
+from evalhouse_udfs.errors import InvalidArgumentError, listing
+
+
+def main_method_of(app: object, given: Callable[..., Any] | None) -> Callable[..., Any] | None:
+    """The method that was named, or else the app's `RECORD_ROOT` method, its `invoke`, or the app if it is callable."""
+    if given is not None:
+        return given
+    if inspect.isroutine(app):
+        return app
+    roots = [name for name, member in inspect.getmembers_static(type(app)) if _is_root(member)]
+    if len(roots) > 1:
+        raise InvalidArgumentError(
+            f"The methods {listing(roots)} of {type(app).__name__} are all instrumented as RECORD_ROOT. "
+            "Name one as the App's main_method."
+        )
+    found = (getattr(app, name, None) for name in (*roots, "invoke", "__call__"))
+    return next((method for method in found if callable(method)), None)
+
+
+def _is_root(member: object) -> bool:
+    traced = traced_of(member)
+    return traced is not None and traced.span_type is SpanType.RECORD_ROOT

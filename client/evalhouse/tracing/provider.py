@@ -1,0 +1,127 @@
+"""Our own OpenTelemetry tracer provider, and the capture of the spans that other libraries make inside a record.
+
+The process's global provider is never set or replaced, and no span of ours becomes the parent of one of the user's.
+"""
+
+import threading
+import weakref
+from functools import cache
+from typing import Any, NamedTuple
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+
+from evalhouse.traces import span as spans
+from evalhouse.tracing.records import Position, Record, current, new_id
+from evalhouse_udfs.spans.attributes import SpanAttributes
+
+SCOPE = "evalhouse"
+
+
+def tracer_provider() -> TracerProvider:
+    """The provider to give an instrumentor, so that its spans join the record in which they start.
+
+    It samples everything and drops no attribute::
+
+        LangChainInstrumentor().instrument(tracer_provider=eh.tracer_provider())
+    """
+    return _provider
+
+
+def watch_global_provider() -> None:
+    """Also capture what instrumentors send to the user's own provider. Its exporters still get all of it."""
+    provider = trace.get_tracer_provider()
+    if isinstance(provider, TracerProvider) and provider is not _provider:
+        with _watching:
+            _watch(provider)
+
+
+def placed(span: ReadableSpan, record: Record, parent_id: str | None) -> spans.Span:
+    """A finished span, as a member of a record and of its trace."""
+    assert span.context is not None
+    return spans.Span(
+        trace_id=record.trace_id,
+        span_id=trace.format_span_id(span.context.span_id),
+        parent_span_id=parent_id,
+        name=span.name,
+        start_ns=span.start_time or 0,
+        end_ns=span.end_time or 0,
+        attributes=_copied(span.attributes) | {SpanAttributes.RECORD_ID: record.record_id},
+        status=span.status.status_code.name,
+        status_message=span.status.description,
+        kind=span.kind.name,
+        events=[{"name": event.name, "attributes": dict(event.attributes or {})} for event in span.events],
+        scope=span.instrumentation_scope.name if span.instrumentation_scope else None,
+        dropped_attributes=span.dropped_attributes,
+    )
+
+
+def _copied(attributes: Any) -> dict[str, Any]:
+    return dict(attributes.copy())  # Several times faster than reading the SDK's mapping key by key.
+
+
+class _Open(NamedTuple):
+    position: Position
+    parent_id: str | None
+
+
+class _Capture(SpanProcessor):
+    """Puts each span of another library in the record in which it, or its parent, started."""
+
+    def __init__(self) -> None:
+        self._open: dict[int, _Open] = {}
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if span.instrumentation_scope and span.instrumentation_scope.name == SCOPE:
+            return
+        position = current.get()
+        parent = self._open.get(span.parent.span_id) if span.parent else None
+        if span.parent and parent and position in (None, parent.position):
+            place = _Open(parent.position, trace.format_span_id(span.parent.span_id))
+        elif position and not position.record.closed:
+            place = _Open(position, position.span_id)
+        else:
+            return
+        span_id = span.get_span_context().span_id
+        self._open[span_id] = place
+        weakref.finalize(span, self._open.pop, span_id, None)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if span.context and (place := self._open.get(span.context.span_id)):
+            record = place.position.record
+            record.add(placed(span, record, place.parent_id))
+
+
+class _Ids(IdGenerator):
+    def generate_span_id(self) -> int:
+        return int(new_id(8), 16)
+
+    def generate_trace_id(self) -> int:
+        return int(new_id(16), 16)
+
+
+@cache
+def _watch(provider: TracerProvider) -> None:
+    provider.add_span_processor(_capture)
+
+
+_watching = threading.Lock()
+_capture = _Capture()
+_provider = TracerProvider(
+    sampler=ALWAYS_ON,
+    resource=Resource.get_empty(),
+    shutdown_on_exit=False,
+    id_generator=_Ids(),
+    span_limits=SpanLimits(
+        max_span_attributes=SpanLimits.UNSET,
+        max_span_attribute_length=SpanLimits.UNSET,
+    ),
+)
+# OTEL_SDK_DISABLED is set to silence other libraries' telemetry. It must not empty an evaluation.
+_provider._disabled = False
+_watch(_provider)
+tracer = _provider.get_tracer(SCOPE)

@@ -1,0 +1,70 @@
+"""A record while it is being traced, and the place in one at which code is running."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from opentelemetry import trace
+
+from evalhouse.traces.span import Span
+from evalhouse.tracing import values
+
+Send = Callable[[list[Span]], None]
+InputSelector = Callable[[tuple[Any, ...], dict[str, Any]], object]
+
+
+def new_id(size: int = 16) -> str:
+    """Random hex digits that stay unique when the app seeds `random`."""
+    return os.urandom(size).hex()
+
+
+class Record:
+    """Holds the spans of one request until its root ends, so that they are sent, and stored, together."""
+
+    def __init__(self, send: Send, record_id: str | None = None, input_selector: InputSelector | None = None) -> None:
+        self.send = send
+        self.record_id = record_id or new_id()
+        self.input_selector = input_selector
+        self.trace_id = new_id()
+        self.root_id: str | None = None
+        self.root_function: object = None
+        self.root_attributes: dict[str, Any] = {}
+        self.closed = False
+        self._spans: list[Span] = []
+        self._lock = threading.RLock()  # The collector may finish an abandoned generator's span inside `add`.
+
+    def add(self, span: Span) -> None:
+        """Take a finished span. The root closes the record; a span that outlives it goes alone."""
+        with self._lock:
+            self._spans.append(span)
+            self.closed = self.closed or span.span_id == self.root_id
+            if not self.closed:
+                return
+            spans, self._spans = self._spans, []
+        self.send(spans)
+
+    def record_for(self, function: object, args: tuple[Any, ...], declares_root: bool) -> "Record | None":
+        """The record of a call that starts here. Work that starts after the answer is no part of the answer."""
+        return None if self.closed else self
+
+    def input_of(self, arguments: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
+        """The record's input, from the arguments of its root call: the first that is not None or a secret."""
+        if self.input_selector:
+            return values.input_text(self.input_selector(args, kwargs))
+        given = (value for name, value in arguments.items() if value is not None and not values.is_secret(name))
+        return next((values.input_text(value) for value in given), None)
+
+
+@dataclass(slots=True, eq=False)
+class Position:
+    """A record, and the span beneath which new ones go; with no span, the next one is the root."""
+
+    record: Record
+    span: trace.Span | None = None
+    span_id: str | None = None
+
+
+current: ContextVar[Position | None] = ContextVar("evalhouse_position", default=None)

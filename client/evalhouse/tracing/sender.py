@@ -1,0 +1,236 @@
+"""Sends live spans in the background. The app never sees a failure: what cannot be sent waits on disk."""
+
+from __future__ import annotations
+
+import atexit
+import json
+import logging
+import os
+import threading
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from evalhouse.traces.sending import send_spans
+from evalhouse.traces.span import Span
+from evalhouse.tracing.records import current
+from evalhouse.tracing.sizes import BATCH_BYTES, fitted
+from evalhouse.tracing.spool import Spool
+from evalhouse_udfs.errors import ConflictError, NotFoundError
+from evalhouse_udfs.run_config import RunConfig
+
+if TYPE_CHECKING:
+    from evalhouse.app import App
+    from evalhouse.house import House
+
+logger = logging.getLogger("evalhouse")
+
+INTERVAL_SECONDS = 5.0
+PATIENCE_SECONDS = 30.0
+_LONGEST_PAUSE_SECONDS = 300.0
+
+
+class Destination(NamedTuple):
+    """A live run, with all that is needed to make it."""
+
+    app_name: str
+    app_version: str
+    config: str
+
+    @classmethod
+    def of(cls, app: App, run_name: str, description: str | None, label: str | None) -> Destination:
+        config = RunConfig(
+            run_name=run_name, dataset_name="live", dataset_spec={}, description=description, label=label
+        )
+        return cls(app.app_name, app.app_version, config.model_dump_json(exclude_none=True))
+
+
+Queue = dict[Destination, list[Span]]
+
+
+def sender_for(house: House) -> Sender:
+    """The connection's one sender."""
+    with _making:
+        sender = next((send for send in house.pending if isinstance(send, Sender)), None)
+        if sender is None:
+            house.pending.append(sender := Sender(house))
+        return sender
+
+
+class Sender:
+    """A queue in memory, a spool behind it, and a thread that empties both. Calling it empties them now."""
+
+    def __init__(self, house: House) -> None:
+        self._house = house
+        self._spool = Spool(house.address)
+        self._made: set[Destination] = set()
+        self._down = False
+        self._start_afresh()
+        os.register_at_fork(after_in_child=self._start_afresh)
+        # An upload needs a thread pool, and Python has shut those down by the time that `atexit` functions run.
+        threading._register_atexit(self._send_at_exit)  # type: ignore[attr-defined]
+        atexit.register(self._keep_at_exit)
+        if self._spool.waiting():
+            self._wake()
+
+    def _start_afresh(self) -> None:
+        self._changed = threading.Condition()
+        self._queue: Queue = defaultdict(list)
+        self._in_flight: Queue = {}
+        self._size = 0
+        self._sending = self._hurry = False
+        self._thread: threading.Thread | None = None
+
+    def put(self, destination: Destination, spans: list[Span]) -> None:
+        """Queue a record's spans. When the warehouse falls behind, they go to disk; when that is full, this waits."""
+        spans, size = fitted(spans)
+        with self._changed:
+            self._queue[destination] += spans
+            self._size += size
+            overflow = self._take() if self._size > BATCH_BYTES else {}
+            if self._thread is None or self._size > BATCH_BYTES / 2:
+                self._wake()
+        for place, batch in overflow.items():
+            self._keep(place, batch, wait=True)
+
+    def __call__(self) -> None:
+        with self._house.turn:
+            if self._sending:  # Our own calls come through here too.
+                return
+            self._sending = True
+            token = current.set(None)
+            try:
+                if self._send_queue():
+                    self._send_spool()
+            finally:
+                current.reset(token)
+                self._sending = False
+
+    def _take(self) -> Queue:
+        queue, self._queue, self._size = self._queue, defaultdict(list), 0
+        return queue
+
+    def _wake(self) -> None:
+        with self._changed:
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._work, name="evalhouse-sender", daemon=True)
+                self._thread.start()
+            elif not self._down:
+                self._hurry = True
+                self._changed.notify_all()
+
+    def _work(self) -> None:
+        pause, waited = 0.0, 0.0
+        while True:
+            with self._changed:
+                hurried = self._changed.wait_for(lambda: self._hurry, INTERVAL_SECONDS)
+                self._hurry = False
+            waited += INTERVAL_SECONDS
+            if hurried or waited > pause:
+                self()
+                pause, waited = min(2 * pause + INTERVAL_SECONDS, _LONGEST_PAUSE_SECONDS) if self._down else 0.0, 0.0
+            else:
+                self._keep_queue()
+
+    def _send_queue(self) -> bool:
+        """Send the queue, or keep it. False means that the warehouse is down."""
+        with self._changed:
+            self._in_flight = self._take()
+        try:
+            for destination, spans in list(self._in_flight.items()):
+                self._send(destination, spans)
+                del self._in_flight[destination]
+        except Exception as error:
+            self._note_failure(error)
+        finally:
+            unsent, self._in_flight = self._in_flight, {}
+            for destination, spans in unsent.items():
+                self._keep(destination, spans)
+        return not (unsent and self._down)
+
+    def _send_spool(self) -> None:
+        for path in self._spool.waiting():
+            try:
+                self._send_file(path)
+            except FileNotFoundError:
+                continue  # Another process has sent it.
+            except Exception as error:
+                self._note_failure(error)
+                self._spool.postpone(path)
+                return
+
+    def _send_file(self, path: Path) -> None:
+        try:
+            destination, spans = json.loads(path.read_bytes())
+            self._send(Destination(*destination), [Span(*span) for span in spans])
+        except (ConflictError, ValueError) as refusal:
+            logger.error("Spans were refused, and are kept in %s. %s", self._spool.set_aside(path), refusal)
+        path.unlink(missing_ok=True)
+
+    def _send(self, destination: Destination, spans: list[Span]) -> None:
+        config = json.loads(destination.config)
+        if destination not in self._made:
+            self._make_run(destination, config)
+        try:
+            send_spans(self._house, destination.app_name, config["run_name"], spans)
+        except NotFoundError:  # The run was deleted while the app went on.
+            self._make_run(destination, config)
+            send_spans(self._house, destination.app_name, config["run_name"], spans)
+        self._down = False
+
+    def _make_run(self, destination: Destination, config: dict[str, str]) -> None:
+        app_name, app_version, _ = destination
+        try:
+            self._house.call("CREATE_RUN", app_name=app_name, app_version=app_version, config=config)
+        except ConflictError:  # Another description or label does no harm; another version or a dataset would.
+            run = self._house.call("GET_RUN", app_name=app_name, run_name=config["run_name"])
+            if run["app_version"] != app_version or run["dataset_spec"]:
+                raise
+        self._made.add(destination)
+
+    def _note_failure(self, error: Exception) -> None:
+        if isinstance(error, ConflictError | ValueError):
+            return  # The warehouse is up. The batch goes through the spool, which sets it aside.
+        if not self._down:
+            logger.warning("Spans cannot be sent now, and wait in %s. %s", self._spool.folder, error)
+        self._down = True
+
+    def _keep(self, destination: Destination, spans: list[Span], wait: bool = False) -> None:
+        try:
+            self._spool.keep(json.dumps([destination, spans], default=str).encode())
+        except OSError as error:
+            if not (wait and self._sent_in_turn(destination, spans)):
+                logger.error("%d spans are lost: they could be neither sent nor kept. %s", len(spans), error)
+
+    def _sent_in_turn(self, destination: Destination, spans: list[Span]) -> bool:
+        """Have the app wait for a warehouse that is slow, though not for one that is down or silent."""
+        if self._down or not self._house.turn.acquire(timeout=PATIENCE_SECONDS):
+            self._down = True
+            return False
+        try:
+            with self._changed:
+                self._queue[destination] += spans
+            self()
+        finally:
+            self._house.turn.release()
+        return True
+
+    def _keep_queue(self) -> None:
+        with self._changed:
+            queue = self._take()
+        for destination, spans in queue.items():
+            self._keep(destination, spans)
+
+    def _send_at_exit(self) -> None:
+        if (self._queue or self._in_flight) and not self._down:
+            last = threading.Thread(target=self, daemon=True)
+            last.start()
+            last.join(PATIENCE_SECONDS)
+
+    def _keep_at_exit(self) -> None:
+        self._keep_queue()
+        for destination, spans in list(self._in_flight.items()):
+            self._keep(destination, spans)
+
+
+_making = threading.Lock()

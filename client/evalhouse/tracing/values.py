@@ -1,0 +1,176 @@
+"""Python values as span attributes. Reading a value never consumes or changes it."""
+
+import dataclasses
+import json
+import math
+import re
+from collections.abc import Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from functools import lru_cache
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+from pydantic import BaseModel
+
+from evalhouse_udfs.spans.attributes import SpanAttributes
+
+Attribute = str | bool | int | float | list[str]
+
+MASK = "[masked]"
+MAX_CHARACTERS = 100_000
+MAX_ITEMS = 1_000
+_MAX_DEPTH = 50
+_CONTAINERS = (dict, list, tuple, set, np.ndarray)
+_SECRET = re.compile(
+    r"(?:^|[_-])(?:api[_-]?key|(?:access|private|secret)[_-]?key|passw(?:or)?d|secret|token|authorization|credentials?)$"
+)
+_PRINTABLE = (date, time, timedelta, Decimal, UUID, PurePath)
+_INPUT_KEYS = ("input", "question", "query")
+_OUTPUT_KEYS = ("answer", "output", "result")
+_CONTEXT_KEYS = ("page_content", "text", "content")
+
+
+class Chunks(list[Any]):
+    """What a generator has yielded."""
+
+
+def attribute(key: str, value: object) -> Attribute | None:
+    """The value to store under an attribute that the user asked for."""
+    if value is None:
+        return None
+    if key in (SpanAttributes.RETRIEVAL.RETRIEVED_CONTEXTS, SpanAttributes.RECORD_ROOT.GROUND_TRUTH_CONTEXTS):
+        return _contexts(value)
+    if key == SpanAttributes.RECORD_ROOT.OUTPUT:
+        return output_text(value)
+    if key in (SpanAttributes.RECORD_ROOT.INPUT, SpanAttributes.RETRIEVAL.QUERY_TEXT):
+        return input_text(value)
+    return _flat(_plain(value, unasked=False))
+
+
+def captured(name: str, value: object) -> Attribute | None:
+    """The value to store for an argument or a result, which nobody asked for: secrets are masked and bulk is cut."""
+    if is_secret(name):
+        return MASK
+    flat = _flat(_plain(_joined(value) if isinstance(value, Chunks) else value, unasked=True))
+    if isinstance(flat, list) and sum(map(len, flat)) > MAX_CHARACTERS:
+        flat = _text(flat)
+    if isinstance(flat, str) and len(flat) > MAX_CHARACTERS:
+        return f"{flat[:MAX_CHARACTERS]}<{len(flat) - MAX_CHARACTERS} more characters>"
+    return flat
+
+
+def input_text(value: object) -> str:
+    """The question in an argument."""
+    return _text(_chosen(value, _INPUT_KEYS))
+
+
+def output_text(value: object) -> str:
+    """The answer in a result."""
+    return _text(_joined(value) if isinstance(value, Chunks) else _chosen(value, _OUTPUT_KEYS))
+
+
+def error_text(error: BaseException) -> str:
+    """An exception's class and message."""
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def _chosen(value: Any, keys: tuple[str, ...]) -> object:
+    """The text that a well-known wrapper holds, or else the value itself."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping):
+        found = [value.get(key) for key in keys] + [value.get("content") if "role" in value else None]
+        messages = value.get("messages")
+    else:
+        found = [getattr(value, name, None) for name in ("content", "output_text", "response")]
+        messages = None
+        if isinstance(choices := getattr(value, "choices", None), list):  # a chat completion, or a chunk of one
+            parts = [getattr(choice, "message", None) or getattr(choice, "delta", None) for choice in choices[:1]]
+            found.append("".join(getattr(part, "content", None) or "" for part in parts))
+    if isinstance(messages, list) and messages:
+        found.append(_chosen(messages[-1], ()))
+    return next((text for text in found if isinstance(text, str)), value)
+
+
+def _joined(chunks: Chunks) -> object:
+    parts = [_chosen(chunk, _OUTPUT_KEYS) for chunk in chunks if chunk is not None]
+    texts = [part for part in parts if isinstance(part, str)]
+    return "".join(texts) if texts or not parts else parts
+
+
+def _contexts(value: object) -> list[str]:
+    items = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(items, list | tuple | set | frozenset):
+        items = [items]
+    return [_context(item) for item in items if item is not None]
+
+
+def _context(item: object) -> str:
+    if isinstance(item, str):
+        return item
+    found = (item.get(key) if isinstance(item, Mapping) else getattr(item, key, None) for key in _CONTEXT_KEYS)
+    return _text(next((text for text in found if isinstance(text, str)), item))
+
+
+def _text(value: object) -> str:
+    plain = _plain(value, unasked=False)
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+
+def _flat(plain: Any) -> Attribute | None:
+    if plain is None or isinstance(plain, str | bool | int | float):
+        return plain
+    if isinstance(plain, list) and all(isinstance(item, str) for item in plain):
+        return plain
+    return json.dumps(plain, ensure_ascii=False)
+
+
+def _plain(value: Any, unasked: bool, above: tuple[int, ...] = ()) -> Any:
+    """A copy that JSON can hold. Any other object, such as a client or an iterator, gives its class name only."""
+    if value is None or type(value) in (str, bool, int):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    if id(value) in above or len(above) > _MAX_DEPTH:
+        return "<...>"
+    if unasked and isinstance(value, _CONTAINERS) and (size := _size(value)) > MAX_ITEMS:
+        return f"<{type(value).__name__} of {size} items>"
+    above = (*above, id(value))
+    if isinstance(value, Mapping):
+        return {
+            str(key): MASK if unasked and is_secret(str(key)) else _plain(item, unasked, above)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item, unasked, above) for item in value]
+    return _plain(_unwrapped(value), unasked, above)
+
+
+def _size(container: Any) -> int:
+    return container.size if isinstance(container, np.ndarray) else len(container)
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, BaseModel):
+        return {name: getattr(value, name, None) for name, field in type(value).model_fields.items() if field.repr}
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value) if field.repr}
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, (str, int, *_PRINTABLE)):
+        return "".join(str(value))  # `str` may give back a subclass.
+    return f"<{type(value).__name__}>"
+
+
+@lru_cache(maxsize=4096)
+def is_secret(name: str) -> bool:
+    """Whether an argument or a key is named like a credential."""
+    return _SECRET.search(name.lower()) is not None

@@ -1,0 +1,114 @@
+"""Threads that call the app, each call a record."""
+
+import asyncio
+import inspect
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from evalhouse.traces.span import Span
+from evalhouse.tracing.arguments import Arguments, Row
+from evalhouse.tracing.calls import Call, Traced
+from evalhouse.tracing.instrument import traced_of
+from evalhouse.tracing.records import Position, Record
+from evalhouse.tracing.wrapping import run
+
+# What a worker reports: a record's spans, None once a row is done, or a reason to stop everything.
+Report = list[Span] | BaseException | None
+
+
+class Workers:
+    """Calls the main method for the rows that are handed to `submit`. The threads never keep a process alive."""
+
+    def __init__(self, main: Callable[..., Any], arguments: Arguments, count: int) -> None:
+        self.reports: queue.SimpleQueue[Report] = queue.SimpleQueue()
+        self.skipping = False
+        self._arguments = arguments
+        self._work: queue.SimpleQueue[Sequence[Row] | None] = queue.SimpleQueue()
+        self._count = count
+        traced = traced_of(main, outermost=True)
+        self._owner = (main.__self__,) if traced and inspect.ismethod(main) else ()
+        self._main = main.__wrapped__ if traced else main  # type: ignore[attr-defined]
+        self._root = traced or Traced(main)
+        for number in range(count):
+            threading.Thread(target=self._serve, name=f"evalhouse-worker-{number}", daemon=True).start()
+
+    def submit(self, rows: Sequence[Row]) -> None:
+        """Have one worker take these rows, in order."""
+        self._work.put(rows)
+
+    def close(self) -> None:
+        """Start no more calls, and let the threads end."""
+        self.skipping = True
+        for _ in range(self._count):
+            self._work.put(None)
+
+    def _serve(self) -> None:
+        for rows in iter(self._work.get, None):
+            for row in rows:
+                try:
+                    if not self.skipping:
+                        self._answer(row)
+                except BaseException as reason:
+                    self.skipping = True
+                    self.reports.put(reason)
+                self.reports.put(None)
+
+    def _answer(self, row: Row) -> None:
+        args, kwargs = self._arguments.of(row)
+        args = (*self._owner, *args)
+        record = Record(self.reports.put, row["record_id"])
+        call = Call(self._root, record, Position(record), args, kwargs)
+        try:
+            result = run(call, self._whole, args, kwargs)
+            if inspect.isawaitable(result) or inspect.isasyncgen(result):
+                result = asyncio.run_coroutine_threadsafe(_finished(result), _loop()).result()
+            if inspect.isgenerator(result):
+                deque(result, maxlen=0)
+        except KeyboardInterrupt:
+            raise
+        except BaseException:
+            if not record.closed:  # The app's own errors are in its record by now.
+                raise
+
+    def _whole(self, *args: Any, **kwargs: Any) -> Any:
+        """Any iterator, such as an SDK's stream, is read to its end as a generator is."""
+        result = self._main(*args, **kwargs)
+        return (
+            (chunk for chunk in result) if isinstance(result, Iterator) and not inspect.isgenerator(result) else result
+        )
+
+
+async def _finished(result: Any) -> Any:
+    if inspect.isawaitable(result):
+        result = await result
+    if inspect.isasyncgen(result):
+        async for _ in result:
+            pass
+    return result
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    """One loop serves every async call in the process, since an app's clients stay tied to the first that they meet."""
+    with _making_loop:
+        return _started_loop()
+
+
+@cache
+def _started_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=_keep_running, args=(loop,), name="evalhouse-loop", daemon=True).start()
+    return loop
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        with suppress(KeyboardInterrupt, SystemExit):  # A task's own caller gets these too.
+            loop.run_forever()
+
+
+_making_loop = threading.Lock()

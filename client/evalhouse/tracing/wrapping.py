@@ -1,0 +1,131 @@
+"""Runs a function of any kind inside a span that lasts until its result is whole."""
+
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import nullcontext
+from typing import Any
+
+from evalhouse.tracing.calls import Call
+from evalhouse.tracing.values import Chunks
+
+Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
+
+
+def wrapped(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+    """A wrapper of the same kind as `function`, since frameworks inspect a function to decide how to call it."""
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        call = begin(args, kwargs)
+        return function(*args, **kwargs) if call is None else run(call, function, args, kwargs)
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        return await plain(*args, **kwargs)
+
+    def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        return (yield from plain(*args, **kwargs))
+
+    wrapper: Callable[..., Any] = plain
+    if inspect.iscoroutinefunction(function):
+        wrapper = coroutine
+    elif inspect.isgeneratorfunction(function):
+        wrapper = generator
+    elif inspect.isasyncgenfunction(function):
+        wrapper = _async_relay(lambda *args, **kwargs: (None, plain(*args, **kwargs)))
+    return functools.wraps(function)(wrapper)
+
+
+def run(call: Call, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call the function inside the span. A coroutine or generator that it returns keeps the span open."""
+    try:
+        with call:
+            result = function(*args, **kwargs)
+    except BaseException as error:
+        call.end(error=error)
+        raise
+    return _followed(call, result)
+
+
+def _followed(call: Call, result: Any) -> Any:
+    if inspect.iscoroutine(result):
+        return _awaited(call, result)
+    if inspect.isgenerator(result):
+        return _relay(call, result)
+    if inspect.isasyncgen(result):
+        return _async_relay(lambda: (call, result))()
+    call.end(result)
+    return result
+
+
+async def _awaited(call: Call, pending: Awaitable[Any]) -> Any:
+    try:
+        with call:
+            result = await pending
+    except BaseException as error:
+        call.end(error=error)
+        raise
+    return _followed(call, result)
+
+
+class _Stream:
+    """Gathers a generator's chunks, and ends its span however it stops. A reader who leaves early is no error."""
+
+    def __init__(self, call: Call | None) -> None:
+        self._call = call
+        self._chunks = Chunks()
+
+    def keep(self, chunk: Any) -> Any:
+        if self._call:
+            if not self._chunks:
+                self._call.first_chunk()
+            self._chunks.append(chunk)
+        return chunk
+
+    def __enter__(self) -> "_Stream":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._call:
+            failure = None if isinstance(error, GeneratorExit) else error
+            self._call.end(None if failure and not self._chunks else self._chunks, failure)
+
+
+def _relay(call: Call, inner: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    """Pass chunks, sent values and exceptions through. Between chunks the reader is outside the span."""
+    step: Callable[[Any], Any] = inner.send
+    argument: Any = None
+    with _Stream(call) as stream:
+        while True:
+            try:
+                with call:
+                    chunk = step(argument)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                step, argument = inner.send, (yield stream.keep(chunk))
+            except BaseException as error:
+                step, argument = inner.throw, error
+
+
+def _async_relay(
+    start: Callable[..., tuple[Call | None, AsyncGenerator[Any, Any]]],
+) -> Callable[..., AsyncGenerator[Any, Any]]:
+    """`_relay` for async generators, as a function that makes one: they have no `yield from` to be wrapped with."""
+
+    async def relay(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        call, inner = start(*args, **kwargs)
+        step: Callable[[Any], Awaitable[Any]] = inner.asend
+        argument: Any = None
+        with _Stream(call) as stream:
+            while True:
+                try:
+                    with call or nullcontext():
+                        chunk = await step(argument)
+                except StopAsyncIteration:
+                    return
+                try:
+                    step, argument = inner.asend, (yield stream.keep(chunk))
+                except BaseException as error:
+                    step, argument = inner.athrow, error
+
+    return relay

@@ -1,0 +1,114 @@
+"""The calls that a run is to make: one for each row of its dataset and each trial."""
+
+from snowflake.snowpark import DataFrame
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_procedures.jobs import Job, stop_jobs
+from evalhouse_procedures.records import TEXT, digest, records_of
+from evalhouse_procedures.runs import StoredRun, writing
+from evalhouse_procedures.sources import Source, new_rows
+from evalhouse_procedures.store import Store
+from evalhouse_udfs.dataset_spec import Role, field_of
+from evalhouse_udfs.errors import ConflictError, InvalidArgumentError, listing
+from evalhouse_udfs.statuses import JobKind, Mode
+
+# The dataset decides these, whatever the app's spans say.
+_FROM_DATASET = (
+    "ROW_INDEX",
+    "BATCH_ID",
+    "INPUT_ID",
+    "INPUT",
+    "GROUND_TRUTH_OUTPUT",
+    "GROUND_TRUTH_CONTEXTS",
+    "METADATA",
+    "SESSION_ID",
+)
+# The dataset supplies these only where the app does not.
+_FALLBACKS = ("QUERY_TEXT", "RETRIEVED_CONTEXTS")
+DATASET_COLUMNS = (*_FROM_DATASET, *_FALLBACKS)
+CALL_ORDER = ("TRIAL", "SESSION_ID", "ROW_INDEX", "RECORD_ID")
+
+
+def plan(store: Store, run: StoredRun, source: Source, trials: int | None, append: bool) -> Job:
+    """Add the calls that the plan lacks, and open the job that makes them. An earlier caller's job is stopped."""
+    _check_config(run)
+    with writing(store, run):
+        planned = planned_of(store, run)
+        trials = _trial_count(planned, run, trials)
+        rows, _, added = new_rows(planned.filter(F.col("TRIAL") == 1), run, source, append)
+        if added:
+            store.append(
+                "PLANNED_RECORDS", rows.select("RUN_ID", "RECORD_ID", F.lit(1).alias("TRIAL"), *DATASET_COLUMNS)
+            )
+        if trials > 1:
+            missing = _repeats(store, planned, trials).join(planned.select("RECORD_ID"), "RECORD_ID", "anti")
+            store.append("PLANNED_RECORDS", missing)
+        stop_jobs(store, run.rows & (F.col("KIND") == JobKind.INVOCATION.value))
+        return Job.open(store, run, JobKind.INVOCATION)
+
+
+def planned_of(store: Store, run: StoredRun) -> DataFrame:
+    """The run's plan."""
+    return store.table("PLANNED_RECORDS").filter(run.rows)
+
+
+def remaining(store: Store, run: StoredRun) -> DataFrame:
+    """The calls that have not succeeded. TRIED is NULL for those that were never made."""
+    made = records_of(store, [run.run_id]).select("RECORD_ID", F.lit(True).alias("TRIED"), "ERROR")
+    calls = planned_of(store, run).join(made, "RECORD_ID", "left")
+    return calls.filter(F.col("TRIED").is_null() | F.col("ERROR").is_not_null()).drop("ERROR")
+
+
+def with_plan(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
+    """Complete records that were derived from spans with what the dataset says of them."""
+    theirs = planned_of(store, run).select(
+        "RECORD_ID", *(F.col(name).alias(f"PLANNED_{name}") for name in DATASET_COLUMNS)
+    )
+    present = records.columns
+    columns = {name: F.col(name) for name in present}
+    for name in DATASET_COLUMNS:
+        sources = [F.col(f"PLANNED_{name}"), *([F.col(name)] if name in present else [])]
+        ordered = sources if name in _FROM_DATASET else sources[::-1]
+        columns[name] = F.coalesce(*ordered) if len(ordered) > 1 else ordered[0]
+    return records.join(theirs, "RECORD_ID", "left").select([value.alias(name) for name, value in columns.items()])
+
+
+def _check_config(run: StoredRun) -> None:
+    if run.config.mode is not Mode.APP_INVOCATION:
+        raise InvalidArgumentError(f"Run {run.run_name!r} ingests logs, so it calls no app. Use START_RUN.")
+    fields = {key: field_of(key) for key in run.config.dataset_spec}
+    results = [
+        key
+        for key, field in fields.items()
+        if field.role is not Role.METADATA and (field.role is Role.SCORE or field.target not in DATASET_COLUMNS)
+    ]
+    if results:
+        raise InvalidArgumentError(
+            f"Run {run.run_name!r} calls the app, yet its dataset_spec maps results: {listing(results)}. "
+            "For results that were logged already, make a run with mode 'LOG_INGESTION'."
+        )
+    if "record_root.input" not in fields:
+        raise InvalidArgumentError(f"Run {run.run_name!r} calls the app, so its dataset_spec needs RECORD_ROOT.INPUT.")
+
+
+def _trial_count(planned: DataFrame, run: StoredRun, asked: int | None) -> int:
+    held = int(planned.agg(F.max("TRIAL").alias("TRIALS")).collect()[0][0] or 0)
+    if asked is None:
+        return max(held, run.config.trials)
+    if asked < held:
+        raise ConflictError(f"Run {run.run_name!r} has {held} trials a row, not {asked}. For fewer, make a new run.")
+    return asked
+
+
+def _repeats(store: Store, planned: DataFrame, trials: int) -> DataFrame:
+    """Each row's later trials. A conversation that is played again is another session."""
+    numbers = store.literal_rows(
+        [[trial] for trial in range(2, trials + 1)], T.StructType([T.StructField("TRIAL", T.LongType())])
+    )
+    first = planned.filter(F.col("TRIAL") == 1).select("RUN_ID", "RECORD_ID", *DATASET_COLUMNS)
+    columns = {name: F.col(name) for name in ("RUN_ID", "TRIAL", *DATASET_COLUMNS)} | {
+        "RECORD_ID": digest([F.col("RECORD_ID"), F.col("TRIAL")]),
+        "SESSION_ID": F.concat(F.col("SESSION_ID"), F.lit("#"), F.col("TRIAL").cast(TEXT)),
+    }
+    return first.cross_join(numbers).select([value.alias(name) for name, value in columns.items()])
