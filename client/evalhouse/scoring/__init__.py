@@ -1,0 +1,1 @@
+"""Defining metrics in Python, and computing them for a run."""

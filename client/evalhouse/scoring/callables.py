@@ -1,0 +1,165 @@
+"""Running Python metrics in this process, on the values that the warehouse selects."""
+
+import asyncio
+import functools
+import inspect
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Generator, Sequence
+from contextlib import closing
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from pydantic_core import from_json
+
+from evalhouse.scoring.metric import Metric
+from evalhouse.scoring.progress import bar
+from evalhouse_udfs.metrics.arguments import arguments_of
+from evalhouse_udfs.metrics.outcomes import Outcome, combined, from_exception, from_value
+from evalhouse_udfs.metrics.specs import parse_metric
+from evalhouse_udfs.text import MAX_TEXT_LENGTH, storable
+
+if TYPE_CHECKING:
+    from evalhouse.run import Run
+
+COMMIT_SECONDS = 5.0
+_COMMIT_ROWS = 200_000
+_ASYNC_WORKERS = 8
+_COLUMNS = ["METRIC", "VERSION", "RECORD_ID", "CONTENT_HASH", "STATUS", "SCORE", "EXPLANATION", "DETAILS"]
+
+Row = tuple[Any, ...]
+
+
+def score_here(
+    run: "Run", job_id: str, metrics: Sequence[tuple[Metric, dict[str, Any]]], sample: float
+) -> dict[str, Any]:
+    """Compute the missing results of callables with their specs, committing every few seconds. Close the job."""
+    specs = [spec for _, spec in metrics]
+    scorers = {spec["name"]: _scorer(metric, spec) for metric, spec in metrics}
+    waits = all(inspect.iscoroutinefunction(metric.implementation) for metric, _ in metrics)
+    workers = run.config.metric_max_workers or (_ASYNC_WORKERS if waits else 1)
+    results: list[Row] = []
+
+    def score(row: Row) -> Row:
+        return row[:4] + scorers[row[0]](row[4])
+
+    try:
+        with bar(", ".join(scorers)) as show, closing(_results(run, specs, sample, score, workers, show)) as scored:
+            due = time.monotonic() + COMMIT_SECONDS
+            for result in scored:
+                results.append(result)
+                if time.monotonic() > due or len(results) >= _COMMIT_ROWS:
+                    if not _commit(run, job_id, results)["go_on"]:
+                        break
+                    due = time.monotonic() + COMMIT_SECONDS
+    finally:
+        summary = _commit(run, job_id, results, finished=specs)
+    return summary
+
+
+def _results(
+    run: "Run",
+    specs: list[dict[str, Any]],
+    sample: float,
+    score: Callable[[Row], Row],
+    workers: int,
+    show: Callable[[int, int], None],
+) -> Generator[Row]:
+    done = total = 0
+    address = {"app_name": run.app_name, "run_name": run.run_name}
+    for frame in run.house.batches("GET_UNSCORED", **address, metrics=specs, options={"sample": sample}):
+        rows = list(zip(*(frame[column].tolist() for column in frame), strict=True))
+        total += len(rows)
+        for result in map(score, rows) if workers == 1 else _in_threads(score, rows, workers):
+            done += 1
+            show(done, total)
+            yield result
+
+
+def _in_threads(score: Callable[[Row], Row], rows: list[Row], workers: int) -> Generator[Row]:
+    """Results as they come. Each thread takes rows until none is left, so a cheap function pays for no futures."""
+    waiting = deque(rows)
+    finished: queue.SimpleQueue[Row | BaseException] = queue.SimpleQueue()
+
+    def work() -> None:
+        while True:
+            try:
+                row = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                finished.put(score(row))
+            except BaseException as stop:  # Such as SystemExit, which is the caller's to see.
+                finished.put(stop)
+
+    for _ in range(min(workers, len(rows))):
+        threading.Thread(target=work, daemon=True).start()
+    try:
+        for _ in rows:
+            if isinstance(result := finished.get(), BaseException):
+                raise result
+            yield result
+    finally:
+        waiting.clear()
+
+
+def _scorer(metric: Metric, spec: dict[str, Any]) -> Callable[[str], Outcome]:
+    assert callable(metric.implementation)
+    definition = parse_metric(spec, "client").definition
+    function = functools.partial(metric.implementation, **metric.rubric)
+
+    def one(arguments: dict[str, Any]) -> Outcome:
+        try:
+            value = function(**arguments)
+            if hasattr(value, "__await__"):
+                value = asyncio.run_coroutine_threadsafe(_awaited(value), _loop()).result()
+            return from_value(definition, value)
+        except Exception as error:
+            return from_exception(error)
+
+    def outcome(selected: str) -> Outcome:
+        try:
+            calls = arguments_of(definition, from_json(selected)).calls()
+            return combined(definition, [one(arguments) for arguments in calls], metric.agg or fmean)
+        except Exception as error:
+            return from_exception(error)
+
+    return outcome
+
+
+async def _awaited(value: Awaitable[Any]) -> Any:
+    return await value
+
+
+_STARTING = threading.Lock()
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    """One loop for all async metrics: a notebook's own is busy, and an async client stays tied to its first."""
+    with _STARTING:
+        return _started_loop()
+
+
+@functools.cache
+def _started_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="evalhouse-metrics", daemon=True).start()
+    return loop
+
+
+def _commit(run: "Run", job_id: str, results: list[Row], finished: object = None) -> dict[str, Any]:
+    """Store the results, and empty the list."""
+    if not results:
+        return dict(run.call("SAVE_SCORES", job_id=job_id, finished=finished))
+    columns = dict(zip(_COLUMNS, zip(*results, strict=True), strict=True))
+    scores = pd.Series(columns.pop("SCORE"), dtype="float64")
+    columns["STATUS"] = tuple(map(str, columns["STATUS"]))
+    columns["EXPLANATION"] = tuple(text and storable(text[:MAX_TEXT_LENGTH]) for text in columns["EXPLANATION"])
+    frame = pd.DataFrame({name: pd.Series(values, dtype="string") for name, values in columns.items()})
+    with run.house.upload(frame.assign(SCORE=scores)) as table:
+        answer = run.call("SAVE_SCORES", job_id=job_id, results_table=table, finished=finished)
+    results.clear()
+    return dict(answer)

@@ -1,0 +1,1 @@
+"""Scoring: from a run's records and some metric definitions to rows of SCORES."""

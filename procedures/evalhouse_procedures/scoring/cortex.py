@@ -1,0 +1,73 @@
+"""The call to AI_COMPLETE, and the trial of a model before a job relies on it."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+
+from snowflake.snowpark import Column
+from snowflake.snowpark import functions as F
+from snowflake.snowpark.exceptions import SnowparkSQLException
+
+from evalhouse_procedures.scoring.replies import error_text, is_passing
+from evalhouse_procedures.scoring.tasks import sql_text
+from evalhouse_procedures.store import Store
+from evalhouse_udfs.errors import JudgeUnavailableError
+
+RETRY_DELAYS = (0.5, 2.0, 8.0)
+PROBE_PROMPT = "Reply with OK."
+PROBE_TOKENS = 32
+
+_CAUSES = {
+    "is legacy, and closed to accounts that were not using it": ("legacy", "deprecat", "end of life"),
+    "is not served in this region (see the account parameter CORTEX_ENABLED_CROSS_REGION)": ("region",),
+    "is forbidden to this role or key": ("not authorized", "not allowed", "forbidden", "privilege", "unauthorized"),
+}
+
+
+def ai_complete(model: str, parameters: Mapping[str, object], response_format: Mapping[str, object] | None) -> Column:
+    """The reply to the PROMPT column as JSON text: `value`, with its usage, or `error`.
+
+    It is SQL text because Snowpark 1.53 cannot ask for error details. Cortex wants constants for all but the prompt.
+    """
+    options = {"model_parameters": parameters} | ({"response_format": response_format} if response_format else {})
+    # These hold only our own keywords and numbers, so JSON with single quotes is an object constant.
+    constants = "".join(f"{name} => {json.dumps(value)}, ".replace('"', "'") for name, value in options.items())
+    return F.sql_expr(
+        f"TO_JSON(AI_COMPLETE(model => {sql_text(model)}, prompt => PROMPT, {constants}"
+        "show_details => TRUE, return_error_details => TRUE))"
+    )
+
+
+def attempts() -> Iterator[None]:
+    """Yield once for each try, waiting longer before each."""
+    yield
+    for delay in RETRY_DELAYS:
+        time.sleep(delay)
+        yield
+
+
+def probe(store: Store, model: str) -> None:
+    """Refuse a model that cannot be called, with the cause and the way to find one that can."""
+    prompt = store.session.create_dataframe([[PROBE_PROMPT]], ["PROMPT"])
+    reply = prompt.select(ai_complete(model, {"max_tokens": PROBE_TOKENS}, None).alias("REPLY"))
+    for _ in attempts():
+        try:
+            answer = reply.collect()[0]["REPLY"]
+        except SnowparkSQLException as error:
+            raise _unavailable(model, error.message) from None
+        if answer and not json.loads(answer).get("error"):
+            return
+        said = store.session.create_dataframe([[answer or '{"error": "no reply"}']], ["REPLY"])
+        text, passing = said.select(error_text().alias("ERROR"), is_passing().alias("PASSING")).collect()[0]
+        if not passing:
+            break
+    raise _unavailable(model, text)
+
+
+def _unavailable(model: str, text: str) -> JudgeUnavailableError:
+    cause = next((cause for cause, signs in _CAUSES.items() if any(sign in text.lower() for sign in signs)), None)
+    return JudgeUnavailableError(
+        f"The judge model {model!r} {cause or 'cannot be called'}: {text.strip().rstrip('.'):.600}. "
+        "On Snowflake, SHOW CORTEX BASE MODELS IN SCHEMA SNOWFLAKE.MODELS lists the models that your role may use. "
+        "To change a run's judge, call run.update(llm_judge_name=...) or UPDATE_RUN."
+    )

@@ -1,0 +1,193 @@
+"""Which definition a name stands for, and which one each metric of a run is bound to."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from snowflake.snowpark import Row
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_procedures.records import TEXT
+from evalhouse_procedures.runs import StoredRun
+from evalhouse_procedures.scoring.user_functions import inspected
+from evalhouse_procedures.store import Store
+from evalhouse_udfs.errors import (
+    ConflictError,
+    InvalidArgumentError,
+    InvalidDataError,
+    LimitExceededError,
+    NotFoundError,
+    listing,
+    nearest,
+)
+from evalhouse_udfs.metrics.catalog import BUILTINS
+from evalhouse_udfs.metrics.definitions import Definition, Function, Imported, Judge, Metric, stored_definition
+from evalhouse_udfs.metrics.names import check_distinct, check_names
+from evalhouse_udfs.metrics.options import MAX_METRICS
+from evalhouse_udfs.metrics.specs import parse_metric, sealed
+
+_BINDING = T.StructType(
+    [
+        *(T.StructField(name, TEXT) for name in ("RUN_ID", "METRIC", "VERSION", "SCOPE", "KIND", "PARTITION_TYPE")),
+        T.StructField("HIGHER_IS_BETTER", T.BooleanType()),
+        T.StructField("MIN_SCORE", T.DoubleType()),
+        T.StructField("MAX_SCORE", T.DoubleType()),
+        T.StructField("IDENTIFIED", T.BooleanType()),
+        T.StructField("DEFINITION", TEXT),
+    ]
+)
+
+
+def registered(store: Store) -> dict[str, Definition]:
+    """The newest definition under each registered name."""
+    rows = sorted(store.table("METRICS").collect(), key=lambda row: row["REGISTERED_AT"])
+    return {name: stored_definition(text) for name, text in {row["METRIC"]: row["DEFINITION"] for row in rows}.items()}
+
+
+def resolve(store: Store, specs: object, judge: str | None) -> list[Metric]:
+    """The metrics that a caller asked to compute, by name or by definition, as they would run now."""
+    specs = [specs] if isinstance(specs, str | dict) else specs
+    if not isinstance(specs, list) or not specs or not all(isinstance(spec, str | dict) for spec in specs):
+        raise InvalidArgumentError(f"metrics cannot be {specs!r:.200}: give a list of names or definitions.")
+    if len(specs) > MAX_METRICS:
+        raise LimitExceededError(f"One call computes at most {MAX_METRICS} metrics, not {len(specs)}. Split it.")
+    known = registered(store) if any(isinstance(spec, str) and spec not in BUILTINS for spec in specs) else {}
+    metrics: dict[str, Metric] = {}
+    for spec in specs:
+        metric = parse_metric(spec, "client") if isinstance(spec, dict) else _named(spec, known)
+        if isinstance(metric.definition, Imported):
+            raise InvalidArgumentError(
+                f"{metric.name!r} is an imported score, which cannot be computed. "
+                f"Bring it with the dataset, as 'SCORE.{metric.name}'."
+            )
+        metric = metric._replace(definition=settled(store, metric.definition, judge))
+        if metrics.setdefault(metric.name, metric).definition.version != metric.definition.version:
+            raise InvalidArgumentError(f"Two different metrics are named {metric.name!r}. Rename one.")
+    check_distinct(metrics)
+    return list(metrics.values())
+
+
+def settled(store: Store, definition: Definition, judge: str | None) -> Definition:
+    """Fill in what the caller does not write: the judge model, and the digest of the code or wording."""
+    if isinstance(definition, Function):
+        return inspected(store, definition)
+    if isinstance(definition, Judge) and definition.model is None:
+        definition = definition.changed(model=judge)
+    return sealed(definition)
+
+
+def _named(name: str, known: Mapping[str, Definition]) -> Metric:
+    if name in BUILTINS:
+        return parse_metric({"name": name}, "builtin")
+    if name in known:
+        return Metric(name, "registered", known[name])
+    choices = [*known, *BUILTINS]
+    raise NotFoundError(f"There is no metric {name!r:.200}.{nearest(name, choices)} There are {listing(choices, 40)}.")
+
+
+def imported_metrics(
+    store: Store, run: StoredRun, names: Sequence[str], directions: Mapping[str, bool | None] | None = None
+) -> list[dict[str, Any]]:
+    """Rows of RUN_METRICS for scores made elsewhere: with the registered direction and range, where there is one."""
+    check_names(names)
+    known = {name: found for name, found in registered(store).items() if isinstance(found, Imported)}
+    return [
+        binding(run, Metric(name, "imported", known.get(name, Imported(higher_is_better=(directions or {}).get(name)))))
+        for name in names
+    ]
+
+
+def binding(run: StoredRun, metric: Metric) -> dict[str, Any]:
+    """The row of RUN_METRICS that ties a metric to a run."""
+    return {"RUN_ID": run.run_id, "METRIC": metric.name, "SCOPE": metric.scope} | definition_columns(metric.definition)
+
+
+def definition_columns(definition: Definition) -> dict[str, Any]:
+    """The columns of RUN_METRICS that follow from the definition."""
+    return {
+        "VERSION": definition.version,
+        "KIND": definition.kind,
+        "PARTITION_TYPE": definition.partition_type.value,
+        "HIGHER_IS_BETTER": definition.higher_is_better,
+        "MIN_SCORE": definition.min_score,
+        "MAX_SCORE": definition.max_score,
+        "IDENTIFIED": definition.identified,
+        "DEFINITION": definition.as_json(),
+    }
+
+
+def bound_metrics(store: Store, run: StoredRun) -> dict[str, Metric]:
+    """The run's metrics, by name."""
+    return {
+        row["METRIC"]: Metric(row["METRIC"], row["SCOPE"], stored_definition(row["DEFINITION"]))
+        for row in store.table("RUN_METRICS").filter(run.rows).collect()
+    }
+
+
+def bind(store: Store, rows: Sequence[dict[str, Any]], replace: bool = False) -> None:
+    """Add the rows of RUN_METRICS that one run lacks. With `replace`, those that it has go first, with their results.
+
+    Call it under the write lock.
+    """
+    new = unbound(store, rows, replace)
+    if replace:
+        theirs = (F.col("RUN_ID") == rows[0]["RUN_ID"]) & F.col("METRIC").isin([row["METRIC"] for row in rows])
+        store.table("SCORES").delete(theirs)
+        store.table("RUN_METRICS").delete(theirs)
+    if new:
+        store.append(
+            "RUN_METRICS", store.literal_rows([[row[name] for name in _BINDING.names] for row in new], _BINDING)
+        )
+
+
+def unbound(store: Store, rows: Sequence[dict[str, Any]], replace: bool) -> list[dict[str, Any]]:
+    """The rows to insert, or a refusal if one contradicts the definition that the run has under that name."""
+    if not rows:
+        return []
+    held = {
+        row["METRIC"]: row for row in store.table("RUN_METRICS").filter(F.col("RUN_ID") == rows[0]["RUN_ID"]).collect()
+    }
+    check_distinct([*held, *(row["METRIC"] for row in rows)])
+    if replace:
+        return list(rows)
+    for row in rows:
+        old = held.get(row["METRIC"])
+        if old and old["VERSION"] != row["VERSION"] and not old["KIND"] == row["KIND"] == "imported":
+            raise _conflict(old, row)
+    return [row for row in rows if row["METRIC"] not in held]
+
+
+def _conflict(old: Row, new: dict[str, Any]) -> ConflictError:
+    name = old["METRIC"]
+    if new["KIND"] == "imported":
+        return ConflictError(f"The run has computed a metric {name!r} already. Import the score under another name.")
+    before, after = (stored_definition(row["DEFINITION"]).model_dump() for row in (old, new))
+    changed = [key for key in after if key in before and before[key] != after[key]]
+    cause = (
+        "imported scores" if old["KIND"] == "imported" else f"results from a definition with another {listing(changed)}"
+    )
+    return ConflictError(
+        f"The run's metric {name!r} has {cause}. Pass replace to discard them, or give this metric another name."
+    )
+
+
+def check_imported_scores(store: Store, run_ids: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
+    """Refuse if a stored score of these runs is outside the range that one of the rows declares for its metric."""
+    outside = F.lit(False)
+    ranged = {row["METRIC"]: row for row in rows if row["MIN_SCORE"] is not None or row["MAX_SCORE"] is not None}
+    if not ranged or not run_ids:
+        return
+    for name, row in ranged.items():
+        if row["MIN_SCORE"] is not None:
+            outside |= (F.col("METRIC") == name) & (F.col("SCORE") < row["MIN_SCORE"])
+        if row["MAX_SCORE"] is not None:
+            outside |= (F.col("METRIC") == name) & (F.col("SCORE") > row["MAX_SCORE"])
+    scores = store.table("SCORES").filter(F.col("RUN_ID").isin(list(run_ids)) & F.col("SCORE").is_not_null())
+    for found in scores.filter(outside).limit(1).collect():
+        owner = store.table("RUNS").filter(F.col("RUN_ID") == found["RUN_ID"]).collect()
+        row = ranged[found["METRIC"]]
+        raise InvalidDataError(
+            f"{found['METRIC']!r} has the score {found['SCORE']:g} in run {listing(run['RUN_NAME'] for run in owner)}, "
+            f"outside its range (min_score {row['MIN_SCORE']}, max_score {row['MAX_SCORE']}). "
+            "Register a range that holds it, or correct the scores."
+        )

@@ -1,0 +1,203 @@
+"""Calling the judges, a batch at a time. Each reply is stored as it comes, and read in a later statement."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from snowflake.snowpark import Column, DataFrame, Window
+from snowflake.snowpark import functions as F
+from snowflake.snowpark.exceptions import SnowparkSQLException
+
+from evalhouse_procedures.jobs import Job
+from evalhouse_procedures.runs import StoredRun, writing
+from evalhouse_procedures.scoring import cortex
+from evalhouse_procedures.scoring.replies import best_replies, error_text, is_passing, is_reusable, reject
+from evalhouse_procedures.scoring.requests import judges_among, most_tokens, prompt_bytes, requests_for
+from evalhouse_procedures.scoring.results import outcomes_of, save
+from evalhouse_procedures.scoring.usage import Price, prices, usage_of
+from evalhouse_procedures.store import Store, new_id, now
+from evalhouse_udfs.errors import InvalidArgumentError
+from evalhouse_udfs.metrics.definitions import Judge, Metric
+from evalhouse_udfs.metrics.options import MAX_BATCH_SIZE, Ending, ScoringOptions
+from evalhouse_udfs.metrics.prompts import model_parameters, response_format
+from evalhouse_udfs.statuses import ScoreStatus
+
+_FIRST_BATCH_SIZE = 32
+_BATCH_SECONDS = 30
+_OUTAGE_CALLS = 16  # When this many calls of a batch all fail every try, the judge is down.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The judge requests of a job. Those that need a call are numbered from 1 in POSITION; the rest have 0."""
+
+    judges: dict[str, Judge]
+    rows: DataFrame
+    calls: dict[str, int]
+    cache_hits: dict[str, int]
+    without_calls: int
+
+    @property
+    def models(self) -> set[str]:
+        """The models that will be called."""
+        return {str(self.judges[name].model) for name, count in self.calls.items() if count}
+
+
+@contextmanager
+def planned(store: Store, run: StoredRun, metrics: Sequence[Metric], options: ScoringOptions) -> Iterator[Plan | None]:
+    """Work out the requests once, into a temporary table. None if no metric is a judge."""
+    if not (judges := judges_among(metrics)):
+        yield None
+        return
+    requests = requests_for(store, run, [metric for metric in metrics if metric.name in judges], options)
+    # A job that stops early has then scored a random sample on all its metrics, and two jobs at once seldom collide.
+    shuffled = F.sha2(F.concat(F.col("RECORD_ID"), F.lit(new_id())), 256)
+    requests = requests.select("*", shuffled.alias("SHUFFLED"))
+    place = F.row_number().over(Window.partition_by("TO_CALL").order_by("SHUFFLED", "METRIC"))
+    requests = requests.select("*", place.alias("PLACE"))
+    with store.scratch(requests.select("*", (F.col("PLACE") * F.col("TO_CALL")).alias("POSITION"))) as rows:
+        counts = rows.group_by("METRIC").agg(F.sum("TO_CALL"), F.count("REPLY_KEY"), F.count("RECORD_ID")).collect()
+        calls = {name: int(to_call) for name, to_call, _, _ in counts}
+        hits = {name: int(asked) - calls[name] for name, _, asked, _ in counts}
+        yield Plan(judges, rows, calls, hits, sum(int(total) - calls[name] for name, _, _, total in counts))
+
+
+def capped_prices(store: Store, judges: dict[str, Judge], options: ScoringOptions) -> dict[str, Price]:
+    """Each judge metric's price, if the job has a cap. A cap cannot be kept without them."""
+    if options.max_credits is None or not judges:
+        return {}
+    table = prices(store)
+    for judge in judges.values():
+        if str(judge.model).lower() not in table:
+            raise InvalidArgumentError(
+                f"max_credits cannot be kept, since the model {judge.model!r} has no price. "
+                f"Add its row to {store.name('JUDGE_PRICES')}."
+            )
+    return {name: table[str(judge.model).lower()] for name, judge in judges.items()}
+
+
+@dataclass
+class Judging:
+    """One job's way through a plan. A metric whose calls cannot be made gets an entry in `errors`, and is left."""
+
+    job: Job
+    run: StoredRun
+    plan: Plan
+    options: ScoringOptions
+    prices: dict[str, Price]
+    errors: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def store(self) -> Store:
+        return self.job.store
+
+    def work(self) -> Ending:
+        if self.plan.without_calls:
+            self._read(F.col("POSITION") == 0)
+        start, size = 1, self.options.batch_size or _FIRST_BATCH_SIZE
+        while start <= sum(self.plan.calls.values()) and self._working():
+            if not self.job.renew():
+                return Ending.CANCELLED
+            if not (count := self._affordable(start, size)):
+                return Ending.CAPPED
+            batch = (F.col("POSITION") >= start) & (F.col("POSITION") < start + count)
+            seconds = self._call(batch)
+            self._read(batch)
+            start += count
+            in_time = int(count * _BATCH_SECONDS / max(seconds, 0.001))
+            size = self.options.batch_size or max(_FIRST_BATCH_SIZE, min(in_time, 4 * size, MAX_BATCH_SIZE))
+        return Ending.FINISHED
+
+    def _working(self) -> list[str]:
+        return [name for name, count in self.plan.calls.items() if count and name not in self.errors]
+
+    @property
+    def _own(self) -> Column:
+        return F.col("JOB_ID") == self.job.job_id
+
+    def _replies(self) -> DataFrame:
+        """The replies that this job may read: its own, and the cache."""
+        return self.store.table("JUDGE_REPLIES").filter(
+            self._own | is_reusable() if self.options.use_cache else self._own
+        )
+
+    def _affordable(self, start: int, size: int) -> int:
+        """How many of the next calls fit under the cap even if each uses all the tokens that it can."""
+        if self.options.max_credits is None:
+            return size
+        left = self.options.max_credits - sum(usage.charged for usage in usage_of(self.store, self._own))
+        left -= len(self.plan.models) * max(
+            price.of(cortex.PROBE_TOKENS, cortex.PROBE_TOKENS) for price in self.prices.values()
+        )
+        coming = self.plan.rows.filter((F.col("POSITION") >= start) & (F.col("POSITION") < start + size))
+        calls = sorted(
+            tuple(row) for row in coming.select("POSITION", "METRIC", prompt_bytes().alias("BYTES")).collect()
+        )
+        for count, (_, name, size_in_bytes) in enumerate(calls):
+            extra, completion = most_tokens(self.plan.judges[name])
+            left -= self.prices[name].of(size_in_bytes + extra, completion)
+            if left < 0:
+                return count
+        return len(calls)
+
+    def _call(self, batch: Column) -> float:
+        """Store a reply for each request that has none, retrying passing errors. Return the first try's time."""
+        names, seconds, sent = self._working(), 0.0, 0
+        for _ in cortex.attempts():
+            called_at, began = F.lit(now()), time.monotonic()
+            settled = self._replies().filter(~is_passing()).select("REPLY_KEY")
+            open_requests = self.plan.rows.filter(batch).join(settled, "REPLY_KEY", "anti")
+            for name in names:
+                self._send(name, open_requests, called_at)
+            seconds = seconds or time.monotonic() - began
+            made = self.store.table("JUDGE_REPLIES").filter(self._own & (F.col("CALLED_AT") == called_at))
+            passing = F.when(is_passing(), error_text()).alias("PASSING")
+            tally = (
+                made.select("METRIC", passing)
+                .group_by("METRIC")
+                .agg(F.count("METRIC"), F.count("PASSING"), F.max("PASSING"))
+            )
+            counts = {name: (calls, failures, text) for name, calls, failures, text in tally.collect()}
+            sent = sent or sum(calls for calls, _, _ in counts.values())
+            names = [name for name, (_, failures, _) in counts.items() if failures and name not in self.errors]
+            if not names or not self.job.renew():
+                return seconds
+        if sent >= _OUTAGE_CALLS and sent == sum(failures for _, failures, _ in counts.values()):
+            self.errors |= {name: f"the judge has stopped answering: {counts[name][2]:.300}" for name in names}
+        return seconds
+
+    def _send(self, name: str, requests: DataFrame, called_at: Column) -> None:
+        judge = self.plan.judges[name]
+        extra, completion = most_tokens(judge)
+        reply = cortex.ai_complete(str(judge.model), model_parameters(judge), response_format(judge))
+        values: dict[str, object] = {
+            "RUN_ID": self.run.run_id,
+            "METRIC": name,
+            "JOB_ID": self.job.job_id,
+            "MODEL": judge.model,
+        }
+        values |= {"REJECTED": False, "MAX_COMPLETION_TOKENS": completion}
+        distinct = requests.filter(F.col("METRIC") == name).select("REPLY_KEY", "PROMPT").distinct()
+        rows = distinct.select(
+            "REPLY_KEY",
+            *(F.lit(value).alias(column) for column, value in values.items()),
+            called_at.alias("CALLED_AT"),
+            (prompt_bytes() + extra).alias("MAX_PROMPT_TOKENS"),
+            reply.alias("REPLY"),
+        )
+        try:
+            self.store.append("JUDGE_REPLIES", rows)
+        except SnowparkSQLException as error:
+            self.errors[name] = error.message
+
+    def _read(self, batch: Column) -> None:
+        """Turn the batch's replies into results, and commit them."""
+        rows = self.plan.rows.filter(batch)
+        replies = best_replies(self._replies().join(rows.select("REPLY_KEY"), "REPLY_KEY", "semi"))
+        answered = rows.join(replies, "REPLY_KEY", "left")
+        answered = answered.filter(F.col("REPLY_KEY").is_null() | F.col("CALLED_AT").is_not_null())
+        with outcomes_of(self.store, answered, "REPLY_KEY", "CALLED_AT") as results, writing(self.store, self.run):
+            save(self.store, self.run, results, judged=True)
+            failures = results.filter((F.col("STATUS") == ScoreStatus.FAILED.value) & F.col("REPLY_KEY").is_not_null())
+            reject(self.store, failures)

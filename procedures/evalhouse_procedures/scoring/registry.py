@@ -1,0 +1,91 @@
+"""REGISTER_METRIC and LIST_METRICS."""
+
+from typing import Any
+
+from snowflake.snowpark import DataFrame, Session
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_procedures.records import TEXT
+from evalhouse_procedures.runs import live_runs
+from evalhouse_procedures.scoring.definitions import check_imported_scores, definition_columns, registered, settled
+from evalhouse_procedures.store import Store, given, now
+from evalhouse_udfs.errors import InvalidArgumentError
+from evalhouse_udfs.metrics.catalog import BUILTINS
+from evalhouse_udfs.metrics.definitions import Client, Definition, Imported, Metric
+from evalhouse_udfs.metrics.names import check_distinct
+from evalhouse_udfs.metrics.specs import parse_metric
+
+_LISTING = T.StructType(
+    [
+        *(T.StructField(name, TEXT) for name in ("METRIC", "SCOPE", "KIND", "PARTITION_TYPE")),
+        T.StructField("HIGHER_IS_BETTER", T.BooleanType()),
+        *(T.StructField(name, T.DoubleType()) for name in ("MIN_SCORE", "MAX_SCORE")),
+        *(T.StructField(name, TEXT) for name in ("NEEDS", "DEFINITION")),
+    ]
+)
+
+
+def register_metric(session: Session, name: str, definition: Any, replace: bool | None, home: str) -> dict[str, Any]:
+    """Store a definition under a name, which COMPUTE_METRICS then accepts, and return it with its version.
+
+    `definition` has `criteria` or `prompt` for a judge, `function` for a UDF, `builtin` to adapt a built-in, or
+    `'kind': 'imported'` with a direction and range. Registering a name again makes a new version; runs keep the one
+    that scored them. An imported score's declaration also reaches the runs that imported it with none, and with
+    `replace` those that have an earlier one.
+    """
+    store = Store(session, home)
+    if not isinstance(fields := given(definition), dict):
+        raise InvalidArgumentError(f"definition cannot be {fields!r:.200}: give an object.")
+    chosen = parse_metric(fields | {"name": name}, "registered").definition
+    if isinstance(chosen, Client):
+        raise InvalidArgumentError(f"{name!r} is a Python callable, which the warehouse cannot keep. Make it a UDF.")
+    if name in BUILTINS and not isinstance(chosen, Imported):
+        raise InvalidArgumentError(f"{name!r} is a built-in metric. Register your own under another name.")
+    chosen = settled(store, chosen, None)
+    with store.locked():
+        check_distinct([*registered(store), name])
+        store.table("METRICS").delete((F.col("METRIC") == name) & (F.col("VERSION") == chosen.version))
+        row = {"METRIC": name, "VERSION": chosen.version, "KIND": chosen.kind, "DEFINITION": chosen.as_json()}
+        store.insert("METRICS", **row, REGISTERED_AT=now())
+        declared = _declare(store, name, chosen, bool(replace)) if isinstance(chosen, Imported) else 0
+    shown = chosen.model_dump(mode="json", exclude_none=True)
+    return {"name": name, "version": chosen.version, "definition": shown, "runs_declared": declared}
+
+
+def _declare(store: Store, name: str, definition: Definition, replace: bool) -> int:
+    """Give a direction and range to scores that were imported before them, and return how many runs that was."""
+    imported = (F.col("METRIC") == name) & (F.col("KIND") == "imported")
+    bindings = store.table("RUN_METRICS").filter(imported).join(live_runs(store).select("RUN_ID"), "RUN_ID").collect()
+    run_ids = [
+        row["RUN_ID"]
+        for row in bindings
+        if replace
+        or (
+            row["MIN_SCORE"] is row["MAX_SCORE"] is None
+            and row["HIGHER_IS_BETTER"] in (None, definition.higher_is_better)
+        )
+    ]
+    if run_ids:
+        columns = definition_columns(definition)
+        check_imported_scores(store, run_ids, [columns | {"METRIC": name}])
+        theirs = (F.col("METRIC") == name) & F.col("RUN_ID").isin(run_ids)
+        store.table("RUN_METRICS").update({column: F.lit(value) for column, value in columns.items()}, theirs)
+        store.table("SCORES").update({"VERSION": F.lit(definition.version)}, theirs)
+    return len(run_ids)
+
+
+def list_metrics(session: Session, home: str) -> DataFrame:
+    """List the built-in and registered metrics, with what each needs of a record."""
+    store = Store(session, home)
+    # A built-in with a required parameter can be shown only with some value for it.
+    examples = {"regex_match": {"parameters": {"pattern": "..."}}}
+    metrics = [parse_metric({"name": name, **examples.get(name, {})}, "builtin") for name in BUILTINS]
+    metrics += [Metric(name, "registered", definition) for name, definition in registered(store).items()]
+    return store.literal_rows([_listed(metric) for metric in metrics], _LISTING).sort("SCOPE", "METRIC")
+
+
+def _listed(metric: Metric) -> list[object]:
+    needs = ", ".join(str(selector) for selector in metric.definition.selectors.values() if not selector.optional)
+    row = {"METRIC": metric.name, "SCOPE": metric.scope, "NEEDS": needs} | definition_columns(metric.definition)
+    return [row[name] for name in _LISTING.names]

@@ -1,0 +1,77 @@
+"""What a scoring job tells its caller, and leaves in the run's log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from snowflake.snowpark import DataFrame, Session
+
+from evalhouse_procedures.jobs import log
+from evalhouse_procedures.runs import StoredRun, load_run
+from evalhouse_procedures.scoring.usage import Usage
+from evalhouse_procedures.status import progress_of
+from evalhouse_procedures.store import Store
+from evalhouse_udfs.metrics.definitions import Client, Metric
+from evalhouse_udfs.metrics.options import Ending
+
+_STOPPED = {
+    Ending.CAPPED: "Scoring stopped before it could pass max_credits. Repeat the call to go on.",
+    Ending.CANCELLED: "Scoring was cancelled. Repeat the call to go on.",
+}
+
+
+@dataclass
+class Report:
+    """Filled in as the job goes."""
+
+    run: StoredRun
+    metrics: Sequence[Metric]
+    ending: Ending = Ending.FINISHED
+    errors: dict[str, str] = field(default_factory=dict)
+    cache_hits: dict[str, int] = field(default_factory=dict)
+    usage: list[Usage] = field(default_factory=list)
+
+    def summary(self, store: Store) -> dict[str, Any]:
+        """The result of the call. Its warnings are also written to the log."""
+        counts = progress_of(store, [self.run])[0].metrics() if self.metrics and self.ending != Ending.SUBMITTED else {}
+        calls = {usage.metric: usage.calls for usage in self.usage}
+        credits = [usage.credits for usage in self.usage if usage.credits is not None]
+        errors = [f"Metric {name!r} failed: {error:.2000}" for name, error in self.errors.items()]
+        warnings = self._warnings(counts)
+        for text in errors + warnings:
+            log(store, self.run, "ERROR" if text in errors else "WARN", text)
+        return {
+            "run_name": self.run.run_name,
+            "state": self.ending.value,
+            "credits": sum(credits) if len(credits) == len(self.usage) else None,
+            "metrics": [
+                {"metric": name, "version": definition.version, **counts.get(name, {})}
+                | {"calls": calls.get(name, 0), "cache_hits": self.cache_hits.get(name, 0)}
+                | {"error": self.errors.get(name)}
+                for name, _, definition in self.metrics
+            ],
+            "warnings": errors + warnings,
+        }
+
+    def _warnings(self, counts: dict[str, dict[str, int]]) -> list[str]:
+        warnings = [_STOPPED[self.ending]] if self.ending in _STOPPED else []
+        for name, _, definition in self.metrics:
+            if not definition.identified:
+                advice = " Giving its Metric a version settles that." if isinstance(definition, Client) else ""
+                warnings.append(
+                    f"The code of metric {name!r} cannot all be read, so a change to it may go unseen, "
+                    f"and a comparison cannot tell that two runs used the same one.{advice}"
+                )
+            if failed := counts.get(name, {}).get("failed"):
+                warnings.append(
+                    f"Metric {name!r} failed on {failed:,} of {sum(counts[name].values()):,} records. "
+                    "Their details give the cause; repeat the call to try them again."
+                )
+        return warnings
+
+
+def get_run_logs(session: Session, app_name: str, run_name: str, home: str) -> DataFrame:
+    """Return the warnings and errors that were stored for a run, oldest first."""
+    store = Store(session, home)
+    logs = store.table("LOGS").filter(load_run(store, app_name, run_name).rows)
+    return logs.select("LOGGED_AT", "SEVERITY", "MESSAGE").sort("LOGGED_AT")

@@ -1,0 +1,45 @@
+"""Writing results: one row for each record and metric, whoever else is writing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from snowflake.snowpark import DataFrame
+from snowflake.snowpark import functions as F
+from snowflake.snowpark.types import DoubleType
+
+from evalhouse_procedures.records import TEXT
+from evalhouse_procedures.runs import StoredRun
+from evalhouse_procedures.scoring.targets import RESULT_KEY
+from evalhouse_procedures.store import Store
+from evalhouse_udfs.statuses import ScoreStatus
+
+# In the order of METRIC_OUTCOME's array.
+OUTCOME_COLUMNS = {"STATUS": TEXT, "SCORE": DoubleType(), "EXPLANATION": TEXT, "DETAILS": TEXT}
+
+
+@contextmanager
+def outcomes_of(store: Store, rows: DataFrame, *kept: str) -> Iterator[DataFrame]:
+    """Score unscored rows that have a REPLY column, once and outside the lock. `kept` columns come along."""
+    outcome = store.function("METRIC_OUTCOME", F.col("DEFINITION"), F.col("SELECTED"), F.col("REPLY"))
+    with store.scratch(rows.select(*RESULT_KEY, *kept, outcome.alias("OUTCOME"))) as stored:
+        parsed = F.parse_json(F.col("OUTCOME"))
+        fields = [parsed[place].cast(kind).alias(name) for place, (name, kind) in enumerate(OUTCOME_COLUMNS.items())]
+        yield stored.select(*RESULT_KEY, *kept, *fields)
+
+
+def save(store: Store, run: StoredRun, results: DataFrame, judged: bool = False) -> None:
+    """Store results where the one held is missing, failed or out of date. Call it under the write lock.
+
+    Results of a definition that was replaced in the meantime are dropped. Judged ones have a REPLY_KEY.
+    """
+    bound = store.table("RUN_METRICS").filter(run.rows).select("METRIC", "VERSION")
+    names = [*RESULT_KEY, *OUTCOME_COLUMNS, *(["REPLY_KEY"] if judged else [])]
+    source = results.join(bound, ["METRIC", "VERSION"]).select([F.col(name).alias(f"NEW_{name}") for name in names])
+    new = {name: F.col(f"NEW_{name}") for name in names}
+    same_result = run.rows & (F.col("METRIC") == new["METRIC"]) & (F.col("RECORD_ID") == new["RECORD_ID"])
+    spent = (F.col("STATUS") == ScoreStatus.FAILED.value) | (F.col("CONTENT_HASH") != new["CONTENT_HASH"])
+    store.table("SCORES").merge(
+        source,
+        same_result,
+        [F.when_matched(spent).update(new), F.when_not_matched().insert(new | {"RUN_ID": F.lit(run.run_id)})],
+    )

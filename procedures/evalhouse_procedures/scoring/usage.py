@@ -1,0 +1,106 @@
+"""What judge calls cost. A cost that cannot be known is NULL, never 0."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from snowflake.snowpark import Column, DataFrame, Session
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_procedures.records import TEXT
+from evalhouse_procedures.runs import load_run
+from evalhouse_procedures.scoring.replies import error_text, is_passing
+from evalhouse_procedures.store import Store
+
+_USAGE = T.StructType(
+    [
+        *(T.StructField(name, TEXT) for name in ("METRIC", "MODEL")),
+        *(
+            T.StructField(name, T.LongType())
+            for name in ("CALLS", "FAILED_CALLS", "PROMPT_TOKENS", "COMPLETION_TOKENS")
+        ),
+        T.StructField("CREDITS", T.DoubleType()),
+    ]
+)
+
+
+class Price(NamedTuple):
+    """Credits for a million tokens."""
+
+    prompt: float
+    completion: float
+
+    def of(self, prompt_tokens: float, completion_tokens: float) -> float:
+        return (prompt_tokens * self.prompt + completion_tokens * self.completion) / 1e6
+
+
+class Usage(NamedTuple):
+    """The calls for one metric and model. `charged` is `credits` plus the most that unreported calls can have cost."""
+
+    metric: str
+    model: str
+    calls: int
+    failed_calls: int
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    credits: float | None
+    charged: float
+
+
+def prices(store: Store) -> dict[str, Price]:
+    """The price table, by model in lower case. Of two rows for one model, the dearer counts."""
+    rows = [(row["MODEL"].lower(), Price(row[1], row[2])) for row in store.table("JUDGE_PRICES").collect()]
+    return dict(sorted(rows, key=lambda row: sum(row[1])))
+
+
+def usage_of(store: Store, calls: Column) -> list[Usage]:
+    """Add up the rows of JUDGE_REPLIES that meet a condition."""
+    reported = F.parse_json(F.col("REPLY"))["value"]["usage"]
+    prompt, completion = (reported[name].cast(T.LongType()) for name in ("prompt_tokens", "completion_tokens"))
+    silent = prompt.is_null() | completion.is_null()
+    parts = {
+        "CALLS": F.lit(1),
+        "FAILED": _only(F.col("REJECTED") | (error_text() != ""), F.lit(1)),
+        "PROMPT": F.coalesce(prompt, F.lit(0)),
+        "COMPLETION": F.coalesce(completion, F.lit(0)),
+        "UNREPORTED": _only(silent & (error_text() == ""), F.lit(1)),
+        "MORE_PROMPT": _only(silent & ~is_passing(), F.col("MAX_PROMPT_TOKENS")),
+        "MORE_COMPLETION": _only(silent & ~is_passing(), F.col("MAX_COMPLETION_TOKENS")),
+    }
+    rows = (
+        store.table("JUDGE_REPLIES").filter(calls).select("METRIC", "MODEL", *(it.alias(n) for n, it in parts.items()))
+    )
+    totals = rows.group_by("METRIC", "MODEL").agg(*(F.sum(name).alias(name) for name in parts)).collect()
+    table = prices(store) if totals else {}
+    return sorted(_priced(row[0], row[1], table.get(row[1].lower()), *map(int, row[2:])) for row in totals)
+
+
+def _priced(metric: str, model: str, price: Price | None, *totals: int) -> Usage:
+    calls, failed, prompt, completion, unreported, more_prompt, more_completion = totals
+    charged = price.of(prompt + more_prompt, completion + more_completion) if price else 0.0
+    if unreported:
+        return Usage(metric, model, calls, failed, None, None, None, charged)
+    return Usage(
+        metric, model, calls, failed, prompt, completion, price.of(prompt, completion) if price else None, charged
+    )
+
+
+def _only(condition: Column, value: Column) -> Column:
+    return F.when(condition, value).otherwise(F.lit(0))
+
+
+def credits_spent(store: Store, run_ids: Sequence[str], since: datetime) -> float:
+    """What the runs' judge calls from a time (UTC) count for against a cap."""
+    calls = F.col("RUN_ID").isin(list(run_ids)) & (F.col("CALLED_AT") >= F.lit(since))
+    return sum(usage.charged for usage in usage_of(store, calls))
+
+
+def get_judge_usage(session: Session, app_name: str, run_name: str, home: str) -> DataFrame:
+    """Return the judge calls, tokens and credits that a run has paid for, by metric and model.
+
+    Tokens are as the model reported them, and credits follow from JUDGE_PRICES as it stands.
+    """
+    store = Store(session, home)
+    rows = [usage[: len(_USAGE.fields)] for usage in usage_of(store, load_run(store, app_name, run_name).rows)]
+    return store.literal_rows(rows, _USAGE).sort("METRIC", "MODEL")

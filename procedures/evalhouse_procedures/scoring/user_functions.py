@@ -1,0 +1,81 @@
+"""Metrics that are a SQL or Python UDF of the user's own."""
+
+import hashlib
+import re
+
+from snowflake.snowpark import Column, DataFrame
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_procedures.store import Store
+from evalhouse_udfs.errors import InvalidArgumentError, NotFoundError, listing
+from evalhouse_udfs.metrics.definitions import Function
+from evalhouse_udfs.names import checked_identifier, quoted, unquoted
+
+_NAME_PART = re.compile(r'"(?:[^"]|"")+"|[^.]+')
+_ARGUMENT_TYPE = re.compile(r'(?:"[^"]*"|[\w$]+) +(\w+)(?:\([^)]*\))?[^,]*')
+_CASTS: dict[str, T.DataType] = {
+    "VARCHAR": T.StringType(),
+    "FLOAT": T.DoubleType(),
+    "BOOLEAN": T.BooleanType(),
+    "ARRAY": T.ArrayType(),
+    "OBJECT": T.MapType(),
+}
+
+
+def inspected(store: Store, definition: Function) -> Function:
+    """The definition with the function's full name, its argument types and a digest of its body."""
+    database, schema, name = _full_name(store, definition.function)
+    wanted = (F.col("FUNCTION_SCHEMA") == schema) & (F.col("FUNCTION_NAME") == name)
+    catalog = store.session.table(f"{quoted(database)}.INFORMATION_SCHEMA.FUNCTIONS")
+    overloads = [row.as_dict() for row in catalog.filter(wanted).collect()]
+    full_name = ".".join(map(quoted, (database, schema, name)))
+    if not overloads:
+        raise NotFoundError(f"There is no function {full_name}, or this role lacks USAGE on it.")
+    count = len(definition.selectors)
+    fitting = [row for row in overloads if len(_ARGUMENT_TYPE.findall(row["ARGUMENT_SIGNATURE"])) == count]
+    if len(fitting) != 1:
+        raise InvalidArgumentError(
+            f"The metric has {count} arguments, and exactly one signature of {full_name} must take that many. "
+            f"It has {listing(row['ARGUMENT_SIGNATURE'] for row in overloads)}."
+        )
+    (found,) = fitting
+    content = [found.get(column) for column in ("ARGUMENT_SIGNATURE", "DATA_TYPE", "HANDLER", "FUNCTION_DEFINITION")]
+    return definition.changed(
+        function=full_name,
+        argument_types=[kind.upper() for kind in _ARGUMENT_TYPE.findall(found["ARGUMENT_SIGNATURE"])],
+        source=hashlib.sha256(repr(content).encode()).hexdigest()[:16],
+        # The body of a secure function is hidden from other roles, and staged code is not in the catalog.
+        identified=bool(found["FUNCTION_DEFINITION"]) and found.get("IMPORTS") in (None, "", "[]"),
+    )
+
+
+def with_function_results(store: Store, definition: Function, unscored: DataFrame) -> DataFrame:
+    """Add REPLY to unscored rows: what the function returns for each call that the record needs."""
+    calls = F.parse_json(store.function("METRIC_CALLS", F.col("DEFINITION"), F.col("SELECTED")))
+    each_call = unscored.select("RECORD_ID", calls.alias("CALLS")).join_table_function("flatten", input=F.col("CALLS"))
+    kinds = zip(sorted(definition.selectors), definition.argument_types, strict=True)
+    result = F.call_function(definition.function, *(_typed(F.col("VALUE")[name], kind) for name, kind in kinds))
+    # ARRAY_AGG would drop a bare NULL, and with it the sign that a call gave nothing.
+    results = each_call.select("RECORD_ID", "INDEX", F.object_construct(F.lit("result"), result).alias("RESULT"))
+    replies = results.group_by("RECORD_ID").agg(F.to_json(F.array_agg("RESULT").within_group("INDEX")).alias("REPLY"))
+    joined: DataFrame = unscored.join(replies, "RECORD_ID", "left")
+    return joined
+
+
+def _typed(value: Column, kind: str) -> Column:
+    """A VARIANT as the type that the function declares. Snowflake coerces the types that are not listed."""
+    return value.cast(_CASTS[kind]) if kind in _CASTS else value
+
+
+def _full_name(store: Store, name: str) -> tuple[str, str, str]:
+    """Qualify a name now, in the caller's schema: a task, or another caller, has a different one."""
+    parts: list[str | None] = list(_NAME_PART.findall(checked_identifier(name, "function")))
+    if len(parts) == 1:
+        parts.insert(0, store.session.get_current_schema())
+    if len(parts) == 2:
+        parts.insert(0, store.session.get_current_database())
+    database, schema, function = parts
+    if not (database and schema and function):
+        raise InvalidArgumentError(f"The session has no current schema, so name {name!r} as DATABASE.SCHEMA.NAME.")
+    return unquoted(database), unquoted(schema), unquoted(function)

@@ -1,0 +1,1 @@
+"""What a metric is, and how one record is scored by it."""

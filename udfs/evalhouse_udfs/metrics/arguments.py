@@ -1,0 +1,83 @@
+"""From the values that a metric's selectors found in a record to the arguments that the metric is given."""
+
+from typing import Any, NamedTuple
+
+from evalhouse_udfs.metrics.definitions import Definition
+from evalhouse_udfs.metrics.outcomes import NotApplicable
+from evalhouse_udfs.metrics.selectors import Selector
+from evalhouse_udfs.metrics.text import sentences
+from evalhouse_udfs.statuses import PartitionType
+
+# Keys that come beside the selectors' own, whose names cannot start with this mark.
+ERROR = "!error"
+OTHER_SPAN = "!other_span"
+CONTEXT_QUERIES = "!queries"
+
+
+class Arguments(NamedTuple):
+    """The values that hold for the whole record, and those of each part, if it is scored part by part."""
+
+    shared: dict[str, Any]
+    parts: list[dict[str, Any]]
+
+    def calls(self) -> list[dict[str, Any]]:
+        """The keyword arguments of each call that a function needs to score the record."""
+        return [self.shared | part for part in self.parts] if self.parts else [self.shared]
+
+
+def arguments_of(definition: Definition, values: dict[str, Any]) -> Arguments:
+    """Arrange a record's selected values, or raise NotApplicable with the reason why it cannot be scored."""
+    if values.get(OTHER_SPAN):
+        raise NotApplicable("the metric is for other spans")
+    if values.get(ERROR) is not None and not definition.reads_errors:
+        raise NotApplicable(f"the app failed: {values[ERROR][:200]}")
+    shared: dict[str, Any] = {}
+    series: dict[str, list[Any]] = {}
+    for name, selector in definition.selectors.items():
+        value = values.get(name)
+        if selector.field == "output" and not selector.each and definition.partition_type == PartitionType.TRACE:
+            shared[name] = value or ""  # No output and no error is an empty answer, which is scored as one.
+        elif is_blank(value) and not selector.optional:
+            raise NotApplicable(f"the record has no {selector}")
+        elif selector.is_series:
+            series[name] = [None] if is_blank(value) else _items(selector, value)
+        else:
+            shared[name] = value
+    if not series:
+        return Arguments(shared, [])
+    if queries := values.get(CONTEXT_QUERIES):
+        for name in [name for name in shared if definition.selectors[name].field == "query_text"]:
+            fallback = shared.pop(name)
+            series[name] = [query or fallback for query in queries]
+    return _in_step(definition, shared, series)
+
+
+def is_blank(value: object) -> bool:
+    """Whether there is nothing in it: None, white space, or a list of those."""
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return all(map(is_blank, value)) if isinstance(value, list) else value is None
+
+
+def _items(selector: Selector, value: Any) -> list[Any]:
+    if selector.field == "output":
+        return sentences(value)
+    if selector.span_attribute is not None and selector.each:
+        return [item for found in value for item in (found if isinstance(found, list) else [found])]
+    return list(value)
+
+
+def _in_step(definition: Definition, shared: dict[str, Any], series: dict[str, list[Any]]) -> Arguments:
+    """Pair the lists item by item. A single value goes with every item, and a blank item is left out."""
+    count = max(map(len, series.values()))
+    for name, items in list(series.items()):
+        if len(items) == 1 and (count > 1 or not definition.selectors[name].is_series):
+            shared[name] = series.pop(name)[0]
+        elif len(items) != count:
+            raise ValueError(f"{name!r} has {len(items)} values, which cannot be paired with {count} of another kind")
+    needed = [n for n in series if definition.selectors[n].is_series and not definition.selectors[n].optional]
+    parts = [dict(zip(series, items, strict=True)) for items in zip(*series.values(), strict=True)]
+    parts = [part for part in parts if not any(is_blank(part[name]) for name in needed)]
+    if not parts:
+        raise NotApplicable("every item is blank")
+    return Arguments(shared, parts)

@@ -1,0 +1,180 @@
+"""The kinds of metric. A definition holds all that decides a score, and its version is a hash of it."""
+
+import hashlib
+import json
+import re
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints, TypeAdapter, model_validator
+
+from evalhouse_udfs.errors import listing
+from evalhouse_udfs.metrics.selectors import Selector
+from evalhouse_udfs.statuses import PartitionType
+
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+MAX_SCALE_STEPS = 100
+MAX_DEFINITION_LENGTH = 100_000
+
+ArgumentName = Annotated[str, StringConstraints(pattern=r"^\w+$")]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class Definition(BaseModel):
+    """What every kind has: a direction, a range, and what it reads."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    kind: str
+    higher_is_better: bool | None = None
+    min_score: float | None = None
+    max_score: float | None = None
+    partition_type: PartitionType = PartitionType.TRACE
+    span_type: str | None = None
+    span_name: str | None = None
+    selectors: dict[ArgumentName, Selector] = {}
+    source: str | None = None  # A digest of the code, or of the prompt's wording.
+    identified: bool = True  # False when the code could not all be read, so that equal versions prove nothing.
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.min_score is not None and self.max_score is not None and self.min_score >= self.max_score:
+            raise ValueError(f"min_score {self.min_score:g} must be below max_score {self.max_score:g}")
+        if (self.span_type or self.span_name) and self.partition_type != PartitionType.SPAN:
+            raise ValueError("span_type and span_name choose the spans to score, so they need partition_type 'span'")
+        if self.kind != "imported" and not self.selectors:
+            raise ValueError("the metric reads nothing of the record: give it selectors")
+        if len(self.as_json()) > MAX_DEFINITION_LENGTH:
+            raise ValueError(f"the definition is longer than {MAX_DEFINITION_LENGTH:,} characters")
+        return self
+
+    def as_json(self) -> str:
+        """The same text for the same definition, whatever the order of its keys."""
+        return json.dumps(self.model_dump(mode="json", exclude_none=True), sort_keys=True)
+
+    @property
+    def version(self) -> str:
+        return hashlib.sha256(self.as_json().encode()).hexdigest()[:16]
+
+    def changed(self, **fields: object) -> Self:
+        """A copy with other values for some fields."""
+        return self.model_validate({**self.model_dump(), **fields})
+
+    @cached_property
+    def has_parts(self) -> bool:
+        """Whether a record is scored part by part."""
+        return any(selector.is_series for selector in self.selectors.values())
+
+    @cached_property
+    def reads_errors(self) -> bool:
+        """Whether the metric asks to see the records on which the app crashed."""
+        return any(selector.field == "error" for selector in self.selectors.values())
+
+
+class Imported(Definition):
+    """Scores made elsewhere, of which only the direction and range are known."""
+
+    kind: Literal["imported"] = "imported"
+    identified: bool = False
+
+
+class Code(Definition):
+    """A built-in that is a Python function, run in the warehouse."""
+
+    kind: Literal["code"] = "code"
+    builtin: str
+    parameters: dict[str, JsonValue] = {}
+
+
+class Function(Definition):
+    """A SQL or Python UDF of the user's own. It takes the selectors' values in the order of their names."""
+
+    kind: Literal["function"] = "function"
+    function: Text
+    argument_types: list[str] = []  # As the function declares them.
+
+
+class Client(Definition):
+    """A Python callable, which only the client that holds it can run."""
+
+    kind: Literal["client"] = "client"
+
+
+class Example(BaseModel):
+    """A worked example for a judge: values by selector name, and the score that they deserve."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    arguments: dict[str, JsonValue]
+    score: int
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_pair(cls, value: Any) -> Any:
+        is_pair = isinstance(value, list | tuple) and len(value) == 2
+        return {"arguments": value[0], "score": value[1]} if is_pair else value
+
+
+class Judge(Definition):
+    """A rubric that a model applies on a scale of whole numbers. The score is that number scaled to 0..1."""
+
+    kind: Literal["judge"] = "judge"
+    higher_is_better: bool = True
+    min_score: float = Field(0.0, ge=0, le=0)
+    max_score: float = Field(1.0, ge=1, le=1)
+    selectors: dict[ArgumentName, Selector] = {"question": Selector(field="input"), "answer": Selector(field="output")}
+    task: Text | None = None
+    criteria: Text | None = None
+    additional_instructions: Text | None = None
+    prompt: Text | None = None
+    examples: list[Example] = []
+    min_score_val: int = 0
+    max_score_val: int = 3
+    empty_output: Literal["judge", "lowest", "not_applicable"] = "judge"
+    claims_only: bool = False  # Parts that assert nothing are left out of the mean.
+    model: Text | None = None  # The run's judge, unless given.
+    temperature: float = Field(0.0, ge=0, le=1)
+    max_tokens: int | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _can_be_judged(self) -> Self:
+        low, high = self.min_score_val, self.max_score_val
+        if not 0 < high - low <= MAX_SCALE_STEPS:
+            raise ValueError(f"max_score_val {high} must be 1 to {MAX_SCALE_STEPS} above min_score_val {low}")
+        if not (self.criteria or self.prompt):
+            raise ValueError("a judge needs criteria, or a prompt")
+        if self.claims_only and not self.has_parts:
+            raise ValueError("claims_only needs a selector with each")
+        for example in self.examples:
+            if not low <= example.score <= high:
+                raise ValueError(f"an example has the score {example.score}, outside the scale of {low} to {high}")
+            self._check_names(set(example.arguments), "an example")
+        if self.prompt:
+            used = set(PLACEHOLDER.findall(self.prompt))
+            self._check_names(used, "the prompt")
+            if unused := sorted(set(self.selectors) - used):
+                places = listing(f"{{{name}}}" for name in unused)
+                raise ValueError(f"the prompt never includes the text to judge: put {places} in it")
+        return self
+
+    def _check_names(self, names: set[str], holder: str) -> None:
+        if unknown := sorted(names - set(self.selectors)):
+            raise ValueError(f"{holder} names {listing(unknown)}, but the selectors are {listing(self.selectors)}")
+
+
+_ANY_KIND: TypeAdapter[Definition] = TypeAdapter(
+    Annotated[Imported | Code | Function | Client | Judge, Field(discriminator="kind")]
+)
+
+
+def stored_definition(text: str) -> Definition:
+    """Read back what `as_json` wrote."""
+    return _ANY_KIND.validate_json(text)
+
+
+class Metric(NamedTuple):
+    """A definition under a name. The scope says where it came from: builtin, registered, client or imported."""
+
+    name: str
+    scope: str
+    definition: Definition

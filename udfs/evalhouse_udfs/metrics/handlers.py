@@ -1,0 +1,99 @@
+"""The UDFs that scoring runs on. Each takes a definition and a record's selected values, both as JSON."""
+
+import functools
+import json
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+from pydantic_core import from_json
+
+from evalhouse_udfs.metrics.arguments import Arguments, arguments_of
+from evalhouse_udfs.metrics.definitions import Code, Definition, Judge, stored_definition
+from evalhouse_udfs.metrics.outcomes import NotApplicable, Outcome, combined, from_exception, from_value
+from evalhouse_udfs.metrics.prompts import prompt_for
+from evalhouse_udfs.metrics.specs import scorer_of
+from evalhouse_udfs.metrics.verdicts import foregone, read_reply
+from evalhouse_udfs.text import json_text
+from evalhouse_udfs.vectorized import vectorized
+
+_definition_in = functools.lru_cache(maxsize=128)(stored_definition)
+
+
+@vectorized
+def judge_prompts(batch: pd.DataFrame) -> "pd.Series[Any]":
+    """The prompt that a judge is sent for a record, or NULL where the outcome needs no call.
+
+    definition: the judge's definition, as RUN_METRICS holds it.
+    selected: the record's values, by selector name.
+    """
+    return pd.Series([_prompt(*row) for row in _rows(batch)], dtype=object)
+
+
+@vectorized
+def metric_calls(batch: pd.DataFrame) -> "pd.Series[Any]":
+    """The arguments of each call that a user's function needs for a record, as a JSON array of objects.
+
+    definition: the metric's definition, as RUN_METRICS holds it.
+    selected: the record's values, by selector name.
+    """
+    found = (_arguments(_definition_in(definition), selected) for definition, selected in _rows(batch))
+    return pd.Series([json_text(arguments.calls() if arguments else []) for arguments in found], dtype=object)
+
+
+@vectorized
+def metric_outcomes(batch: pd.DataFrame) -> "pd.Series[Any]":
+    """A metric's result on a record, as the JSON array [status, score, explanation, details].
+
+    definition: the metric's definition, as RUN_METRICS holds it.
+    selected: the record's values, by selector name.
+    reply: what AI_COMPLETE returned for a judge, or a JSON array of {result} from a user's function; otherwise NULL.
+    """
+    outcomes = [_outcome_maker(definition)(selected, reply) for definition, selected, reply in _rows(batch)]
+    return pd.Series([json_text(outcome) for outcome in outcomes], dtype=object)
+
+
+def _rows(batch: pd.DataFrame) -> "zip[tuple[Any, ...]]":
+    columns = ([text if type(text) is str else None for text in batch[column].tolist()] for column in batch)
+    return zip(*columns, strict=True)
+
+
+def _arguments(definition: Definition, selected: str) -> Arguments | None:
+    try:
+        return arguments_of(definition, from_json(selected))
+    except (NotApplicable, ValueError):
+        return None  # METRIC_OUTCOME meets the same exception, and records it.
+
+
+def _prompt(definition: str, selected: str) -> str | None:
+    judge = _definition_in(definition)
+    assert isinstance(judge, Judge)
+    arguments = _arguments(judge, selected)
+    return None if arguments is None or foregone(judge, arguments) else prompt_for(judge, arguments)
+
+
+@functools.lru_cache(maxsize=128)
+def _outcome_maker(text: str) -> Callable[[str, str | None], Outcome]:
+    definition = _definition_in(text)
+    score = _scorer(definition)
+
+    def outcome(selected: str, reply: str | None) -> Outcome:
+        try:
+            return score(arguments_of(definition, from_json(selected)), reply)
+        except Exception as error:  # One record's fault must not fail the statement.
+            return from_exception(error)
+
+    return outcome
+
+
+def _scorer(definition: Definition) -> Callable[[Arguments, Any], Outcome]:
+    if isinstance(definition, Judge):
+        return lambda arguments, reply: foregone(definition, arguments) or read_reply(definition, arguments, reply)
+    if isinstance(definition, Code):
+        function = scorer_of(definition)
+        return lambda arguments, _: combined(
+            definition, [from_value(definition, function(**call)) for call in arguments.calls()]
+        )
+    return lambda _, reply: combined(
+        definition, [from_value(definition, call.get("result")) for call in json.loads(reply)]
+    )

@@ -1,0 +1,32 @@
+"""The options of a scoring job, and the ways in which it can end."""
+
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict, Field, NaiveDatetime
+
+MAX_METRICS = 200
+MAX_BATCH_SIZE = 4096
+
+
+class ScoringOptions(BaseModel):
+    """How COMPUTE_METRICS goes about its work. None of it changes what a score means."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    replace: bool = False  # Discard the run's results for these metrics first.
+    use_cache: bool = True  # Reuse the judge's earlier replies to the same request.
+    max_credits: float | None = Field(None, ge=0)
+    sample: float = Field(1.0, gt=0, le=1)  # The share of the records to score, chosen by a hash of their ids.
+    since: NaiveDatetime | None = None  # Score only the records that started at this time (UTC) or later.
+    batch_size: int | None = Field(None, ge=1, le=MAX_BATCH_SIZE)  # Judge calls a batch; by default, 30 s of them.
+    wait: bool = True
+    require_attributes: bool = True  # Refuse a metric that needs something which no record has.
+
+
+class Ending(StrEnum):
+    """How a call to COMPUTE_METRICS ended. Repeating the call resumes a job that was capped or cancelled."""
+
+    FINISHED = "finished"
+    CAPPED = "capped"
+    CANCELLED = "cancelled"
+    SUBMITTED = "submitted"

@@ -1,0 +1,94 @@
+"""Selectors: which part of a record each argument of a metric reads."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from evalhouse_udfs.errors import listing, nearest
+
+# The columns of RECORDS that can be selected, in the order in which a judge reads them, with their attribute names.
+FIELDS = {
+    "input": "RECORD_ROOT.INPUT",
+    "query_text": "RETRIEVAL.QUERY_TEXT",
+    "metadata": "METADATA",
+    "retrieved_contexts": "RETRIEVAL.RETRIEVED_CONTEXTS",
+    "ground_truth_contexts": "GROUND_TRUTH_CONTEXTS",
+    "ground_truth_output": "RECORD_ROOT.GROUND_TRUTH_OUTPUT",
+    "tool_calls": "TOOL_CALLS",
+    "output": "RECORD_ROOT.OUTPUT",
+    "error": "RECORD_ROOT.ERROR",
+    "latency": "LATENCY",
+    "prompt_tokens": "PROMPT_TOKENS",
+    "completion_tokens": "COMPLETION_TOKENS",
+    "total_tokens": "TOTAL_TOKENS",
+    "cost": "COST",
+}
+LIST_FIELDS = ("retrieved_contexts", "ground_truth_contexts", "tool_calls")
+
+SPELLINGS = {
+    **{field: field for field in FIELDS},
+    **{attribute.lower(): field for field, attribute in FIELDS.items()},
+    "contexts": "retrieved_contexts",
+    "ground_truth": "ground_truth_output",
+    "query": "query_text",
+}
+
+
+class Selector(BaseModel):
+    """A field of the record, one of its metadata values, or an attribute of its spans.
+
+    With `each`, the metric is applied to every item of a list, or every sentence of the output, and the scores are
+    averaged. So it is for every span that has the attribute. A record that lacks the value is not applicable, unless
+    the selector is `optional`.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    field: str | None = None
+    key: str | None = None
+    span_attribute: str | None = None
+    span_type: str | None = None
+    span_name: str | None = None
+    function_name: str | None = None
+    each: bool = False
+    optional: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spelled(cls, value: Any) -> Any:
+        value = {"field": value} if isinstance(value, str) else value
+        if not isinstance(value, dict) or not isinstance(field := value.get("field"), str):
+            return value
+        if field.lower().startswith("metadata."):
+            return {**value, "field": "metadata", "key": field.partition(".")[2]}
+        if field.lower() not in SPELLINGS:
+            choices = listing([*FIELDS, "metadata.<name>"])
+            raise ValueError(f"{field!r} cannot be selected.{nearest(field, SPELLINGS)} The fields are {choices}")
+        return {**value, "field": SPELLINGS[field.lower()]}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.field is None) == (self.span_attribute is None):
+            raise ValueError("a selector needs either a field or a span_attribute")
+        if self.field and (self.span_type or self.span_name or self.function_name):
+            raise ValueError("span_type, span_name and function_name go with a span_attribute, not with a field")
+        if self.key is not None and self.field != "metadata":
+            raise ValueError("key goes with the field 'metadata'")
+        if self.each and self.field not in (None, "output", *LIST_FIELDS):
+            raise ValueError(f"{self.field!r} has no items, so it cannot be selected with each")
+        return self
+
+    @property
+    def is_series(self) -> bool:
+        """Whether one record can give the metric several values to score."""
+        return self.each or self.span_attribute is not None
+
+    @property
+    def place(self) -> int:
+        """Where the value stands among those shown to a judge."""
+        return list(FIELDS).index(self.field or "metadata")
+
+    def __str__(self) -> str:
+        if self.field is None:
+            return f"span attribute {self.span_attribute!r}"
+        return FIELDS[self.field] if self.key is None else f"METADATA.{self.key}"
