@@ -3,6 +3,7 @@
 import inspect
 import logging
 import time
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ logger = logging.getLogger("evalhouse")
 AttributeSource = Mapping[str, str] | Callable[..., Mapping[str, Any]]
 SpanType = SpanAttributes.SpanType
 ROOT, CALL = SpanAttributes.RECORD_ROOT, SpanAttributes.CALL
+_MAX_TRACEBACK = 20_000
 
 
 class Traced:
@@ -166,6 +168,7 @@ class Call:
             span.set_status(trace.StatusCode.ERROR, message)
             if self._is_root:
                 self._attributes[ROOT.ERROR] = message
+                self._attributes["exception.stacktrace"] = "".join(traceback.format_exception(error))[-_MAX_TRACEBACK:]
         if self._is_root:
             self._attributes |= record.root_attributes
         elif self._traced.original is record.root_function:  # The main method, beneath a decorator of the user's.

@@ -55,7 +55,7 @@ def begin(traced: Traced, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call
     if position is None:
         return None
     record = position.record.record_for(traced.original, args, traced.span_type is SpanType.RECORD_ROOT)
-    return record and Call(traced, record, position, args, kwargs)
+    return None if record is None else Call(traced, record, position, args, kwargs)
 
 
 def traced_of(function: object, *, outermost: bool = False) -> Traced | None:

@@ -24,6 +24,7 @@ from evalhouse.tracing.threads import follow_threads
 from evalhouse.tracing.workers import Workers
 from evalhouse_udfs.dataset_spec import find_column
 from evalhouse_udfs.errors import ConflictError, EvalhouseError, InvalidArgumentError, UnavailableError
+from evalhouse_udfs.planning import check_calls_app
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.statuses import JobState
 
@@ -48,6 +49,7 @@ _patiently = tenacity.retry(
 
 def invoke(run: Run, source_table: str | None, trials: int | None, append: bool, input_df: object = None) -> None:
     """Call the app for each planned row that has not succeeded. What has finished is stored, however this ends."""
+    check_calls_app(run.config)
     main = main_method_of(run.app.app, run.app.main_method)
     if main is None:
         raise InvalidArgumentError(
@@ -65,8 +67,9 @@ def invoke(run: Run, source_table: str | None, trials: int | None, append: bool,
     watch_global_provider()
     plan = run.call("PLAN_INVOCATION", source_table=source_table, trials=trials, append=append)
     count = min(run.config.invocation_max_workers or DEFAULT_WORKERS, plan["remaining"])
-    with closing(Workers(main, arguments, count)) as workers, progress_bar(run.run_name, plan["remaining"]) as advance:
-        _Invocation(run, plan["job_id"], workers, advance).work()
+    with closing(Workers(main, arguments, count)) as workers, progress_bar(f"Running {run.run_name}") as show:
+        show(0, plan["remaining"])
+        _Invocation(run, plan["job_id"], workers, lambda done: show(done, plan["remaining"])).work()
 
 
 def _input_is_text(input_df: object, spec: dict[str, str]) -> bool:
@@ -78,8 +81,8 @@ def _input_is_text(input_df: object, spec: dict[str, str]) -> bool:
 
 
 class _Invocation:
-    def __init__(self, run: Run, job_id: str, workers: Workers, advance: Callable[[int], None]) -> None:
-        self._run, self._job_id, self._workers, self._advance = run, job_id, workers, advance
+    def __init__(self, run: Run, job_id: str, workers: Workers, show: Callable[[int], None]) -> None:
+        self._run, self._job_id, self._workers, self._show = run, job_id, workers, show
         self._spans: list[Span] = []
         self._size = self._outstanding = self._calls = self._failures = 0
         self._first_error = ""
@@ -140,7 +143,7 @@ class _Invocation:
             self._calls += 1
             self._failures += bool(error)
             self._first_error = self._first_error or error or ""
-            self._advance(1)
+            self._show(self._calls)
         self._spans += spans
         self._size += size
 
@@ -180,5 +183,5 @@ class _Invocation:
 
 def _rows(frame: pd.DataFrame) -> Iterator[Row]:
     names = [str(name) for name in frame.columns]
-    for cells in frame.to_numpy(dtype=object, na_value=None).tolist():
-        yield dict(zip(names, cells, strict=True))
+    for cells in frame.to_numpy().tolist():
+        yield {name: cell if isinstance(cell, str) else None for name, cell in zip(names, cells, strict=True)}

@@ -1,14 +1,13 @@
 """Live runs: `@trace_with_run` records the requests that an app serves."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
+from evalhouse.app import App
 from evalhouse.traces.span import Span
 from evalhouse.tracing.calls import Call, Traced, original_of
 from evalhouse.tracing.instrument import begin, traced_of
@@ -18,10 +17,8 @@ from evalhouse.tracing.records import InputSelector, Position, Record, Send, cur
 from evalhouse.tracing.sender import Destination, sender_for
 from evalhouse.tracing.threads import follow_threads
 from evalhouse.tracing.wrapping import run, wrapped
+from evalhouse_udfs.run_config import RunConfig
 from evalhouse_udfs.spans.attributes import SpanAttributes
-
-if TYPE_CHECKING:
-    from evalhouse.app import App
 
 logger = logging.getLogger("evalhouse")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,7 +42,9 @@ def trace_with_run(
     """
     if app is None:
         return lambda function: function
-    destination = Destination.of(app, run_name, description, label)
+    # A bad name is refused here, since the sender has no caller to refuse it to.
+    RunConfig(run_name=run_name, dataset_name="live", dataset_spec={}, description=description, label=label)
+    destination = Destination(app.app_name, app.app_version, run_name, description, label)
     send = functools.partial(sender_for(app.house).put, destination)
     main = main_method_of(app.app, app.main_method)
     if main is not None:

@@ -1,7 +1,5 @@
 """Sends live spans in the background. The app never sees a failure: what cannot be sent waits on disk."""
 
-from __future__ import annotations
-
 import atexit
 import json
 import logging
@@ -9,19 +7,15 @@ import os
 import threading
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from evalhouse.house import House
 from evalhouse.traces.sending import send_spans
 from evalhouse.traces.span import Span
 from evalhouse.tracing.records import current
 from evalhouse.tracing.sizes import BATCH_BYTES, fitted
 from evalhouse.tracing.spool import Spool
-from evalhouse_udfs.errors import ConflictError, NotFoundError
-from evalhouse_udfs.run_config import RunConfig
-
-if TYPE_CHECKING:
-    from evalhouse.app import App
-    from evalhouse.house import House
+from evalhouse_udfs.errors import ConflictError
 
 logger = logging.getLogger("evalhouse")
 
@@ -35,20 +29,15 @@ class Destination(NamedTuple):
 
     app_name: str
     app_version: str
-    config: str
-
-    @classmethod
-    def of(cls, app: App, run_name: str, description: str | None, label: str | None) -> Destination:
-        config = RunConfig(
-            run_name=run_name, dataset_name="live", dataset_spec={}, description=description, label=label
-        )
-        return cls(app.app_name, app.app_version, config.model_dump_json(exclude_none=True))
+    run_name: str
+    description: str | None
+    label: str | None
 
 
 Queue = dict[Destination, list[Span]]
 
 
-def sender_for(house: House) -> Sender:
+def sender_for(house: House) -> "Sender":
     """The connection's one sender."""
     with _making:
         sender = next((send for send in house.pending if isinstance(send, Sender)), None)
@@ -63,7 +52,7 @@ class Sender:
     def __init__(self, house: House) -> None:
         self._house = house
         self._spool = Spool(house.address)
-        self._made: set[Destination] = set()
+        self._described: set[Destination] = set()
         self._down = False
         self._start_afresh()
         os.register_at_fork(after_in_child=self._start_afresh)
@@ -168,25 +157,12 @@ class Sender:
         path.unlink(missing_ok=True)
 
     def _send(self, destination: Destination, spans: list[Span]) -> None:
-        config = json.loads(destination.config)
-        if destination not in self._made:
-            self._make_run(destination, config)
-        try:
-            send_spans(self._house, destination.app_name, config["run_name"], spans)
-        except NotFoundError:  # The run was deleted while the app went on.
-            self._make_run(destination, config)
-            send_spans(self._house, destination.app_name, config["run_name"], spans)
+        app_name, app_version, run_name, description, label = destination
+        send_spans(self._house, app_name, run_name, spans, app_version)
         self._down = False
-
-    def _make_run(self, destination: Destination, config: dict[str, str]) -> None:
-        app_name, app_version, _ = destination
-        try:
-            self._house.call("CREATE_RUN", app_name=app_name, app_version=app_version, config=config)
-        except ConflictError:  # Another description or label does no harm; another version or a dataset would.
-            run = self._house.call("GET_RUN", app_name=app_name, run_name=config["run_name"])
-            if run["app_version"] != app_version or run["dataset_spec"]:
-                raise
-        self._made.add(destination)
+        if (description or label) and destination not in self._described:
+            self._house.call("UPDATE_RUN", app_name=app_name, run_name=run_name, description=description, label=label)
+            self._described.add(destination)
 
     def _note_failure(self, error: Exception) -> None:
         if isinstance(error, ConflictError | ValueError):

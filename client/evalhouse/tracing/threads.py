@@ -12,7 +12,8 @@ from evalhouse.tracing.records import Position, current
 @functools.cache
 def follow_threads() -> None:
     """Extend `Thread.start` and `ThreadPoolExecutor.submit`, once. Python starts a thread with no context."""
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
 
     @functools.wraps(start)
     def start_in_record(self: threading.Thread) -> None:
@@ -30,7 +31,7 @@ def follow_threads() -> None:
         return future
 
     threading.Thread.start = start_in_record  # type: ignore[method-assign]
-    ThreadPoolExecutor.submit = submit_in_record  # type: ignore[method-assign]
+    ThreadPoolExecutor.submit = submit_in_record  # type: ignore[method-assign, assignment]
 
 
 def _run_at(position: Position | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -9,30 +9,16 @@ from evalhouse_procedures.records import TEXT, digest, records_of
 from evalhouse_procedures.runs import StoredRun, writing
 from evalhouse_procedures.sources import Source, new_rows
 from evalhouse_procedures.store import Store
-from evalhouse_udfs.dataset_spec import Role, field_of
-from evalhouse_udfs.errors import ConflictError, InvalidArgumentError, listing
-from evalhouse_udfs.statuses import JobKind, Mode
+from evalhouse_udfs.errors import ConflictError
+from evalhouse_udfs.planning import DATASET_COLUMNS, FROM_DATASET, check_calls_app
+from evalhouse_udfs.statuses import JobKind
 
-# The dataset decides these, whatever the app's spans say.
-_FROM_DATASET = (
-    "ROW_INDEX",
-    "BATCH_ID",
-    "INPUT_ID",
-    "INPUT",
-    "GROUND_TRUTH_OUTPUT",
-    "GROUND_TRUTH_CONTEXTS",
-    "METADATA",
-    "SESSION_ID",
-)
-# The dataset supplies these only where the app does not.
-_FALLBACKS = ("QUERY_TEXT", "RETRIEVED_CONTEXTS")
-DATASET_COLUMNS = (*_FROM_DATASET, *_FALLBACKS)
 CALL_ORDER = ("TRIAL", "SESSION_ID", "ROW_INDEX", "RECORD_ID")
 
 
 def plan(store: Store, run: StoredRun, source: Source, trials: int | None, append: bool) -> Job:
     """Add the calls that the plan lacks, and open the job that makes them. An earlier caller's job is stopped."""
-    _check_config(run)
+    check_calls_app(run.config)
     with writing(store, run):
         planned = planned_of(store, run)
         trials = _trial_count(planned, run, trials)
@@ -69,27 +55,9 @@ def with_plan(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     columns = {name: F.col(name) for name in present}
     for name in DATASET_COLUMNS:
         sources = [F.col(f"PLANNED_{name}"), *([F.col(name)] if name in present else [])]
-        ordered = sources if name in _FROM_DATASET else sources[::-1]
+        ordered = sources if name in FROM_DATASET else sources[::-1]
         columns[name] = F.coalesce(*ordered) if len(ordered) > 1 else ordered[0]
     return records.join(theirs, "RECORD_ID", "left").select([value.alias(name) for name, value in columns.items()])
-
-
-def _check_config(run: StoredRun) -> None:
-    if run.config.mode is not Mode.APP_INVOCATION:
-        raise InvalidArgumentError(f"Run {run.run_name!r} ingests logs, so it calls no app. Use START_RUN.")
-    fields = {key: field_of(key) for key in run.config.dataset_spec}
-    results = [
-        key
-        for key, field in fields.items()
-        if field.role is not Role.METADATA and (field.role is Role.SCORE or field.target not in DATASET_COLUMNS)
-    ]
-    if results:
-        raise InvalidArgumentError(
-            f"Run {run.run_name!r} calls the app, yet its dataset_spec maps results: {listing(results)}. "
-            "For results that were logged already, make a run with mode 'LOG_INGESTION'."
-        )
-    if "record_root.input" not in fields:
-        raise InvalidArgumentError(f"Run {run.run_name!r} calls the app, so its dataset_spec needs RECORD_ROOT.INPUT.")
 
 
 def _trial_count(planned: DataFrame, run: StoredRun, asked: int | None) -> int:

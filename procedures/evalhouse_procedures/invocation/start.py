@@ -9,7 +9,7 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
-from evalhouse_procedures.invocation.planned import CALL_ORDER, DATASET_COLUMNS, plan, remaining
+from evalhouse_procedures.invocation.planned import CALL_ORDER, plan, remaining
 from evalhouse_procedures.jobs import Job, log
 from evalhouse_procedures.records import COLUMNS, TEXT, as_records
 from evalhouse_procedures.runs import StoredRun, writing
@@ -18,6 +18,7 @@ from evalhouse_procedures.status import progress_of
 from evalhouse_procedures.store import Store, now
 from evalhouse_udfs.errors import InvalidArgumentError, WarehouseError
 from evalhouse_udfs.names import checked_identifier
+from evalhouse_udfs.planning import DATASET_COLUMNS
 from evalhouse_udfs.statuses import JobState
 
 _FIRST_BATCH = 200

@@ -1,0 +1,27 @@
+"""Progress bars, shown in a terminal or a notebook and nowhere else."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import MofNCompleteColumn, Progress
+
+
+def progress_console() -> Console | None:
+    """Where a bar would be drawn, if anywhere."""
+    console = Console(stderr=True)
+    return console if console.is_terminal or console.is_jupyter else None
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Give a function that shows how much is done, of how much."""
+    if (console := progress_console()) is None:
+        yield lambda done, total: None
+        return
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    # What the app prints must keep going to its own standard output.
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(escape(title[:60]), total=None)
+        yield lambda done, total: progress.update(task, completed=done, total=total)

@@ -1,0 +1,1 @@
+"""Monitors: scheduled tasks that import an agent's new events and score them."""

@@ -1,0 +1,193 @@
+"""Making, listing, pausing and dropping monitors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from snowflake.snowpark import DataFrame, Session
+from snowflake.snowpark import types as T
+from snowflake.snowpark.exceptions import SnowparkSQLException
+
+from evalhouse_procedures.monitors.rounds import OVERLAP
+from evalhouse_procedures.monitors.stored import TASK_PREFIX, Monitor, MonitorConfig, all_monitors, load_monitor
+from evalhouse_procedures.records import TEXT
+from evalhouse_procedures.runs import default_judge, find_runs, named
+from evalhouse_procedures.scoring.definitions import resolve
+from evalhouse_procedures.scoring.judging import capped_prices
+from evalhouse_procedures.scoring.requests import judges_among
+from evalhouse_procedures.scoring.tasks import create_task, drop_task, task_states
+from evalhouse_procedures.store import Store, given, new_id, now
+from evalhouse_procedures.traces.events import check_readable
+from evalhouse_procedures.traces.trace_runs import open_trace_run
+from evalhouse_udfs.errors import ConflictError, ForbiddenError, InvalidArgumentError, listing
+from evalhouse_udfs.metrics.definitions import Client
+from evalhouse_udfs.names import checked_identifier, checked_name
+from evalhouse_udfs.text import json_text
+from evalhouse_udfs.validation import validated
+
+_TEXTS = (
+    "APP_NAME",
+    "MONITOR_NAME",
+    "STATE",
+    "AGENT",
+    "METRICS",
+    "SCHEDULE",
+    "TASK_NAME",
+    "LAST_OUTCOME",
+    "LAST_ERROR",
+)
+_LISTING = T.StructType(
+    [
+        *(T.StructField(name, TEXT) for name in _TEXTS),
+        *(T.StructField(name, T.DoubleType()) for name in ("SAMPLE_RATE", "MAX_CREDITS_PER_DAY")),
+        T.StructField("LAST_RUN_AT", T.TimestampType(T.TimestampTimeZone.NTZ)),
+    ]
+)
+
+
+def create_monitor(
+    session: Session,
+    app_name: str,
+    monitor_name: str,
+    agent: str,
+    metrics: Any,
+    agent_type: str | None,
+    agent_version: str | None,
+    schedule: str | None,
+    sample_rate: float | None,
+    max_credits_per_day: float | None,
+    since: str | None,
+    warehouse: str | None,
+    home: str,
+) -> dict[str, Any]:
+    """Start a task that imports an agent's new events into the run `monitor_name`, and scores them.
+
+    `agent`, `agent_type` and `agent_version` are as for IMPORT_EVENTS, and `metrics` as for COMPUTE_METRICS.
+    `schedule` is a task's (default '60 MINUTES'). `sample_rate` is the share of records to score (default 1), and
+    `max_credits_per_day` caps the judges in each UTC day (default 1). Events are taken from `since` (ISO 8601; default
+    an hour ago). The task runs with your role, on `warehouse` or else your current one.
+    """
+    store = Store(session, home)
+    source = _given(agent=agent, agent_type=agent_type, agent_version=agent_version, since=since)
+    settings = _given(schedule=schedule, sample_rate=sample_rate, max_credits_per_day=max_credits_per_day)
+    if warehouse is not None:
+        settings["warehouse"] = checked_identifier(warehouse, "warehouse")
+    config = validated(MonitorConfig, {"source": source, "metrics": given(metrics), **settings})
+    asked = Monitor(new_id(), app_name, checked_name(monitor_name, "monitor_name"), config, now())
+    _check_metrics(store, asked)
+    check_readable(store, config.source.model_copy(update={"since": now() - OVERLAP}))
+    open_trace_run(store, app_name, monitor_name, agent_version)
+    monitor = _stored(store, asked)
+    try:
+        return _resumed(store, monitor)
+    except ForbiddenError:
+        if monitor is asked:
+            store.table("MONITORS").delete(monitor.row)
+            drop_task(store, monitor.task)
+        raise
+
+
+def _given(**arguments: object) -> dict[str, object]:
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _check_metrics(store: Store, monitor: Monitor) -> None:
+    """Refuse now what would otherwise fail in a task that nobody watches."""
+    runs = find_runs(store, named(monitor.app_name, [monitor.name]))
+    metrics = resolve(store, monitor.config.metrics, runs[0].config.llm_judge_name if runs else default_judge(store))
+    if local := [metric.name for metric in metrics if isinstance(metric.definition, Client)]:
+        raise InvalidArgumentError(f"A task cannot run the Python metrics {listing(local)}. Register them as UDFs.")
+    capped_prices(store, judges_among(metrics), monitor.config.scoring())
+
+
+def _stored(store: Store, asked: Monitor) -> Monitor:
+    with store.locked():
+        monitor = all_monitors(store).get((asked.app_name, asked.name), asked)
+        if monitor is asked:
+            store.insert(
+                "MONITORS",
+                MONITOR_ID=asked.monitor_id,
+                APP_NAME=asked.app_name,
+                MONITOR_NAME=asked.name,
+                CONFIG=asked.config.model_dump_json(),
+                CREATED_AT=asked.created_at,
+            )
+    if differing := [name for name, value in asked.config if getattr(monitor.config, name) != value]:
+        raise ConflictError(
+            f"App {asked.app_name!r} already has a monitor {asked.name!r}, with another {listing(differing)}. "
+            "Drop it and make it again: its records and scores stay."
+        )
+    return monitor
+
+
+@contextmanager
+def _managing(store: Store, monitor: Monitor) -> Iterator[None]:
+    try:
+        yield
+    except SnowparkSQLException as error:
+        raise ForbiddenError(
+            f"The task of monitor {monitor.name!r} could not be set: {error.message} That takes the role that made "
+            f"the monitor, with CREATE TASK on {store.home}, EXECUTE TASK on the account, and a warehouse."
+        ) from None
+
+
+def _resumed(store: Store, monitor: Monitor) -> dict[str, Any]:
+    config = monitor.config
+    with _managing(store, monitor):
+        if monitor.task not in task_states(store, monitor.task):
+            arguments = [monitor.app_name, monitor.name]
+            create_task(store, monitor.task, "RUN_MONITOR", arguments, config.schedule, config.warehouse)
+        store.sql(f"ALTER TASK {store.name(monitor.task)} RESUME").collect()
+    return _outcome(store, monitor, "started")
+
+
+def _outcome(store: Store, monitor: Monitor, state: str) -> dict[str, Any]:
+    return {"monitor_name": monitor.name, "task_name": store.name(monitor.task), "state": state}
+
+
+def resume_monitor(session: Session, app_name: str, monitor_name: str, home: str) -> dict[str, Any]:
+    """Start a suspended monitor again. It catches up on the events that it missed, within its daily cap."""
+    store = Store(session, home)
+    return _resumed(store, load_monitor(store, app_name, monitor_name))
+
+
+def suspend_monitor(session: Session, app_name: str, monitor_name: str, home: str) -> dict[str, Any]:
+    """Stop a monitor's schedule. A round that has begun is completed."""
+    store = Store(session, home)
+    monitor = load_monitor(store, app_name, monitor_name)
+    with _managing(store, monitor):
+        store.sql(f"ALTER TASK {store.name(monitor.task)} SUSPEND").collect()
+    return _outcome(store, monitor, "suspended")
+
+
+def drop_monitor(session: Session, app_name: str, monitor_name: str, home: str) -> dict[str, Any]:
+    """Drop a monitor and its task. Its run stays, with the records and scores, until DELETE_RUN."""
+    store = Store(session, home)
+    monitor = load_monitor(store, app_name, monitor_name)
+    with _managing(store, monitor):
+        drop_task(store, monitor.task)
+    store.table("MONITORS").delete(monitor.row)
+    return _outcome(store, monitor, "dropped")
+
+
+def list_monitors(session: Session, app_name: str | None, home: str) -> DataFrame:
+    """List the monitors, or those of an app, with how each one's last round ended.
+
+    `state` is the task's own: 'started' or 'suspended'; or 'unknown' if your role cannot see the task.
+    """
+    store = Store(session, home)
+    found = [row for row in store.table("MONITORS").collect() if app_name in (None, row["APP_NAME"])]
+    states = task_states(store, TASK_PREFIX) if found else {}
+    rows = []
+    for row in found:
+        monitor = Monitor.of(row)
+        config = monitor.config
+        rows.append(
+            [
+                *(monitor.app_name, monitor.name, states.get(monitor.task, "unknown"), config.source.agent),
+                *(json_text(config.metrics), config.schedule, store.name(monitor.task)),
+                *(row["LAST_OUTCOME"], row["LAST_ERROR"], config.sample_rate, config.max_credits_per_day),
+                row["LAST_RUN_AT"],
+            ]
+        )
+    return store.literal_rows(rows, _LISTING).sort("APP_NAME", "MONITOR_NAME")

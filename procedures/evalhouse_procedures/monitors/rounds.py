@@ -1,0 +1,63 @@
+"""One round of a monitor: what its task does each time."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from snowflake.snowpark import Session
+from snowflake.snowpark import functions as F
+
+from evalhouse_procedures.jobs import live_jobs
+from evalhouse_procedures.monitors.stored import Monitor, load_monitor
+from evalhouse_procedures.records import records_of
+from evalhouse_procedures.scoring.computing import score_run
+from evalhouse_procedures.scoring.usage import credits_spent
+from evalhouse_procedures.store import Store, now
+from evalhouse_procedures.traces.events import import_agent_events
+from evalhouse_procedures.traces.trace_runs import open_trace_run
+from evalhouse_udfs.errors import NotFinishedError, WarehouseError
+from evalhouse_udfs.metrics.options import Ending
+
+# Events reach Snowflake's table late and carry no arrival time, so each round reads this far back into the last one.
+OVERLAP = timedelta(hours=1)
+
+
+def run_monitor(session: Session, app_name: str, monitor_name: str, home: str) -> dict[str, Any]:
+    """Do one round of a monitor now, as its task does: import the new events, and score them within the day's cap.
+
+    A round that fails is noted in LIST_MONITORS, and the next one covers its events too.
+    """
+    store = Store(session, home)
+    monitor, began = load_monitor(store, app_name, monitor_name), now()
+    try:
+        outcome = _round(store, monitor, began)
+    except Exception as error:
+        _note(store, monitor, LAST_RUN_AT=began, LAST_OUTCOME="failed", LAST_ERROR=str(error)[:2000])
+        raise
+    _note(store, monitor, LAST_RUN_AT=began, LAST_OUTCOME=outcome["state"], LAST_ERROR=None, DONE_UNTIL=began)
+    return outcome
+
+
+def _round(store: Store, monitor: Monitor, began: datetime) -> dict[str, Any]:
+    config, since = monitor.config, _window_start(monitor)
+    run = open_trace_run(store, monitor.app_name, monitor.name, config.source.agent_version)
+    imported = import_agent_events(store, run, config.source.model_copy(update={"since": since}))
+    outcome = {"monitor_name": monitor.name, "imported": imported, "state": Ending.FINISHED.value}
+    if not records_of(store, [run.run_id]).filter(F.col("STARTED_AT") >= F.lit(since)).count():
+        return outcome
+    if live_jobs(store).filter(run.rows).count():
+        raise NotFinishedError(f"Run {run.run_name!r} is being scored already, so this round could pass the daily cap.")
+    spent = credits_spent(store, [run.run_id], datetime.combine(began.date(), datetime.min.time()))
+    scored = score_run(store, run, config.metrics, config.scoring(spent, since))
+    if errors := [f"{metric['metric']}: {metric['error']}" for metric in scored["metrics"] if metric["error"]]:
+        raise WarehouseError(f"Monitor {monitor.name!r} could not score {'; '.join(errors)}")
+    return outcome | scored
+
+
+def _window_start(monitor: Monitor) -> datetime:
+    """Only this window is scored: an old backlog would otherwise use up each day's cap before that day's records."""
+    first = monitor.config.source.since or monitor.created_at - OVERLAP
+    return first if monitor.done_until is None else max(first, monitor.done_until - OVERLAP)
+
+
+def _note(store: Store, monitor: Monitor, **values: object) -> None:
+    store.table("MONITORS").update({name: F.lit(value) for name, value in values.items()}, monitor.row)

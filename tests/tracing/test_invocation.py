@@ -1,0 +1,250 @@
+"""Runs that call a Python app."""
+
+import itertools
+import random
+import threading
+import time
+from collections import Counter
+
+import pandas as pd
+import pytest
+
+import evalhouse as eh
+from evalhouse.tracing import invocation
+from tests.support.traced_apps import Rag, answered, app_of, calling_run, questions, retrieval, stored_spans
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Store records, and look for a cancellation, without the usual pause."""
+    monkeypatch.setattr(invocation, "INTERVAL_SECONDS", 0.01)
+    monkeypatch.setattr(invocation, "_WORK_PER_WRITE", 0)
+
+
+def test_an_app_with_no_instrumentation_gives_a_record_a_row(house):
+    def app(question):
+        time.sleep(0.02)
+        return 1 / 0 if question == "bad" else question.upper()
+
+    spec = {"INPUT": "q", "GROUND_TRUTH_OUTPUT": "truth", "METADATA.topic": "topic"}
+    run = calling_run(house, app, spec)
+    run.start(pd.DataFrame({"q": ["b", "bad", "a"], "truth": ["B", "?", "a"], "topic": ["x", "y", "z"]}))
+
+    records = run.get_record_details()
+    assert records["input"].tolist() == ["b", "bad", "a"]
+    assert records["output"].fillna("-").tolist() == ["B", "-", "A"]
+    assert records["error"].fillna("-").tolist() == ["-", "ZeroDivisionError: division by zero", "-"]
+    assert records["ground_truth_output"].tolist() == ["B", "?", "a"]
+    assert records["metadata"].tolist() == [{"topic": topic} for topic in "xyz"]
+    assert (records["latency"] >= 0.02).all()
+    assert run.get_status() == eh.RunStatus.INVOCATION_PARTIALLY_COMPLETED
+
+
+def test_starting_again_retries_the_failures_alone_and_replaces_them(house, caplog):
+    calls, down = Counter(), {"b"}
+    find = retrieval(lambda query: [f"attempt {calls[query]}"])
+
+    def app(q):
+        calls[q] += 1
+        find(q)
+        if q in down:
+            raise ConnectionError("no route")
+        return q
+
+    run = calling_run(house, app)
+    run.start(questions("a", "b", "c"))
+    down.clear()
+    run.start(questions("a", "b", "c"))
+    run.start(questions("a", "b", "c"))
+
+    assert "failed on 1 of 3 calls" in caplog.text
+    assert calls == {"a": 1, "b": 2, "c": 1}
+    assert run.get_record_details()["retrieved_contexts"].tolist() == [["attempt 1"], ["attempt 2"], ["attempt 1"]]
+    assert run.get_status() == eh.RunStatus.INVOCATION_COMPLETED
+
+
+def test_trials_repeat_each_row_and_can_be_raised(house):
+    numbers = itertools.count()
+    run = calling_run(house, lambda q: next(numbers), trials=2)
+    rows = questions("a", "a", "b")
+
+    run.start(rows)
+    assert Counter(run.get_records()["input"]) == {"a": 4, "b": 2}
+    run.start(rows, trials=3)
+    assert sorted(map(int, run.get_records()["output"])) == list(range(9))
+    with pytest.raises(eh.ConflictError, match="has 3 trials"):
+        run.start(rows, trials=2)
+    with pytest.raises(eh.InvalidArgumentError, match="trials cannot be 0"):
+        run.start(rows, trials=0)
+
+
+def test_a_table_that_has_grown_gets_calls_for_its_new_rows(house):
+    asked = []
+    table = f"{house.home}.GOLDEN"
+    run = calling_run(house, asked.append, source_type="TABLE", dataset_name=table)
+    for texts in (["a", "b"], ["c"]):
+        house.session.create_dataframe([[text] for text in texts], ["Q"]).write.save_as_table(table, mode="append")
+        run.start()
+
+    assert sorted(asked) == sorted(run.get_records()["input"]) == ["a", "b", "c"]
+
+
+def test_other_rows_need_append(embedded):
+    run = calling_run(embedded, str.upper)
+    run.start(questions("a"))
+
+    with pytest.raises(eh.ConflictError, match="append"):
+        run.start(questions("b"))
+    run.start(questions("b"), append=True)
+    assert run.get_records()["output"].tolist() == ["A", "B"]
+
+
+def test_ctrl_c_keeps_what_has_finished(embedded):
+    asked = []
+
+    def app(q):
+        asked.append(q)
+        if len(asked) == 3:
+            raise KeyboardInterrupt
+        return q
+
+    run = calling_run(embedded, app, invocation_max_workers=1)
+    with pytest.raises(KeyboardInterrupt):
+        run.start(questions(*"abcde"))
+    assert run.get_records()["output"].tolist() == ["a", "b"]
+    assert run.get_status() == eh.RunStatus.INVOCATION_PARTIALLY_COMPLETED
+
+    run.start(questions(*"abcde"))
+    assert asked == list("abccde")
+    assert run.get_status() == eh.RunStatus.INVOCATION_COMPLETED
+
+
+@pytest.mark.usefixtures("eager")
+def test_cancel_stops_the_calls_and_start_resumes_them(embedded):
+    asked, statuses, pause = [], [], [0.05]
+
+    def app(q):
+        asked.append(q)
+        if len(asked) == 2:
+            statuses.append(run.get_status())
+            run.cancel()
+        time.sleep(pause[0])
+        return q
+
+    rows = questions(*map(str, range(2000)))
+    run = calling_run(embedded, app, invocation_max_workers=1)
+    run.start(rows)
+    assert [*statuses, run.get_status()] == [eh.RunStatus.INVOCATION_IN_PROGRESS, eh.RunStatus.CANCELLED]
+    assert len(run.get_records()) == len(asked) < 2000
+
+    pause[0] = 0
+    run.start(rows)
+    assert asked == rows["q"].tolist()
+    assert run.get_status() == eh.RunStatus.INVOCATION_COMPLETED
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_second_caller_takes_over_with_no_duplicates(embedded):
+    rows = questions(*map(str, range(1000)))
+
+    def slow(q):
+        if q == "1":
+            app_of(embedded, str).get_run("run").start(rows)
+        time.sleep(0.05)
+        return q
+
+    run = calling_run(embedded, slow, invocation_max_workers=1)
+    with pytest.raises(eh.ConflictError, match="taken the rest over"):
+        run.start(rows)
+
+    assert run.get_records()["output"].tolist() == rows["q"].tolist()
+
+
+def test_as_many_workers_as_asked_for_run_at_once(embedded):
+    together, threads = threading.Barrier(6, timeout=60), set()
+
+    def app(q):
+        threads.add(threading.get_ident())
+        return together.wait()
+
+    records = answered(embedded, app, *"abcdefghijkl", invocation_max_workers=6)
+
+    assert records["error"].isna().all()
+    assert len(threads) == 6
+
+
+def test_a_conversation_is_played_in_order(embedded):
+    heard = {name: [] for name in "xy"}
+
+    def app(q, chat):
+        time.sleep(random.Random(q).random() / 200)
+        heard[chat].append(q)
+
+    run = calling_run(embedded, app, {"INPUT": "q", "CONVERSATION_ID": "chat"})
+    run.start(pd.DataFrame({"q": list("abcdefgh"), "chat": list("xyxyxyxy")}))
+
+    assert heard == {"x": list("aceg"), "y": list("bdfh")}
+    assert run.get_record_details()["session_id"].tolist() == list("xyxyxyxy")
+
+
+def test_columns_reach_parameters_by_name_and_ground_truth_never_does(embedded):
+    seen = []
+
+    def app(text, contexts, truth="unseen", *, k=0, style="plain"):
+        seen.append((text, contexts, truth, k, style))
+
+    spec = {"INPUT": "q", "RETRIEVED_CONTEXTS": "contexts", "GROUND_TRUTH_OUTPUT": "truth", "METADATA.k": "top k"}
+    rows = {"q": ["a"], "contexts": [["c1", "c2"]], "truth": ["t"], "top k": [3], "style": [None]}
+    calling_run(embedded, app, spec | {"METADATA.style": "style"}).start(pd.DataFrame(rows))
+
+    assert seen == [("a", ["c1", "c2"], "unseen", 3, "plain")]
+
+
+def test_inputs_arrive_as_what_they_were_or_as_annotated(embedded):
+    def text(q: str):
+        return repr(q)
+
+    def whole(q: int):
+        return repr(q)
+
+    cases = [(repr, 7, "7"), (repr, "007", "'007'"), (repr, {"a": [1]}, "{'a': [1]}")]
+    cases += [(text, '{"a": 1}', """'{"a": 1}'"""), (whole, "7", "7")]
+    for place, (app, cell, shown) in enumerate(cases):
+        assert answered(embedded, app, cell, name=f"run{place}")["output"].tolist() == [shown]
+
+
+def test_what_cannot_work_is_refused_before_any_call(embedded):
+    rows = pd.DataFrame({"q": ["a"], "answer": ["b"]})
+    for place, (target, spec, message) in enumerate(
+        [
+            (None, None, "main_method"),
+            (lambda q, user: q, None, "needs 'user'"),
+            (lambda: 1, None, "takes no input"),
+            (str, {"INPUT": "q", "OUTPUT": "answer"}, "LOG_INGESTION"),
+            (str, {"QUERY_TEXT": "q"}, "RECORD_ROOT.INPUT"),
+        ]
+    ):
+        run = calling_run(embedded, target, spec, name=f"run{place}")
+        with pytest.raises(eh.InvalidArgumentError, match=message):
+            run.start(rows)
+        assert run.get_status() == eh.RunStatus.CREATED
+    with pytest.raises(eh.ConflictError, match="version 'v1'"):
+        app_of(embedded, str, version="v2").get_run("run0").start(rows)
+
+
+def test_20_000_calls_on_8_workers_lose_no_span(embedded):
+    names = [f"q{number}" for number in range(20_000)]
+    run = calling_run(embedded, Rag(), invocation_max_workers=8)
+
+    run.start(questions(*names))
+
+    records = run.get_record_details()
+    assert records["output"].tolist() == [f"{name} is answered." for name in names]
+    assert [contexts[0] for contexts in records["retrieved_contexts"]] == [f"About {name}." for name in names]
+    assert embedded.session.table(f"{embedded.home}.SPANS").count() == 60_000
+
+
+def test_the_failing_line_is_kept_with_the_span(embedded):
+    answered(embedded, lambda q: {}[q], "missing")
+
+    assert "{}[q]" in str(stored_spans(embedded))

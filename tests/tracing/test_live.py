@@ -1,0 +1,238 @@
+"""Live runs, and what happens to their spans when the warehouse is away."""
+
+import asyncio
+import copy
+import inspect
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import evalhouse as eh
+from evalhouse.tracing import sender
+from tests.support.traced_apps import Rag, answered, app_of, retrieval, stored_spans
+
+
+@pytest.fixture(autouse=True)
+def spool(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVALHOUSE_SPOOL_DIR", str(tmp_path / "spool"))
+    return lambda pattern="*.json": list(tmp_path.glob(f"spool/*/{pattern}"))
+
+
+@pytest.fixture
+def outage(embedded, monkeypatch):
+    """While it is set, uploads fail as they do with no network."""
+    down, upload = threading.Event(), embedded.upload
+
+    def failing(frames):
+        if down.is_set():
+            raise eh.UnavailableError("No route to the warehouse.")
+        return upload(frames)
+
+    monkeypatch.setattr(embedded, "upload", failing)
+    down.set()
+    return down
+
+
+def serving(house, target=None, name="live", version="v1"):
+    """An App, and a traced handler that calls it."""
+    target = target or Rag()
+    app = app_of(house, target, version, main_method=target.ask)
+    return app, eh.trace_with_run(app, name)(lambda message: target.ask(message))
+
+
+def outputs(app, name="live"):
+    return sorted(app.get_run(name).get_records()["output"])
+
+
+def test_each_request_is_a_record_that_can_be_read_at_once(house):
+    app, handle = serving(house)
+
+    assert [handle("a"), handle("a")] == ["a is answered."] * 2
+    assert outputs(app) == ["a is answered."] * 2
+    assert app.get_run("live").get_status() == eh.RunStatus.INVOCATION_COMPLETED
+
+
+def test_concurrent_requests_keep_their_own_spans(embedded):
+    class Async:
+        async def ask(self, q):
+            await asyncio.sleep(0)
+            return Rag().retrieve(q)[0]
+
+    target = Async()
+    app = app_of(embedded, target, main_method=target.ask)
+
+    @eh.trace_with_run(app, "live")
+    async def handle(message):
+        return await target.ask(message)
+
+    async def burst(thread):
+        await asyncio.gather(*(handle(f"{thread}.{number}") for number in range(25)))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda thread: asyncio.run(burst(thread)), range(4)))
+
+    records = app.get_run("live").get_record_details()
+    assert inspect.iscoroutinefunction(handle)
+    assert len(set(records["input"])) == len(records) == 100
+    assert all(row.retrieved_contexts[0] == row.output == f"About {row.input}." for row in records.itertuples())
+
+
+def test_each_call_of_an_uninstrumented_main_method_is_a_record(embedded):
+    class Bare:
+        suffix = "!"
+
+        def ask(self, q):
+            return Rag().retrieve(q)[0] + self.suffix
+
+    target = Bare()
+    app = app_of(embedded, target, main_method=target.ask)
+    eh.trace_with_run(app, "live")(lambda batch: [target.ask(q) for q in batch])(["a", "b"])
+    twin = copy.deepcopy(target)
+    twin.suffix = "?"
+
+    assert twin.ask("c") == "About c.?"
+    assert outputs(app) == ["About a.!", "About b.!"]
+
+
+def test_with_no_main_method_the_request_is_the_record(embedded):
+    app, rag = app_of(embedded, None), Rag()
+
+    @eh.trace_with_run(app, "live", input_selector=lambda args, kwargs: args[0]["text"])
+    def handle(request):
+        return rag.generate(request["text"], rag.retrieve(request["text"]))
+
+    handle({"text": "a"})
+    with pytest.raises(KeyError):
+        handle({})
+
+    first, second = app.get_run("live").get_record_details().itertuples()
+    assert (first.input, first.output, first.retrieved_contexts[0]) == ("a", "a is answered.", "About a.")
+    assert second.error == "KeyError: 'text'"
+
+
+def test_steps_around_the_main_method_join_its_record(embedded):
+    rag, before = Rag(), retrieval(lambda query: ["From the cache."])
+    app = app_of(embedded, rag)
+
+    eh.trace_with_run(app, "live")(lambda q: before(q) and rag.ask(q))("a")
+
+    contexts = app.get_run("live").get_record_details()["retrieved_contexts"].tolist()
+    assert contexts == [["From the cache.", "About a.", "In general."]]
+
+
+def test_a_stream_that_is_read_after_the_handler_has_returned(embedded):
+    class Streamer:
+        def ask(self, q):
+            yield from (Rag().retrieve(q)[0], " Done.")
+
+    target = Streamer()
+    app = app_of(embedded, target, main_method=target.ask)
+    handle = eh.trace_with_run(app, "live")(lambda q: {"body": target.ask(q)})
+
+    assert "".join(handle("a")["body"]) == "About a. Done."
+    assert outputs(app) == ["About a. Done."]
+
+
+def test_evaluating_a_traced_handler_adds_nothing_to_the_live_run(embedded):
+    app, handle = serving(embedded)
+
+    assert answered(embedded, handle, "a")["output"].tolist() == ["a is answered."]
+    assert [run.run_name for run in app.list_runs()] == ["run"]
+
+
+def test_spans_are_sent_with_nobody_reading(embedded, monkeypatch):
+    sent, send = threading.Event(), sender.send_spans
+    monkeypatch.setattr(sender, "INTERVAL_SECONDS", 0.05)
+    monkeypatch.setattr(sender, "send_spans", lambda *arguments: (send(*arguments), sent.set()))
+
+    serving(embedded)[1]("a")
+
+    assert sent.wait(60)
+    assert len(stored_spans(embedded)) == 3
+
+
+def test_in_an_outage_the_app_answers_and_the_spans_wait_on_disk(embedded, outage, spool):
+    app, handle = serving(embedded)
+
+    assert handle("a") == "a is answered."
+    assert outputs(app) == []
+    (waiting,) = spool()
+    assert waiting.parent.stat().st_mode & 0o077 == 0
+
+    outage.clear()
+    handle("b")
+    assert outputs(app) == ["a is answered.", "b is answered."]
+    assert spool() == []
+
+
+@pytest.mark.usefixtures("outage")
+def test_a_full_spool_costs_spans_and_never_an_answer(embedded, spool, monkeypatch, caplog):
+    monkeypatch.setenv("EVALHOUSE_SPOOL_MB", "1")
+    monkeypatch.setattr(sender, "BATCH_BYTES", 100_000)
+    _, handle = serving(embedded)
+
+    assert all(handle(f"{number}" * 5000) for number in range(50))
+
+    assert 0 < sum(path.stat().st_size for path in spool()) <= 1_000_000
+    assert "spans are lost" in caplog.text
+
+
+@pytest.mark.parametrize("megabytes", ["0", "100"])
+def test_under_load_nothing_is_lost(embedded, monkeypatch, megabytes):
+    monkeypatch.setenv("EVALHOUSE_SPOOL_MB", megabytes)
+    monkeypatch.setattr(sender, "BATCH_BYTES", 300_000)
+    app, handle = serving(embedded)
+
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(handle, map(str, range(400))))
+
+    assert outputs(app) == sorted(answers)
+
+
+def test_another_version_is_kept_out_of_the_run_and_a_damaged_batch_blocks_nothing(embedded, spool, caplog):
+    app, handle = serving(embedded)
+    handle("a")
+    assert len(outputs(app)) == 1
+    serving(embedded, version="v2")[1]("b")
+    handle("c")
+    assert outputs(app) == ["a is answered.", "c is answered."]
+    assert "belongs to version 'v1'" in caplog.text
+
+    (spool("*.refused")[0].parent / "0.json").write_text("[[")
+    handle("d")
+    assert len(outputs(app)) == 3
+    assert len(spool("*.refused")) == 2
+
+
+def test_a_run_that_was_deleted_is_made_again(embedded):
+    app, handle = serving(embedded)
+    handle("a")
+    app.get_run("live").delete()
+    handle("b")
+
+    assert outputs(app) == ["b is answered."]
+
+
+_SERVER = """
+import sys
+import evalhouse as eh
+house = eh.connect(sys.argv[1])
+handle = eh.trace_with_run(eh.App(app_name="app", connector=house), sys.argv[2])(str.upper)
+if sys.argv[2] == "cut off":
+    house.session.close()
+handle("hello")
+"""
+
+
+def test_spans_are_sent_at_exit_or_else_by_the_next_process(tmp_path, spool):
+    folder = tmp_path / "warehouse"
+    subprocess.run([sys.executable, "-c", _SERVER, folder, "cut off"], check=True)
+    assert len(spool()) == 1
+    subprocess.run([sys.executable, "-c", _SERVER, folder, "later"], check=True)
+
+    with eh.connect(folder) as house:
+        app = eh.App(app_name="app", connector=house)
+        assert outputs(app, "cut off") == outputs(app, "later") == ["HELLO"]
