@@ -196,3 +196,529 @@ entities:
       - {name: cell, type: varchar}
     returns: varchar
     meta: {use_mixins: [python]}
+
+  # Metrics
+
+  compute_metrics:
+    type: procedure
+    identifier: <% ctx.env.home %>.COMPUTE_METRICS
+    handler: evalhouse_procedures.scoring.computing.compute_metrics
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: metrics, type: variant}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  estimate_metrics:
+    type: procedure
+    identifier: <% ctx.env.home %>.ESTIMATE_METRICS
+    handler: evalhouse_procedures.scoring.requests.estimate_metrics
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: metrics, type: variant}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(metric varchar, model varchar, records bigint, calls bigint, cache_hits bigint, prompt_tokens bigint,
+      completion_tokens bigint, credits float)
+    meta: {use_mixins: [python, procedure]}
+
+  register_metric:
+    type: procedure
+    identifier: <% ctx.env.home %>.REGISTER_METRIC
+    handler: evalhouse_procedures.scoring.registry.register_metric
+    signature:
+      - {name: name, type: varchar}
+      - {name: definition, type: variant}
+      - {name: replace, type: boolean, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  list_metrics:
+    type: procedure
+    identifier: <% ctx.env.home %>.LIST_METRICS
+    handler: evalhouse_procedures.scoring.registry.list_metrics
+    signature:
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(metric varchar, scope varchar, kind varchar, partition_type varchar, higher_is_better boolean,
+      min_score float, max_score float, needs varchar, definition varchar)
+    meta: {use_mixins: [python, procedure]}
+
+  get_judge_usage:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_JUDGE_USAGE
+    handler: evalhouse_procedures.scoring.usage.get_judge_usage
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(metric varchar, model varchar, calls bigint, failed_calls bigint, prompt_tokens bigint,
+      completion_tokens bigint, credits float)
+    meta: {use_mixins: [python, procedure]}
+
+  get_run_logs:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_RUN_LOGS
+    handler: evalhouse_procedures.scoring.reports.get_run_logs
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: table(logged_at timestamp_ntz, severity varchar, message varchar)
+    meta: {use_mixins: [python, procedure]}
+
+  judge_agreement:
+    type: procedure
+    identifier: <% ctx.env.home %>.JUDGE_AGREEMENT
+    handler: evalhouse_procedures.scoring.agreement.judge_agreement
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: metric, type: varchar}
+      - {name: labels, type: varchar}
+      - {name: threshold, type: float, default: null}
+      - {name: worst, type: integer, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  run_scoring_job:
+    type: procedure
+    identifier: <% ctx.env.home %>.RUN_SCORING_JOB
+    handler: evalhouse_procedures.scoring.computing.run_scoring_job
+    signature:
+      - {name: job_id, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  get_unscored:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_UNSCORED
+    handler: evalhouse_procedures.scoring.client_jobs.get_unscored
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: metrics, type: variant}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: table(metric varchar, version varchar, record_id varchar, content_hash varchar, selected varchar)
+    meta: {use_mixins: [python, procedure]}
+
+  save_scores:
+    type: procedure
+    identifier: <% ctx.env.home %>.SAVE_SCORES
+    handler: evalhouse_procedures.scoring.client_jobs.save_scores
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: job_id, type: varchar}
+      - {name: results_table, type: varchar, default: null}
+      - {name: finished, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  judge_prompt:
+    type: function
+    identifier: <% ctx.env.home %>.JUDGE_PROMPT
+    handler: evalhouse_udfs.metrics.handlers.judge_prompts
+    signature:
+      - {name: definition, type: varchar}
+      - {name: selected, type: varchar}
+    returns: varchar
+    meta: {use_mixins: [python]}
+
+  metric_calls:
+    type: function
+    identifier: <% ctx.env.home %>.METRIC_CALLS
+    handler: evalhouse_udfs.metrics.handlers.metric_calls
+    signature:
+      - {name: definition, type: varchar}
+      - {name: selected, type: varchar}
+    returns: varchar
+    meta: {use_mixins: [python]}
+
+  metric_outcome:
+    type: function
+    identifier: <% ctx.env.home %>.METRIC_OUTCOME
+    handler: evalhouse_udfs.metrics.handlers.metric_outcomes
+    signature:
+      - {name: definition, type: varchar}
+      - {name: selected, type: varchar}
+      - {name: reply, type: varchar}
+    returns: varchar
+    meta: {use_mixins: [python]}
+
+  # Comparison
+
+  compare_runs:
+    type: procedure
+    identifier: <% ctx.env.home %>.COMPARE_RUNS
+    handler: evalhouse_procedures.comparison.summary.compare_runs
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar}
+      - {name: candidate, type: varchar}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(metric varchar, higher_is_better boolean, mean_delta float, ci_lower float, ci_upper float, p_value float,
+      n_regressed integer, n_items integer, mean_a float, mean_b float, n_pairs integer, n_inputs integer,
+      n_improved integer, n_unscored_a integer, n_unscored_b integer, p_adjusted float, verdict varchar,
+      min_detectable float, config_match varchar, n_matched integer, n_new integer, n_missing integer,
+      n_without_input integer, n_clusters integer, lost_coverage float, warning varchar)
+    meta: {use_mixins: [python, procedure]}
+
+  compare_items:
+    type: procedure
+    identifier: <% ctx.env.home %>.COMPARE_ITEMS
+    handler: evalhouse_procedures.comparison.items.compare_items
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar}
+      - {name: candidate, type: varchar}
+      - {name: metric, type: varchar}
+      - {name: selection, type: variant, default: null}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(input varchar, score_a float, score_b float, delta float, regressed boolean, row_status varchar,
+      input_id varchar, record_id_a varchar, record_id_b varchar, output_a varchar, output_b varchar, error_a varchar,
+      error_b varchar, status_a varchar, status_b varchar, explanation_a varchar, explanation_b varchar)
+    meta: {use_mixins: [python, procedure]}
+
+  compare_slices:
+    type: procedure
+    identifier: <% ctx.env.home %>.COMPARE_SLICES
+    handler: evalhouse_procedures.comparison.summary.compare_slices
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar}
+      - {name: candidate, type: varchar}
+      - {name: slice_by, type: varchar}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(slice varchar, metric varchar, higher_is_better boolean, mean_delta float, ci_lower float, ci_upper float,
+      p_value float, n_regressed integer, n_items integer, mean_a float, mean_b float, n_pairs integer,
+      n_inputs integer, n_improved integer, n_unscored_a integer, n_unscored_b integer, p_adjusted float,
+      verdict varchar, min_detectable float, config_match varchar, n_matched integer, n_new integer,
+      n_missing integer, n_without_input integer, n_clusters integer, lost_coverage float, warning varchar)
+    meta: {use_mixins: [python, procedure]}
+
+  compare_configs:
+    type: procedure
+    identifier: <% ctx.env.home %>.COMPARE_CONFIGS
+    handler: evalhouse_procedures.comparison.configs.compare_configs
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar}
+      - {name: candidate, type: varchar}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  check_gate:
+    type: procedure
+    identifier: <% ctx.env.home %>.CHECK_GATE
+    handler: evalhouse_procedures.comparison.gate.check_gate
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar}
+      - {name: candidate, type: varchar}
+      - {name: margins, type: variant}
+      - {name: options, type: variant, default: null}
+      - {name: raise_unless_pass, type: boolean, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  diff_rows:
+    type: procedure
+    identifier: <% ctx.env.home %>.DIFF_ROWS
+    handler: evalhouse_procedures.comparison.export.diff_rows
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar}
+      - {name: candidate, type: varchar}
+      - {name: filters, type: variant, default: null}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: table()
+    meta: {use_mixins: [python, procedure]}
+
+  export_diff:
+    type: procedure
+    identifier: <% ctx.env.home %>.EXPORT_DIFF
+    handler: evalhouse_procedures.comparison.export.export_diff
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar}
+      - {name: candidate, type: varchar}
+      - {name: stage_file, type: varchar}
+      - {name: filters, type: variant, default: null}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  leaderboard:
+    type: procedure
+    identifier: <% ctx.env.home %>.LEADERBOARD
+    handler: evalhouse_procedures.comparison.leaderboard.leaderboard
+    signature:
+      - {name: app_name, type: varchar, default: null}
+      - {name: label, type: varchar, default: null}
+      - {name: confidence, type: float, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(app_name varchar, app_version varchar, run_name varchar, label varchar, status varchar, metric varchar,
+      higher_is_better boolean, mean float, ci_lower float, ci_upper float, coverage float, n_scored integer,
+      n_records integer, n_inputs integer, n_errors integer, mean_latency float, mean_tokens float, mean_cost float,
+      cost_currency varchar, metric_version varchar)
+    meta: {use_mixins: [python, procedure]}
+
+  # Traces
+
+  ingest_spans:
+    type: procedure
+    identifier: <% ctx.env.home %>.INGEST_SPANS
+    handler: evalhouse_procedures.traces.spans.ingest_spans
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: spans_table, type: varchar}
+      - {name: app_version, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  import_events:
+    type: procedure
+    identifier: <% ctx.env.home %>.IMPORT_EVENTS
+    handler: evalhouse_procedures.traces.events.import_events
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: agent, type: varchar}
+      - {name: agent_type, type: varchar, default: null}
+      - {name: source_run, type: varchar, default: null}
+      - {name: agent_version, type: varchar, default: null}
+      - {name: since, type: varchar, default: null}
+      - {name: until, type: varchar, default: null}
+      - {name: app_version, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  copy_traces:
+    type: procedure
+    identifier: <% ctx.env.home %>.COPY_TRACES
+    handler: evalhouse_procedures.traces.trace_runs.copy_traces
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: source_run, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: llm_judge_name, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  get_record_spans:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_RECORD_SPANS
+    handler: evalhouse_procedures.traces.spans.get_record_spans
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: record_id, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(POSITION bigint, DEPTH bigint, TRACE_ID varchar, SPAN_ID varchar, PARENT_SPAN_ID varchar, SPAN_NAME varchar,
+      SPAN_TYPE varchar, STARTED_AT timestamp_ntz, LATENCY float, INPUT varchar, OUTPUT varchar, ERROR varchar,
+      RETRIEVED_CONTEXTS array, MODEL varchar, TOTAL_TOKENS bigint, COST float, DROPPED_ATTRIBUTES bigint,
+      ATTRIBUTES object)
+    meta: {use_mixins: [python, procedure]}
+
+  record_fields:
+    type: function
+    identifier: <% ctx.env.home %>.RECORD_FIELDS
+    handler: evalhouse_udfs.spans.functions.record_fields
+    signature:
+      - {name: spans, type: varchar}
+    returns: varchar
+    meta: {use_mixins: [python]}
+
+  record_spans:
+    type: function
+    identifier: <% ctx.env.home %>.RECORD_SPANS
+    handler: evalhouse_udfs.spans.functions.record_spans
+    signature:
+      - {name: spans, type: varchar}
+    returns: varchar
+    meta: {use_mixins: [python]}
+
+  span_fields:
+    type: function
+    identifier: <% ctx.env.home %>.SPAN_FIELDS
+    handler: evalhouse_udfs.spans.functions.span_fields
+    signature:
+      - {name: span, type: varchar}
+    returns: varchar
+    meta: {use_mixins: [python]}
+
+  score_fields:
+    type: function
+    identifier: <% ctx.env.home %>.SCORE_FIELDS
+    handler: evalhouse_udfs.spans.functions.score_fields
+    signature:
+      - {name: spans, type: varchar}
+      - {name: lowest, type: float}
+    returns: varchar
+    meta: {use_mixins: [python]}
+
+  # Calling a Python app
+
+  plan_invocation:
+    type: procedure
+    identifier: <% ctx.env.home %>.PLAN_INVOCATION
+    handler: evalhouse_procedures.invocation.client_calls.plan_invocation
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: source_table, type: varchar, default: null}
+      - {name: trials, type: integer, default: null}
+      - {name: append, type: boolean, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  get_remaining_calls:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_REMAINING_CALLS
+    handler: evalhouse_procedures.invocation.client_calls.get_remaining_calls
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(record_id varchar, input varchar, input_id varchar, session_id varchar, query_text varchar,
+      retrieved_contexts varchar, metadata varchar)
+    meta: {use_mixins: [python, procedure]}
+
+  report_invocation:
+    type: procedure
+    identifier: <% ctx.env.home %>.REPORT_INVOCATION
+    handler: evalhouse_procedures.invocation.client_calls.report_invocation
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: job_id, type: varchar}
+      - {name: state, type: varchar}
+      - {name: warning, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  # Monitors
+
+  create_monitor:
+    type: procedure
+    identifier: <% ctx.env.home %>.CREATE_MONITOR
+    handler: evalhouse_procedures.monitors.managing.create_monitor
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: monitor_name, type: varchar}
+      - {name: agent, type: varchar}
+      - {name: metrics, type: variant}
+      - {name: agent_type, type: varchar, default: null}
+      - {name: agent_version, type: varchar, default: null}
+      - {name: schedule, type: varchar, default: null}
+      - {name: sample_rate, type: float, default: null}
+      - {name: max_credits_per_day, type: float, default: null}
+      - {name: since, type: varchar, default: null}
+      - {name: warehouse, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  list_monitors:
+    type: procedure
+    identifier: <% ctx.env.home %>.LIST_MONITORS
+    handler: evalhouse_procedures.monitors.managing.list_monitors
+    signature:
+      - {name: app_name, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(app_name varchar, monitor_name varchar, state varchar, agent varchar, metrics varchar, schedule varchar,
+      task_name varchar, last_outcome varchar, last_error varchar, sample_rate float, max_credits_per_day float,
+      last_run_at timestamp_ntz)
+    meta: {use_mixins: [python, procedure]}
+
+  suspend_monitor:
+    type: procedure
+    identifier: <% ctx.env.home %>.SUSPEND_MONITOR
+    handler: evalhouse_procedures.monitors.managing.suspend_monitor
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: monitor_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  resume_monitor:
+    type: procedure
+    identifier: <% ctx.env.home %>.RESUME_MONITOR
+    handler: evalhouse_procedures.monitors.managing.resume_monitor
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: monitor_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  drop_monitor:
+    type: procedure
+    identifier: <% ctx.env.home %>.DROP_MONITOR
+    handler: evalhouse_procedures.monitors.managing.drop_monitor
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: monitor_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  run_monitor:
+    type: procedure
+    identifier: <% ctx.env.home %>.RUN_MONITOR
+    handler: evalhouse_procedures.monitors.rounds.run_monitor
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: monitor_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  get_metrics_over_time:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_METRICS_OVER_TIME
+    handler: evalhouse_procedures.monitors.history.get_metrics_over_time
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: grain, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(metric varchar, period_start timestamp_ntz, mean_score float, standard_error float,
+      higher_is_better boolean, records integer, errors integer, scored integer, not_applicable integer,
+      failed integer)
+    meta: {use_mixins: [python, procedure]}

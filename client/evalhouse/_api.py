@@ -1,8 +1,25 @@
 """The names that `import evalhouse` offers."""
 
 from evalhouse.app import App
+from evalhouse.comparison import (
+    ConfigIdentityMatch,
+    GateCheck,
+    GateResult,
+    ItemDiff,
+    MetricDiff,
+    RunDiff,
+    compare_runs,
+    leaderboard,
+)
 from evalhouse.house import House, connect
 from evalhouse.run import Run
+from evalhouse.scoring.computing import ScoringReport, ScoringWarning
+from evalhouse.scoring.metric import Metric
+from evalhouse.scoring.provider import Cortex
+from evalhouse.scoring.selector import Selector
+from evalhouse.tracing.instrument import instrument
+from evalhouse.tracing.live import trace_with_run
+from evalhouse.tracing.provider import tracer_provider
 from evalhouse_udfs.dataset_spec import validate_dataset_spec
 from evalhouse_udfs.errors import (
     AuthError,
@@ -23,33 +40,53 @@ from evalhouse_udfs.errors import (
     UnavailableError,
     WarehouseError,
 )
+from evalhouse_udfs.metrics.outcomes import NotApplicable
 from evalhouse_udfs.run_config import RunConfig
+from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.statuses import Mode, RunStatus
 
 __all__ = [
     "App",
     "AuthError",
+    "ConfigIdentityMatch",
     "ConflictError",
+    "Cortex",
     "EvalhouseError",
     "ForbiddenError",
+    "GateCheck",
     "GateError",
+    "GateResult",
     "House",
     "IncomparableRunsError",
     "InvalidArgumentError",
     "InvalidDataError",
     "InvalidFilterError",
+    "ItemDiff",
     "JudgeUnavailableError",
     "LimitExceededError",
+    "Metric",
+    "MetricDiff",
     "Mode",
+    "NotApplicable",
     "NotFinishedError",
     "NotFoundError",
     "Run",
     "RunConfig",
+    "RunDiff",
     "RunStatus",
     "SameRunError",
+    "ScoringReport",
+    "ScoringWarning",
+    "Selector",
+    "SpanAttributes",
     "StoreVersionError",
     "UnavailableError",
     "WarehouseError",
+    "compare_runs",
     "connect",
+    "instrument",
+    "leaderboard",
+    "trace_with_run",
+    "tracer_provider",
     "validate_dataset_spec",
 ]

@@ -4,8 +4,9 @@ import json
 import os
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +17,8 @@ from snowflake.connector.errors import NotSupportedError
 from snowflake.snowpark import Session
 
 from evalhouse.failures import translated
+from evalhouse.scoring.computing import register_metric
+from evalhouse.scoring.metric import Metric
 from evalhouse_udfs.errors import EvalhouseError, InvalidArgumentError, UnavailableError
 from evalhouse_udfs.names import DEFAULT_FOLDER, DEFAULT_HOME, home_parts
 from evalhouse_udfs.text import json_text, storable
@@ -25,7 +28,7 @@ _BATCH_ROWS = 50_000
 # Every procedure can be repeated, so a call that got no answer is safe to send again.
 _retried = tenacity.retry(
     retry=tenacity.retry_if_exception_type(UnavailableError),
-    wait=tenacity.wait_exponential_jitter(0.25, 8, jitter=0.25),
+    wait=tenacity.wait_exponential(multiplier=0.25),
     stop=tenacity.stop_after_attempt(4),
     reraise=True,
 )
@@ -71,6 +74,7 @@ class House:
         session: The Snowpark Session, for SQL.
         home: The schema that holds the procedures and the tables.
         pending: Functions that send what was traced in the background. They run before each call.
+        turn: Held for each statement, since threads on one Snowflake session would share one transaction.
     """
 
     def __init__(self, session: Session, home: str, *, owns_session: bool = False, folder: Path | None = None) -> None:
@@ -80,7 +84,7 @@ class House:
         self.pending: list[Callable[[], None]] = []
         self._database, self._schema = home_parts(home)
         self._owns_session = owns_session
-        self._turn = threading.RLock()  # Threads on one Snowflake session would share one transaction.
+        self.turn = threading.RLock()
 
     def __repr__(self) -> str:
         return f"House({self.address!r})"
@@ -104,6 +108,16 @@ class House:
             if self._owns_session:
                 self.session.close()
 
+    def register_metric(
+        self, metric: str | Metric, definition: Mapping[str, Any] | None = None, *, replace: bool = False
+    ) -> dict[str, Any]:
+        """Store a definition under a name, for every run to use: a `Metric`, or a name and REGISTER_METRIC's fields."""
+        return register_metric(self, metric, definition, replace=replace)
+
+    def list_metrics(self) -> pd.DataFrame:
+        """The built-in and registered metrics."""
+        return self.frame("LIST_METRICS")
+
     def call(self, procedure: str, **arguments: object) -> Any:
         """Call a procedure that returns a VARIANT. Arguments that are None keep their defaults."""
         (row,) = self._run(procedure, arguments).fetchall()
@@ -126,16 +140,17 @@ class House:
                 frame = pd.DataFrame(cursor.fetchall())
         return _named(frame, cursor, lower_case)
 
-    def batches(self, procedure: str, **arguments: object) -> Iterator[pd.DataFrame]:
-        """Call a procedure that returns a table, and yield it a part at a time. An empty table yields nothing."""
+    def batches(self, procedure: str, *, lower_case: bool = True, **arguments: object) -> Iterator[pd.DataFrame]:
+        """Call a procedure that returns a table, and yield it a part at a time. An empty table is one part."""
         cursor = self._run(procedure, arguments)
         with translated(self.home):
             try:
                 parts = cursor.fetch_pandas_batches()
             except NotSupportedError:
                 parts = map(pd.DataFrame, iter(lambda: cursor.fetchmany(_BATCH_ROWS), []))
-            for part in parts:
-                yield _named(part, cursor, lower_case=True)
+            rest = iter(parts)
+            for part in chain([next(rest, pd.DataFrame())], rest):
+                yield _named(part, cursor, lower_case)
 
     @contextmanager
     def upload(self, frames: pd.DataFrame | Iterable[pd.DataFrame]) -> Iterator[str]:
@@ -143,12 +158,12 @@ class House:
         name = f"UPLOAD_{uuid.uuid4().hex.upper()}"
         try:
             for frame in [frames] if isinstance(frames, pd.DataFrame) else frames:
-                with self._turn, translated(self.home):
+                with self.turn, translated(self.home):
                     self._write(frame.reset_index(drop=True), name)
             yield f"{self.home}.{name}"
         finally:
             # The table ends with the session anyway, so a failure to drop it must not hide the call's own outcome.
-            with suppress(EvalhouseError), self._turn, translated(self.home):
+            with suppress(EvalhouseError), self.turn, translated(self.home):
                 self.session.sql(f"DROP TABLE IF EXISTS {self.home}.{name}").collect()
 
     def _write(self, frame: pd.DataFrame, name: str) -> None:
@@ -182,7 +197,7 @@ class House:
         return self._cursor(f"CALL {self.home}.{procedure}({', '.join(named)})", binds)
 
     def _cursor(self, statement: str, binds: list[object] | None = None) -> SnowflakeCursor:
-        with self._turn, translated(self.home):
+        with self.turn, translated(self.home):
             cursor: SnowflakeCursor = self.session.connection.cursor()
             cursor.execute(statement, binds or None)
             return cursor

@@ -7,7 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from evalhouse.comparison import RunDiff, compare_runs
 from evalhouse.datasets import Dataset, upload_frames
+from evalhouse.scoring.computing import ScoringReport, compute_metrics, estimate_metrics
+from evalhouse.scoring.metric import Metric
+from evalhouse.traces.importing import get_spans
+from evalhouse.tracing.invocation import invoke
 from evalhouse_udfs.errors import InvalidArgumentError
 from evalhouse_udfs.record_columns import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
 from evalhouse_udfs.run_config import RunConfig
@@ -101,11 +106,85 @@ class Run:
         )
         with rows as source_table:
             if invoking:
-                from evalhouse.tracing.invocation import invoke
-
-                invoke(self, source_table, trials, append)
+                invoke(self, source_table, trials, append, input_df)
             else:
                 self.call("START_RUN", source_table=source_table, append=append)
+
+    def compute_metrics(
+        self,
+        metrics: Sequence[str | Metric],
+        *,
+        replace: bool = False,
+        wait: bool = True,
+        max_credits: float | None = None,
+        use_cache: bool = True,
+        sample: float = 1.0,
+        batch_size: int | None = None,
+    ) -> ScoringReport:
+        """Score what has no result yet, or failed. Names are computed in the warehouse; a `Metric` may hold a callable.
+
+        Args:
+            metrics: Names of built-in or registered metrics, and `Metric` objects.
+            replace: Score again under a definition that has changed.
+            wait: With False, hand the work to a task and return at once.
+            max_credits: Stop before the judge would cost more. Calling again resumes.
+            use_cache: Reuse the judge's earlier replies to the same prompt.
+            sample: The share of records to score. It is the same records each time.
+            batch_size: Records between commits.
+        """
+        return compute_metrics(
+            self,
+            metrics,
+            replace=replace,
+            wait=wait,
+            max_credits=max_credits,
+            use_cache=use_cache,
+            sample=sample,
+            batch_size=batch_size,
+        )
+
+    def estimate_metrics(
+        self, metrics: Sequence[str | Metric], *, replace: bool = False, use_cache: bool = True, sample: float = 1.0
+    ) -> pd.DataFrame:
+        """The calls, tokens, credits and cache hits that `compute_metrics` would take. Nothing is spent."""
+        return estimate_metrics(self, metrics, replace=replace, use_cache=use_cache, sample=sample)
+
+    def get_judge_usage(self) -> pd.DataFrame:
+        """The judge's calls, tokens and credits so far, for each metric."""
+        return self.frame("GET_JUDGE_USAGE")
+
+    def get_logs(self) -> pd.DataFrame:
+        """The warnings and errors that were stored for this run."""
+        return self.frame("GET_RUN_LOGS")
+
+    def judge_agreement(
+        self, metric: str, labels: str, *, threshold: float | None = None, worst: int | None = None
+    ) -> dict[str, Any]:
+        """How well a metric agrees with people's labels, which are another score of this run."""
+        return dict(self.call("JUDGE_AGREEMENT", metric=metric, labels=labels, threshold=threshold, worst=worst))
+
+    def compare(
+        self,
+        other: "Run",
+        tolerance: float = 0.0,
+        metric_directions: dict[str, bool] | None = None,
+        *,
+        metrics: Sequence[str] | None = None,
+        match_on: str = "input",
+        cluster_by: str | None = None,
+        confidence: float = 0.95,
+    ) -> RunDiff:
+        """Compare this run, the baseline, with `other`, the candidate. See `compare_runs`."""
+        return compare_runs(
+            self,
+            other,
+            tolerance,
+            metric_directions,
+            metrics=metrics,
+            match_on=match_on,
+            cluster_by=cluster_by,
+            confidence=confidence,
+        )
 
     def get_records(
         self, record_ids: Sequence[str] | None = None, offset: int | None = None, limit: int | None = None
@@ -118,11 +197,15 @@ class Run:
     ) -> pd.DataFrame:
         """All of each record, and each metric's score with its `__status`, `__explanation` and `__details`."""
         records = self._records("GET_RECORD_DETAILS", DETAIL_COLUMNS, record_ids, offset, limit)
-        for name in records:
+        for name in records.columns:
             if name.upper() in JSON_COLUMNS or name.endswith("__details"):
                 cells = [json.loads(cell) if isinstance(cell, str) else None for cell in records[name].tolist()]
                 records[name] = pd.Series(cells, dtype=object)
         return records
+
+    def get_spans(self, record_id: str) -> pd.DataFrame:
+        """One record's spans, parents before children."""
+        return get_spans(self, record_id)
 
     def _records(
         self, procedure: str, fields: Sequence[str], ids: Sequence[str] | None, offset: int | None, limit: int | None

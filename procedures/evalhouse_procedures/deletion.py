@@ -8,7 +8,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_procedures.jobs import stop_jobs
 from evalhouse_procedures.runs import named, not_found
 from evalhouse_procedures.scoring.replies import forget_replies
-from evalhouse_procedures.store import Store, now
+from evalhouse_procedures.store import Store, among, now
 
 _TABLES_BY_RUN = ("SCORES", "RUN_METRICS", "RECORDS", "PLANNED_RECORDS", "SPANS", "JOBS", "LOGS", "RUNS")
 
@@ -25,12 +25,11 @@ def delete_run(session: Session, app_name: str, run_name: str, purge: bool | Non
         run_ids = [row["RUN_ID"] for row in found if purge or row["DELETED_AT"] is None]
         if not run_ids:
             raise not_found(store, app_name, run_name)
-        theirs = F.col("RUN_ID").isin(run_ids)
+        theirs = among("RUN_ID", run_ids)
         if purge:
             for table in _TABLES_BY_RUN:
                 store.table(table).delete(theirs)
-            for run_id in run_ids:
-                forget_replies(store, run_id)
+            forget_replies(store)
         else:
             store.table("RUNS").update({"DELETED_AT": F.lit(now())}, theirs)
             stop_jobs(store, theirs)

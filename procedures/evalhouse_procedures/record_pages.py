@@ -8,7 +8,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.records import RECORD_ORDER, records_of
 from evalhouse_procedures.runs import StoredRun, load_run
-from evalhouse_procedures.store import Store, given
+from evalhouse_procedures.store import Store, among, given
 from evalhouse_udfs.errors import InvalidArgumentError, listing
 from evalhouse_udfs.names import quoted
 from evalhouse_udfs.record_columns import DETAIL_COLUMNS, OVERVIEW_COLUMNS, RESULT_SUFFIXES
@@ -78,7 +78,7 @@ def _matching(rows: DataFrame, record_ids: Any, search: str | None, failed_only:
     if record_ids is not None:
         if not isinstance(record_ids, list) or not all(isinstance(item, str) for item in record_ids):
             raise InvalidArgumentError(f"record_ids cannot be {record_ids!r:.200}: give a list of record ids.")
-        rows = rows.filter(F.col("RECORD_ID").isin(record_ids) if record_ids else F.lit(False))
+        rows = rows.filter(among("RECORD_ID", record_ids))
     if search:
         in_input, in_output = (_holds(F.col(name), search) for name in ("INPUT", "OUTPUT"))
         rows = rows.filter(in_input | in_output)

@@ -16,7 +16,7 @@ from snowflake.snowpark.types import (
 )
 
 from evalhouse_procedures.runs import StoredRun
-from evalhouse_procedures.store import Store
+from evalhouse_procedures.store import Store, among
 from evalhouse_udfs.statuses import PartitionType
 
 TEXT = StringType()
@@ -91,7 +91,7 @@ def records_of(
     store: Store, run_ids: Sequence[str], partition_type: PartitionType | None = PartitionType.TRACE
 ) -> DataFrame:
     """The runs' records; or their spans or sessions; or, with None, all three."""
-    wanted = F.col("RUN_ID").isin(list(run_ids))
+    wanted = among("RUN_ID", run_ids)
     if partition_type is not None:
         wanted &= F.col("PARTITION_TYPE") == partition_type.value
     return store.table("RECORDS").filter(wanted)
@@ -100,5 +100,6 @@ def records_of(
 def scores_of(store: Store, run_ids: Sequence[str]) -> DataFrame:
     """The runs' results that still hold: a result for a record that has changed since counts as missing."""
     key = ["RUN_ID", "RECORD_ID", "CONTENT_HASH"]
-    scores = store.table("SCORES").filter(F.col("RUN_ID").isin(list(run_ids)))
-    return scores.join(records_of(store, run_ids, None).select(key), key)
+    scores = store.table("SCORES").filter(among("RUN_ID", run_ids))
+    current: DataFrame = scores.join(records_of(store, run_ids, None).select(key), key)
+    return current

@@ -11,7 +11,7 @@ from typing import Any
 from snowflake.snowpark import Column, DataFrame, Row, Session
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.store import Store, given, new_id, now
+from evalhouse_procedures.store import Store, among, given, new_id, now
 from evalhouse_udfs.errors import ConflictError, NotFoundError, listing, nearest
 from evalhouse_udfs.names import checked_name
 from evalhouse_udfs.run_config import RunConfig
@@ -65,10 +65,19 @@ def find_runs(store: Store, condition: Column) -> list[StoredRun]:
     return sorted(runs, key=lambda run: (run.created_at, run.run_id))
 
 
+def runs_of(store: Store, app_name: str | None, label: str | None = None) -> list[StoredRun]:
+    """The runs of an app, of a label, of both, or of neither: all of them."""
+    wanted = F.lit(True)
+    for column, value in (("APP_NAME", app_name), ("LABEL", label)):
+        if value is not None:
+            wanted &= F.col(column) == value
+    return find_runs(store, wanted)
+
+
 def named(app_name: str, run_names: Sequence[str]) -> Column:
     """Selects runs by name."""
     names = [checked_name(name, "run_name") for name in run_names]
-    return (F.col("APP_NAME") == checked_name(app_name, "app_name")) & F.col("RUN_NAME").isin(names)
+    return (F.col("APP_NAME") == checked_name(app_name, "app_name")) & among("RUN_NAME", names)
 
 
 def load_runs(store: Store, app_name: str, run_names: Sequence[str]) -> list[StoredRun]:
@@ -173,7 +182,7 @@ def get_run(session: Session, app_name: str, run_name: str, home: str) -> dict[s
 
 def get_runs(session: Session, app_name: str, home: str) -> list[dict[str, Any]]:
     """Return the metadata of each of an app's runs, oldest first."""
-    return [run.metadata() for run in find_runs(Store(session, home), F.col("APP_NAME") == app_name)]
+    return [run.metadata() for run in runs_of(Store(session, home), app_name)]
 
 
 def update_run(

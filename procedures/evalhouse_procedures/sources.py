@@ -58,7 +58,7 @@ def read_source(
     """
     scores = {name: f"SCORE_{place}" for place, name in enumerate(score_names(run))}
     with store.scratch(_as_rows(store, run, _table_name(run, table_name), scores, ranges or {})) as rows:
-        fingerprint = F.sum(F.call_function("md5_number_lower64", F.col("RECORD_ID"))).cast(TEXT)
+        fingerprint = F.sum(F.call_function("md5_number_lower64", F.col("RECORD_ID")))
         count, bad, problem, batch_id = rows.agg(
             F.count("RECORD_ID").alias("N"),
             F.count("PROBLEM").alias("BAD"),
@@ -69,7 +69,7 @@ def read_source(
             raise InvalidDataError(f"The source of run {run.run_name!r} has no rows.")
         if bad:
             raise InvalidDataError(f"{problem} Rows with such a cell: {bad} of {count}. Nothing was stored.")
-        yield Source(rows, int(count), batch_id, scores)
+        yield Source(rows, int(count), f"{int(batch_id):x}", scores)
 
 
 def new_rows(stored: DataFrame, run: StoredRun, source: Source, append: bool) -> tuple[DataFrame, int, int]:
@@ -110,7 +110,8 @@ def _table_name(run: StoredRun, table_name: str | None) -> str:
     return run.config.dataset_name
 
 
-def _column_types(table: DataFrame, name: str) -> dict[str, T.DataType]:
+def column_types(table: DataFrame, name: str) -> dict[str, T.DataType]:
+    """The type of each column of a user's table, or a refusal if it cannot be read."""
     try:
         return {unquoted(field.name): field.datatype for field in table.schema.fields}
     except SnowparkClientException as error:
@@ -125,7 +126,7 @@ def _column_types(table: DataFrame, name: str) -> dict[str, T.DataType]:
 def _as_rows(store: Store, run: StoredRun, name: str, scores: dict[str, str], ranges: dict[str, Range]) -> DataFrame:
     spec = run.config.dataset_spec
     table = store.session.table(name)
-    types = _column_types(table, name)
+    types = column_types(table, name)
     uploaded = UPLOAD_ROW_INDEX in types
     columns = upload_columns(spec) if uploaded else match_columns(spec, list(types), name)
 

@@ -11,8 +11,8 @@ from snowflake.snowpark import types as T
 
 from evalhouse_procedures.jobs import live_jobs
 from evalhouse_procedures.records import TEXT, records_of, scores_of
-from evalhouse_procedures.runs import StoredRun, find_runs, load_run
-from evalhouse_procedures.store import Store, union
+from evalhouse_procedures.runs import StoredRun, load_run, runs_of
+from evalhouse_procedures.store import Store, among, union
 from evalhouse_udfs.errors import NotFinishedError
 from evalhouse_udfs.statuses import JobKind, PartitionType, RunStatus, ScoreStatus
 
@@ -79,7 +79,7 @@ def progress_of(store: Store, runs: Sequence[StoredRun]) -> list[Progress]:
     if not runs:
         return []
     ids = list(progress)
-    theirs, blank = F.col("RUN_ID").isin(ids), F.lit("")
+    theirs, blank = among("RUN_ID", ids), F.lit("")
     outcome = F.when(F.col("ERROR").is_null(), F.lit("ok")).otherwise(F.lit("error"))
     origin = F.when(F.col("KIND") == "imported", F.lit("imported")).otherwise(F.lit("computed"))
     facts = [
@@ -102,7 +102,7 @@ def _facts(rows: DataFrame, what: Column, name: Column, detail: Column) -> DataF
 
 def require_finished(store: Store, runs: Sequence[StoredRun]) -> None:
     """Refuse runs that were cancelled or are being worked on, in one cheap statement."""
-    jobs = live_jobs(store).filter(F.col("RUN_ID").isin([run.run_id for run in runs])).collect()
+    jobs = live_jobs(store).filter(among("RUN_ID", [run.run_id for run in runs])).collect()
     busy = {job["RUN_ID"]: _BUSY[job["KIND"]] for job in jobs}
     for run in runs:
         if run.cancelled:
@@ -132,13 +132,8 @@ def get_run_status(session: Session, app_name: str, run_name: str, home: str) ->
 def list_runs(session: Session, app_name: str | None, label: str | None, home: str) -> DataFrame:
     """List runs, oldest first: all of them, or those of an app or a label."""
     store = Store(session, home)
-    wanted = F.lit(True)
-    for column, value in (("APP_NAME", app_name), ("LABEL", label)):
-        if value is not None:
-            wanted &= F.col(column) == value
-    return store.literal_rows(
-        [_listed(progress) for progress in progress_of(store, find_runs(store, wanted))], _LISTING
-    ).sort("CREATED_AT", "RUN_NAME")
+    rows = [_listed(progress) for progress in progress_of(store, runs_of(store, app_name, label))]
+    return store.literal_rows(rows, _LISTING).sort("CREATED_AT", "RUN_NAME")
 
 
 def _listed(progress: Progress) -> list[object]:

@@ -1,7 +1,7 @@
 """One Evalhouse schema, as a handler sees it. Whatever needs SQL text is here and nowhere else."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import reduce
@@ -66,7 +66,8 @@ class Store:
 
     def append(self, name: str, rows: DataFrame) -> None:
         """Insert rows by column name, in one statement."""
-        rows.write.save_as_table(self.name(name), mode="append", column_order="name", table_exists=True)
+        # Snowpark documents table_exists, which saves a round trip, but leaves it out of its type hints.
+        rows.write.save_as_table(self.name(name), mode="append", column_order="name", table_exists=True)  # type: ignore[call-overload]
 
     def insert(self, name: str, **values: object) -> None:
         """Insert one row. Columns that are None or not named are NULL."""
@@ -100,3 +101,9 @@ class Store:
 def union(frames: Sequence[DataFrame]) -> DataFrame:
     """All rows of frames that have the same columns in the same order."""
     return reduce(DataFrame.union_all, frames)
+
+
+def among(column: str, values: Iterable[Any]) -> Column:
+    """Whether a column holds one of the values. With no values it is false."""
+    listed = list(values)
+    return F.col(column).isin(listed) if listed else F.lit(False)

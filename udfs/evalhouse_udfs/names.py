@@ -32,9 +32,14 @@ def checked_identifier(name: object, what: str) -> str:
     return name
 
 
+def identifier_parts(name: object, what: str) -> list[str]:
+    """The one to three identifiers in an object's name."""
+    return re.findall(_PART, checked_identifier(name, what))
+
+
 def home_parts(home: str) -> tuple[str, str]:
     """The database and the schema of a home, as identifiers."""
-    parts = re.findall(_PART, checked_identifier(home, "home"))
+    parts = identifier_parts(home, "home")
     if len(parts) != 2:
         raise InvalidArgumentError(f"home cannot be {home!r}: write DATABASE.SCHEMA.")
     return parts[0], parts[1]

@@ -1,4 +1,4 @@
-"""Values as the text that the warehouse stores."""
+"""Values as text that is safe to store or to print."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from typing import Any
 
 MAX_TEXT_LENGTH = 2_000_000
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -14,6 +15,11 @@ def storable(text: str) -> str:
     if text.isascii() or not _SURROGATE.search(text):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def printable(text: object) -> str:
+    """Text with the control characters that a terminal would obey replaced."""
+    return _CONTROL.sub("\ufffd", str(text))
 
 
 def _plain(value: Any) -> Any:

@@ -1,7 +1,6 @@
 """The options that commands share, and how they print."""
 
 import json
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import typer
 
 from evalhouse_udfs.errors import InvalidArgumentError, NotFoundError
 from evalhouse_udfs.names import DEFAULT_FOLDER, DEFAULT_HOME
+from evalhouse_udfs.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,8 +55,6 @@ Connection = Annotated[
 Home = Annotated[str, typer.Option("--home", metavar="DB.SCHEMA", help="Where Evalhouse is deployed.")]
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
 
 @contextmanager
 def open_house(local: Path | None, connection: str | None, home: str, *, create: bool = False) -> Iterator["House"]:
@@ -93,11 +91,6 @@ def pairs(values: list[str] | None, option: str) -> dict[str, str]:
             raise InvalidArgumentError(f"{option} cannot be {value!r}: write NAME=VALUE, once for each name.")
         read[name.strip()] = rest.strip()
     return read
-
-
-def printable(text: object) -> str:
-    """Text with the control characters that a terminal would obey replaced."""
-    return _CONTROL.sub("\ufffd", str(text))
 
 
 def print_json(value: object) -> None:

@@ -2,11 +2,12 @@
 
 import sys
 import traceback
+import warnings
 from typing import Annotated
 
 import typer
 
-from evalhouse.cli import runs
+from evalhouse.cli import comparing, demo, runs, scoring
 from evalhouse.cli.common import printable
 from evalhouse_udfs.errors import EvalhouseError
 from evalhouse_udfs.version import __version__
@@ -14,7 +15,17 @@ from evalhouse_udfs.version import __version__
 ERROR_EXIT = 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (runs.ingest, runs.runs, runs.sql):
+for command in (
+    demo.demo,
+    runs.ingest,
+    scoring.score,
+    runs.runs,
+    comparing.compare,
+    comparing.gate,
+    comparing.export,
+    comparing.leaderboard,
+    runs.sql,
+):
     app.command()(command)
 
 
@@ -31,10 +42,16 @@ def _options(
     """Find out whether a change made your LLM app better or worse."""
 
 
+def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"Warning: {printable(message)}", file=sys.stderr)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Any error exits with 2, since 1 and 3 are a gate's verdicts."""
     try:
-        app(arguments, prog_name="evalhouse")
+        with warnings.catch_warnings():
+            warnings.showwarning = _print_warning
+            app(arguments, prog_name="evalhouse")
     except (EvalhouseError, OSError) as error:
         print(f"Error: {printable(error)}", file=sys.stderr)
         sys.exit(ERROR_EXIT)

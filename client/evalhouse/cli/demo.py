@@ -1,0 +1,36 @@
+"""The command that shows the main job on an example app."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from evalhouse.cli.common import DEFAULT_HOME, Connection, Format, FormatOption, Home, Local, open_house, print_frame
+
+
+def demo(
+    judges: Annotated[
+        bool | None,
+        typer.Option(help="Use the five judges too.", show_default="when EVALHOUSE_JUDGE_URL is set, on a folder"),
+    ] = None,
+    local: Local = None,
+    connection: Connection = None,
+    home: Home = DEFAULT_HOME,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Evaluate two versions of a small example RAG app, and compare them."""
+    from evalhouse.demo import evaluation
+
+    if judges is None:
+        judges = connection is None and bool(os.environ.get("EVALHOUSE_JUDGE_URL"))
+    metrics = evaluation.PLAIN_METRICS + (evaluation.JUDGES if judges else [])
+    with open_house(local, connection, home, create=True) as house:
+        diff = evaluation.evaluate(house, metrics)
+        if output is Format.JSON:
+            print_frame(diff.summary(), output)
+            return
+        print("A help desk answers 40 questions. The baseline searches whole articles; the candidate, only titles.\n")
+        print(diff.to_text(worst=3))
+        print(f"\nThe same job in SQL (`evalhouse sql` runs it):\n\n{evaluation.as_sql(house, metrics)}")
+    if not judges:
+        print("\nFor the LLM judges, set EVALHOUSE_JUDGE_URL and EVALHOUSE_JUDGE_MODEL, or on Snowflake pass --judges.")

@@ -1,0 +1,1 @@
+"""A small RAG app, and the evaluation that `evalhouse demo` runs on two versions of it."""

@@ -1,0 +1,88 @@
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+import evalhouse as eh
+from evalhouse.cli.main import main
+from tests.support import offline
+from tests.support.local_testing import LocalTestingHouse
+
+offline.enforce()
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _stayed_on_loopback():
+    yield
+    hosts, offline.refused[:] = list(offline.refused), []
+    assert not hosts, f"The test tried to reach {hosts}."
+
+
+@pytest.fixture(scope="session")
+def installed_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    eh.connect(folder).close()
+    return folder
+
+
+@pytest.fixture
+def folder(installed_folder, tmp_path):
+    """A folder with an empty, closed embedded warehouse."""
+    return shutil.copytree(installed_folder, tmp_path / "warehouse")
+
+
+@pytest.fixture
+def embedded(folder):
+    """Evalhouse on the embedded warehouse."""
+    with eh.connect(folder) as house:
+        yield house
+
+
+@pytest.fixture(params=["local_testing", "embedded"])
+def house(request):
+    """Evalhouse on each engine in turn, with the same expectations."""
+    if request.param == "embedded":
+        house = request.getfixturevalue("embedded")
+        house.session.use_schema("INFORMATION_SCHEMA")  # A procedure must not lean on its caller's schema.
+        yield house
+    else:
+        with LocalTestingHouse() as house:
+            yield house
+
+
+@pytest.fixture
+def judge(monkeypatch):
+    """A scripted judge on loopback, set as the embedded warehouse's."""
+    from tests.support.judge_server import JudgeServer
+
+    with JudgeServer() as server:
+        monkeypatch.setenv("EVALHOUSE_JUDGE_URL", server.url)
+        monkeypatch.setenv("EVALHOUSE_JUDGE_MODEL", "scripted")
+        yield server
+
+
+@pytest.fixture
+def cli(folder, capsys):
+    """Run the command on the folder that `embedded` opens. Gives `code`, `out` and `err`."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([*map(str, arguments), "--local", str(folder)])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=ended.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def shared_data():
+    """Public data sets that are not ours to commit."""
+    path = Path(__file__).parents[2] / "shared" / "data"
+    if not path.is_dir():
+        pytest.skip("../shared/data is absent")
+    return path

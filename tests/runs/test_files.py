@@ -1,0 +1,108 @@
+import json
+
+import pandas as pd
+import pytest
+
+import evalhouse as eh
+from tests.support.runs import add_run
+
+SPEC = {"input": "question", "output": "model_answer", "score.s": "grade"}
+CLEAN = [["a, b; c", "NA", 0.5], ['say "hi"', "two\nlines", 1.0], ["é", "007", 0.25]]
+OBJECTS = [dict(zip(SPEC.values(), row, strict=True)) for row in CLEAN]
+FRAME = pd.DataFrame(OBJECTS)
+CSV = FRAME.to_csv(index=False)
+
+SAVED = {
+    "clean.csv": CSV,
+    "index.csv": FRAME.to_csv(),
+    "bom.CSV": "\ufeff" + CSV,
+    "crlf.csv": FRAME.to_csv(index=False, lineterminator="\r\n"),
+    "semicolons.csv": FRAME.to_csv(index=False, sep=";", decimal=","),
+    "quoted_commas.csv": FRAME.to_csv(index=False, decimal=","),
+    "tabs.tsv": FRAME.to_csv(index=False, sep="\t"),
+    "tabs.csv": FRAME.to_csv(index=False, sep="\t"),
+    "header.csv": FRAME.to_csv(index=False, header=[" Question", "Model Answer ", "GRADE"]),
+    "title.csv": "Results for question,,\n\n" + CSV + ",,\n\n",
+    "excel_hint.csv": "sep=;\n" + FRAME.to_csv(index=False, sep=";"),
+    "header_again.csv": FRAME[:1].to_csv(index=False) + "\n" + FRAME[1:].to_csv(index=False),
+    "list.json": json.dumps(OBJECTS, indent=2),
+    "wrapped.json": json.dumps({"version": 1, "rows": OBJECTS}),
+    "columns.json": FRAME.to_json(),
+    "split.json": FRAME.to_json(orient="split"),
+    "lists.json": json.dumps(FRAME.to_dict("list")),
+    "lines.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, OBJECTS)),
+    "lines.json": "\n".join(map(json.dumps, OBJECTS)),
+    "case.jsonl": "\n".join(map(json.dumps, [{k.upper(): v for k, v in OBJECTS[0].items()}, *OBJECTS[1:]])),
+}
+
+
+def read(house, path, text, spec=SPEC):
+    if text is not None:
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    run = add_run(house, "r", spec)
+    run.start(path)
+    return run
+
+
+def rows(run):
+    return run.get_records()[["input", "output", "s"]].to_numpy().tolist()
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_result(embedded, tmp_path, name):
+    assert rows(read(embedded, tmp_path / name, SAVED[name])) == CLEAN
+
+
+def test_parquet(house, tmp_path):
+    FRAME.assign(contexts=[["a", "b"], [], None], n=pd.array([1, None, 3])).to_parquet(tmp_path / "a.parquet")
+    run = read(house, tmp_path / "a.parquet", None, SPEC | {"retrieved_contexts": "contexts", "metadata.n": "n"})
+    assert rows(run) == CLEAN
+    assert run.get_record_details()["retrieved_contexts"].tolist() == [["a", "b"], [], None]
+    assert run.get_record_details()["metadata"].tolist() == [{"n": 1}, {}, {"n": 3}]
+
+
+def test_words_for_nothing_stay_text_and_an_empty_cell_is_missing(house, tmp_path):
+    run = read(house, tmp_path / "a.csv", "question,model_answer,grade\nq,null,1\nq,None,1\nq,nan,1\nq,,1\n")
+    assert run.get_records()["output"].fillna("(missing)").tolist() == ["null", "None", "nan", "(missing)"]
+
+
+def test_a_tsv_with_no_quoting_keeps_its_quotes(embedded, tmp_path):
+    run = read(embedded, tmp_path / "a.tsv", 'question\tmodel_answer\tgrade\n"Hi" he said\t"open\t1\nq\ta\t0\n')
+    assert rows(run) == [['"Hi" he said', '"open', 1], ["q", "a", 0]]
+
+
+HEAD = "question,model_answer,grade\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", HEAD + "q,a,1\nq,a, b,1\n", "line 3 of a.csv.*4 cells and the header has 3"),
+        ("a.csv", HEAD + 'q,"never closed,1\nq,a,1\n', "line 2 of a.csv"),
+        ("a.csv", HEAD + 'q,a,"1,234"\n', "'1,234'.*thousands"),
+        ("a.csv", HEAD.replace(",", ";") + "q;a;1.234\n", "'1.234'.*thousands"),
+        ("a.csv", HEAD.replace(",", ";") + "q;a;0,5\nq;a;0.5\n", "one decimal mark"),
+        ("a.csv", (HEAD + "é,a,1\n").encode("cp1252"), "not UTF-8"),
+        ("a.csv", "question,reply,grade\nq,a,1\n", "no column 'model_answer'.*'reply'"),
+        ("a.csv", HEAD, "no rows"),
+        ("a.csv", "", "empty"),
+        ("a.tsv", HEAD.replace(",", "\t") + 'q\t"a\t1\nq\tb"\t1\n', "1 rows if its double quotes enclose cells"),
+        ("a.jsonl", '{"question": "q"}\n{"question": \n', "not valid JSON.*line 3"),
+        ("a.jsonl", '{"question": "q"}\n{"question": "r"}\n', "no column 'model_answer'"),
+        ("a.json", "[1]", "Row 1 of a.json is 1"),
+        pytest.param("a.json", "[" * 100_000, "not valid JSON", id="deep"),
+        ("a.parquet", "not parquet", "cannot be read"),
+        ("a.xlsx", "", "must end in"),
+    ],
+)
+def test_a_file_that_could_be_misread_is_refused(embedded, tmp_path, name, text, message):
+    with pytest.raises(eh.InvalidDataError, match=message):
+        read(embedded, tmp_path / name, text)
+
+
+def test_a_published_tsv_with_no_quoting(embedded, shared_data):
+    path = shared_data / "begin" / "begin_dev_wow.tsv"
+    run = read(embedded, path, None, {"input": "message", "output": "response"})
+    expected = pd.read_csv(path, sep="\t", quoting=3, keep_default_na=False)
+    assert run.get_records()["output"].tolist() == expected["response"].tolist()
+    assert len(expected) == 430
