@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cached_property
 from statistics import NormalDist
 
@@ -66,7 +65,7 @@ class Change:
         return GateVerdict.FAIL if most < -margin else GateVerdict.INCONCLUSIVE
 
     def more_inputs_to_settle(self, margin: float) -> int | None:
-        """About how many more inputs like these would move the interval off `margin`; None if no likely number would."""
+        """About how many more such inputs would move the interval off `margin`; None if no likely number would."""
 
         def settles(growth: float) -> bool:
             grown = Change(self.deltas.times(growth), self.span, self.higher_is_better, self.confidence, DRAWS // 4)

@@ -33,16 +33,17 @@ class Histogram:
 
     @property
     def n_clusters(self) -> int:
-        return round(self.count.sum())
+        return round(float(self.count.sum()))
 
     @property
     def n_inputs(self) -> int:
-        return round(self.count @ self.size)
+        return round(float(self.count @ self.size))
 
     @property
     def mean(self) -> float:
         """The mean value of an input."""
-        return float(self.count @ self.total / (self.count @ self.size))
+        total = self.count @ self.total
+        return float(total / (self.count @ self.size)) if abs(total) > self.count @ self.rounding else 0.0
 
     def times(self, factor: float) -> "Histogram":
         """What `factor` times as much of the same data would look like."""

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evalhouse_udfs.statistics.histogram import Floats, Histogram, seeded
 
@@ -19,9 +20,9 @@ def sign_flip_p(cells: Histogram, draws: int = DRAWS) -> float:
     Asking that of the subset keeps ties exact beside an outlier of any size. The cells are dealt into two halves, each
     enumerated if it can be and sampled if not, and every outcome of one half is set against every outcome of the other.
     """
-    changed = np.flatnonzero((cells.total != 0) | (cells.total_deviation > 0))
-    if not len(changed):
+    if cells.mean == 0:
         return 1.0
+    changed = np.flatnonzero((cells.total != 0) | (cells.total_deviation > 0))
     value = np.copysign(1, cells.mean) * cells.total - cells.rounding
     count = np.rint(cells.count).astype(np.int64)
     by_count = changed[np.argsort(-count[changed], kind="stable")]
@@ -45,7 +46,7 @@ def sign_flip_p(cells: Histogram, draws: int = DRAWS) -> float:
     return float(np.clip(2 * one_tail, smallest, 1))
 
 
-def _every_subset(values: Floats, counts: Sequence[int] | np.ndarray) -> tuple[Floats, Floats]:
+def _every_subset(values: Floats, counts: NDArray[np.int64]) -> tuple[Floats, Floats]:
     """Each sum that a random subset can have, with its chance."""
     sums, chances = np.zeros(1), np.ones(1)
     for value, count in zip(values, counts, strict=True):

@@ -1,0 +1,101 @@
+"""A gate's verdict, and its forms for a terminal, a pull request and a CI server."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from evalhouse.comparison.pairing import Pairing
+from evalhouse.comparison.wording import figure, interval
+from evalhouse_udfs.statistics.verdicts import GateVerdict
+from evalhouse_udfs.text import printable
+
+
+@dataclass(frozen=True)
+class GateCheck:
+    """The verdict on one metric. `more_inputs` is about how many more would settle an inconclusive one."""
+
+    metric: str
+    margin: float
+    verdict: str
+    reason: str
+    more_inputs: int | None
+    higher_is_better: bool
+    mean_a: float | None
+    mean_b: float | None
+    mean_delta: float | None
+    ci_lower: float | None
+    ci_upper: float | None
+    n_inputs: int
+    lost_coverage: float
+
+
+@dataclass(frozen=True)
+class GateResult:
+    """`pass`, `fail` or `inconclusive`, with the reason and a check for each metric. Only a pass is true in an `if`."""
+
+    verdict: str
+    reason: str
+    baseline: str
+    candidate: str
+    confidence: float
+    checks: list[GateCheck]
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == GateVerdict.PASS
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        lines = [f"Gate: {self.verdict.upper()} for {self.candidate} against {self.baseline}"]
+        return printable("\n".join(lines + [f"  {check.verdict}: {check.reason}" for check in self.checks]))
+
+    def to_markdown(self) -> str:
+        """A table and the reasons, for a pull request."""
+        level = f"{self.confidence * 100:g}% interval"
+        lines = [
+            f"### Evalhouse gate: {self.verdict}",
+            "",
+            f"Candidate {_escaped(self.candidate)} against baseline {_escaped(self.baseline)}.",
+            "",
+            f"| Metric | Verdict | Baseline | Candidate | Change | {level} | Margin | Inputs |",
+            "|---|---|--:|--:|--:|---|--:|--:|",
+        ]
+        for check in self.checks:
+            name = _escaped(check.metric) + ("" if check.higher_is_better else " (lower is better)")
+            change = [figure(check.mean_delta, "+"), interval(check.ci_lower, check.ci_upper)]
+            cells = [name, f"**{check.verdict}**", figure(check.mean_a), figure(check.mean_b), *change]
+            lines.append(f"| {' | '.join(cells)} | {check.margin:g} | {check.n_inputs:,} |")
+        return "\n".join([*lines, "", *(f"- {_escaped(check.reason)}" for check in self.checks), ""])
+
+    def to_junit(self) -> str:
+        """JUnit XML with a test for each metric. An inconclusive one is a failure, since CI lets a skipped test by."""
+        failures = str(sum(check.verdict != GateVerdict.PASS for check in self.checks))
+        counts = {"tests": str(len(self.checks)), "failures": failures, "errors": "0", "skipped": "0"}
+        root = ElementTree.Element("testsuites", counts)
+        name = printable(f"{self.candidate} against {self.baseline}")
+        suite = ElementTree.SubElement(root, "testsuite", counts, name=name)
+        for check in self.checks:
+            case = ElementTree.SubElement(suite, "testcase", classname="evalhouse.gate", name=printable(check.metric))
+            if check.verdict != GateVerdict.PASS:
+                ElementTree.SubElement(case, "failure", type=check.verdict, message=printable(check.reason))
+            ElementTree.SubElement(case, "system-out").text = printable(check.reason)
+        ElementTree.indent(root)
+        return str(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode()) + "\n"
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|~&$@#]", r"\\\g<0>", printable(text))
+
+
+def check_gate(
+    pairing: Pairing, margins: Mapping[str, float], max_lost: float | None = None, trust_unknown: bool = False
+) -> GateResult:
+    """Ask the warehouse for the gate's verdict."""
+    arguments = pairing.arguments(max_lost=max_lost, trust_unknown=trust_unknown)
+    result = pairing.house.call(
+        "CHECK_GATE", margins=dict(margins) if isinstance(margins, Mapping) else [margins], **arguments
+    )
+    return GateResult(**result | {"checks": [GateCheck(**check) for check in result["checks"]]})

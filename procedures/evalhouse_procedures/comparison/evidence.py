@@ -1,0 +1,144 @@
+"""Pair the scores, average each input's repeats, and reduce the deltas: all that the statistics need to know."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from snowflake.snowpark import Column, DataFrame
+from snowflake.snowpark import functions as F
+
+from evalhouse_procedures.comparison.definitions import MetricPair
+from evalhouse_procedures.comparison.expressions import (
+    NUMBER,
+    Measures,
+    falls,
+    flag,
+    grouped,
+    projected,
+    ratio,
+    sum_in_any_order,
+    summed,
+)
+from evalhouse_procedures.comparison.plan import Plan
+from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
+from evalhouse_procedures.comparison.sides import SCORE_KEY, Counts, scored
+from evalhouse_udfs.statistics.change import Change
+from evalhouse_udfs.statistics.histogram import ROUNDING
+from evalhouse_udfs.statistics.interval import score_range
+from evalhouse_udfs.statuses import PartitionType
+
+_GROUP = ["METRIC", "SLICE"]
+_COUNTED = ["SCORED_A", "SCORED_B", "PAIRS", "FELL", "ROSE"]
+_TALLIES = [*_COUNTED, "MEAN_A", "MEAN_B", "INPUTS_A", "LOST"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the two runs hold for one metric in one slice. `change` is None with fewer than two clusters."""
+
+    metric: MetricPair
+    slice: str
+    counts: Counts
+    reduced: Reduced | None
+    change: Change | None
+
+    def tally(self, name: str) -> float:
+        return self.reduced.tallies[name] if self.reduced else 0.0
+
+    @property
+    def n_inputs(self) -> int:
+        return self.reduced.histogram.n_inputs if self.reduced else 0
+
+    @property
+    def n_clusters(self) -> int:
+        return self.reduced.histogram.n_clusters if self.reduced else 0
+
+    @property
+    def mean_delta(self) -> float | None:
+        return self.reduced.histogram.mean if self.reduced and self.n_inputs else None
+
+    @property
+    def lost_coverage(self) -> float:
+        """The share of the baseline's scored inputs that have no score in the candidate."""
+        return round(self.tally("LOST") / max(self.tally("INPUTS_A"), 1), 12)
+
+
+def gather(plan: Plan, metrics: Sequence[MetricPair]) -> list[Evidence]:
+    """The evidence for each metric and slice, in one statement."""
+    options = plan.sides.options
+    clustered = bool(options.cluster_by) or any(metric.partition_type == PartitionType.SPAN for metric in metrics)
+    inputs = _inputs(_pairs(plan, metrics, clustered), options.tolerance, bool(plan.total("repeated")), clustered)
+    found = reduce_inputs(inputs, _GROUP, _TALLIES, clustered)
+
+    evidence = []
+    for metric in metrics:
+        seen = [end for (name, _), reduced in found.items() if name == metric.name for end in reduced.seen] or [0.0]
+        lowest, highest = score_range(metric.declared_range, (min(seen), max(seen)))
+        for (kind, value), counts in sorted(plan.census.items()):
+            if kind == metric.partition_type:
+                reduced, change = found.get((metric.name, value)), None
+                if reduced and reduced.histogram.n_clusters > 1:
+                    change = Change(reduced.histogram, highest - lowest, metric.higher_is_better, options.confidence)
+                evidence.append(Evidence(metric, value, counts, reduced, change))
+    return evidence
+
+
+def _pairs(plan: Plan, metrics: Sequence[MetricPair], clustered: bool) -> DataFrame:
+    """One row for each metric, input and place among its repeats that either run scored."""
+    sides = plan.sides
+    columns = {"CLUSTER_KEY": sides.cluster} if clustered else {}
+    scores = scored(sides.store, sides.run_ids, [metric.name for metric in metrics])
+    records = sides.numbered(columns, repeats=bool(plan.total("repeated")))
+    return grouped(
+        scores.join(records, SCORE_KEY),
+        [*_GROUP, "PAIR_KEY", "PLACE"],
+        {
+            f"{name}_{side}": (F.max, sides.of(side, F.col(name)))
+            for name in ("SCORE", "TRIALS", *columns)
+            for side in "AB"
+        },
+    )
+
+
+def _inputs(pairs: DataFrame, tolerance: float, repeats: bool, clustered: bool) -> DataFrame:
+    """One row for each metric and input, as `reduce_inputs` wants it."""
+    a, b = F.col("SCORE_A"), F.col("SCORE_B")
+    either, other = F.coalesce(a, b), F.coalesce(b, a)
+    both = a.is_not_null() & b.is_not_null()
+    measures: Measures = {
+        "SCORED_A": (F.sum, flag(a.is_not_null())),
+        "SCORED_B": (F.sum, flag(b.is_not_null())),
+        "PAIRS": (F.sum, flag(both)),
+        "FELL": (F.sum, flag(both & falls(a, b, tolerance))),
+        "ROSE": (F.sum, flag(both & falls(b, a, tolerance))),
+        "LOWEST": (F.min, F.least(either, other)),
+        "HIGHEST": (F.max, F.greatest(either, other)),
+        **sum_in_any_order("A", a),
+        **sum_in_any_order("B", b),
+        **{f"TRIALS_{side}": (F.max, F.col(f"TRIALS_{side}")) for side in "AB"},
+        **{f"CLUSTER_KEY_{side}": (F.min, F.col(f"CLUSTER_KEY_{side}")) for side in "AB" if clustered},
+    }
+    inputs = grouped(pairs, [*_GROUP, "PAIR_KEY"], measures, distinct=not repeats)
+
+    scored_a, scored_b = F.col("SCORED_A"), F.col("SCORED_B")
+    compared = (scored_a > 0) & (scored_b > 0)
+    mean_a, mean_b = ratio(summed("A"), scored_a), ratio(summed("B"), scored_b)
+    error = (F.abs(F.col("LOWEST")) + F.abs(F.col("HIGHEST"))) * ROUNDING
+    changed = compared & (F.abs(mean_b - mean_a) > error)
+    # An input is lost in part when a smaller share of its repeats was scored: those that survive may be the easy ones.
+    kept = ratio((scored_b * F.col("TRIALS_A")).cast(NUMBER), scored_a * F.col("TRIALS_B"))
+    columns = {
+        "SIZE": flag(compared),
+        "TOTAL": _or_zero(changed, mean_b - mean_a),
+        "ROUNDING": _or_zero(changed, error),
+        "MEAN_A": _or_zero(compared, mean_a),
+        "MEAN_B": _or_zero(compared, mean_b),
+        "INPUTS_A": flag(scored_a > 0),
+        "LOST": _or_zero(scored_a > 0, F.greatest(F.lit(0.0), 1.0 - F.coalesce(kept, F.lit(0.0)))),
+    }
+    if clustered:
+        columns["CLUSTER_KEY"] = F.coalesce("CLUSTER_KEY_A", "CLUSTER_KEY_B", F.concat(F.lit("input "), "PAIR_KEY"))
+    return projected(inputs, [*_GROUP, *_COUNTED, "LOWEST", "HIGHEST"], columns)
+
+
+def _or_zero(condition: Column, value: Column) -> Column:
+    return F.when(condition, value).otherwise(F.lit(0.0))

@@ -1,0 +1,95 @@
+"""COMPARE_ITEMS: the pairs behind one metric's summary."""
+
+from typing import Any
+
+from snowflake.snowpark import Column, DataFrame, Session
+from snowflake.snowpark import functions as F
+
+from evalhouse_procedures.comparison.definitions import MetricPair
+from evalhouse_procedures.comparison.expressions import TEXT, projected
+from evalhouse_procedures.comparison.plan import compare_options, make_plan
+from evalhouse_procedures.comparison.rows import ROW_ORDER, ROW_STATUS, either, paired_rows, result, worsened
+from evalhouse_procedures.comparison.sides import pair_key
+from evalhouse_procedures.store import given
+from evalhouse_udfs.names import checked_name
+from evalhouse_udfs.statistics.options import ItemSelection
+from evalhouse_udfs.validation import validated
+
+LARGEST_PAGE = 1000
+_OF_RECORDS = ("OUTPUT", "ERROR")
+_OF_SCORES = ("STATUS", "EXPLANATION")
+
+
+def compare_items(
+    session: Session,
+    app_name: str,
+    baseline: str,
+    candidate: str,
+    metric: str,
+    selection: Any,
+    options: Any,
+    home: str,
+) -> DataFrame:
+    """Return one metric's item rows: each input with both scores, their delta, and whether it regressed.
+
+    `selection` may hold `only` ('matched' by default; 'regressed', 'improved', 'lost', 'new', 'missing' or 'all'),
+    `sort` ('row', 'worst' or 'best'), `limit`, `offset`, and `details`, which fills in both outputs, errors, statuses
+    and explanations. 'lost' rows have a score in the baseline and none in the candidate. `options` are those of
+    `COMPARE_RUNS`.
+    """
+    asked = validated(ItemSelection, given(selection) or {})
+    plan = make_plan(session, home, app_name, baseline, candidate, compare_options(options))
+    (pair,) = plan.named([checked_name(metric, "metric")])
+    tolerance = plan.sides.options.tolerance
+    wanted, order = _wanted(pair, asked, tolerance), [*_order(pair, asked), *ROW_ORDER]
+
+    texts = {name: F.col(name) for name in ("INPUT_ID", "INPUT", *(_OF_RECORDS if asked.details else ()))}
+    of_scores = ["SCORE", *(_OF_SCORES if asked.details else ())]
+    if asked.limit is not None and asked.limit <= LARGEST_PAGE:
+        # Find the page from the scores alone, so that only its own texts are read.
+        page = paired_rows(plan, [pair], {}).filter(wanted).sort(order).limit(asked.limit, asked.offset).collect()
+        keys = pair_key(plan.sides.options.match_on).isin(sorted({row["PAIR_KEY"] for row in page}) or [""])
+        on_page = either("RECORD").isin([row["RECORD_A"] or row["RECORD_B"] for row in page] or [""])
+        rows = paired_rows(plan, [pair], texts, of_scores, keys).filter(wanted & on_page).sort(order)
+    else:
+        rows = paired_rows(plan, [pair], texts, of_scores).filter(wanted).sort(order)
+        rows = rows if asked.limit is None else rows.limit(asked.limit, asked.offset)
+
+    a, b = result(0)
+    details = {
+        f"{name}_{side}": F.col(f"{name}{place}_{side}") if asked.details else F.lit(None).cast(TEXT)
+        for names, place in ((_OF_RECORDS, ""), (_OF_SCORES, "_0"))
+        for name in names
+        for side in "AB"
+    }
+    columns = {
+        "INPUT": either("INPUT"),
+        "SCORE_A": a,
+        "SCORE_B": b,
+        "DELTA": b - a,
+        "REGRESSED": worsened(pair, a, b, tolerance),
+        "ROW_STATUS": ROW_STATUS,
+        "INPUT_ID": either("INPUT_ID"),
+        "RECORD_ID_A": F.col("RECORD_A"),
+        "RECORD_ID_B": F.col("RECORD_B"),
+    }
+    return projected(rows, [], columns | details)
+
+
+def _wanted(metric: MetricPair, asked: ItemSelection, tolerance: float) -> Column:
+    a, b = result(0)
+    return {
+        "regressed": worsened(metric, a, b, tolerance),
+        "improved": worsened(metric, b, a, tolerance),
+        "lost": a.is_not_null() & b.is_null(),
+        "all": F.col("PAIR_KEY").is_not_null(),
+    }.get(asked.only, F.lit(asked.only) == ROW_STATUS)
+
+
+def _order(metric: MetricPair, asked: ItemSelection) -> list[Column]:
+    if asked.sort == "row":
+        return []
+    a, b = result(0)
+    return [
+        (b - a).asc_nulls_last() if metric.higher_is_better == (asked.sort == "worst") else (b - a).desc_nulls_last()
+    ]

@@ -1,0 +1,143 @@
+"""LEADERBOARD: each run's mean on each metric, beside what the run took and cost."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from snowflake.snowpark import DataFrame, Row, Session
+from snowflake.snowpark import functions as F
+from snowflake.snowpark.types import DataType
+
+from evalhouse_procedures.comparison.definitions import definitions_of
+from evalhouse_procedures.comparison.expressions import (
+    COUNT,
+    NUMBER,
+    TEXT,
+    TRUTH,
+    Measures,
+    grouped,
+    projected,
+    ratio,
+    schema,
+    sum_in_any_order,
+    summed,
+    tidy,
+)
+from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
+from evalhouse_procedures.comparison.sides import SCORE_KEY, pair_key, scored, trace_of_span
+from evalhouse_procedures.records import records_of
+from evalhouse_procedures.runs import live_runs, runs_of
+from evalhouse_procedures.status import Progress, progress_of
+from evalhouse_procedures.store import Store
+from evalhouse_udfs.errors import NotFoundError, listing
+from evalhouse_udfs.statistics.interval import DRAWS, bootstrap, score_range
+from evalhouse_udfs.statistics.options import IntervalOptions
+from evalhouse_udfs.statuses import PartitionType
+from evalhouse_udfs.validation import validated
+
+COLUMNS: dict[str, DataType] = {
+    **dict.fromkeys(["app_name", "app_version", "run_name", "label", "status", "metric"], TEXT),
+    "higher_is_better": TRUTH,
+    **dict.fromkeys(["mean", "ci_lower", "ci_upper", "coverage"], NUMBER),
+    **dict.fromkeys(["n_scored", "n_records", "n_inputs", "n_errors"], COUNT),
+    **dict.fromkeys(["mean_latency", "mean_tokens", "mean_cost"], NUMBER),
+    **dict.fromkeys(["cost_currency", "metric_version"], TEXT),
+}
+
+
+def leaderboard(
+    session: Session, app_name: str | None, label: str | None, confidence: float | None, home: str
+) -> DataFrame:
+    """For the runs of an app, of a label, or all: one row for each run and metric, the best mean of a metric first.
+
+    `coverage` is the share of the run's records that have a score. Latency (seconds), tokens and cost are means over
+    the records that have one and did not crash; a run with costs in several currencies shows none. Means made under
+    different `metric_version`s are not comparable, and to tell two runs apart, `COMPARE_RUNS` is far sharper.
+    """
+    level = validated(IntervalOptions, {} if confidence is None else {"confidence": confidence}).confidence
+    store = Store(session, home)
+    runs = runs_of(store, app_name, label)
+    if not runs:
+        raise _no_runs(store, app_name, label)
+
+    ids = [run.run_id for run in runs]
+    definitions = definitions_of(store, runs)
+    of_spans = any(row["PARTITION_TYPE"] == PartitionType.SPAN for metrics in definitions for row in metrics.values())
+    means, usage = _means(store, ids, of_spans), _usage(store, ids)
+    rows = []
+    for progress, metrics in zip(progress_of(store, runs), definitions, strict=True):
+        run_id = progress.run.run_id
+        scores = [_of_metric(progress, metric, means.get((run_id, name)), level) for name, metric in metrics.items()]
+        for row in (_of_run(progress) | usage.get(run_id, {}) | figures for figures in scores or [{}]):
+            rows.append([tidy(row.get(name)) for name in COLUMNS])
+
+    mean, direction = F.col("MEAN"), F.coalesce(F.col("HIGHER_IS_BETTER"), F.lit(True))
+    best_first = F.when(direction, -mean).otherwise(mean).asc_nulls_last()
+    return store.literal_rows(rows, schema(COLUMNS)).sort(
+        F.col("METRIC").asc_nulls_last(), best_first, "APP_NAME", "RUN_NAME"
+    )
+
+
+def _no_runs(store: Store, app_name: str | None, label: str | None) -> NotFoundError:
+    known = live_runs(store).select("APP_NAME", "LABEL").collect()
+    apps, labels = (sorted({row[place] for row in known} - {None}) for place in (0, 1))
+    asked = "".join(f" with the {what} {name!r}" for what, name in (("app", app_name), ("label", label)) if name)
+    return NotFoundError(f"{store.home} has no run{asked}. Apps: {listing(apps)}. Labels: {listing(labels)}.")
+
+
+def _of_run(progress: Progress) -> dict[str, Any]:
+    counts = {"n_records": progress.records(), "n_errors": progress.errors}
+    return progress.run.metadata() | counts | {"status": progress.status.value}
+
+
+def _of_metric(progress: Progress, metric: Row, reduced: Reduced | None, confidence: float) -> dict[str, Any]:
+    n_records = progress.records(metric["PARTITION_TYPE"])
+    n_scored = round(reduced.tallies["SCORED"]) if reduced else 0
+    row = {
+        "metric": metric["METRIC"],
+        "higher_is_better": metric["HIGHER_IS_BETTER"],
+        "metric_version": metric["VERSION"],
+        "mean": reduced.histogram.mean if reduced else None,
+        "coverage": n_scored / n_records if n_records else None,
+        "n_scored": n_scored,
+        "n_records": n_records,
+        "n_inputs": reduced.histogram.n_inputs if reduced else 0,
+    }
+    if reduced and reduced.histogram.n_clusters > 1:
+        lowest, highest = score_range((metric["MIN_SCORE"], metric["MAX_SCORE"]), reduced.seen)
+        interval = bootstrap(reduced.histogram, lowest, highest, confidence, DRAWS // 4)
+        row |= {"ci_lower": interval.lower, "ci_upper": interval.upper}
+    return row
+
+
+def _means(store: Store, run_ids: Sequence[str], clustered: bool) -> dict[tuple[str, ...], Reduced]:
+    """Each input's mean score, reduced for each run and metric."""
+    keys = {"PAIR_KEY": pair_key(), "CLUSTER_KEY": F.coalesce(trace_of_span(), pair_key())}
+    records = projected(records_of(store, run_ids, None), SCORE_KEY, keys)
+    group, score = ["RUN_ID", "METRIC"], F.col("SCORE")
+    measures: Measures = {
+        "SCORED": (F.sum, F.lit(1)),
+        "LOWEST": (F.min, score),
+        "HIGHEST": (F.max, score),
+        **sum_in_any_order("SUM", score),
+    }
+    inputs = grouped(scored(store, run_ids).join(records, SCORE_KEY), [*group, *keys], measures)
+    values = {"SIZE": F.lit(1), "TOTAL": ratio(summed("SUM"), F.col("SCORED")), "ROUNDING": F.lit(0.0)}
+    inputs = projected(inputs, [*group, "CLUSTER_KEY", "SCORED", "LOWEST", "HIGHEST"], values)
+    return reduce_inputs(inputs, group, ["SCORED"], clustered)
+
+
+def _usage(store: Store, run_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+    currency = F.when(F.col("COST").is_not_null(), F.coalesce(F.col("COST_CURRENCY"), F.lit("")))
+    measures: Measures = {
+        "MEAN_LATENCY": (F.avg, F.col("LATENCY")),
+        "MEAN_TOKENS": (F.avg, F.col("TOTAL_TOKENS").cast(NUMBER)),
+        "MEAN_COST": (F.avg, F.col("COST")),
+        "FIRST_CURRENCY": (F.min, currency),
+        "LAST_CURRENCY": (F.max, currency),
+    }
+    usage = {}
+    for row in grouped(records_of(store, run_ids).filter(F.col("ERROR").is_null()), ["RUN_ID"], measures).collect():
+        usage[row["RUN_ID"]] = {"mean_latency": row["MEAN_LATENCY"], "mean_tokens": row["MEAN_TOKENS"]}
+        if row["FIRST_CURRENCY"] == row["LAST_CURRENCY"]:
+            usage[row["RUN_ID"]] |= {"mean_cost": row["MEAN_COST"], "cost_currency": row["FIRST_CURRENCY"] or None}
+    return usage

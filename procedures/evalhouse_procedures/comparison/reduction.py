@@ -1,0 +1,129 @@
+"""Reduce any number of clusters to a few cells in the warehouse, and bring only those into the procedure.
+
+Equal clusters are counted together. The distinct ones are then ranked: those at either end keep a cell each, and
+the rest share cells that double in width towards the middle, apart for each doubling of the cluster size. Going by
+rank, not by value, makes that blind to the scale of the scores and to outliers, and bounds the cells: with up to 2**30
+inputs there are at most 40 + 2 * 26 * 32, which is under 2,000.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from snowflake.snowpark import Column, DataFrame, Row, Window
+from snowflake.snowpark import functions as F
+
+from evalhouse_procedures.comparison.expressions import NUMBER, Measures, carried, flag, grouped, projected
+from evalhouse_udfs.statistics.histogram import KEPT_AT_EACH_END, Floats, Histogram
+
+_STEPS_PER_LOG = 1e9  # Totals within a billionth of each other are equal.
+_OFF_ROUND_NUMBERS = 0.382  # Keeps 1, whose logarithm is 0, away from the edge of a step.
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """One group's clusters, its lowest and highest score, and the sums of its tallies."""
+
+    histogram: Histogram
+    seen: tuple[float, float]
+    tallies: dict[str, float]
+
+
+def reduce_inputs(
+    inputs: DataFrame, groups: Sequence[str], tallies: Sequence[str], clustered: bool
+) -> dict[tuple[str, ...], Reduced]:
+    """Reduce each group's inputs, in one statement.
+
+    `inputs` has the groups' columns and the tallies; SIZE, which is 1 for an input that has a value and otherwise 0;
+    TOTAL, its value or 0; ROUNDING, that value's possible error; LOWEST and HIGHEST scores; and CLUSTER_KEY.
+    """
+    along: Measures = {
+        **{name: (F.sum, F.col(name)) for name in ("ROUNDING", *tallies)},
+        "LOWEST": (F.min, F.col("LOWEST")),
+        "HIGHEST": (F.max, F.col("HIGHEST")),
+    }
+    clusters = inputs
+    if clustered:
+        sums = {name: (F.sum, F.col(name)) for name in ("TOTAL", "SIZE")}
+        clusters = grouped(inputs, [*groups, "CLUSTER_KEY"], {**sums, **along})
+
+    rows: dict[tuple[str, ...], list[Row]] = defaultdict(list)
+    for row in _cells(_distinct(clusters, groups, along), groups, along).collect():
+        rows[tuple(row[name] for name in groups)].append(row)
+    return {group: _reduced(cells, tallies) for group, cells in rows.items()}
+
+
+def _distinct(clusters: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
+    total = F.col("TOTAL")
+    changed = F.abs(total) > F.col("ROUNDING")
+    sign = flag(changed & (total > 0)) - flag(changed & (total < 0))
+    magnitude = F.when(changed, F.abs(total)).otherwise(F.lit(1.0))
+    keys = {"SIGN": sign, "STEP": sign * F.floor(F.ln(magnitude) * _STEPS_PER_LOG + _OFF_ROUND_NUMBERS)}
+    value = F.when(changed, total).otherwise(F.lit(0.0))
+    return grouped(
+        projected(clusters, [*groups, "SIZE", *along], {**keys, "EXACT": value}),
+        [*groups, *keys, "SIZE"],
+        {"N": (F.sum, F.lit(1)), "LEAST": (F.min, F.col("EXACT")), "MOST": (F.max, F.col("EXACT")), **along},
+    )
+
+
+def _cells(distinct: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
+    group = Window.partition_by(*groups)
+    ranked = projected(
+        distinct,
+        [*groups, "N", "SIZE", *along],
+        {
+            "TOTAL": (F.col("LEAST") + F.col("MOST")) / 2.0,
+            "FROM_BOTTOM": F.row_number().over(group.order_by("SIGN", "STEP", "SIZE")),
+            "KINDS": F.count("N").over(group),
+            "LARGEST": F.max(F.abs(F.col("MOST"))).over(group),
+        },
+    )
+    from_bottom, from_top = F.col("FROM_BOTTOM"), F.col("KINDS") + 1 - F.col("FROM_BOTTOM")
+    depth = F.least(from_bottom, from_top)
+    doublings = _doublings(depth.cast(NUMBER) / (KEPT_AT_EACH_END + 0.5))
+    ring = F.when(depth > KEPT_AT_EACH_END, doublings + KEPT_AT_EACH_END + 1).otherwise(depth.cast(NUMBER))
+    keys = {
+        "UPPER_HALF": flag(from_bottom > from_top),
+        "RING": ring,
+        "SIZE_CLASS": _doublings(F.col("SIZE").cast(NUMBER) + 0.7),
+    }
+    # Totals are squared as shares of the largest, so that neither 1e-200 nor 1e200 leaves the range of a float.
+    unit = F.when(F.col("LARGEST") > 0, F.col("LARGEST")).otherwise(F.lit(1.0))
+    shares = {"UNIT": unit, "X": F.col("TOTAL") / unit, "Y": F.col("SIZE").cast(NUMBER)}
+    n, x, y = F.col("N"), F.col("X"), F.col("Y")
+    moments = {"N": n, "KINDS": F.lit(1), "X": n * x, "Y": n * y, "XX": n * x * x, "XY": n * x * y, "YY": n * y * y}
+    return grouped(
+        projected(ranked, [*groups, "N", *along], {**keys, **shares}),
+        [*groups, *keys],
+        {"UNIT": (F.max, F.col("UNIT")), **{name: (F.sum, value) for name, value in moments.items()}, **carried(along)},
+    )
+
+
+def _doublings(positive: Column) -> Column:
+    return F.floor(F.ln(positive) / math.log(2))
+
+
+def _lowest_first(cell: Row) -> tuple[float, ...]:
+    return cell["UPPER_HALF"], -cell["RING"] if cell["UPPER_HALF"] else cell["RING"], cell["SIZE_CLASS"]
+
+
+def _reduced(rows: list[Row], tallies: Sequence[str]) -> Reduced:
+    cells = sorted((row for row in rows if row["Y"]), key=_lowest_first)
+
+    def column(name: str) -> Floats:
+        return np.array([cell[name] for cell in cells], dtype=float)
+
+    count, unit, mixed = column("N"), column("UNIT"), column("KINDS") > 1
+    x, y = column("X") / count, column("Y") / count
+    x_deviation = np.sqrt(np.maximum(column("XX") / count - x * x, 0)) * mixed
+    y_deviation = np.sqrt(np.maximum(column("YY") / count - y * y, 0)) * mixed
+    both = x_deviation * y_deviation
+    correlation = np.clip(np.divide(column("XY") / count - x * y, both, out=np.zeros_like(x), where=both > 0), -1, 1)
+    return Reduced(
+        Histogram(count, x * unit, y, x_deviation * unit, y_deviation, correlation, column("ROUNDING") / count),
+        (float(min(row["LOWEST"] for row in rows)), float(max(row["HIGHEST"] for row in rows))),
+        {name: math.fsum(float(row[name]) for row in rows) for name in tallies},
+    )

@@ -1,0 +1,162 @@
+"""COMPARE_RUNS and COMPARE_SLICES: the statistics and the verdict for each metric."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from snowflake.snowpark import DataFrame, Session
+from snowflake.snowpark.types import DataType
+
+from evalhouse_procedures.comparison.evidence import Evidence, gather
+from evalhouse_procedures.comparison.expressions import COUNT, NUMBER, TEXT, TRUTH, schema, tidy
+from evalhouse_procedures.comparison.plan import Plan, compare_options, make_plan
+from evalhouse_udfs.errors import listing, nearest
+from evalhouse_udfs.names import checked_name
+from evalhouse_udfs.statistics.options import LOST_ALLOWANCE
+from evalhouse_udfs.statistics.significance import holm
+from evalhouse_udfs.statistics.verdicts import ConfigMatch, Verdict
+
+COLUMNS: dict[str, DataType] = {
+    "metric": TEXT,
+    "higher_is_better": TRUTH,
+    **dict.fromkeys(["mean_delta", "ci_lower", "ci_upper", "p_value"], NUMBER),
+    **dict.fromkeys(["n_regressed", "n_items"], COUNT),
+    **dict.fromkeys(["mean_a", "mean_b"], NUMBER),
+    **dict.fromkeys(["n_pairs", "n_inputs", "n_improved", "n_unscored_a", "n_unscored_b"], COUNT),
+    "p_adjusted": NUMBER,
+    "verdict": TEXT,
+    "min_detectable": NUMBER,
+    "config_match": TEXT,
+    **dict.fromkeys(["n_matched", "n_new", "n_missing", "n_without_input", "n_clusters"], COUNT),
+    "lost_coverage": NUMBER,
+    "warning": TEXT,
+}
+
+
+def compare_runs(session: Session, app_name: str, baseline: str, candidate: str, options: Any, home: str) -> DataFrame:
+    """Compare two runs: one row for each metric that both have, with the delta, its interval and a verdict.
+
+    `options` may hold `metrics` (names; all by default), `tolerance` (how far an item may worsen before it counts as
+    regressed), `metric_directions` (name to higher-is-better), `match_on` ('input' or 'input_id'), `cluster_by` (a
+    metadata column whose inputs are resampled together), `confidence` (0.95) and `candidate_app` (if the candidate
+    belongs to another app). Read the `warning` column.
+    """
+    plan = make_plan(session, home, app_name, baseline, candidate, compare_options(options))
+    return _table(plan, COLUMNS).sort("METRIC")
+
+
+def compare_slices(
+    session: Session, app_name: str, baseline: str, candidate: str, slice_by: str, options: Any, home: str
+) -> DataFrame:
+    """Compare two runs within each value of the metadata column `slice_by`, which may have up to 200.
+
+    The columns and `options` are those of `COMPARE_RUNS`, and `p_adjusted` corrects over all the rows returned.
+    Records with no value form the slice NULL.
+    """
+    checked_name(slice_by, "slice_by")
+    plan = make_plan(session, home, app_name, baseline, candidate, compare_options(options), slice_by)
+    return _table(plan, {"slice": TEXT, **COLUMNS}).sort("METRIC", "SLICE")
+
+
+def _table(plan: Plan, columns: dict[str, DataType]) -> DataFrame:
+    evidence = gather(plan, plan.shared())
+    notes = list(_about_the_runs(plan))
+    rows = []
+    for found, p_adjusted in zip(evidence, holm([_p_value(found) for found in evidence]), strict=True):
+        row = figures(found) | {
+            "slice": found.slice or None,
+            "p_value": _p_value(found),
+            "p_adjusted": p_adjusted,
+            "verdict": _verdict(found, p_adjusted).value,
+            "warning": "\n".join([*_about_the_metric(found), *notes]) or None,
+        }
+        rows.append([tidy(row[name]) for name in columns])
+    return plan.sides.store.literal_rows(rows, schema(columns))
+
+
+def figures(found: Evidence) -> dict[str, Any]:
+    """The columns that need no test."""
+    metric, counts, change = found.metric, found.counts, found.change
+    regressed, improved = ("FELL", "ROSE") if metric.higher_is_better else ("ROSE", "FELL")
+    return {
+        "metric": metric.name,
+        "higher_is_better": metric.higher_is_better,
+        "mean_delta": found.mean_delta,
+        "ci_lower": change.interval.lower if change else None,
+        "ci_upper": change.interval.upper if change else None,
+        "n_regressed": round(found.tally(regressed)),
+        "n_items": counts.matched,
+        "mean_a": found.tally("MEAN_A") / found.n_inputs if found.n_inputs else None,
+        "mean_b": found.tally("MEAN_B") / found.n_inputs if found.n_inputs else None,
+        "n_pairs": round(found.tally("PAIRS")),
+        "n_inputs": found.n_inputs,
+        "n_improved": round(found.tally(improved)),
+        "n_unscored_a": counts.rows_a - round(found.tally("SCORED_A")),
+        "n_unscored_b": counts.rows_b - round(found.tally("SCORED_B")),
+        "min_detectable": change.min_detectable if change else None,
+        "config_match": metric.match.value,
+        "n_matched": counts.matched,
+        "n_new": counts.rows_b - counts.matched,
+        "n_missing": counts.rows_a - counts.matched,
+        "n_without_input": counts.without_input,
+        "n_clusters": found.n_clusters,
+        "lost_coverage": found.lost_coverage,
+    }
+
+
+def _p_value(found: Evidence) -> float | None:
+    return found.change.p_value if found.change else 1.0 if found.n_inputs else None
+
+
+def _verdict(found: Evidence, p_adjusted: float | None) -> Verdict:
+    if found.change is None or p_adjusted is None:
+        return Verdict.UNCLEAR
+    verdict = found.change.verdict(p_adjusted)
+    # A gain on the inputs that survived is not called one while those that the candidate left unscored could undo it.
+    unscored = min(found.tally("LOST"), found.counts.rows_b - found.tally("SCORED_B"))
+    could_undo = unscored * found.change.span >= found.n_inputs * found.change.gain[0]
+    if verdict is Verdict.BETTER and found.lost_coverage > LOST_ALLOWANCE and could_undo:
+        return Verdict.UNCLEAR
+    return verdict
+
+
+def direction_warning(name: str) -> str:
+    """What to say of a direction that nobody gave."""
+    return (
+        f"Nobody said which way {name!r} points, so higher was assumed to be better. "
+        "Register its direction, or pass metric_directions."
+    )
+
+
+def coverage_warning(found: Evidence) -> str:
+    """What to say of lost coverage."""
+    return (
+        f"The candidate lost coverage of {found.metric.name!r}: it has no score for {found.lost_coverage:.1%} of the "
+        f"{found.tally('INPUTS_A'):,.0f} inputs that the baseline scored, and the means leave those out."
+    )
+
+
+def definition_warning(found: Evidence) -> str:
+    """What to say of definitions that differ."""
+    differing = listing(found.metric.differences)
+    return (
+        f"The runs used different definitions of {found.metric.name!r} ({differing}), which alone can move its scores."
+    )
+
+
+def _about_the_metric(found: Evidence) -> Iterator[str]:
+    if found.metric.direction_assumed:
+        yield direction_warning(found.metric.name)
+    if found.metric.match is ConfigMatch.DIFFERENT:
+        yield definition_warning(found)
+    if found.lost_coverage > LOST_ALLOWANCE:
+        yield coverage_warning(found)
+
+
+def _about_the_runs(plan: Plan) -> Iterator[str]:
+    options = plan.sides.options
+    for name in sorted(options.metric_directions.keys() - plan.metrics.keys()):
+        yield f"metric_directions names {name!r}, which neither run has.{nearest(name, plan.metrics)}"
+    if not options.metrics:
+        for metric in plan.metrics.values():
+            if reason := plan.absence(metric) or plan.obstacle(metric):
+                yield f"Not compared: {reason}"

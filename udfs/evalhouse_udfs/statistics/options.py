@@ -1,0 +1,76 @@
+"""What a caller may ask of a comparison."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
+
+LOST_ALLOWANCE = 0.01
+"""The share of the baseline's scored inputs that the candidate may leave unscored."""
+
+Names = Annotated[
+    list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names), Field(min_length=1)
+]
+Amount = Annotated[float, Field(ge=0, strict=True)]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class IntervalOptions(_Model):
+    """The level of an interval."""
+
+    confidence: float = Field(default=0.95, ge=0.5, le=0.999)
+
+
+class CompareOptions(IntervalOptions):
+    """How two runs are paired and judged."""
+
+    tolerance: Amount = 0.0
+    metric_directions: dict[str, StrictBool] = {}
+    metrics: Names | None = None
+    match_on: Literal["input", "input_id"] = "input"
+    cluster_by: str | None = Field(default=None, min_length=1)
+    candidate_app: str | None = None
+
+
+class GateOptions(CompareOptions):
+    """A comparison's options, the margins, and what a gate may overlook."""
+
+    margins: dict[str, Amount] = Field(min_length=1)
+    max_lost: Amount = Field(default=LOST_ALLOWANCE, lt=1)
+    trust_unknown: StrictBool = False
+
+
+class ItemSelection(_Model):
+    """Which item rows of one metric to return."""
+
+    only: Literal["matched", "regressed", "improved", "lost", "new", "missing", "all"] = "matched"
+    sort: Literal["row", "worst", "best"] = "row"
+    limit: int | None = Field(default=None, ge=1)
+    offset: int = Field(default=0, ge=0)
+    details: bool = False
+
+    @model_validator(mode="after")
+    def _offset_is_of_a_page(self) -> Self:
+        if self.offset and self.limit is None:
+            raise ValueError("an offset needs a limit")
+        return self
+
+
+class ExportFilters(_Model):
+    """Which rows and columns an export holds, and their order."""
+
+    row_status: Literal["matched", "new", "missing"] | None = None
+    scorer_name: Names | None = None
+    delta_min: Amount | None = None
+    delta_max: Amount | None = None
+    sort: str | None = None
+    regressions_only: bool = False
+    include_text: bool = False
+
+    @model_validator(mode="after")
+    def _bounds_in_order(self) -> Self:
+        if self.delta_min is not None and self.delta_max is not None and self.delta_min > self.delta_max:
+            raise ValueError(f"delta_min {self.delta_min:g} is above delta_max {self.delta_max:g}")
+        return self
