@@ -1,0 +1,71 @@
+"""Send spans to a run, as rows in the shape of Snowflake's event tables."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic_core import PydanticSerializationError, to_json
+
+from evalhouse.house import House
+from evalhouse.traces.span import Span
+from evalhouse_udfs.errors import LimitExceededError
+from evalhouse_udfs.spans.limits import MAX_SPAN_BYTES
+from evalhouse_udfs.text import json_text
+
+_SPANS_AN_UPLOAD = 50_000
+_OBJECTS = ["TRACE", "RECORD", "RECORD_ATTRIBUTES", "RESOURCE_ATTRIBUTES", "SCOPE"]
+
+
+def send_spans(
+    house: House, app_name: str, run_name: str, spans: Iterable[Span], app_version: str | None = None
+) -> dict[str, Any]:
+    """Store spans, all or none, and return what INGEST_SPANS does. Sending a span again changes nothing.
+
+    The run must exist, unless `app_version` is given.
+    """
+    with house.upload(_frames(iter(spans))) as table:
+        arguments = {"app_name": app_name, "run_name": run_name, "app_version": app_version}
+        return dict(house.call("INGEST_SPANS", spans_table=table, **arguments))
+
+
+def _frames(spans: Iterator[Span]) -> Iterator[pd.DataFrame]:
+    yield event_rows(list(islice(spans, _SPANS_AN_UPLOAD)))
+    while part := list(islice(spans, _SPANS_AN_UPLOAD)):
+        yield event_rows(part)
+
+
+def event_rows(spans: list[Span]) -> pd.DataFrame:
+    """Spans as an event table holds them, with its objects as JSON text."""
+    return pd.DataFrame([_objects(span) for span in spans], columns=_OBJECTS, dtype="string").assign(
+        TIMESTAMP=np.array([span.end_ns // 1000 for span in spans], dtype="datetime64[us]"),
+        START_TIMESTAMP=np.array([span.start_ns // 1000 for span in spans], dtype="datetime64[us]"),
+    )
+
+
+def _objects(span: Span) -> list[str]:
+    status = {"code": f"STATUS_CODE_{span.status}"} | ({"message": span.status_message} if span.status_message else {})
+    record: dict[str, Any] = {"name": span.name, "kind": f"SPAN_KIND_{span.kind}", "status": status}
+    if span.parent_span_id:
+        record["parent_span_id"] = span.parent_span_id
+    if span.events:
+        record["events"] = span.events
+    if span.dropped_attributes:
+        record["dropped_attributes_count"] = span.dropped_attributes
+    trace = {"trace_id": span.trace_id, "span_id": span.span_id}
+    scope = {"name": span.scope} if span.scope else {}
+    objects = [_json(value) for value in (trace, record, span.attributes, span.resource or {}, scope)]
+    if (size := sum(map(len, objects))) > MAX_SPAN_BYTES:
+        raise LimitExceededError(
+            f"Span {span.span_id} ({span.name!r:.100}) of trace {span.trace_id} takes {size:,} bytes, "
+            f"past the limit of {MAX_SPAN_BYTES:,}. Nothing was stored."
+        )
+    return [value.decode() for value in objects]
+
+
+def _json(value: Mapping[str, Any]) -> bytes:
+    try:
+        return to_json(value, inf_nan_mode="strings")
+    except PydanticSerializationError:  # A lone surrogate, or a value that JSON lacks.
+        return json_text(dict(value)).encode()

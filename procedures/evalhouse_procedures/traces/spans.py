@@ -1,0 +1,90 @@
+"""INGEST_SPANS and GET_RECORD_SPANS: spans in from a table, and out for one record."""
+
+from typing import Any
+
+from snowflake.snowpark import Column, DataFrame, Session
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_procedures.records import TEXT, records_of
+from evalhouse_procedures.runs import load_run
+from evalhouse_procedures.sources import column_types
+from evalhouse_procedures.store import Store
+from evalhouse_procedures.traces.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, keyed, record_columns
+from evalhouse_procedures.traces.selection import app_spans, with_attributes
+from evalhouse_procedures.traces.storing import add_spans, surveyed
+from evalhouse_procedures.traces.trace_runs import find_trace_run, new_trace_run
+from evalhouse_udfs.errors import InvalidDataError, NotFoundError, listing
+from evalhouse_udfs.names import checked_identifier
+
+_SHOWN = ["STARTED_AT", "LATENCY", "INPUT", "OUTPUT", "ERROR", "RETRIEVED_CONTEXTS", "MODEL", "TOTAL_TOKENS", "COST"]
+
+
+def ingest_spans(
+    session: Session, app_name: str, run_name: str, spans_table: str, app_version: str | None, home: str
+) -> dict[str, Any]:
+    """Add the spans in a table or view to a run, and return how many were new and how many records they touched.
+
+    `spans_table` has an event table's columns TIMESTAMP, START_TIMESTAMP, TRACE, RECORD and RECORD_ATTRIBUTES, and may
+    have RESOURCE_ATTRIBUTES, SCOPE and RECORD_TYPE. Objects may be JSON text. A span that the run has already is
+    skipped. With `app_version`, a run that does not exist is made.
+    """
+    store = Store(session, home)
+    if app_version is None:
+        stored = run = load_run(store, app_name, run_name)
+    else:
+        stored = find_trace_run(store, app_name, run_name, app_version)
+        run = stored or new_trace_run(store, app_name, run_name, app_version)
+    events, columns = _events(store, checked_identifier(spans_table, "spans_table"))
+    with store.scratch(keyed(events, columns)) as rows:
+        batch = surveyed(rows, columns)
+        if stored is None and not batch.count:
+            raise InvalidDataError(f"{spans_table} holds no spans, so run {run_name!r} was not made.")
+        return add_spans(store, run, batch, is_new=stored is None)
+
+
+def _events(store: Store, name: str) -> tuple[DataFrame, list[str]]:
+    table = store.session.table(name)
+    types = column_types(table, name)
+    if absent := [column for column in REQUIRED_COLUMNS if column not in types]:
+        raise InvalidDataError(f"{name} has no column {listing(absent)}. Its columns are {listing(types)}.")
+    events = table.filter(F.col("RECORD_TYPE") == "SPAN") if "RECORD_TYPE" in types else table
+    columns = [column for column in (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS) if column in types]
+    return events.select([_stored(column, types[column]).alias(column) for column in columns]), columns
+
+
+def _stored(name: str, kind: T.DataType) -> Column:
+    column = F.col(name)
+    if not name.endswith("TIMESTAMP"):
+        return F.to_object(F.parse_json(column) if isinstance(kind, T.StringType) else column)
+    zoned = isinstance(kind, T.TimestampType) and kind.tz in (T.TimestampTimeZone.TZ, T.TimestampTimeZone.LTZ)
+    return (F.convert_timezone(F.lit("UTC"), column) if zoned else column).cast(
+        T.TimestampType(T.TimestampTimeZone.NTZ)
+    )
+
+
+def get_record_spans(session: Session, app_name: str, run_name: str, record_id: str, home: str) -> DataFrame:
+    """List one record's spans as a tree: parents before children, and siblings in time order.
+
+    Judges' spans and earlier attempts are left out. A record that was ingested from logs has no spans.
+    """
+    store = Store(session, home)
+    run = load_run(store, app_name, run_name)
+    record = records_of(store, [run.run_id]).filter(F.col("RECORD_ID") == record_id).select("RECORD_ID")
+    if not record.collect():
+        raise NotFoundError(f"Run {run_name!r} has no record {record_id!r}.")
+    fields = F.col("FIELDS")
+    return (
+        with_attributes(store, run, app_spans(store, run, record))
+        .select(
+            F.col("PLACE").cast(T.LongType()).alias("POSITION"),
+            fields["depth"].cast(T.LongType()).alias("DEPTH"),
+            "TRACE_ID",
+            "SPAN_ID",
+            *(fields[name.lower()].cast(TEXT).alias(name) for name in ("PARENT_SPAN_ID", "SPAN_NAME", "SPAN_TYPE")),
+            *(value.alias(name) for name, value in record_columns(fields, _SHOWN).items()),
+            fields["dropped_attributes"].cast(T.LongType()).alias("DROPPED_ATTRIBUTES"),
+            F.col("RECORD_ATTRIBUTES").alias("ATTRIBUTES"),
+        )
+        .sort("POSITION")
+    )

@@ -1,0 +1,106 @@
+"""The rows of RECORDS that span and session metrics score. They are made when a metric first needs them."""
+
+from snowflake.snowpark import DataFrame
+from snowflake.snowpark import functions as F
+
+from evalhouse_procedures.records import CONTENT, RECORD_ORDER, TEXT, as_records, records_of
+from evalhouse_procedures.runs import StoredRun, writing
+from evalhouse_procedures.store import Store
+from evalhouse_procedures.traces.rows import SPAN_KEY, among, record_columns
+from evalhouse_procedures.traces.selection import app_spans
+from evalhouse_udfs.errors import InvalidDataError
+from evalhouse_udfs.statuses import PartitionType
+
+_OF_THE_RECORD = ("METADATA", "GROUND_TRUTH_OUTPUT", "GROUND_TRUTH_CONTEXTS")
+_SUMMED = ("LATENCY", "PROMPT_TOKENS", "COMPLETION_TOKENS", "TOTAL_TOKENS")
+_LACKING = {
+    PartitionType.SPAN: "spans. Trace the app, or import its traces",
+    PartitionType.SESSION: "conversation ids. Set SpanAttributes.CONVERSATION_ID on a span, or map it in dataset_spec",
+}
+
+
+def ensure_targets(store: Store, run: StoredRun, partition_type: PartitionType) -> None:
+    """Make the run's span or session rows, or bring them up to date. Call it outside the lock."""
+    if partition_type is not PartitionType.TRACE and not refresh_targets(store, run, partition_type):
+        raise InvalidDataError(
+            f"A {partition_type} metric has nothing to score: run {run.run_name!r} has no {_LACKING[partition_type]}."
+        )
+
+
+def refresh_targets(store: Store, run: StoredRun, level: PartitionType, touched: DataFrame | None = None) -> int:
+    """Replace the rows of one level, or those that involve the touched RECORD_IDs. Returns how many were written."""
+    records = records_of(store, [run.run_id])
+    stale = run.rows & (F.col("PARTITION_TYPE") == level.value)
+    if level is PartitionType.SPAN:
+        if touched is not None:
+            records = among(records, "RECORD_ID", touched)
+            stale &= F.col("BATCH_ID").isin(touched.select("RECORD_ID"))
+        rows = _spans(store, run, records)
+    else:
+        if touched is not None:
+            sessions = among(records, "RECORD_ID", touched)
+            records = among(records, "SESSION_ID", sessions)
+            stale &= F.col("SESSION_ID").isin(sessions.select("SESSION_ID"))
+        rows = _sessions(store, run, records.filter(F.col("SESSION_ID").is_not_null()))
+    with store.scratch(rows) as fresh, writing(store, run):
+        store.table("RECORDS").delete(stale)
+        store.append("RECORDS", fresh)
+        return int(fresh.count())
+
+
+def _spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
+    """A span's row has its record's id as BATCH_ID."""
+    fields = F.col("FIELDS")
+    of_record = records.select(
+        "RECORD_ID", "ROW_INDEX", "SESSION_ID", F.col("INPUT").alias("RECORD_INPUT"), *_OF_THE_RECORD
+    )
+    values = record_columns(
+        fields, [*(name for name in CONTENT if name not in _OF_THE_RECORD), *SPAN_KEY, "STARTED_AT"]
+    )
+    reference = F.concat(values["TRACE_ID"], F.lit(":"), values["SPAN_ID"])
+    labels = {
+        "span_type": fields["span_type"].cast(TEXT),
+        "span_name": fields["span_name"].cast(TEXT),
+        "record_id": F.col("RECORD_ID"),
+        "record_input": F.col("RECORD_INPUT"),
+    }
+    metadata = F.coalesce(F.col("METADATA"), F.object_construct())
+    for name, label in labels.items():
+        metadata = F.object_insert(metadata, F.lit(name), label, F.lit(True))
+    values |= {name: F.col(name) for name in ("ROW_INDEX", "SESSION_ID", *_OF_THE_RECORD)} | {
+        "PARTITION_TYPE": F.lit(PartitionType.SPAN.value),
+        "BATCH_ID": F.col("RECORD_ID"),
+        "RECORD_ID": F.concat(F.lit("span:"), reference),
+        "INPUT_KEY": reference,
+        "METADATA": metadata,
+    }
+    return as_records(store, run, values, app_spans(store, run, records).join(of_record, "RECORD_ID"))
+
+
+def _sessions(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
+    """A session's INPUT is its first question, and its OUTPUT all its turns as JSON."""
+    said = {"user": "INPUT", "assistant": "OUTPUT", "error": "ERROR"}
+    turn = F.object_construct(*(part for key, name in said.items() for part in (F.lit(key), F.col(name))))
+    facts = records.select(
+        *RECORD_ORDER, "SESSION_ID", "TRACE_ID", "METADATA", "CONTENT_HASH", turn.alias("TURN"), *_SUMMED
+    )
+    in_order = {name: F.array_agg(name).within_group(*RECORD_ORDER) for name in ("TURN", "METADATA", "CONTENT_HASH")}
+    sessions = facts.group_by("SESSION_ID").agg(
+        *(values.alias(f"ALL_{name}") for name, values in in_order.items()),
+        *(F.min(name).alias(f"MIN_{name}") for name in ("ROW_INDEX", "STARTED_AT", "TRACE_ID", "RECORD_ID")),
+        *(F.sum(name).alias(f"SUM_{name}") for name in _SUMMED),
+    )
+    origin = F.coalesce(F.col("MIN_TRACE_ID"), F.col("MIN_RECORD_ID"))  # Session ids repeat from run to run.
+    values = {
+        "PARTITION_TYPE": F.lit(PartitionType.SESSION.value),
+        "RECORD_ID": F.concat(F.lit("session:"), F.col("SESSION_ID")),
+        "SESSION_ID": F.col("SESSION_ID"),
+        "INPUT_ID": F.col("SESSION_ID"),
+        "INPUT_KEY": F.concat(F.col("SESSION_ID"), F.lit(":"), origin),
+        "INPUT": F.col("ALL_TURN")[0]["user"].cast(TEXT),
+        "OUTPUT": F.to_json(F.col("ALL_TURN")),
+        "METADATA": F.col("ALL_METADATA")[0].cast(CONTENT["METADATA"]),
+        **{name: F.col(f"MIN_{name}") for name in ("ROW_INDEX", "STARTED_AT")},
+        **{name: F.col(f"SUM_{name}").cast(CONTENT[name]) for name in _SUMMED},
+    }
+    return as_records(store, run, values, sessions, hash_also=[F.col("ALL_CONTENT_HASH")])

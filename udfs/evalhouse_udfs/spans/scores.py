@@ -1,0 +1,54 @@
+"""The result that TruLens or Snowflake left for one record and one metric."""
+
+from statistics import fmean
+from typing import Any
+
+from evalhouse_udfs.spans.attributes import SpanAttributes as A
+from evalhouse_udfs.spans.step import Step
+from evalhouse_udfs.spans.values import number, text
+
+UNREADABLE = -1.0
+
+_SCORED_PART = ("ai.observability.eval_root.args_metadata.", "ai.observability.eval_root.span_group")
+
+
+def result_of(spans: list[Step], lowest: float | None) -> dict[str, Any]:
+    """The score and its explanation, or why there is none.
+
+    As in TruLens, each part of a record that was scored counts with its latest result, and the parts are averaged.
+    TruLens writes -1 for a reply that it could not read, so -1 is a score only if `lowest` says that it can be one.
+    """
+    spans = sorted(spans, key=lambda step: (step.start, str(step.span_id)))
+    latest = {_part(step): step for step in spans if step.type == A.SpanType.EVAL_ROOT}
+    if not latest:
+        return {"explanation": "The span that holds the imported score has not arrived."}
+    roots = list(latest.values())
+    direction = {"higher_is_better": roots[-1].attributes.get(A.EVAL_ROOT.HIGHER_IS_BETTER)}
+    scores = []
+    for root in roots:
+        score = number(root.attributes.get(A.EVAL_ROOT.SCORE))
+        if problem := root.error or _problem(score, lowest):
+            return direction | {"explanation": problem}
+        scores.append(score or 0.0)
+    return direction | {"score": fmean(scores), "explanation": _explanation(roots, spans)}
+
+
+def _part(root: Step) -> str:
+    return str(sorted((key, str(value)) for key, value in root.attributes.items() if key.startswith(_SCORED_PART)))
+
+
+def _problem(score: float | None, lowest: float | None) -> str | None:
+    if score is None or abs(score) > 1e100:
+        return "The imported result has no score."
+    if score == UNREADABLE and (lowest is None or lowest > UNREADABLE):
+        return "The imported score is -1, which TruLens writes for a reply that it could not read."
+    return None
+
+
+def _explanation(roots: list[Step], spans: list[Step]) -> str | None:
+    """The roots' own explanations, or else those of the judge calls beneath them."""
+    kept = {text(root.attributes.get(A.EVAL.EVAL_ROOT_ID)) for root in roots}
+    own = [root.attributes.get(A.EVAL_ROOT.EXPLANATION) for root in roots]
+    calls = [step for step in spans if text(step.attributes.get(A.EVAL.EVAL_ROOT_ID)) in kept]
+    reasons = own if any(own) else [step.attributes.get(A.EVAL.EXPLANATION) for step in calls]
+    return "\n\n".join(dict.fromkeys(text(reason) or "" for reason in reasons if reason)) or None
