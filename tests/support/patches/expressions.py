@@ -13,6 +13,7 @@ import pandas as pd
 from snowflake.snowpark import types as T
 from snowflake.snowpark._internal.analyzer import binary_expression as binary
 from snowflake.snowpark._internal.analyzer import expression, unary_expression
+from snowflake.snowpark._internal.analyzer.select_statement import initiate_column_states
 from snowflake.snowpark.mock import ColumnEmulator, ColumnType, TableEmulator, _connection, _plan
 from snowflake.snowpark.mock._select_statement import MockSelectStatement
 
@@ -161,8 +162,22 @@ def handle_function_expression(exp, rows, analyzer, aliases, current_row=None):
 
 
 def execute_mock_plan(plan, expr_to_alias=None):
-    """Number each step's rows afresh, and keep its values as Python's own, with None for NULL."""
-    table = _execute(plan, expr_to_alias)
+    """Run a query step once for each state of the tables: it is otherwise run again for each later one."""
+    step = getattr(plan, "source_plan", plan)
+    if not isinstance(step, MockSelectStatement):
+        return _tidied(_execute(plan, expr_to_alias))
+    tables = list(step.analyzer.session._conn.entity_registry.table_registry.values())
+    aliases = plan.expr_to_alias if expr_to_alias is None else expr_to_alias
+    seen, table, added = vars(step).get("last_run", ((), None, None))
+    if table is None or list(map(id, seen)) != list(map(id, tables)):
+        table = _tidied(_execute(plan, aliases))
+        step.last_run = tables, table, (added := dict(aliases))
+    aliases.update(added)
+    return table.copy()
+
+
+def _tidied(table):
+    """Number a step's rows afresh, and keep its values as Python's own, with None for NULL."""
     if not isinstance(table, TableEmulator) or table.columns.has_duplicates:
         return table
     cells, types = table.to_numpy(dtype=object, copy=True), {}
@@ -180,7 +195,9 @@ def select(self, columns):
         star if isinstance(star, expression.Star) and not star.expressions else column
         for star, column in zip(stars, columns, strict=True)
     ]
-    return MockSelectStatement(projection=projection, from_=self, analyzer=self.analyzer)
+    step = MockSelectStatement(projection=projection, from_=self, analyzer=self.analyzer)
+    step._column_states = initiate_column_states(step.attributes, self.analyzer, {})
+    return step
 
 
 MockSelectStatement.select = select
