@@ -15,12 +15,6 @@ from evalhouse.tracing import sender
 from tests.support.traced_apps import Rag, answered, app_of, retrieval, stored_spans
 
 
-@pytest.fixture(autouse=True)
-def spool(tmp_path, monkeypatch):
-    monkeypatch.setenv("EVALHOUSE_SPOOL_DIR", str(tmp_path / "spool"))
-    return lambda pattern="*.json": list(tmp_path.glob(f"spool/*/{pattern}"))
-
-
 @pytest.fixture
 def outage(embedded, monkeypatch):
     """While it is set, uploads fail as they do with no network."""

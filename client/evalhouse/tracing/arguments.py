@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from evalhouse.tracing.calls import original_of, signature_of
+from evalhouse.tracing.traced import original_of, signature_of
 from evalhouse_udfs.dataset_spec import Role, field_of, folded
 from evalhouse_udfs.errors import InvalidArgumentError, listing
 

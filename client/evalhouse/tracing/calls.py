@@ -1,10 +1,10 @@
 """The span of one call of an instrumented function."""
 
-import inspect
 import logging
 import time
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from opentelemetry import context, trace
@@ -12,101 +12,31 @@ from opentelemetry import context, trace
 from evalhouse.tracing import values
 from evalhouse.tracing.provider import placed, tracer
 from evalhouse.tracing.records import Position, Record, current
-from evalhouse_udfs.errors import InvalidArgumentError, listing, nearest
+from evalhouse.tracing.traced import SpanType, Traced
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
 logger = logging.getLogger("evalhouse")
 
-AttributeSource = Mapping[str, str] | Callable[..., Mapping[str, Any]]
-SpanType = SpanAttributes.SpanType
 ROOT, CALL = SpanAttributes.RECORD_ROOT, SpanAttributes.CALL
 _MAX_TRACEBACK = 20_000
-
-
-class Traced:
-    """What is known of an instrumented function before any call, so that a call costs little."""
-
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        name: str | None = None,
-        span_type: SpanType = SpanType.UNKNOWN,
-        attributes: AttributeSource | None = None,
-    ) -> None:
-        self.original = original_of(function)
-        named = self.original if hasattr(self.original, "__qualname__") else type(self.original)
-        self.function_name = f"{named.__module__}.{named.__qualname__}"
-        self.name = name or self.function_name
-        self.span_type = span_type
-        self.compute = attributes if callable(attributes) else None
-        self.mapped = dict(attributes) if isinstance(attributes, Mapping) else {}
-        parameters = list(signature_of(function).parameters.values())
-        self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
-        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        takes = list(signature_of(self.compute).parameters.values())[2:] if self.compute else []
-        self._compute_names = {p.name for p in takes if p.kind is not p.VAR_POSITIONAL}
-        self._compute_positional = [p.name for p in takes if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        self._compute_takes_any = any(p.kind is p.VAR_KEYWORD for p in takes)
-        if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-            self._check_sources(["return", *(p.name for p in parameters)])
-
-    def _check_sources(self, known: list[str]) -> None:
-        for key, source in self.mapped.items():
-            if source not in known:
-                raise InvalidArgumentError(
-                    f"Attribute {key!r} of {self.function_name} is mapped to {source!r}, which is none of "
-                    f"{listing(known)}.{nearest(str(source), known)} For any other value, give a function."
-                )
-
-    def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """A call's arguments by name, in the order of the signature, with defaults filled in."""
-        named = dict(zip(self._positional, args, strict=False))
-        if len(args) > len(self._positional):
-            named[self._rest] = args[len(self._positional) :]
-        if kwargs or self._defaults:
-            given = self._defaults | kwargs
-            named |= {name: given[name] for name in self._positional[len(args) :] if name in given}
-            named |= {name: value for name, value in given.items() if name not in named}
-        return named
-
-    def keywords_for_compute(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """An `attributes` function gets the arguments by name as well, unless it has parameters of its own for them."""
-        named = self.arguments(args, kwargs)
-        by_position = {*self._compute_positional[: len(args)], "self", "cls"}
-        if self._compute_takes_any:
-            return {name: value for name, value in named.items() if name not in by_position}
-        return {name: value for name, value in named.items() if name in self._compute_names - by_position}
-
-
-def original_of(function: Callable[..., Any]) -> Any:
-    """The function beneath a bound method and any decorators."""
-    return inspect.unwrap(getattr(function, "__func__", function))
-
-
-def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    """A callable's signature; some built-in ones have none, and are taken to accept anything."""
-    try:
-        return inspect.signature(function)
-    except ValueError:
-        return inspect.signature(lambda input, /, **kwargs: None)
 
 
 class _Handle(trace.NonRecordingSpan):
     """What `get_current_span()` gives in an instrumented function: it takes attributes, and is nobody's parent."""
 
-    def __init__(self, span: trace.Span) -> None:
-        super().__init__(trace.INVALID_SPAN_CONTEXT)
-        self._span = span
-
     def is_recording(self) -> bool:
-        return self._span.is_recording()
+        return current.get() is not None
 
     def set_attribute(self, key: str, value: Any) -> None:
         self.set_attributes({key: value})
 
     def set_attributes(self, attributes: Mapping[str, Any]) -> None:
-        self._span.set_attributes(_present({key: values.attribute(key, value) for key, value in attributes.items()}))
+        if (position := current.get()) and position.span:
+            stored = {key: values.attribute(key, value) for key, value in attributes.items()}
+            position.span.set_attributes(_present(stored))
+
+
+_HANDLE = _Handle(trace.INVALID_SPAN_CONTEXT)
 
 
 class Call:
@@ -139,13 +69,16 @@ class Call:
 
     def __enter__(self) -> None:
         self._token = current.set(self._position)
-        inside_users_span = trace.get_current_span().get_span_context().is_valid
-        self._attached = None if inside_users_span else context.attach(trace.set_span_in_context(_Handle(self._span)))
+        self._attached = None
+        if trace.get_current_span() is trace.INVALID_SPAN:
+            self._attached = context.attach(trace.set_span_in_context(_HANDLE))
 
     def __exit__(self, *_: object) -> None:
-        if self._attached is not None:
+        # A generator may pause inside a span of the user's, which must stay current.
+        if self._attached is not None and trace.get_current_span() is _HANDLE:
             context.detach(self._attached)
-        current.reset(self._token)
+        with suppress(ValueError):  # The collector closes an abandoned coroutine in whatever context it finds.
+            current.reset(self._token)
 
     def first_chunk(self) -> None:
         """Note that a generator has begun to answer."""

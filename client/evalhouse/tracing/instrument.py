@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
-from evalhouse.tracing.calls import AttributeSource, Call, SpanType, Traced
+from evalhouse.tracing.calls import Call
 from evalhouse.tracing.records import current
+from evalhouse.tracing.traced import AttributeSource, SpanType, Traced
 from evalhouse.tracing.wrapping import wrapped
 from evalhouse_udfs.errors import InvalidArgumentError, listing
 

@@ -9,13 +9,15 @@ from typing import Any, TypeVar, cast
 
 from evalhouse.app import App
 from evalhouse.traces.span import Span
-from evalhouse.tracing.calls import Call, Traced, original_of
+from evalhouse.tracing.calls import Call
 from evalhouse.tracing.instrument import begin, traced_of
 from evalhouse.tracing.main_method import main_method_of
 from evalhouse.tracing.provider import watch_global_provider
 from evalhouse.tracing.records import InputSelector, Position, Record, Send, current
-from evalhouse.tracing.sender import Destination, sender_for
+from evalhouse.tracing.sender import sender_for
+from evalhouse.tracing.spool import Destination
 from evalhouse.tracing.threads import follow_threads
+from evalhouse.tracing.traced import Traced, original_of
 from evalhouse.tracing.wrapping import run, wrapped
 from evalhouse_udfs.run_config import RunConfig
 from evalhouse_udfs.spans.attributes import SpanAttributes

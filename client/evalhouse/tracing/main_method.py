@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from evalhouse.tracing.calls import SpanType
 from evalhouse.tracing.instrument import traced_of
+from evalhouse.tracing.traced import SpanType
 from evalhouse_udfs.errors import InvalidArgumentError, listing
 
 

@@ -1,20 +1,18 @@
 """Sends live spans in the background. The app never sees a failure: what cannot be sent waits on disk."""
 
 import atexit
-import json
 import logging
 import os
 import threading
 from collections import defaultdict
-from pathlib import Path
-from typing import NamedTuple
+from contextlib import suppress
 
 from evalhouse.house import House
 from evalhouse.traces.sending import send_spans
 from evalhouse.traces.span import Span
 from evalhouse.tracing.records import current
 from evalhouse.tracing.sizes import BATCH_BYTES, fitted
-from evalhouse.tracing.spool import Spool
+from evalhouse.tracing.spool import Destination, Spool
 from evalhouse_udfs.errors import ConflictError
 
 logger = logging.getLogger("evalhouse")
@@ -24,15 +22,7 @@ PATIENCE_SECONDS = 30.0
 _LONGEST_PAUSE_SECONDS = 300.0
 
 
-class Destination(NamedTuple):
-    """A live run, with all that is needed to make it."""
-
-    app_name: str
-    app_version: str
-    run_name: str
-    description: str | None
-    label: str | None
-
+_REFUSALS = (ConflictError, ValueError)
 
 Queue = dict[Destination, list[Span]]
 
@@ -112,6 +102,9 @@ class Sender:
         pause, waited = 0.0, 0.0
         while True:
             with self._changed:
+                if not (self._queue or self._spool.waiting()):
+                    self._thread = None
+                    return
                 hurried = self._changed.wait_for(lambda: self._hurry, INTERVAL_SECONDS)
                 self._hurry = False
             waited += INTERVAL_SECONDS
@@ -127,8 +120,9 @@ class Sender:
             self._in_flight = self._take()
         try:
             for destination, spans in list(self._in_flight.items()):
-                self._send(destination, spans)
-                del self._in_flight[destination]
+                with suppress(*_REFUSALS):  # Such a batch goes through the spool, which sets it aside.
+                    self._send(destination, spans)
+                    self._in_flight.pop(destination, None)
         except Exception as error:
             self._note_failure(error)
         finally:
@@ -138,23 +132,17 @@ class Sender:
         return not (unsent and self._down)
 
     def _send_spool(self) -> None:
-        for path in self._spool.waiting():
+        for destination, spans, paths in self._spool.batches():
             try:
-                self._send_file(path)
-            except FileNotFoundError:
-                continue  # Another process has sent it.
+                self._send(destination, spans)
+            except _REFUSALS as refusal:
+                self._spool.set_aside(paths, refusal)
             except Exception as error:
                 self._note_failure(error)
-                self._spool.postpone(path)
+                self._spool.postpone(paths)
                 return
-
-    def _send_file(self, path: Path) -> None:
-        try:
-            destination, spans = json.loads(path.read_bytes())
-            self._send(Destination(*destination), [Span(*span) for span in spans])
-        except (ConflictError, ValueError) as refusal:
-            logger.error("Spans were refused, and are kept in %s. %s", self._spool.set_aside(path), refusal)
-        path.unlink(missing_ok=True)
+            else:
+                self._spool.remove(paths)
 
     def _send(self, destination: Destination, spans: list[Span]) -> None:
         app_name, app_version, run_name, description, label = destination
@@ -165,15 +153,13 @@ class Sender:
             self._described.add(destination)
 
     def _note_failure(self, error: Exception) -> None:
-        if isinstance(error, ConflictError | ValueError):
-            return  # The warehouse is up. The batch goes through the spool, which sets it aside.
         if not self._down:
             logger.warning("Spans cannot be sent now, and wait in %s. %s", self._spool.folder, error)
         self._down = True
 
     def _keep(self, destination: Destination, spans: list[Span], wait: bool = False) -> None:
         try:
-            self._spool.keep(json.dumps([destination, spans], default=str).encode())
+            self._spool.keep(destination, spans)
         except OSError as error:
             if not (wait and self._sent_in_turn(destination, spans)):
                 logger.error("%d spans are lost: they could be neither sent nor kept. %s", len(spans), error)
@@ -200,12 +186,15 @@ class Sender:
     def _send_at_exit(self) -> None:
         if (self._queue or self._in_flight) and not self._down:
             last = threading.Thread(target=self, daemon=True)
-            last.start()
-            last.join(PATIENCE_SECONDS)
+            with suppress(RuntimeError):  # Some releases of Python start no thread this late.
+                last.start()
+                last.join(PATIENCE_SECONDS)
+        self._keep_at_exit()
 
     def _keep_at_exit(self) -> None:
         self._keep_queue()
-        for destination, spans in list(self._in_flight.items()):
+        unsent, self._in_flight = self._in_flight, {}
+        for destination, spans in list(unsent.items()):
             self._keep(destination, spans)
 
 

@@ -12,9 +12,10 @@ from typing import Any
 
 from evalhouse.traces.span import Span
 from evalhouse.tracing.arguments import Arguments, Row
-from evalhouse.tracing.calls import Call, Traced
+from evalhouse.tracing.calls import Call
 from evalhouse.tracing.instrument import traced_of
 from evalhouse.tracing.records import Position, Record
+from evalhouse.tracing.traced import Traced
 from evalhouse.tracing.wrapping import run
 
 # What a worker reports: a record's spans, None once a row is done, or a reason to stop everything.

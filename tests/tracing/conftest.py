@@ -1,0 +1,8 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def spool(tmp_path, monkeypatch):
+    """Keeps live runs' batches in the test's folder, and lists them."""
+    monkeypatch.setenv("EVALHOUSE_SPOOL_DIR", str(tmp_path / "spool"))
+    return lambda pattern="*.json": list(tmp_path.glob(f"spool/*/{pattern}"))
