@@ -1,0 +1,190 @@
+"""Rules for names, casts, paths into VARIANT values, and the operators that meet them."""
+
+from fakesnow import transforms
+from sqlglot import Expr, exp
+
+from evalhouse_deploy.embedded.failures import compilation_error, not_covered
+from evalhouse_deploy.embedded.names import fold, literal
+from evalhouse_deploy.embedded.translation import Translation, branches, kind_of_node, rule, stored_name, written
+from evalhouse_deploy.embedded.values import Value, kind_of, named_type, sql_type
+
+_TAKE_TEXT = (
+    *(exp.Upper, exp.Lower, exp.Trim, exp.Length, exp.Concat, exp.ConcatWs, exp.DPipe, exp.Like, exp.ILike),
+    *(exp.Substring, exp.Left, exp.Right, exp.Replace, exp.StartsWith, exp.EndsWith, exp.Contains, exp.SplitPart),
+    *(exp.RegexpLike, exp.RegexpReplace, exp.RegexpExtract, exp.RegexpCount, exp.SHA2, exp.MD5, exp.GroupConcat),
+    exp.Pad,
+)
+_COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Between)
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Sum, exp.Avg, exp.Abs, exp.Round)
+
+
+@rule(exp.Identifier)
+def _identifier(_: Translation, node: exp.Identifier) -> Expr:
+    node.args["this"], node.args["quoted"] = fold(stored_name(node)), True
+    return node
+
+
+@rule(exp.Literal, exp.Var, exp.Null, exp.Boolean)
+def _leaf(_: Translation, node: Expr) -> Expr:
+    return node
+
+
+@rule(exp.Column)
+def _column(translation: Translation, node: exp.Column) -> Expr:
+    if translation.parameters and not node.table and (value := translation.parameters.get(stored_name(node.this))):
+        return written(value)
+    if node.args.get("db"):
+        node.set("db", None)
+        node.set("catalog", None)
+    return translation.descend(node)
+
+
+@rule(exp.Parameter)
+def _position(_: Translation, node: exp.Parameter) -> Expr:
+    if not node.name.isdigit():
+        raise not_covered("session variables")
+    return exp.Var(this=f"#{node.name}")
+
+
+@rule(exp.Cast)
+def _cast(translation: Translation, node: exp.Cast) -> Expr:
+    return written(translation.value(node.this).cast(sql_type(node.to)))
+
+
+@rule(exp.TryCast)
+def _try_cast(translation: Translation, node: exp.TryCast) -> Expr:
+    to = sql_type(node.to)
+    text = translation.value(node.this).only("text", "TRY_CAST")
+    return written(Value(f"TRY_CAST({text} AS {to.stored_as})", kind_of(to)))
+
+
+@rule(exp.ToNumber)
+def _to_number(translation: Translation, node: exp.ToNumber) -> Expr:
+    if node.args.get("format"):
+        raise not_covered("TO_NUMBER with a format")
+    return translation.visit(transforms.to_decimal(node))
+
+
+@rule(exp.DateAdd)
+def _date_add(translation: Translation, node: exp.DateAdd) -> Expr:
+    return translation.descend(transforms.dateadd_string_literal_timestamp_cast(node))
+
+
+@rule(exp.DateDiff)
+def _date_diff(translation: Translation, node: exp.DateDiff) -> Expr:
+    return translation.descend(transforms.datediff_string_literal_timestamp_cast(node))
+
+
+def element(translation: Translation, container: Expr, keys: list[Expr]) -> Expr:
+    """An element of a VARIANT, by a path of keys and indexes."""
+    sql = translation.value(container).only("variant", "GET")
+    for key in keys:
+        if isinstance(key, exp.Literal):
+            step = literal("/" + key.name.replace("~", "~0").replace("/", "~1")) if key.is_string else key.name
+        else:
+            step = f"'/' || replace(replace({translation.value(key).as_text()}, '~', '~0'), '/', '~1')"
+        sql = f"json_extract({sql}, {step})"
+    return written(Value(sql, "variant"))
+
+
+@rule(exp.Bracket)
+def _bracket(translation: Translation, node: exp.Bracket) -> Expr:
+    return element(translation, node.this, node.expressions)
+
+
+@rule(exp.JSONExtract, exp.JSONExtractScalar)
+def _path(translation: Translation, node: exp.JSONExtract | exp.JSONExtractScalar) -> Expr:
+    if not isinstance(node.expression, exp.JSONPath):
+        raise not_covered("a path that is not a constant")
+    keys: list[Expr] = [exp.convert(step.this) for step in node.expression.expressions[1:]]
+    if isinstance(node, exp.JSONExtract):
+        return element(translation, node.this, keys)
+    found = element(translation, exp.Anonymous(this="PARSE_JSON", expressions=[node.this]), keys)
+    return written(Value(translation.value_of(found).as_text(), "text"))
+
+
+def construct_object(translation: Translation, keys_and_values: list[Expr], *, keep_null: bool = False) -> Expr:
+    """OBJECT_CONSTRUCT, which leaves out a pair with a SQL NULL but keeps one with a JSON null."""
+    if len(keys_and_values) % 2:
+        raise not_covered("OBJECT_CONSTRUCT with * or an odd number of arguments")
+    pairs = []
+    for key, node in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
+        value = f"CAST({translation.value(node).as_variant()} AS VARCHAR)"
+        value = f"coalesce({value}, 'null')" if keep_null else value
+        pairs.append(f"to_json({translation.value(key).as_text()}) || ':' || {value}")
+    text = f"'{{' || concat_ws(',', {', '.join(pairs) or 'NULL'}) || '}}'"
+    return written(Value(f"CAST(json_normalize({text}) AS JSON)", "variant"))
+
+
+@rule(exp.Struct)
+def _object_constant(translation: Translation, node: exp.Struct) -> Expr:
+    if not all(isinstance(pair, exp.PropertyEQ) for pair in node.expressions):
+        raise compilation_error("An object constant needs a key for each value.")
+    flat = [each for pair in node.expressions for each in (exp.Literal.string(pair.this.name), pair.expression)]
+    return construct_object(translation, flat)
+
+
+@rule(exp.Array)
+def construct_array(translation: Translation, node: Expr) -> Expr:
+    return written(Value(f"json_array({', '.join(map(translation.sql, node.expressions))})", "variant"))
+
+
+@rule(exp.ArrayAgg, exp.WithinGroup, exp.Window)
+def _array_agg(translation: Translation, node: Expr) -> Expr:
+    """ARRAY_AGG with its WITHIN GROUP and OVER clauses: it skips NULL, and gives [] for no rows."""
+    grouped = node.this if isinstance(node, exp.Window) else node
+    call = grouped.this if isinstance(grouped, exp.WithinGroup) else grouped
+    if not isinstance(call, exp.ArrayAgg):
+        return translation.descend(node)
+    order = translation.sql(grouped.expression) if grouped is not call else ""
+    sql = f"list({translation.sql(call.this)} {order})"
+    if grouped is not node:
+        node.set("this", exp.Var(this=sql))
+        sql = translation.write(translation.descend(node))
+    return written(Value(f"to_json(list_filter(coalesce({sql}, []), lambda e: e IS NOT NULL))", "variant"))
+
+
+@rule(*_TAKE_TEXT)
+def _text_function(translation: Translation, node: Expr) -> Expr:
+    """Snowflake turns these functions' arguments into text, which takes the quotes off a VARIANT."""
+    translation.descend(node)
+    for argument in [
+        node.this,
+        *node.expressions,
+        node.args.get("expression") if isinstance(node, exp.Binary) else None,
+    ]:
+        if isinstance(argument, exp.Column | exp.Var | exp.Literal) and kind_of_node(argument) != "text":
+            argument.replace(written(Value(translation.value_of(argument).as_text(), "text")))
+    return node
+
+
+@rule(*_COMPARISONS)
+def _comparison(translation: Translation, node: Expr) -> Expr:
+    """A VARIANT compared with text or a number is compared as that."""
+    operands = list(translation.descend(node).iter_expressions())
+    kinds = [kind_of_node(operand) for operand in operands]
+    for operand, kind in zip(operands, kinds, strict=True):
+        flattened = isinstance(operand, exp.Column) and operand.name == "VALUE"
+        if "text" in kinds and (kind == "variant" or flattened):
+            operand.replace(written(Value(translation.value_of(operand).as_text(), "text")))
+        elif kind == "variant" and "plain" in kinds:
+            operand.replace(written(translation.value_of(operand).cast(named_type("FLOAT"))))
+    return node
+
+
+@rule(*_ARITHMETIC)
+def _arithmetic(translation: Translation, node: Expr) -> Expr:
+    for operand in list(translation.descend(node).iter_expressions()):
+        if kind_of_node(operand) == "variant":
+            operand.replace(written(translation.value_of(operand).cast(named_type("FLOAT"))))
+    return node
+
+
+@rule(exp.Coalesce, exp.Case)
+def _conditional(translation: Translation, node: exp.Coalesce | exp.Case) -> Expr:
+    """Among branches of both VARIANT and text, DuckDB would parse the text as JSON."""
+    translation.descend(node)
+    if {"variant", "text"} <= {kind_of_node(branch) for branch in branches(node)}:
+        for branch in branches(node):
+            branch.replace(written(Value(translation.value_of(branch).as_text(), "text")))
+    return node

@@ -1,0 +1,79 @@
+"""Installs Evalhouse in an embedded warehouse from snowflake.yml and sql/."""
+
+import hashlib
+import logging
+from pathlib import Path
+
+from evalhouse_deploy import manifest, migrations
+from evalhouse_deploy.embedded import listings
+from evalhouse_deploy.embedded.catalogue import Entry, Field
+from evalhouse_deploy.embedded.engine import INSTALLED, Engine
+from evalhouse_deploy.embedded.failures import as_snowflake_errors
+from evalhouse_deploy.embedded.names import Name
+from evalhouse_deploy.embedded.routines import read_returns
+from evalhouse_deploy.embedded.session import EmbeddedSession
+from evalhouse_deploy.embedded.syntax import Statement
+from evalhouse_udfs.version import __version__
+
+_log = logging.getLogger(__name__)
+
+
+def prepare(session: EmbeddedSession, root: Path) -> None:
+    """Make the default home ready for use, once for each time that the process opens the folder."""
+    engine, home = session.engine, manifest.DEFAULT_HOME
+    with engine.warehouse.install_lock, as_snowflake_errors():
+        if engine.warehouse.ready:
+            return
+        digest = _digest(root)
+        if [note.body for note in engine.catalogue.find("NOTE", INSTALLED)] != [digest]:
+            install(session, home, root)
+            engine.catalogue.change(put=[_note(engine, home, digest)])
+        # No other process can have the folder open, so whoever held a job's lease is gone.
+        with engine.duck("change") as duck:
+            duck.execute(f"""UPDATE "{home}".JOBS SET LEASE_UNTIL = STARTED_AT WHERE STATE = 'running'""")
+        engine.warehouse.ready = True
+
+
+def install(session: EmbeddedSession, home: str, root: Path | None = None) -> None:
+    """Install or upgrade everything in one schema, and make it the current one."""
+    engine = session.engine
+    database, schema = Statement(home).name()
+    session.sql(f"CREATE DATABASE IF NOT EXISTS {home.rpartition('.')[0]}").collect()
+    session.sql(f"CREATE SCHEMA IF NOT EXISTS {home}").collect()
+    migrations.migrate(session, home, root)
+    routines = [_entry(routine) for routine in manifest.load_routines(home, root)]
+    replaced = [
+        each for each in engine.catalogue.all() if each.name[:2] == (database, schema) and "PROJECT" in each.options
+    ]
+    engine.catalogue.change(put=routines, drop=replaced)
+    for function in (routine for routine in routines if routine.kind == "FUNCTION"):
+        engine.warehouse.functions.register(function)
+    migrations.run_scripts(session, migrations.scripts("embedded", root), home)
+    for refusal in migrations.create_views(session, home, root):
+        _log.warning("A wrapper was not installed. %s", refusal)
+    engine.database, engine.schema = database, schema
+
+
+def _entry(routine: manifest.Routine) -> Entry:
+    name = Name(*Statement(routine.qualified_name).name())
+    arguments = tuple(Field(each.name.upper(), each.type.upper(), each.default) for each in routine.signature)
+    options = {"LANGUAGE": "PYTHON", "HANDLER": routine.handler, "PROJECT": "TRUE"}
+    options |= {"READS_ONLY": "TRUE"} if routine.reads_only else {}
+    return Entry(routine.kind.upper(), name, arguments, *read_returns(Statement(routine.returns)), options=options)
+
+
+def _note(engine: Engine, home: str, digest: str) -> Entry:
+    """Records what was installed: the digest of the project's files, and the names that procedures must qualify."""
+    text = " ".join(script.read_text(encoding="utf-8") for script in migrations.scripts("migrations"))
+    tables = [
+        name for name, _ in listings.relations(engine) if f"%>.{name.name} " in text and str(name).startswith(home)
+    ]
+    routines = [each.name for each in engine.catalogue.all() if "PROJECT" in each.options]
+    return Entry("NOTE", INSTALLED, body=digest, options=dict.fromkeys(map(str, tables + routines), ""))
+
+
+def _digest(root: Path) -> str:
+    digest = hashlib.sha256(__version__.encode())
+    for path in [root / "snowflake.yml", *sorted((root / "sql").glob("*/*.sql"))]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

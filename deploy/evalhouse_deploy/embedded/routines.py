@@ -1,0 +1,154 @@
+"""CREATE and DROP of procedures and functions. A SQL function becomes a DuckDB macro."""
+
+from sqlglot import exp
+
+from evalhouse_deploy.embedded.catalogue import Entry, Field
+from evalhouse_deploy.embedded.definitions import Head
+from evalhouse_deploy.embedded.engine import Engine
+from evalhouse_deploy.embedded.failures import compilation_error, handler_error, not_covered
+from evalhouse_deploy.embedded.handlers import load_handler
+from evalhouse_deploy.embedded.listings import find_routine
+from evalhouse_deploy.embedded.names import Name, identifier
+from evalhouse_deploy.embedded.queries import converted
+from evalhouse_deploy.embedded.results import Column, Result
+from evalhouse_deploy.embedded.syntax import Statement, parse_text
+from evalhouse_deploy.embedded.translation import Translation
+from evalhouse_deploy.embedded.values import Value, kind_of, named_type
+
+_AFTER_RETURNS = (
+    *("LANGUAGE", "AS", "NOT", "NULL", "CALLED", "RETURNS", "STRICT", "VOLATILE", "IMMUTABLE", "MEMOIZABLE"),
+    *("COMMENT", "RUNTIME_VERSION", "PACKAGES", "IMPORTS", "HANDLER", "EXECUTE", "ARTIFACT_REPOSITORY"),
+)
+
+
+def read_fields(statement: Statement) -> tuple[Field, ...]:
+    """A bracketed list of names with their types and defaults."""
+    statement.expect("(")
+    fields = []
+    while not statement.accept(")"):
+        name, type_ = statement.name()[0], statement.text(statement.until(",", ")", "DEFAULT"))
+        default = statement.text(statement.until(",", ")")) if statement.accept("DEFAULT") else None
+        named_type(type_)
+        fields.append(Field(name, type_.upper(), default))
+        statement.accept(",")
+    return tuple(fields)
+
+
+def read_returns(statement: Statement) -> tuple[str, tuple[Field, ...]]:
+    """A return type, or TABLE and its columns."""
+    if statement.accept("TABLE"):
+        return "TABLE", read_fields(statement)
+    return statement.text(statement.until(*_AFTER_RETURNS)).upper(), ()
+
+
+def _read(kind: str, name: Name, statement: Statement) -> Entry:
+    arguments = read_fields(statement)
+    statement.accept("COPY GRANTS")
+    statement.expect("RETURNS")
+    returns, columns = read_returns(statement)
+    options, body = {"LANGUAGE": "SQL"}, ""
+    while not statement.done:
+        options |= statement.options("LANGUAGE", "EXECUTE", "AS", "STRICT", "RETURNS")
+        if statement.accept("LANGUAGE"):
+            options["LANGUAGE"] = statement.take().text.upper()
+        elif statement.accept("EXECUTE AS"):
+            options["EXECUTE AS"] = statement.take().text.upper()
+        elif statement.accept("STRICT", "RETURNS NULL ON NULL INPUT"):
+            options["STRICT"] = "TRUE"
+        elif statement.accept("AS"):
+            body = statement.take().text
+        elif not statement.done:
+            raise statement.unexpected()
+    return Entry(kind, name, arguments, returns, columns, body, options)
+
+
+def create(engine: Engine, head: Head, statement: Statement) -> Result:
+    routine = _read(head.kind, head.new_name(engine), statement)
+    if head.keeps(engine, routine):
+        return head.already_there()
+    _check(engine, routine)
+    if routine.kind == "FUNCTION":
+        _implement(engine, routine)
+    engine.catalogue.change(put=[routine])
+    return Result.status(f"Function {routine.name.name} successfully created.")
+
+
+def _check(engine: Engine, routine: Entry) -> None:
+    python = routine.language == "PYTHON" and (routine.kind == "PROCEDURE" or routine.returns != "TABLE")
+    if not python and (routine.kind, routine.language) != ("FUNCTION", "SQL"):
+        raise not_covered(f"a {routine.kind.lower()} in {routine.language} that returns {routine.returns}")
+    optional = [argument.default is not None for argument in routine.arguments]
+    if optional != sorted(optional):
+        raise compilation_error("Arguments with defaults must come after those without.", 955)
+    others = [each for each in engine.catalogue.find(routine.kind, routine.name) if each.key != routine.key]
+    if any(_callable_with(routine) & _callable_with(other) for other in others):
+        raise compilation_error(f"Cannot overload {routine.kind} '{routine.name.name}' as it would be ambiguous.", 949)
+    if python and "HANDLER" not in routine.options:
+        raise compilation_error("Property 'handler' must be specified")
+    if python:
+        try:
+            load_handler(routine)
+        except Exception as error:
+            raise handler_error(error, routine.name.name, routine.options["HANDLER"]) from error
+
+
+def _callable_with(routine: Entry) -> set[tuple[str, ...]]:
+    required = sum(argument.default is None for argument in routine.arguments)
+    return {routine.types[:count] for count in range(required, len(routine.arguments) + 1)}
+
+
+def _implement(engine: Engine, function: Entry) -> None:
+    if function.language == "PYTHON":
+        _forget(engine, function)
+        engine.warehouse.functions.register(function)
+        return
+    types = [named_type(argument.type) for argument in function.arguments]
+    names = [f"argument_{place}" for place in range(len(types))]
+    with engine.duck() as duck:
+        # DuckDB checks a macro only when it is called, so the body is first planned with NULL for each argument.
+        nulls = [f"CAST(NULL AS {type_.stored_as})" for type_ in types]
+        body = _body(engine, function, names)
+        if function.returns == "TABLE":
+            columns = [Column(column.name, named_type(column.type).stored_as) for column in function.columns]
+            converted(duck, _body(engine, function, nulls), columns)
+            casts = [
+                Value(f"c{place}", "unknown").cast(named_type(each.type)) for place, each in enumerate(function.columns)
+            ]
+            listed = ", ".join(
+                f"{cast.sql} AS {identifier(each.name)}" for cast, each in zip(casts, columns, strict=True)
+            )
+            body = (
+                f"TABLE SELECT {listed} FROM ({body}) AS body({', '.join(f'c{place}' for place in range(len(casts)))})"
+            )
+        else:
+            duck.sql(f"SELECT {_body(engine, function, nulls)}")
+        _forget(engine, function)
+        duck.execute(f"CREATE MACRO main.{identifier(function.key)}({', '.join(names)}) AS {body}")
+
+
+def _body(engine: Engine, function: Entry, arguments: list[str]) -> str:
+    translation = Translation(engine, inside=function.name)
+    for argument, sql in zip(function.arguments, arguments, strict=True):
+        translation.parameters[argument.name] = Value(sql, kind_of(named_type(argument.type)))
+    tree = parse_text(function.body)
+    if function.returns == "TABLE":
+        return translation.sql(tree)
+    tree = exp.Subquery(this=tree) if isinstance(tree, exp.Query) else tree
+    return translation.value(tree).cast(named_type(function.returns)).sql
+
+
+def _forget(engine: Engine, function: Entry) -> None:
+    engine.warehouse.functions.remove(function)
+    for old in engine.catalogue.find("FUNCTION", function.name):
+        if old.key == function.key and old.language == "SQL":
+            with engine.duck() as duck:
+                duck.execute(f"DROP MACRO {'TABLE' * (old.returns == 'TABLE')} IF EXISTS main.{identifier(old.key)}")
+
+
+def drop(engine: Engine, head: Head, statement: Statement) -> Result:
+    if (routine := find_routine(engine, head.kind, head.parts, statement)) is None:
+        return head.not_there(engine.qualify(head.parts))
+    if routine.kind == "FUNCTION":
+        _forget(engine, routine)
+    engine.catalogue.change(drop=[routine])
+    return head.dropped()

@@ -1,0 +1,147 @@
+"""Snowflake's syntax tree to DuckDB's SQL, in one walk.
+
+The rules for expressions, functions and relations are in modules of their own. A rule that writes DuckDB SQL itself
+leaves it in the tree as a `Var` that remembers what is known of its type.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeVar
+
+from sqlglot import ErrorLevel, Expr, exp
+from sqlglot.dialects.duckdb import DuckDB
+from sqlglot.errors import UnsupportedError
+
+from evalhouse_deploy.embedded.engine import Engine
+from evalhouse_deploy.embedded.failures import not_covered
+from evalhouse_deploy.embedded.names import Name
+from evalhouse_deploy.embedded.results import Result
+from evalhouse_deploy.embedded.syntax import OWN
+from evalhouse_deploy.embedded.values import Kind, Value
+
+Rule = Callable[["Translation", Any], Expr]
+_Rule = TypeVar("_Rule", bound=Rule)
+_DUCKDB = DuckDB()
+_source_ids = itertools.count()
+_TEXT = (exp.Upper, exp.Lower, exp.Trim, exp.Concat, exp.ConcatWs, exp.DPipe, exp.Substring, exp.Replace, exp.SHA2)
+_PLAIN = (exp.Boolean, exp.Predicate, exp.Connector, exp.Not, exp.Neg, exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Count)
+
+
+class Translation:
+    """The translation of one statement. It collects the results that the statement reads as tables."""
+
+    rules: ClassVar[dict[type[Expr], Rule]] = {}
+
+    def __init__(
+        self, engine: Engine, *, inside: Name | None = None, bound: bool = False, describing: bool = False
+    ) -> None:
+        self.engine = engine
+        self.inside = inside
+        self.bound = bound
+        self.describing = describing
+        self.ctes: frozenset[str] = frozenset()
+        self.parameters: dict[str, Value] = {}
+        self._sources: dict[str, Result] = {}
+        self._generator = _DUCKDB.generator(unsupported_level=ErrorLevel.RAISE)
+
+    def qualify(self, parts: Sequence[str]) -> Name:
+        """Complete a name. Inside a view or a function, that goes by the object's own schema."""
+        return self.engine.qualify([*self.inside[: 3 - len(parts)], *parts] if self.inside else parts)
+
+    def visit(self, node: Expr) -> Expr:
+        """Rewrite a tree, in place where possible."""
+        found = self.rules.get(type(node))
+        return found(self, node) if found else self.descend(node)
+
+    def descend(self, node: Expr, *skip: str) -> Expr:
+        """Rewrite a node's children."""
+        for key, child in list(node.args.items()):
+            if not child or key in skip:
+                continue
+            if isinstance(child, Expr):
+                if (new := self.visit(child)) is not child:
+                    node.set(key, new)
+            elif isinstance(child, list):
+                node.set(key, [self.visit(each) if isinstance(each, Expr) else each for each in child])
+        return node
+
+    def write(self, rewritten: Expr) -> str:
+        """The DuckDB SQL of a tree that has been rewritten."""
+        if type(rewritten) is exp.Var:
+            return str(rewritten.this)
+        try:
+            return self._generator.generate(rewritten, copy=False)
+        except UnsupportedError as error:
+            raise not_covered(f"this statement: {error}") from None
+
+    def sql(self, node: Expr) -> str:
+        return self.write(self.visit(node))
+
+    def value(self, node: Expr) -> Value:
+        return self.value_of(self.visit(node))
+
+    def value_of(self, rewritten: Expr) -> Value:
+        kind = kind_of_node(rewritten)
+        return Value(self.write(rewritten), kind)
+
+    def source(self, result: Result) -> str:
+        """A query over a result that is not in DuckDB."""
+        if self.inside:
+            raise not_covered("a procedure's result, RESULT_SCAN or INFORMATION_SCHEMA inside a view or a function")
+        name = f"source_{next(_source_ids)}"
+        self._sources[name] = result
+        return result.select_from(name)
+
+    def sources(self) -> dict[str, Any]:
+        """What to register with DuckDB before running the statement."""
+        return {
+            name: result.reader() if result.table is None else result.table for name, result in self._sources.items()
+        }
+
+
+def rule(*types: type[Expr]) -> Callable[[_Rule], _Rule]:
+    """Register how nodes of these types are rewritten. The rule sees the node before its children are."""
+
+    def register(function: _Rule) -> _Rule:
+        Translation.rules.update(dict.fromkeys(types, function))
+        return function
+
+    return register
+
+
+def written(value: Value) -> Expr:
+    """A node that stands for finished DuckDB SQL."""
+    return exp.Var(this=value.sql, kind=value.kind)
+
+
+def kind_of_node(node: Expr) -> Kind:
+    """What is evident of the type of a rewritten expression."""
+    if isinstance(node, exp.Var):
+        kind: Kind = node.args.get("kind", "unknown")
+        return kind
+    if isinstance(node, exp.Literal):
+        return "text" if node.is_string else "plain"
+    if isinstance(node, exp.Null):
+        return "null"
+    if isinstance(node, exp.Paren):
+        return kind_of_node(node.this)
+    if isinstance(node, exp.Coalesce | exp.Case | exp.If):
+        kinds = {kind_of_node(branch) for branch in branches(node)} - {"null"}
+        return kinds.pop() if len(kinds) == 1 else "unknown"
+    return "text" if isinstance(node, _TEXT) else "plain" if isinstance(node, _PLAIN) else "unknown"
+
+
+def branches(node: exp.Coalesce | exp.Case | exp.If) -> list[Expr]:
+    """The expressions that a conditional one may give."""
+    if isinstance(node, exp.Coalesce):
+        return [node.this, *node.expressions]
+    ifs = node.args.get("ifs") or [node]
+    given = [*(each.args.get("true") for each in ifs), node.args.get("default"), node.args.get("false")]
+    return [branch for branch in given if branch]
+
+
+def stored_name(identifier: Expr | str) -> str:
+    """A name as Snowflake stores it."""
+    if isinstance(identifier, str):
+        return identifier.upper().removesuffix(OWN)
+    return identifier.name if identifier.args.get("quoted") else stored_name(identifier.name)

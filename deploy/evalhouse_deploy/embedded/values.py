@@ -1,0 +1,134 @@
+"""Snowflake's types and casts as DuckDB SQL."""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from sqlglot import exp
+
+from evalhouse_deploy.embedded.builtins import BUILTINS
+from evalhouse_deploy.embedded.failures import compilation_error, failing, not_covered
+from evalhouse_deploy.embedded.syntax import parse_text
+
+Kind = Literal["variant", "text", "plain", "null", "unknown"]
+SEMI_STRUCTURED = ("VARIANT", "OBJECT", "ARRAY")
+
+_T = exp.DataType.Type
+_NAMES = {
+    **dict.fromkeys(exp.DataType.TEXT_TYPES, "VARCHAR"),
+    **dict.fromkeys((_T.INT, _T.BIGINT, _T.SMALLINT, _T.TINYINT, _T.DECIMAL), "NUMBER"),
+    **dict.fromkeys((_T.FLOAT, _T.DOUBLE), "FLOAT"),
+    **dict.fromkeys((_T.TIMESTAMP, _T.TIMESTAMPNTZ, _T.DATETIME), "TIMESTAMP_NTZ"),
+    **dict.fromkeys((_T.BINARY, _T.VARBINARY), "BINARY"),
+    _T.TIMESTAMPTZ: "TIMESTAMP_TZ",
+    _T.TIMESTAMPLTZ: "TIMESTAMP_LTZ",
+    **{kind: kind.name for kind in (_T.BOOLEAN, _T.DATE, _T.TIME, _T.VARIANT, _T.OBJECT, _T.ARRAY)},
+}
+_STORED_AS = {
+    **dict.fromkeys(SEMI_STRUCTURED, "JSON"),
+    **dict.fromkeys(("TIMESTAMP_TZ", "TIMESTAMP_LTZ"), "TIMESTAMPTZ"),
+    "NUMBER": "BIGINT",
+    "FLOAT": "DOUBLE",
+    "TIMESTAMP_NTZ": "TIMESTAMP",
+    "BINARY": "BLOB",
+}
+
+
+class SqlType(NamedTuple):
+    """A type by its Snowflake name, and the DuckDB type that holds it."""
+
+    name: str
+    stored_as: str
+
+
+def sql_type(node: exp.DataType) -> SqlType:
+    if (name := _NAMES.get(node.this)) is None:
+        raise not_covered(f"the type {node.sql('snowflake')}")
+    sizes = [size.name for size in node.expressions]
+    if name == "NUMBER" and sizes[1:] not in ([], ["0"]):
+        return SqlType(name, f"DECIMAL({','.join(sizes)})")
+    return SqlType(name, _STORED_AS.get(name, name))
+
+
+@lru_cache(maxsize=256)
+def named_type(text: str) -> SqlType:
+    node = parse_text(text, exp.DataType)
+    assert isinstance(node, exp.DataType)
+    return sql_type(node)
+
+
+class Value(NamedTuple):
+    """A DuckDB expression and what is known of its type. For an unknown one, DuckDB decides while it plans."""
+
+    sql: str
+    kind: Kind
+
+    def as_text(self) -> str:
+        if self.kind == "text":
+            return self.sql
+        plain = f"CAST({self.sql} AS VARCHAR)"
+        if self.kind == "unknown":
+            return f"CASE typeof({self.sql}) WHEN 'JSON' THEN json_extract_string({plain}, '$') ELSE {plain} END"
+        return f"json_extract_string({self.sql}, '$')" if self.kind == "variant" else plain
+
+    def as_variant(self) -> str:
+        return self.sql if self.kind == "variant" else f"to_json({self.sql})"
+
+    def only(self, kind: Literal["variant", "text"], function: str) -> str:
+        """The value for a function that Snowflake refuses any other type."""
+        stored_as, wanted = ("JSON", "a VARIANT") if kind == "variant" else ("VARCHAR", "text")
+        refusal = f"Invalid argument types for function '{function}': it takes {wanted}."
+        if self.kind == kind:
+            return self.sql
+        if self.kind == "null":
+            return f"CAST(NULL AS {stored_as})"
+        if self.kind != "unknown":
+            raise compilation_error(refusal, 1044, "42P13")
+        return (
+            f"CASE WHEN typeof({self.sql}) IN ('{stored_as}', '\"NULL\"') THEN CAST({self.sql} AS {stored_as})"
+            f" ELSE CAST({failing(refusal)} AS {stored_as}) END"
+        )
+
+    def cast(self, to: SqlType) -> "Value":
+        if self.kind == "null":
+            return Value(f"CAST(NULL AS {to.stored_as})", kind_of(to))
+        if to.name == "VARCHAR":
+            return Value(self.as_text(), "text")
+        if to.name in SEMI_STRUCTURED:
+            return builtin(f"TO_{to.name}", [self])
+        sql = f"CAST({self.sql} AS {to.stored_as})"
+        if to.stored_as == "BIGINT" and self.kind == "variant":
+            sql = f"CAST(replace(replace({self.as_text()}, 'true', '1'), 'false', '0') AS BIGINT)"
+        elif to.stored_as == "BIGINT" and self.kind != "text" and not self.sql.isdigit():
+            # DuckDB rounds a float's half to the even number, Snowflake away from zero.
+            rounded = f"CAST(round(CAST({self.sql} AS DOUBLE)) AS BIGINT)"
+            sql = f"CASE typeof({self.sql}) WHEN 'DOUBLE' THEN {rounded} ELSE {sql} END"
+        return Value(sql, "plain")
+
+
+def kind_of(type_: SqlType) -> Kind:
+    return "variant" if type_.name in SEMI_STRUCTURED else "text" if type_.name == "VARCHAR" else "plain"
+
+
+def builtin(name: str, arguments: list[Value]) -> Value:
+    """A call of one of the functions that have a template."""
+    if (found := BUILTINS.get((name, len(arguments)))) is None:
+        raise not_covered(f"{name} with {len(arguments)} arguments")
+    filled = [_taken(value, letter, name) for value, letter in zip(arguments, found.takes, strict=True)]
+    gives: dict[str, Kind] = {"v": "variant", "t": "text", "x": "plain"}
+    return Value(_filled(found.template, filled), gives[found.gives])
+
+
+def _filled(template: str, arguments: list[str]) -> str:
+    """A template with its arguments. One that is repeated, and is more than a column, is evaluated only once."""
+    once = [place for place, sql in enumerate(arguments) if "(" in sql and template.count(f"{{{place}}}") > 1]
+    if not once:
+        return template.format(*arguments)
+    body = template.format(*(f"__once.a{place}" if place in once else sql for place, sql in enumerate(arguments)))
+    packed = ", ".join(f"a{place} := {arguments[place]}" for place in once)
+    return f"list_transform([struct_pack({packed})], lambda __once: {body})[1]"
+
+
+def _taken(value: Value, letter: str, function: str) -> str:
+    if letter == "v":
+        return value.only("variant", function)
+    return value.as_text() if letter == "t" else value.as_variant() if letter == "j" else value.sql

@@ -1,0 +1,104 @@
+"""The project's files, and the procedures and functions that snowflake.yml declares."""
+
+import importlib
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+DEFAULT_HOME = "EVALHOUSE.CORE"
+_HOME = re.compile(r"<%\s*ctx\.env\.home\s*%>")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One argument of a routine. `default` is SQL text, or None when the argument is required."""
+
+    name: str
+    type: str
+    default: str | None = None
+
+    @property
+    def default_value(self) -> Any:
+        """The default as a Python value."""
+        sql = self.default or "NULL"
+        return sql[1:-1] if sql.startswith("'") else json.loads(sql.lower())
+
+
+@dataclass(frozen=True)
+class Routine:
+    """A procedure or a function. `reads_only` marks a procedure that uses the mixin of that name."""
+
+    qualified_name: str
+    kind: Literal["procedure", "function"]
+    handler: str
+    signature: tuple[Parameter, ...]
+    returns: str
+    packages: tuple[str, ...] = ()
+    reads_only: bool = False
+
+    @property
+    def name(self) -> str:
+        """The name without its schema."""
+        return self.qualified_name.rpartition(".")[2]
+
+    def load(self) -> Callable[..., Any]:
+        """Import the handler."""
+        return import_handler(self.handler)
+
+
+def import_handler(handler: str) -> Callable[..., Any]:
+    """Import `package.module.function`."""
+    module, _, name = handler.rpartition(".")
+    function: Callable[..., Any] = getattr(importlib.import_module(module), name)
+    return function
+
+
+def project_root() -> Path:
+    """The folder that holds snowflake.yml and sql/: a copy inside the wheel, or else the checkout."""
+    package = Path(__file__).resolve().parent
+    return package / "project" if (package / "project").is_dir() else package.parents[1]
+
+
+def render(path: Path, home: str) -> str:
+    """Read a project file with its schema filled in, as the Snowflake CLI does."""
+    return _HOME.sub(lambda _: home, path.read_text(encoding="utf-8"))
+
+
+def load_routines(home: str = DEFAULT_HOME, root: Path | None = None) -> list[Routine]:
+    """Every procedure and function in snowflake.yml, in the file's order."""
+    import yaml  # Reopening an installed warehouse reads no YAML.
+
+    project = yaml.load(render((root or project_root()) / "snowflake.yml", home), yaml.CSafeLoader)
+    return [
+        _routine(entity, project.get("mixins", {}))
+        for entity in project["entities"].values()
+        if entity["type"] in ("procedure", "function")
+    ]
+
+
+def _routine(entity: dict[str, Any], mixins: dict[str, dict[str, Any]]) -> Routine:
+    used = entity.get("meta", {}).get("use_mixins", [])
+    layers = [*(mixins[name] for name in used), entity]
+    merged = {key: value for layer in layers for key, value in layer.items()}
+    return Routine(
+        qualified_name=merged["identifier"],
+        kind=merged["type"],
+        handler=merged["handler"],
+        signature=tuple(_parameter(argument) for argument in merged["signature"] or ()),
+        returns=merged["returns"],
+        packages=tuple(package for layer in layers for package in layer.get("packages", ())),
+        reads_only="reads_only" in used,
+    )
+
+
+def _parameter(argument: dict[str, Any]) -> Parameter:
+    name, type_ = argument["name"], argument["type"]
+    if "default" not in argument:
+        return Parameter(name, type_)
+    default = argument["default"]
+    if default is None:
+        return Parameter(name, type_, "NULL")
+    return Parameter(name, type_, f"'{default}'" if type_.lower() in ("string", "varchar") else str(default))

@@ -1,0 +1,175 @@
+"""Each expression with the value that Snowflake's reference gives it."""
+
+import hashlib
+import json
+from datetime import date, datetime
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from snowflake.snowpark import functions as F
+
+from evalhouse_deploy.embedded import EmbeddedSession
+from tests.embedded.support import refused, run
+
+DOCUMENT = {"a.b": 'say "hi"\n', "n": 7, "s": "7", "nil": None, "/x": 1, "o": {"b": [1, {"c": True}], "a": 2.5}}
+
+
+@pytest.fixture(scope="module")
+def session(tmp_path_factory):
+    with EmbeddedSession(tmp_path_factory.mktemp("expressions")) as session:
+        run(session, "CREATE DATABASE DB")
+        session.sql(
+            "CREATE TABLE T AS SELECT PARSE_JSON(?) AS V, 'a.b' AS K, '\"q\"' AS TXT, 'x'::VARIANT AS X, 2.5::FLOAT AS D",
+            [json.dumps(DOCUMENT)],
+        ).collect()
+        yield session
+
+
+VALUES = [
+    ('V:"a.b"::VARCHAR', 'say "hi"\n'),
+    ("V['a.b']::STRING", 'say "hi"\n'),
+    ("GET(V, K)::STRING", 'say "hi"\n'),
+    ("V['/x']::INT", 1),
+    ("V:o.b[1].c::BOOLEAN", True),
+    ("V['o']['b'][0]::INT", 1),
+    ("V['o'].a::FLOAT", 2.5),
+    ("GET_PATH(V, 'o.b[0]')::INT", 1),
+    ('JSON_EXTRACT_PATH_TEXT(\'{"a": {"b": "c"}}\', \'a.b\')', "c"),
+    ("V:N", None),
+    ("V:s::INT", 7),
+    ("V:nil IS NULL", False),
+    ("V:nil::VARCHAR", None),
+    ("V:nil::FLOAT", None),
+    ("V:nil::ARRAY", None),
+    ("V:absent IS NULL", True),
+    ("V:o::VARCHAR", '{"a":2.5,"b":[1,{"c":true}]}'),
+    ("X::VARCHAR", "x"),
+    ("TXT::VARCHAR", '"q"'),
+    ("COALESCE(V:absent, X)::VARCHAR", "x"),
+    ("COALESCE(V:absent, 'none')::VARCHAR", "none"),
+    ("UPPER(X) || V:s", "X7"),
+    ("LENGTH(V:s)", 1),
+    ("V:s = '7'", True),
+    ("V:n > 6.5", True),
+    ("V:n + 1", 8),
+    ('TO_JSON(PARSE_JSON(\'{"b": 1, "a": 2}\'))', '{"a":2,"b":1}'),
+    ("TO_JSON({'Key': 1, 'gone': NULL, 'kept': PARSE_JSON('null')})", '{"Key":1,"kept":null}'),
+    ("TO_JSON(OBJECT_CONSTRUCT(K, TXT, 'x', X))", '{"a.b":"\\"q\\"","x":"x"}'),
+    ("TO_JSON(OBJECT_CONSTRUCT_KEEP_NULL('a', NULL))", '{"a":null}'),
+    ("TO_JSON(OBJECT_CONSTRUCT())", "{}"),
+    ("TO_JSON(OBJECT_INSERT({'a': 1}, 'b', 'x'))", '{"a":1,"b":"x"}'),
+    ("TO_JSON(OBJECT_INSERT({'a': 1, 'b': 2}, 'a', [], TRUE))", '{"a":[],"b":2}'),
+    ("TO_JSON(OBJECT_DELETE({'a': 1, 'b': 2}, 'a'))", '{"b":2}'),
+    ("TO_JSON(OBJECT_KEYS({'b': 1, 'a': 2}))", '["a","b"]'),
+    ("TRY_PARSE_JSON('{bad')", None),
+    ("PARSE_JSON('')", None),
+    ("TYPEOF(V:n) || TYPEOF(V:nil) || TYPEOF(V:s) || TYPEOF(V)", "INTEGERNULL_VALUEVARCHAROBJECT"),
+    ("IS_ARRAY(V:o.b) AND IS_OBJECT(V) AND IS_NULL_VALUE(V:nil) AND NOT IS_VARCHAR(V:n)", True),
+    ("ARRAY_SIZE(V:o.b)", 2),
+    ("ARRAY_SIZE(V)", None),
+    ("TO_JSON(TO_ARRAY('a'))", '["a"]'),
+    ("TO_JSON(ARRAY_CAT([1], ARRAY_APPEND(['a'], 'b')))", '[1,"a","b"]'),
+    ("TO_JSON(ARRAY_SLICE([0, 1, 2, 3], 1, -1))", "[1,2]"),
+    ("TO_JSON(ARRAY_CONSTRUCT_COMPACT(1, NULL))", "[1]"),
+    ("ARRAY_CONTAINS('a'::VARIANT, ['a'])", True),
+    ("ARRAY_TO_STRING(['a', NULL, 1], '-')", "a--1"),
+    ("SPLIT('a,b', ',')[1]::VARCHAR", "b"),
+    ("TO_JSON(ARRAY_AGG(V:absent))", "[]"),
+    ("TO_JSON(OBJECT_AGG(K, X))", '{"a.b":"x"}'),
+    ("D::INT", 3),
+    ("(-D)::INT", -3),
+    ("SUM(9007199254740993)", 9007199254740993),
+    ("1.50::NUMBER(5, 2)", Decimal("1.50")),
+    ("TRY_CAST('x' AS FLOAT)", None),
+    ("'NaN'::FLOAT = 'NaN'", True),
+    ("GREATEST(1, NULL)", None),
+    ("CONCAT('a', NULL)", None),
+    ("CONCAT_WS(',', 'a', NULL)", None),
+    ("REGEXP_REPLACE('aa', 'a', 'b')", "bb"),
+    ("'abc' REGEXP 'b'", False),
+    ("SHA2('é', 256)", hashlib.sha256("é".encode()).hexdigest()),
+    ("MD5_NUMBER_LOWER64('Snowflake')::VARCHAR", "9203306159527282910"),
+    ("TO_TIMESTAMP_NTZ(1700000000123456789, 9)", datetime(2023, 11, 14, 22, 13, 20, 123456)),
+    ("TO_TIMESTAMP_NTZ(1700000000)", datetime(2023, 11, 14, 22, 13, 20)),
+    ("DATEADD('second', 90, '2020-01-01 00:00:00')", datetime(2020, 1, 1, 0, 1, 30)),
+    ("DATEDIFF('millisecond', '2020-01-01', '2020-01-01 00:00:01.5')", 1500),
+    ("TO_DATE('2020-02-03')", date(2020, 2, 3)),
+    ("CURRENT_DATABASE() || '.' || CURRENT_SCHEMA()", "DB.PUBLIC"),
+]
+
+
+@pytest.mark.parametrize(("expression", "expected"), VALUES, ids=[expression for expression, _ in VALUES])
+def test_value(session, expression, expected):
+    assert run(session, f"SELECT {expression} FROM T") == [(expected,)]
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("D / 0", "Division by zero"),
+        ("PARSE_JSON('{bad')", "JSON"),
+        ("X::FLOAT", "cast"),
+        ("X::OBJECT", "Failed to cast variant value to OBJECT"),
+        ("TXT:a", "Invalid argument types for function 'GET'"),
+        ("TO_JSON(TXT)", "Invalid argument types for function 'TO_JSON'"),
+        ("TRY_CAST(X AS FLOAT)", "Invalid argument types for function 'TRY_CAST'"),
+        ('"txt"', "invalid identifier 'txt'"),
+        ("list_aggregate(V, 'sum')", "Unknown function"),
+        ("1 +", "syntax error"),
+        ("1; SELECT 2", "statement count"),
+    ],
+)
+def test_refusal(session, expression, message):
+    refused(session, f"SELECT {expression} FROM T", message)
+
+
+@given(st.text() | st.sampled_from(["$price ? %s \\ ' -- /*", "\0", "§ff§ ⟦1 x⟧ ¤", "{0}"]))
+def test_text_stays_text_as_a_bind_a_literal_a_value_and_a_key(session, text):
+    row = session.sql("SELECT ? AS BOUND", [text]).select(
+        "BOUND",
+        F.lit(text).alias("LITERAL"),
+        F.object_construct(F.lit("k"), F.col("BOUND"))["k"].cast("string").alias("VALUE"),
+        F.to_json(F.object_construct(F.col("BOUND"), F.lit(1))).alias("KEY"),
+    )
+    *texts, keyed = row.collect()[0]
+    assert (texts, json.loads(keyed)) == ([text] * 3, {text: 1})
+
+
+def test_flatten_gives_a_row_for_each_element_and_outer_keeps_the_empty(session):
+    source = "(SELECT $1 AS ID, PARSE_JSON($2) AS J FROM VALUES (1, '[\"a\", null]'), (2, '[]'), (3, '{\"k\": 5}'))"
+    query = f"SELECT ID, F.INDEX, F.KEY, F.PATH, F.VALUE::VARCHAR FROM {source}, LATERAL FLATTEN({{}}) F ORDER BY 1, 2"
+    query = query.replace('{"k": 5}', '{{"k": 5}}')
+    inner = [(1, 0, None, "[0]", "a"), (1, 1, None, "[1]", None), (3, None, "k", "k", "5")]
+    assert run(session, query.format("J")) == inner
+    assert run(session, query.format("INPUT => J, OUTER => TRUE")) == [
+        *inner[:2],
+        (2, None, None, None, None),
+        inner[2],
+    ]
+
+
+def test_flatten_through_snowpark(session):
+    rows = session.table("T").join_table_function("flatten", F.col("V"), F.lit("o.b")).select("K", "INDEX", "PATH")
+    assert [tuple(row) for row in rows.sort("INDEX").collect()] == [("a.b", 0, "o.b[0]"), ("a.b", 1, "o.b[1]")]
+
+
+def test_array_agg_skips_null_and_keeps_its_order(session):
+    rows = "FROM VALUES (1), (NULL), (3), (2)"
+    assert run(session, f"SELECT ARRAY_AGG(COLUMN1) WITHIN GROUP (ORDER BY COLUMN1 DESC) {rows}") == [("[3,2,1]",)]
+    assert run(session, f"SELECT DISTINCT ARRAY_SIZE(ARRAY_AGG(COLUMN1) OVER ()) {rows}") == [(3,)]
+
+
+def test_null_sorts_as_the_largest_value(session):
+    assert run(session, "SELECT * FROM VALUES (1), (NULL) ORDER BY 1 DESC") == [(None,), (1,)]
+
+
+def test_columns_are_named_as_on_snowflake(session):
+    frame = session.sql('SELECT count(*), 1 AS low, 2 AS "low", 3 AS "Low" FROM T')
+    assert frame.collect()[0].as_dict() == {"COUNT(*)": 1, "LOW": 1, "low": 2, "Low": 3}
+    assert frame.select('"Low"').collect()[0][0] == 3
+
+
+def test_a_cte_hides_a_table_only_after_its_definition(session):
+    assert run(session, "WITH T AS (SELECT K || '!' AS K FROM T) SELECT K FROM T") == [("a.b!",)]
