@@ -722,3 +722,62 @@ entities:
       higher_is_better boolean, records integer, errors integer, scored integer, not_applicable integer,
       failed integer)
     meta: {use_mixins: [python, procedure]}
+
+  # Browsing
+
+  list_apps:
+    type: procedure
+    identifier: <% ctx.env.home %>.LIST_APPS
+    handler: evalhouse_procedures.browsing.list_apps
+    signature:
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: table(app_name varchar, runs integer, last_run_at timestamp_ntz)
+    meta: {use_mixins: [python, procedure]}
+
+  get_score_distribution:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_SCORE_DISTRIBUTION
+    handler: evalhouse_procedures.browsing.get_score_distribution
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: table(metric varchar, bin_start float, bin_end float, scores integer)
+    meta: {use_mixins: [python, procedure]}
+
+  list_metadata:
+    type: procedure
+    identifier: <% ctx.env.home %>.LIST_METADATA
+    handler: evalhouse_procedures.browsing.list_metadata
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: table(name varchar, records integer, distinct_values integer)
+    meta: {use_mixins: [python, procedure]}
+
+  describe_record:
+    type: procedure
+    identifier: <% ctx.env.home %>.DESCRIBE_RECORD
+    handler: evalhouse_procedures.browsing.describe_record
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: record_id, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  # The viewer in Snowsight. It runs with its owner's rights, so only `evalhouse deploy --ui` installs it.
+
+  viewer:
+    type: streamlit
+    identifier: <% ctx.env.home %>.VIEWER
+    title: Evalhouse
+    main_file: streamlit_app.py
+    runtime_name: SYSTEM$WAREHOUSE_RUNTIME
+    artifacts:
+      - {src: client/evalhouse/viewer/entry/streamlit_app.py, dest: streamlit_app.py}
+      - {src: client/evalhouse/viewer/entry/environment.yml, dest: environment.yml}
+      - {src: client/evalhouse/, dest: ./}
+      - {src: udfs/evalhouse_udfs/, dest: ./}
