@@ -100,7 +100,7 @@ def table_parts(table: exp.Table) -> list[str]:
 def _subquery(translation: Translation, node: exp.Subquery) -> Expr:
     """Snowpark puts a table's name in brackets, which DuckDB does not take."""
     inner = translation.descend(node).this
-    if not isinstance(inner, exp.Table) or inner.args.get("joins"):
+    if not isinstance(inner, exp.Table | exp.TableFromRows) or inner.args.get("joins"):
         return node
     for key in ("alias", "joins", "pivots", "sample"):
         inner.set(key, node.args.get(key) or inner.args.get(key))

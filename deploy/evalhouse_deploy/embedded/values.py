@@ -1,5 +1,6 @@
 """Snowflake's types and casts as DuckDB SQL."""
 
+import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from evalhouse_deploy.embedded.syntax import parse_text
 Kind = Literal["variant", "text", "plain", "null", "unknown"]
 SEMI_STRUCTURED = ("VARIANT", "OBJECT", "ARRAY")
 
+_VOLATILE = re.compile(r'"FUNCTION |cortex_complete\(|uuid\(')
 _T = exp.DataType.Type
 _NAMES = {
     **dict.fromkeys(exp.DataType.TEXT_TYPES, "VARCHAR"),
@@ -125,6 +127,9 @@ def _filled(template: str, arguments: list[str]) -> str:
         return template.format(*arguments)
     body = template.format(*(f"__once.a{place}" if place in once else sql for place, sql in enumerate(arguments)))
     packed = ", ".join(f"a{place} := {arguments[place]}" for place in once)
+    if _VOLATILE.search(packed):
+        # DuckDB looks only at the lambda to tell whether it may copy the whole into a filter.
+        body = f"CASE WHEN random() < 2 THEN {body} END"
     return f"list_transform([struct_pack({packed})], lambda __once: {body})[1]"
 
 
