@@ -14,5 +14,5 @@ def fair_reply(prompt, schema, score=None):
         verdict = fair_reply(prompt, properties["verdicts"]["items"], score)
         return {"verdicts": [{"item": number, **verdict} for number in range(1, item_count(prompt) + 1)]}
     top = max(properties.get("score", {}).get("enum", [3]))
-    claim = {"makes_claim": True} if "makes_claim" in properties else {}
-    return {**claim, "reason": "As scripted.", "score": top if score is None else score}
+    skip = {"skip": False} if "skip" in properties else {}
+    return {**skip, "reason": "As scripted.", "score": top if score is None else score}

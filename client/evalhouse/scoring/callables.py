@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from pydantic_core import from_json
 
+from evalhouse.progress import progress_bar
 from evalhouse.scoring.metric import Metric
-from evalhouse.scoring.progress import bar
 from evalhouse_udfs.metrics.arguments import arguments_of
 from evalhouse_udfs.metrics.outcomes import Outcome, combined, from_exception, from_value
 from evalhouse_udfs.metrics.specs import parse_metric
@@ -47,7 +47,10 @@ def score_here(
         return row[:4] + scorers[row[0]](row[4])
 
     try:
-        with bar(", ".join(scorers)) as show, closing(_results(run, specs, sample, score, workers, show)) as scored:
+        with (
+            progress_bar(f"Scoring {', '.join(scorers)}") as show,
+            closing(_results(run, specs, sample, score, workers, show)) as scored,
+        ):
             due = time.monotonic() + COMMIT_SECONDS
             for result in scored:
                 results.append(result)

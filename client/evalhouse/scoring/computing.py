@@ -83,7 +83,7 @@ def compute_metrics(
         max_credits: Stop before the judge calls of this job could cost more.
         use_cache: False asks the judge again even where an earlier reply is stored.
         sample: The share of the records to score. The same ones are chosen every time.
-        batch_size: Judge calls in a batch; by default, about 30 seconds of them.
+        batch_size: Judge calls in a batch; by default it follows the judge's speed.
     """
     asked = _with_specs(metrics)
     local = [(it, spec) for it, spec in asked if isinstance(it, Metric) and callable(it.implementation)]

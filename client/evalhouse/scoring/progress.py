@@ -1,4 +1,4 @@
-"""Progress bars for scoring, shown in a terminal or a notebook and nowhere else."""
+"""The progress of a job that runs in the warehouse."""
 
 import json
 import threading
@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import MofNCompleteColumn, Progress
 from snowflake.snowpark.exceptions import SnowparkClientException
+
+from evalhouse.progress import progress_bar, progress_console
 
 if TYPE_CHECKING:
     from evalhouse.run import Run
@@ -17,30 +16,14 @@ if TYPE_CHECKING:
 _POLL_SECONDS = (1.0, 2.0, 2.0, 5.0)
 
 
-def _console() -> Console | None:
-    console = Console(stderr=True)
-    return console if console.is_terminal or console.is_jupyter else None
-
-
-@contextmanager
-def bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Give a function that shows how many results are done, of how many."""
-    if (console := _console()) is None:
-        yield lambda done, total: None
-        return
-    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True) as progress:
-        task = progress.add_task(escape(f"Scoring {title}"[:60]), total=None)
-        yield lambda done, total: progress.update(task, completed=done, total=total)
-
-
 @contextmanager
 def watching(run: "Run", names: Sequence[str]) -> Iterator[None]:
     """While the body waits for the warehouse to compute some metrics, count their results from another thread."""
-    if not names or _console() is None:
+    if not names or progress_console() is None:
         yield
         return
     ended = threading.Event()
-    with bar(", ".join(names)) as show:
+    with progress_bar(f"Scoring {', '.join(names)}") as show:
         watcher = threading.Thread(target=_watch, args=(run, names, show, ended), daemon=True)
         watcher.start()
         try:

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from snowflake.snowpark import Column
 from snowflake.snowpark import functions as F
@@ -16,6 +17,7 @@ from evalhouse_udfs.errors import JudgeUnavailableError
 RETRY_DELAYS = (0.5, 2.0, 8.0)
 PROBE_PROMPT = "Reply with OK."
 PROBE_TOKENS = 32
+_PROBE_TRIES = 3
 
 _CAUSES = {
     "is legacy, and closed to accounts that were not using it": ("legacy", "deprecat", "end of life"),
@@ -50,7 +52,7 @@ def probe(store: Store, model: str) -> None:
     """Refuse a model that cannot be called, with the cause and the way to find one that can."""
     prompt = store.session.create_dataframe([[PROBE_PROMPT]], ["PROMPT"])
     reply = prompt.select(ai_complete(model, {"max_tokens": PROBE_TOKENS}, None).alias("REPLY"))
-    for _ in attempts():
+    for _ in islice(attempts(), _PROBE_TRIES):
         try:
             answer = reply.collect()[0]["REPLY"]
         except SnowparkSQLException as error:

@@ -10,7 +10,7 @@ from snowflake.snowpark import types as T
 from evalhouse_procedures.records import TEXT
 from evalhouse_procedures.runs import StoredRun
 from evalhouse_procedures.scoring.user_functions import inspected
-from evalhouse_procedures.store import Store
+from evalhouse_procedures.store import Store, among
 from evalhouse_udfs.errors import (
     ConflictError,
     InvalidArgumentError,
@@ -131,7 +131,7 @@ def bind(store: Store, rows: Sequence[dict[str, Any]], replace: bool = False) ->
     """
     new = unbound(store, rows, replace)
     if replace:
-        theirs = (F.col("RUN_ID") == rows[0]["RUN_ID"]) & F.col("METRIC").isin([row["METRIC"] for row in rows])
+        theirs = (F.col("RUN_ID") == rows[0]["RUN_ID"]) & among("METRIC", [row["METRIC"] for row in rows])
         store.table("SCORES").delete(theirs)
         store.table("RUN_METRICS").delete(theirs)
     if new:
@@ -182,7 +182,7 @@ def check_imported_scores(store: Store, run_ids: Sequence[str], rows: Sequence[d
             outside |= (F.col("METRIC") == name) & (F.col("SCORE") < row["MIN_SCORE"])
         if row["MAX_SCORE"] is not None:
             outside |= (F.col("METRIC") == name) & (F.col("SCORE") > row["MAX_SCORE"])
-    scores = store.table("SCORES").filter(F.col("RUN_ID").isin(list(run_ids)) & F.col("SCORE").is_not_null())
+    scores = store.table("SCORES").filter(among("RUN_ID", run_ids) & F.col("SCORE").is_not_null())
     for found in scores.filter(outside).limit(1).collect():
         owner = store.table("RUNS").filter(F.col("RUN_ID") == found["RUN_ID"]).collect()
         row = ranged[found["METRIC"]]

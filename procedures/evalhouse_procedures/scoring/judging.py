@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
@@ -24,7 +25,7 @@ from evalhouse_udfs.metrics.prompts import model_parameters, response_format
 from evalhouse_udfs.statuses import ScoreStatus
 
 _FIRST_BATCH_SIZE = 32
-_BATCH_SECONDS = 30
+_STATEMENT_SECONDS = 45  # Batches grow until one statement takes this long: Cortex is slow on small ones.
 _OUTAGE_CALLS = 16  # When this many calls of a batch all fail every try, the judge is down.
 
 
@@ -37,6 +38,7 @@ class Plan:
     calls: dict[str, int]
     cache_hits: dict[str, int]
     without_calls: int
+    made_at: datetime
 
     @property
     def models(self) -> set[str]:
@@ -50,6 +52,7 @@ def planned(store: Store, run: StoredRun, metrics: Sequence[Metric], options: Sc
     if not (judges := judges_among(metrics)):
         yield None
         return
+    made_at = now()
     requests = requests_for(store, run, [metric for metric in metrics if metric.name in judges], options)
     # A job that stops early has then scored a random sample on all its metrics, and two jobs at once seldom collide.
     shuffled = F.sha2(F.concat(F.col("RECORD_ID"), F.lit(new_id())), 256)
@@ -60,7 +63,7 @@ def planned(store: Store, run: StoredRun, metrics: Sequence[Metric], options: Sc
         counts = rows.group_by("METRIC").agg(F.sum("TO_CALL"), F.count("REPLY_KEY"), F.count("RECORD_ID")).collect()
         calls = {name: int(to_call) for name, to_call, _, _ in counts}
         hits = {name: int(asked) - calls[name] for name, _, asked, _ in counts}
-        yield Plan(judges, rows, calls, hits, sum(int(total) - calls[name] for name, _, _, total in counts))
+        yield Plan(judges, rows, calls, hits, sum(int(total) - calls[name] for name, _, _, total in counts), made_at)
 
 
 def capped_prices(store: Store, judges: dict[str, Judge], options: ScoringOptions) -> dict[str, Price]:
@@ -94,7 +97,7 @@ class Judging:
 
     def work(self) -> Ending:
         if self.plan.without_calls:
-            self._read(F.col("POSITION") == 0)
+            self._read(F.col("POSITION") == 0, self.store.table("JUDGE_REPLIES").filter(is_reusable()))
         start, size = 1, self.options.batch_size or _FIRST_BATCH_SIZE
         while start <= sum(self.plan.calls.values()) and self._working():
             if not self.job.renew():
@@ -103,9 +106,9 @@ class Judging:
                 return Ending.CAPPED
             batch = (F.col("POSITION") >= start) & (F.col("POSITION") < start + count)
             seconds = self._call(batch)
-            self._read(batch)
+            self._read(batch, self._recent_replies())
             start += count
-            in_time = int(count * _BATCH_SECONDS / max(seconds, 0.001))
+            in_time = int(count * _STATEMENT_SECONDS / max(seconds, 0.001))
             size = self.options.batch_size or max(_FIRST_BATCH_SIZE, min(in_time, 4 * size, MAX_BATCH_SIZE))
         return Ending.FINISHED
 
@@ -116,11 +119,10 @@ class Judging:
     def _own(self) -> Column:
         return F.col("JOB_ID") == self.job.job_id
 
-    def _replies(self) -> DataFrame:
-        """The replies that this job may read: its own, and the cache."""
-        return self.store.table("JUDGE_REPLIES").filter(
-            self._own | is_reusable() if self.options.use_cache else self._own
-        )
+    def _recent_replies(self) -> DataFrame:
+        """This job's replies, and those that other jobs have added to the cache since the plan was made."""
+        usable = self._own | is_reusable() if self.options.use_cache else self._own
+        return self.store.table("JUDGE_REPLIES").filter((F.col("CALLED_AT") >= F.lit(self.plan.made_at)) & usable)
 
     def _affordable(self, start: int, size: int) -> int:
         """How many of the next calls fit under the cap even if each uses all the tokens that it can."""
@@ -142,15 +144,18 @@ class Judging:
         return len(calls)
 
     def _call(self, batch: Column) -> float:
-        """Store a reply for each request that has none, retrying passing errors. Return the first try's time."""
+        """Store a reply for each open request, retrying passing errors. Return the slowest statement's time."""
         names, seconds, sent = self._working(), 0.0, 0
         for _ in cortex.attempts():
-            called_at, began = F.lit(now()), time.monotonic()
-            settled = self._replies().filter(~is_passing()).select("REPLY_KEY")
+            called_at = F.lit(now())
+            settled = self._recent_replies().filter(~is_passing()).select("REPLY_KEY")
             open_requests = self.plan.rows.filter(batch).join(settled, "REPLY_KEY", "anti")
             for name in names:
+                began = time.monotonic()
                 self._send(name, open_requests, called_at)
-            seconds = seconds or time.monotonic() - began
+                seconds = max(seconds, time.monotonic() - began)
+                if seconds > _STATEMENT_SECONDS / 4:
+                    self.job.renew()  # Many slow statements could outlast the lease.
             made = self.store.table("JUDGE_REPLIES").filter(self._own & (F.col("CALLED_AT") == called_at))
             passing = F.when(is_passing(), error_text()).alias("PASSING")
             tally = (
@@ -191,10 +196,10 @@ class Judging:
         except SnowparkSQLException as error:
             self.errors[name] = error.message
 
-    def _read(self, batch: Column) -> None:
+    def _read(self, batch: Column, replies: DataFrame) -> None:
         """Turn the batch's replies into results, and commit them."""
         rows = self.plan.rows.filter(batch)
-        replies = best_replies(self._replies().join(rows.select("REPLY_KEY"), "REPLY_KEY", "semi"))
+        replies = best_replies(replies.join(rows.select("REPLY_KEY"), "REPLY_KEY", "semi"))
         answered = rows.join(replies, "REPLY_KEY", "left")
         answered = answered.filter(F.col("REPLY_KEY").is_null() | F.col("CALLED_AT").is_not_null())
         with outcomes_of(self.store, answered, "REPLY_KEY", "CALLED_AT") as results, writing(self.store, self.run):

@@ -9,7 +9,7 @@ from snowflake.snowpark import types as T
 from evalhouse_procedures.records import TEXT
 from evalhouse_procedures.runs import live_runs
 from evalhouse_procedures.scoring.definitions import check_imported_scores, definition_columns, registered, settled
-from evalhouse_procedures.store import Store, given, now
+from evalhouse_procedures.store import Store, among, given, now
 from evalhouse_udfs.errors import InvalidArgumentError
 from evalhouse_udfs.metrics.catalog import BUILTINS
 from evalhouse_udfs.metrics.definitions import Client, Definition, Imported, Metric
@@ -69,7 +69,7 @@ def _declare(store: Store, name: str, definition: Definition, replace: bool) -> 
     if run_ids:
         columns = definition_columns(definition)
         check_imported_scores(store, run_ids, [columns | {"METRIC": name}])
-        theirs = (F.col("METRIC") == name) & F.col("RUN_ID").isin(run_ids)
+        theirs = (F.col("METRIC") == name) & among("RUN_ID", run_ids)
         store.table("RUN_METRICS").update({column: F.lit(value) for column, value in columns.items()}, theirs)
         store.table("SCORES").update({"VERSION": F.lit(definition.version)}, theirs)
     return len(run_ids)

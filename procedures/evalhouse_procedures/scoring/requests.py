@@ -14,7 +14,7 @@ from evalhouse_procedures.scoring.definitions import resolve
 from evalhouse_procedures.scoring.replies import is_reusable
 from evalhouse_procedures.scoring.targets import RESULT_KEY, by_metric, fitted, unscored
 from evalhouse_procedures.scoring.usage import Price, prices
-from evalhouse_procedures.store import Store, given
+from evalhouse_procedures.store import Store, among, given
 from evalhouse_udfs.metrics.definitions import Judge, Metric
 from evalhouse_udfs.metrics.options import ScoringOptions
 from evalhouse_udfs.metrics.prompts import ITEM_MARK, model_parameters, request_digest, response_format
@@ -49,7 +49,7 @@ def requests_for(store: Store, run: StoredRun, metrics: Sequence[Metric], option
     rows = rows.select(*carried, "PROMPT", F.sha2(F.concat(digest, F.col("PROMPT")), 256).alias("REPLY_KEY"))
     to_call = F.col("PROMPT").is_not_null()
     if options.use_cache:
-        cache = store.table("JUDGE_REPLIES").filter(F.col("MODEL").isin([judge.model for judge in judges.values()]))
+        cache = store.table("JUDGE_REPLIES").filter(among("MODEL", [judge.model for judge in judges.values()]))
         keys = cache.filter(is_reusable()).select(F.col("REPLY_KEY").alias("CACHED_KEY")).distinct()
         rows = rows.join(keys, F.col("REPLY_KEY") == F.col("CACHED_KEY"), "left")
         to_call &= F.col("CACHED_KEY").is_null()

@@ -8,7 +8,7 @@ from snowflake.snowpark import types as T
 
 from evalhouse_procedures.records import TEXT, records_of
 from evalhouse_procedures.runs import StoredRun
-from evalhouse_procedures.store import Store
+from evalhouse_procedures.store import Store, among
 from evalhouse_procedures.traces.selection import span_values
 from evalhouse_procedures.traces.targets import ensure_targets
 from evalhouse_udfs.errors import InvalidDataError, NotFinishedError
@@ -34,7 +34,7 @@ def unscored(store: Store, run: StoredRun, metrics: Sequence[Metric], options: S
     wanted = [(name, it.version, it.as_json(), it.partition_type.value) for name, _, it in metrics]
     rows: DataFrame = records.join(store.literal_rows(wanted, _METRICS), "PARTITION_TYPE")
     if not options.replace:
-        theirs = run.rows & F.col("METRIC").isin([metric.name for metric in metrics])
+        theirs = run.rows & among("METRIC", [metric.name for metric in metrics])
         done = store.table("SCORES").filter(theirs & (F.col("STATUS") != ScoreStatus.FAILED.value))
         rows = rows.join(done.select(RESULT_KEY), RESULT_KEY, "anti")
     selected = by_metric({name: _selected(definition, read) for name, _, definition in metrics})

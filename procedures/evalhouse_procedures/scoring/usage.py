@@ -11,7 +11,7 @@ from snowflake.snowpark import types as T
 from evalhouse_procedures.records import TEXT
 from evalhouse_procedures.runs import load_run
 from evalhouse_procedures.scoring.replies import error_text, is_passing
-from evalhouse_procedures.store import Store
+from evalhouse_procedures.store import Store, among
 
 _USAGE = T.StructType(
     [
@@ -92,7 +92,7 @@ def _only(condition: Column, value: Column) -> Column:
 
 def credits_spent(store: Store, run_ids: Sequence[str], since: datetime) -> float:
     """What the runs' judge calls from a time (UTC) count for against a cap."""
-    calls = F.col("RUN_ID").isin(list(run_ids)) & (F.col("CALLED_AT") >= F.lit(since))
+    calls = among("RUN_ID", run_ids) & (F.col("CALLED_AT") >= F.lit(since))
     return sum(usage.charged for usage in usage_of(store, calls))
 
 

@@ -75,9 +75,7 @@ BUILTINS = {
         {"query": "query_text", "context": _each("contexts")},
     ),
     "groundedness": _judge(
-        "Judge whether the sources support each statement of an answer. Use the sources alone, not what you know. "
-        "Set makes_claim to false only for a statement that asserts nothing: a greeting, a question, a heading, "
-        "or saying that it does not know.",
+        "Judge whether the sources support each statement of an answer. Use the sources alone, not what you know.",
         "Top score: all of it is stated in the sources or follows from them. Between: only some of it. "
         "Bottom score: it is absent from them, or they contradict it.",
         {"question": _optional("input"), "sources": "contexts", "statement": _each("output")},

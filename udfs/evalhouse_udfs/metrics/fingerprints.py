@@ -5,6 +5,7 @@ Comments, docstrings and layout are left out. Installed libraries count by name.
 
 import ast
 import copy
+import dataclasses
 import datetime
 import functools
 import hashlib
@@ -33,6 +34,7 @@ _SELF_DESCRIBING = (
 )  # fmt: skip
 _WITHOUT_EFFECT = (logging.Logger, type(threading.Lock()), type(threading.RLock()), threading.Semaphore)
 _MUTATORS = frozenset({"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"})
+_GENERATED = ("__", "_abc_", "model_")  # What Python, abc and pydantic add to a class.
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _LOADED_AT = time.time()
 
@@ -141,13 +143,12 @@ class _Reader:
     def _class(self, cls: type) -> str:
         if not _is_own(cls.__module__):
             return self._library(cls.__module__, cls.__qualname__)
+        written = ("__call__", "__post_init__" if dataclasses.is_dataclass(cls) else "__init__")
         members = {
             name: member
             for name, member in vars(cls).items()
-            if (isinstance(member, FunctionType) and member.__qualname__.startswith(cls.__qualname__)
-                and not member.__code__.co_filename.startswith("<string"))
-            or not (name.startswith(("__", "_abc_", "model_")) or inspect.ismemberdescriptor(member))
-        }  # fmt: skip
+            if name in written or not (name.startswith(_GENERATED) or inspect.ismemberdescriptor(member))
+        }
         return self.describe([cls.__bases__, sorted(members.items())])
 
     def _instance(self, value: Any) -> str:

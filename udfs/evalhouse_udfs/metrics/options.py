@@ -18,7 +18,7 @@ class ScoringOptions(BaseModel):
     max_credits: float | None = Field(None, ge=0)
     sample: float = Field(1.0, gt=0, le=1)  # The share of the records to score, chosen by a hash of their ids.
     since: NaiveDatetime | None = None  # Score only the records that started at this time (UTC) or later.
-    batch_size: int | None = Field(None, ge=1, le=MAX_BATCH_SIZE)  # Judge calls a batch; by default, 30 s of them.
+    batch_size: int | None = Field(None, ge=1, le=MAX_BATCH_SIZE)  # Judge calls a batch; by default it adapts.
     wait: bool = True
     require_attributes: bool = True  # Refuse a metric that needs something which no record has.
 

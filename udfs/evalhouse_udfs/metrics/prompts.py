@@ -34,8 +34,8 @@ def response_format(judge: Judge) -> dict[str, Any]:
         "score": {"type": "integer", "enum": list(range(judge.min_score_val, judge.max_score_val + 1))},
     }
     if judge.has_parts:
-        claim = {"makes_claim": {"type": "boolean"}} if judge.claims_only else {}
-        item = _object({"item": {"type": "integer"}, **claim, **verdict})
+        skip = {"skip": {"type": "boolean"}} if judge.claims_only else {}
+        item = _object({"item": {"type": "integer"}, **verdict, **skip})
         return {"type": "json", "schema": _object({"verdicts": {"type": "array", "items": item}})}
     return {"type": "json", "schema": _object(verdict)}
 
@@ -62,6 +62,11 @@ def _how_to_reply(judge: Judge) -> str:
     verdict = f"a one-sentence reason, then a score: a whole number from {judge.min_score_val} to {judge.max_score_val}"
     if not judge.task:
         verdict += ", higher the more fully the above is met"
+    if judge.claims_only:
+        verdict += (
+            ". Last comes skip: false for any item that asserts something, and true only for a mere greeting, "
+            "question or heading, or saying that it does not know"
+        )
     if judge.has_parts:
         return f"Reply in JSON with one verdict for each numbered item, in order: its number, {verdict}."
     return f"Reply in JSON with {verdict}."

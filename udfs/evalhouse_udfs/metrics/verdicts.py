@@ -80,9 +80,9 @@ def _score_of_part(judge: Judge, verdict: dict[str, Any]) -> float | None:
     score = _score_of(judge, verdict)
     if not judge.claims_only:
         return score
-    if not isinstance(verdict.get("makes_claim"), bool):
-        raise _Unreadable("a verdict does not say whether its item makes a claim")
-    return score if verdict["makes_claim"] else None
+    if not isinstance(verdict.get("skip"), bool):
+        raise _Unreadable("a verdict does not say whether its item is to be skipped")
+    return None if verdict["skip"] else score
 
 
 def _score_of(judge: Judge, verdict: Any) -> float:

@@ -1,0 +1,125 @@
+"""A callable's version changes when what it does visibly changes, and only then."""
+
+import dataclasses
+import functools
+import os
+import re
+import runpy
+import subprocess
+import sys
+import time
+
+import httpx
+import pytest
+
+import evalhouse as eh
+
+
+def _identity(function, **more):
+    spec = eh.Metric(function, name="m", selectors={"text": "output"}, **more).spec()
+    return spec["source"], spec["identified"]
+
+
+@pytest.fixture
+def loaded(tmp_path):
+    """Run some source from a new file, and give its `f`."""
+
+    def load(source):
+        path = tmp_path / f"m{len(list(tmp_path.iterdir()))}.py"
+        path.write_text(source)
+        return runpy.run_path(str(path))["f"]
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f(text): return len(text) > %d",
+        "LIMIT = %d\ndef f(text): return len(text) > LIMIT",
+        "def f(text, limit=%d): return len(text) > limit",
+        "def make(limit): return lambda text: len(text) > limit\nf = make(%d)",
+        "import functools\ndef g(text, limit): return limit\nf = functools.partial(g, limit=%d)",
+        "def helper(): return %d\ndef f(text): return helper()",
+        "import functools\n@functools.cache\ndef f(text): return %d",
+        "import re\nP = re.compile('%d')\ndef f(text): return bool(P.search(text))",
+        "W = {'a': {%d}}\ndef f(text): return sum(len(W[c]) for c in text)",
+        "class C:\n  def __init__(self, n): self.n = n\n  def __call__(self, text): return self.n\nf = C(%d)",
+        "class C:\n  def n(self): return %d\n  def score(self, text): return self.n()\nf = C().score",
+        "g, f = (lambda text: 0), (lambda text: %d)",
+        "f, g = (lambda text: %d), (lambda text: 0)",
+        "f = {'a':\n  lambda text: sum(\n  map(lambda c: %d, text))}['a']",
+        "async def f(text): return %d",
+    ],
+)
+def test_each_visible_change_makes_a_new_version(loaded, source):
+    first, again, other = (_identity(loaded(source % n)) for n in (1, 1, 2))
+    assert first == again
+    assert first[0] != other[0]
+    assert first[1]
+
+
+def test_comments_names_and_layout_do_not(loaded):
+    plain = loaded("def f(text): return len(text)")
+    dressed = loaded('\n\ndef g(text: str) -> int:\n    """Count."""\n    return len(\n text)  # all\nf = g')
+    assert _identity(plain) == _identity(dressed)
+
+
+def test_the_version_is_the_same_in_every_process(tmp_path):
+    (tmp_path / "m.py").write_text(
+        "from evalhouse_udfs.metrics.fingerprints import fingerprint\nimport json\nWORDS = set('abcdefgh')\n"
+        "print(fingerprint(lambda text: len(WORDS & set(json.loads(text))))[:2])"
+    )
+    printed = {
+        subprocess.check_output(
+            [sys.executable, tmp_path / "m.py"], env=os.environ | {"PYTHONHASHSEED": seed}, text=True
+        )
+        for seed in "12"
+    }
+    assert len(printed) == 1
+    assert "True" in printed.pop()
+
+
+def test_a_dataclass_and_a_library_function_can_be_read():
+    @dataclasses.dataclass
+    class Longer:
+        limit: int
+
+        def __call__(self, text):
+            return len(re.findall(r"\w+", text)) > self.limit
+
+    assert _identity(Longer(1)) == _identity(Longer(1)) != _identity(Longer(2))
+    assert _identity(Longer(1))[1]
+
+
+def test_what_cannot_be_read_is_unknown_until_it_is_given_a_version():
+    client = httpx.Client()
+    for function in (
+        eval("lambda text: 1"),
+        lambda text: client.timeout.read,
+        functools.partial(lambda text, c: 1, c=client),
+    ):
+        assert not _identity(function)[1]
+        assert _identity(function, version="1")[1]
+        assert _identity(function, version="1") != _identity(function, version="2")
+    assert _identity(eval("lambda text: 1")) != _identity(eval("lambda text: 2"))
+
+
+def test_a_cache_that_fills_up_is_not_a_new_version():
+    seen = {}
+
+    def cached(text):
+        return seen.setdefault(text, len(text))
+
+    before = _identity(cached)
+    cached("a")
+    assert _identity(cached) == before
+    assert not before[1]
+
+
+def test_a_file_edited_after_it_was_loaded_is_unknown(loaded, tmp_path):
+    function = loaded("def f(text): return 1")
+    (path,) = tmp_path.iterdir()
+    path.write_text("def f(text): return 22")
+    os.utime(path, (time.time() + 5,) * 2)
+    assert not _identity(function)[1]
