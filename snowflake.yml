@@ -779,5 +779,5 @@ entities:
     artifacts:
       - {src: client/evalhouse/viewer/entry/streamlit_app.py, dest: streamlit_app.py}
       - {src: client/evalhouse/viewer/entry/environment.yml, dest: environment.yml}
-      - {src: client/evalhouse/, dest: ./}
-      - {src: udfs/evalhouse_udfs/, dest: ./}
+      - {src: client/evalhouse/, dest: ./, ignore: [__pycache__, entry]}
+      - {src: udfs/evalhouse_udfs/, dest: ./, ignore: [__pycache__]}

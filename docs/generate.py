@@ -10,11 +10,11 @@ from evalhouse_deploy.manifest import Routine, load_routines
 
 _NOTICE = "<!-- Written by `make docs`. Change the source, not this page. -->"
 _SQL_INTRODUCTION = """\
-Each procedure runs with its caller's rights and is deployed to `EVALHOUSE.CORE` by default. Pass arguments all by name or
-all by position. Each also takes a last argument, `home`, left out below: it is filled in at deployment.
+Each procedure runs with its caller's rights and is deployed to `EVALHOUSE.CORE` by default. Pass arguments all by
+name or all by position. Each also takes a last argument, `home`, left out below: deployment fills it in.
 
-A refusal is a SQL error whose text holds a [code](python.md#errors) such as `[EH_NOT_FOUND]`. A procedure that only reads
-and declares its columns can stand in a query: `SELECT * FROM TABLE(COMPARE_RUNS('app', 'a', 'b'))`."""
+A refusal is a SQL error whose text holds a [code](python.md#errors) such as `[EH_NOT_FOUND]`. A procedure that only
+reads and declares its columns can stand in a query: `SELECT * FROM TABLE(COMPARE_RUNS('app', 'a', 'b'))`."""
 
 
 def _routine(routine: Routine) -> str:

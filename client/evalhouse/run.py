@@ -46,6 +46,16 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({self.run_name!r} of {self.app_name!r}, version {self.app_version!r})"
 
+    def __str__(self) -> str:
+        from evalhouse.viewer.display import run_text
+
+        return run_text(self)
+
+    def _repr_html_(self) -> str | None:
+        from evalhouse.viewer.display import run_html
+
+        return run_html(self)
+
     @property
     def run_name(self) -> str:
         return self.config.run_name

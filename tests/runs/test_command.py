@@ -26,8 +26,8 @@ def test_ingest_list_and_query(cli, logs):
 
 
 def test_ingest_a_table(cli):
-    cli("sql", "CREATE TABLE logs AS SELECT 'a' AS question, 1 AS ok")
-    assert "holds 1 records" in cli("ingest", "app", "r", "--table", "logs", *MAPS).out
+    cli("sql", "CREATE TABLE answers AS SELECT 'a' AS question, 1 AS ok")
+    assert "holds 1 records" in cli("ingest", "app", "r", "--table", "answers", *MAPS).out
 
 
 def test_a_refused_file_leaves_no_run(cli, logs):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evalhouse.cli import comparing, demo, runs, scoring
+from evalhouse.cli import comparing, demo, runs, scoring, viewing
 from evalhouse.cli.common import printable
 from evalhouse_udfs.errors import EvalhouseError
 from evalhouse_udfs.version import __version__
@@ -24,7 +24,9 @@ for command in (
     comparing.gate,
     comparing.export,
     comparing.leaderboard,
+    viewing.report,
     runs.sql,
+    viewing.ui,
 ):
     app.command()(command)
 
