@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import pytest
 
@@ -114,7 +115,7 @@ def test_sql_exports_the_same_file_to_a_stage(embedded, make_diff):
     embedded.query("CREATE STAGE IF NOT EXISTS EVALHOUSE.CORE.REPORTS")
     path = "@EVALHOUSE.CORE.REPORTS/nightly/diff.csv"
     result = embedded.query(f"CALL EVALHOUSE.CORE.EXPORT_DIFF('app', 'a', 'b', '{path}', {{'row_status': 'matched'}})")
-    assert '"rows": 4' in result.iloc[0, 0]
+    assert json.loads(result.iloc[0, 0]) == {"path": path, "rows": 4}
     assert embedded.session.file.get_stream(path).read() == diff.export(row_status="matched")
     with pytest.raises(eh.InvalidArgumentError, match="stage_file cannot be"):
         embedded.query("CALL EVALHOUSE.CORE.EXPORT_DIFF('app', 'a', 'b', 'diff.csv')")

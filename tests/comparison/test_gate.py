@@ -185,7 +185,7 @@ def test_sql_can_raise_on_anything_but_a_pass(embedded):
     diff_of(embedded, GOOD, GOOD)
     call = "CALL EVALHOUSE.CORE.CHECK_GATE('app', 'a', 'b', {{'m': {}}}, NULL, TRUE)"
     assert '"pass"' in embedded.query(call.format(0.1)).iloc[0, 0]
-    with pytest.raises(eh.GateError, match="inconclusive.*more inputs"):
+    with pytest.raises(eh.GateError, match=r"inconclusive.*more inputs"):
         embedded.query(call.format(0.001))
 
 

@@ -94,7 +94,7 @@ def test_repeats_pair_by_position_and_count_as_one_input(house):
 def test_match_on_input_id(house):
     a = scored_run(house, "a", [0, 1], ["old x", "old y"], columns={"input_id": ["1", "2"]})
     b = scored_run(house, "b", [0, 1], ["new y", "new x"], columns={"input_id": ["2", "1"]})
-    with pytest.raises(ValueError, match="share no inputs.*match_on='input_id'"):
+    with pytest.raises(ValueError, match=r"share no inputs.*match_on='input_id'"):
         a.compare(b)
     assert a.compare(b, match_on="input_id").items_df("m")["delta"].tolist() == [1, -1]
 

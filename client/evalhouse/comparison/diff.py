@@ -217,6 +217,29 @@ class RunDiff:
                 matches[identity].param_diff = {name: (a, b) for name, (a, b) in differences.items()}
         return matches
 
+    def to_html(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        slice_by: str | Sequence[str] | None = None,
+        worst: int = 10,
+    ) -> str | None:
+        """Write the comparison as one HTML file that opens offline. With no path, return the HTML.
+
+        Args:
+            path: The file. It is replaced only once the report is whole.
+            slice_by: The metadata columns to slice by; by default up to three that have few values.
+            worst: How many regressions to show for each metric. With 0, the report holds no record's text.
+        """
+        from evalhouse.viewer.report import write_report  # The viewer imports this module.
+
+        return write_report(self, path, slice_by, worst)
+
+    def _repr_html_(self) -> str:
+        from evalhouse.viewer.display import diff_html
+
+        return diff_html(self)
+
     def to_text(self, worst: int = 3) -> str:
         """For a terminal: a table, what it means, and the `worst` regressions of the hardest-hit metrics."""
         metrics = list(self.metrics.values())

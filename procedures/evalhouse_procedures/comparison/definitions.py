@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from snowflake.snowpark import Row
-from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.runs import StoredRun
-from evalhouse_procedures.store import Store
+from evalhouse_procedures.store import Store, among
 from evalhouse_udfs.statistics.verdicts import ConfigMatch
 
 
 def definitions_of(store: Store, runs: Sequence[StoredRun]) -> list[dict[str, Row]]:
     """For each run, its rows of RUN_METRICS by metric."""
     found: dict[str, dict[str, Row]] = {run.run_id: {} for run in runs}
-    for row in store.table("RUN_METRICS").filter(F.col("RUN_ID").isin(*found)).collect():
+    for row in store.table("RUN_METRICS").filter(among("RUN_ID", found)).collect():
         found[row["RUN_ID"]][row["METRIC"]] = row
     return list(found.values())
 

@@ -25,12 +25,12 @@ from evalhouse_procedures.comparison.expressions import (
 from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
 from evalhouse_procedures.comparison.sides import SCORE_KEY, pair_key, scored, trace_of_span
 from evalhouse_procedures.records import records_of
-from evalhouse_procedures.runs import live_runs, runs_of
+from evalhouse_procedures.runs import live_runs, not_found, runs_of
 from evalhouse_procedures.status import Progress, progress_of
-from evalhouse_procedures.store import Store
+from evalhouse_procedures.store import Store, given
 from evalhouse_udfs.errors import NotFoundError, listing
 from evalhouse_udfs.statistics.interval import DRAWS, bootstrap, score_range
-from evalhouse_udfs.statistics.options import IntervalOptions
+from evalhouse_udfs.statistics.options import LeaderboardOptions
 from evalhouse_udfs.statuses import PartitionType
 from evalhouse_udfs.validation import validated
 
@@ -41,21 +41,28 @@ COLUMNS: dict[str, DataType] = {
     **dict.fromkeys(["n_scored", "n_records", "n_inputs", "n_errors"], COUNT),
     **dict.fromkeys(["mean_latency", "mean_tokens", "mean_cost"], NUMBER),
     **dict.fromkeys(["cost_currency", "metric_version"], TEXT),
+    "run_records": COUNT,
 }
 
 
 def leaderboard(
-    session: Session, app_name: str | None, label: str | None, confidence: float | None, home: str
+    session: Session, app_name: str | None, label: str | None, confidence: float | None, run_names: Any, home: str
 ) -> DataFrame:
     """For the runs of an app, of a label, or all: one row for each run and metric, the best mean of a metric first.
 
-    `coverage` is the share of the run's records that have a score. Latency (seconds), tokens and cost are means over
-    the records that have one and did not crash; a run with costs in several currencies shows none. Means made under
-    different `metric_version`s are not comparable, and to tell two runs apart, `COMPARE_RUNS` is far sharper.
+    `run_names` keeps only those runs. `coverage` is the share of the metric's `n_records` (records, spans or sessions)
+    that have a score. Latency (seconds), tokens and cost are means over the records that have one and did not crash;
+    a run with costs in several currencies shows none. Means made under different `metric_version`s are not
+    comparable, and to tell two runs apart, `COMPARE_RUNS` is far sharper.
     """
-    level = validated(IntervalOptions, {} if confidence is None else {"confidence": confidence}).confidence
+    arguments = {"confidence": confidence, "run_names": given(run_names)}
+    asked = validated(LeaderboardOptions, {name: value for name, value in arguments.items() if value is not None})
     store = Store(session, home)
     runs = runs_of(store, app_name, label)
+    if asked.run_names:
+        if unknown := set(asked.run_names) - {run.run_name for run in runs}:
+            raise not_found(store, app_name or "", min(unknown))
+        runs = [run for run in runs if run.run_name in asked.run_names]
     if not runs:
         raise _no_runs(store, app_name, label)
 
@@ -66,7 +73,10 @@ def leaderboard(
     rows = []
     for progress, metrics in zip(progress_of(store, runs), definitions, strict=True):
         run_id = progress.run.run_id
-        scores = [_of_metric(progress, metric, means.get((run_id, name)), level) for name, metric in metrics.items()]
+        scores = [
+            _of_metric(progress, metric, means.get((run_id, name)), asked.confidence)
+            for name, metric in metrics.items()
+        ]
         for row in (_of_run(progress) | usage.get(run_id, {}) | figures for figures in scores or [{}]):
             rows.append([tidy(row.get(name)) for name in COLUMNS])
 
@@ -85,7 +95,7 @@ def _no_runs(store: Store, app_name: str | None, label: str | None) -> NotFoundE
 
 
 def _of_run(progress: Progress) -> dict[str, Any]:
-    counts = {"n_records": progress.records(), "n_errors": progress.errors}
+    counts = {"n_records": progress.records(), "run_records": progress.records(), "n_errors": progress.errors}
     return progress.run.metadata() | counts | {"status": progress.status.value}
 
 

@@ -9,6 +9,7 @@ from evalhouse_procedures.comparison.definitions import MetricPair
 from evalhouse_procedures.comparison.expressions import falls, grouped
 from evalhouse_procedures.comparison.plan import Plan
 from evalhouse_procedures.comparison.sides import SCORE_KEY
+from evalhouse_procedures.store import among
 
 ROW_KEY = ["PARTITION_TYPE", "PAIR_KEY", "PLACE"]
 _IN_A, _IN_B = F.col("RECORD_A").is_not_null(), F.col("RECORD_B").is_not_null()
@@ -34,13 +35,13 @@ def paired_rows(
     """
     sides = plan.sides
     columns = {"RECORD": F.col("RECORD_ID"), "ROW": F.coalesce(F.col("ROW_INDEX"), F.lit(0)), **of_records}
-    levels = F.col("PARTITION_TYPE").isin(*sorted({str(metric.partition_type) for metric in metrics}))
+    levels = among("PARTITION_TYPE", sorted({str(metric.partition_type) for metric in metrics}))
     records = sides.numbered(
         {f"OWN_{name}": column for name, column in columns.items()},
         repeats=bool(plan.total("repeated")),
         where=levels if where is None else levels & where,
     )
-    wanted = F.col("RUN_ID").isin(sides.run_ids) & F.col("METRIC").isin(*(metric.name for metric in metrics))
+    wanted = among("RUN_ID", sides.run_ids) & among("METRIC", (metric.name for metric in metrics))
     scores = sides.store.table("SCORES").filter(wanted).select(*SCORE_KEY, "METRIC", *of_scores)
 
     values = {name: F.col(f"OWN_{name}") for name in columns}

@@ -9,7 +9,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_procedures.comparison.expressions import TEXT, flag, grouped, projected
 from evalhouse_procedures.records import records_of
 from evalhouse_procedures.runs import StoredRun
-from evalhouse_procedures.store import Store
+from evalhouse_procedures.store import Store, among
 from evalhouse_udfs.errors import LimitExceededError
 from evalhouse_udfs.statistics.options import CompareOptions
 from evalhouse_udfs.statuses import PartitionType, ScoreStatus
@@ -42,9 +42,9 @@ def trace_of_span() -> Column:
 
 def scored(store: Store, run_ids: Sequence[str], metrics: Sequence[str] | None = None) -> DataFrame:
     """The runs' scores. Joining them to the records on SCORE_KEY drops those whose record has changed since."""
-    wanted = F.col("RUN_ID").isin(*run_ids) & (F.col("STATUS") == ScoreStatus.SCORED.value)
+    wanted = among("RUN_ID", run_ids) & (F.col("STATUS") == ScoreStatus.SCORED.value)
     if metrics is not None:
-        wanted &= F.col("METRIC").isin(*metrics)
+        wanted &= among("METRIC", metrics)
     return store.table("SCORES").filter(wanted).select(*SCORE_KEY, "METRIC", "SCORE")
 
 

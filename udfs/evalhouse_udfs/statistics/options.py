@@ -10,6 +10,7 @@ LOST_ALLOWANCE = 0.01
 Names = Annotated[
     list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names), Field(min_length=1)
 ]
+Confidence = Annotated[float, Field(ge=0.5, le=0.999)]
 Amount = Annotated[float, Field(ge=0, strict=True)]
 
 
@@ -17,15 +18,17 @@ class _Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class IntervalOptions(_Model):
-    """The level of an interval."""
+class LeaderboardOptions(_Model):
+    """Which runs a leaderboard shows, and the level of its intervals."""
 
-    confidence: float = Field(default=0.95, ge=0.5, le=0.999)
+    confidence: Confidence = 0.95
+    run_names: Names | None = None
 
 
-class CompareOptions(IntervalOptions):
+class CompareOptions(_Model):
     """How two runs are paired and judged."""
 
+    confidence: Confidence = 0.95
     tolerance: Amount = 0.0
     metric_directions: dict[str, StrictBool] = {}
     metrics: Names | None = None
