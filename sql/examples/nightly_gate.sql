@@ -1,8 +1,11 @@
 -- A task graph that runs an app on a golden set each night, scores it, and fails unless it is as good as a baseline.
 --
--- It expects, in the current schema, a table GOLDEN (QUESTION, ANSWER) and a SQL function SUPPORT_APP(VARCHAR); and
--- a run 'baseline' of the app 'support' that has the metric 'correctness'. The tasks are serverless: add
--- WAREHOUSE = <name> to each to use a warehouse.
+-- Put the full names of your table (QUESTION, ANSWER) and your SQL function for EVALHOUSE.MY_APP.GOLDEN and
+-- EVALHOUSE.MY_APP.ASK. The app 'support' needs a run 'baseline' that has the metric 'correctness'. The tasks are made
+-- in the current schema, and are serverless: add WAREHOUSE = <name> to each to use a warehouse.
+
+-- A graph cannot be changed while its root is started.
+ALTER TASK IF EXISTS NIGHTLY SUSPEND;
 
 -- The name of tonight's run, so that all steps agree on it however long they take.
 CREATE TABLE IF NOT EXISTS NIGHTLY_RUN (RUN_NAME VARCHAR);
@@ -17,7 +20,7 @@ CALL EVALHOUSE.CORE.CREATE_RUN('support', 'live', (
         'run_name', RUN_NAME,
         'label', 'nightly',
         'source_type', 'TABLE',
-        'dataset_name', 'GOLDEN',
+        'dataset_name', 'EVALHOUSE.MY_APP.GOLDEN',
         'dataset_spec', {'RECORD_ROOT.INPUT': 'QUESTION', 'RECORD_ROOT.GROUND_TRUTH_OUTPUT': 'ANSWER'}
     )
     FROM NIGHTLY_RUN
@@ -25,7 +28,7 @@ CALL EVALHOUSE.CORE.CREATE_RUN('support', 'live', (
 
 CREATE OR REPLACE TASK NIGHTLY_START AFTER NIGHTLY_CREATE AS
 CALL EVALHOUSE.CORE.START_RUN(
-    app_name => 'support', run_name => (SELECT RUN_NAME FROM NIGHTLY_RUN), app_function => 'SUPPORT_APP'
+    app_name => 'support', run_name => (SELECT RUN_NAME FROM NIGHTLY_RUN), app_function => 'EVALHOUSE.MY_APP.ASK'
 );
 
 CREATE OR REPLACE TASK NIGHTLY_SCORE AFTER NIGHTLY_START AS

@@ -10,3 +10,6 @@ CREATE TABLE IF NOT EXISTS <% ctx.env.home %>.MONITORS (
     LAST_OUTCOME VARCHAR,              -- finished, capped, cancelled or failed
     LAST_ERROR VARCHAR
 );
+
+INSERT INTO <% ctx.env.home %>.MIGRATIONS (VERSION, APPLIED_AT)
+SELECT 5, SYSDATE() WHERE NOT EXISTS (SELECT 1 FROM <% ctx.env.home %>.MIGRATIONS WHERE VERSION = 5);

@@ -1,5 +1,6 @@
 """Other libraries' spans: real LangChain and LangGraph apps under OpenInference, and the user's own provider."""
 
+import contextvars
 import os
 import subprocess
 import sys
@@ -130,7 +131,8 @@ def test_an_instrumentor_on_the_users_provider_serves_both(embedded, users_spans
     records = answered(embedded, rag_chain(), "Laos")
 
     assert records["retrieved_contexts"].tolist() == [[FACTS["Laos"]]]
-    assert len(users_spans.get_finished_spans()) == len(stored_spans(embedded)) - 1
+    theirs = [span.name for span in users_spans.get_finished_spans() if "langchain" in span.instrumentation_scope.name]
+    assert sorted(theirs) == sorted(span["name"] for span in stored_spans(embedded)[1:])
 
 
 def test_the_users_own_traces_are_as_they_would_be_without_us(embedded, users_spans):
@@ -149,6 +151,20 @@ def test_the_users_own_traces_are_as_they_would_be_without_us(embedded, users_sp
     assert (database.name, database.parent.span_id, dict(database.attributes)) == ("database", http.context.span_id, {})
     assert dict(http.attributes) == {"user": "u1"}
     assert span_named(embedded, "database")["parent_span_id"] == span_named(embedded, "handle")["span_id"]
+
+
+def test_a_users_span_stays_current_across_a_generators_pauses(embedded, users_spans):
+    tracer = trace.get_tracer("mine")
+
+    @eh.trace_with_run(app_of(embedded, None), "live")
+    def handle(q):
+        with tracer.start_as_current_span("outer"):
+            yield "a"
+            tracer.start_span("inner").end()
+
+    assert contextvars.Context().run(list, handle("q")) == ["a"]
+    inner, outer = users_spans.get_finished_spans()
+    assert (inner.parent.span_id, outer.parent) == (outer.context.span_id, None)
 
 
 def test_opentelemetry_settings_for_other_tools_do_not_empty_a_run(folder):

@@ -81,15 +81,21 @@ def sdk_stream(q):
 SHAPES = [plain, awaited, streamed, streamed_async, pooled, threaded, sdk_stream]
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_each_shape_of_app_gives_one_record_a_request_with_the_whole_output(embedded, shape):
-    names = [f"q{number}" for number in range(12)]
-    forms = {"bare": shape, "instrumented": eh.instrument(shape), "returned": lambda q: eh.instrument(shape)(q)}
-    for name, form in forms.items():
-        records = answered(embedded, form, *names, name=name)
+def assert_whole(records, names):
+    assert records["output"].tolist() == [f"About {q}. Done." for q in names]
+    assert records["retrieved_contexts"].tolist() == [[f"About {q}."] for q in names]
 
-        assert records["output"].tolist() == [f"About {q}. Done." for q in names]
-        assert records["retrieved_contexts"].tolist() == [[f"About {q}."] for q in names]
+
+@pytest.mark.parametrize("shape", [awaited, streamed, streamed_async])
+def test_an_instrumented_main_method_of_each_kind_gives_the_whole_output(embedded, shape):
+    assert_whole(answered(embedded, eh.instrument(shape), *"abcdefgh"), "abcdefgh")
+
+
+@pytest.mark.parametrize("decorate", [lambda shape: shape, eh.instrument], ids=["bare", "instrumented"])
+def test_each_shape_of_app_gives_one_record_a_request(embedded, decorate):
+    apps = {f"{shape.__name__} {number}": decorate(shape) for number in range(8) for shape in SHAPES}
+
+    assert_whole(answered(embedded, lambda q: apps[q](q), *apps), apps)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

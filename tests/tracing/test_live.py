@@ -152,7 +152,7 @@ def test_in_an_outage_the_app_answers_and_the_spans_wait_on_disk(embedded, outag
     app, handle = serving(embedded)
 
     assert handle("a") == "a is answered."
-    assert outputs(app) == []
+    assert app.list_runs() == []
     (waiting,) = spool()
     assert waiting.parent.stat().st_mode & 0o077 == 0
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import evalhouse as eh
+from evalhouse_deploy.embedded import wait_for_tasks
 from evalhouse_deploy.migrations import statements
 from evalhouse_procedures.monitors import rounds
 from tests.support.judge_server import Fault
@@ -29,13 +30,8 @@ def traffic(house, names, minutes_ago=5):
 def fire(house):
     """Run the monitor's own task, and give its row of LIST_MONITORS."""
     house.query(f"EXECUTE TASK {listed(house).task_name}")
-    wait_for_tasks(house)
+    wait_for_tasks(house.session)
     return listed(house)
-
-
-def wait_for_tasks(house):
-    for worker in house.session.engine.task_workers:
-        worker.join()
 
 
 def listed(house):
@@ -86,10 +82,10 @@ def test_the_sample_is_repeatable(embedded):
 
 def test_the_cap_holds_across_rounds_and_opens_the_next_day(embedded, priced, monkeypatch):
     traffic(embedded, range(40))
-    create(embedded, metrics=["coherence"], max_credits_per_day=5)
+    create(embedded, metrics=["coherence"], max_credits_per_day=2)
 
     assert [embedded.call("RUN_MONITOR", **NAMES)["state"] for _ in range(3)] == ["capped"] * 3
-    assert 0 < run_of(embedded).frame("GET_JUDGE_USAGE")["credits"].sum() <= 5
+    assert 0 < run_of(embedded).frame("GET_JUDGE_USAGE")["credits"].sum() <= 2
 
     def a_day_later(minutes):
         later = datetime.now(UTC).replace(tzinfo=None) + timedelta(days=1, minutes=minutes)
@@ -188,20 +184,21 @@ def test_the_nightly_graph_passes_a_good_app_and_stops_a_bad_one(embedded, price
 
     priced.reply = fair_or_zero
     embedded.query("UPDATE JUDGE_PRICES SET PROMPT_CREDITS = 1, COMPLETION_CREDITS = 1")
+    embedded.query("CREATE SCHEMA EVALHOUSE.MY_APP")
     golden = [[f"question {number}", f"QUESTION {number}"] for number in range(100)]
-    embedded.session.create_dataframe(golden, ["QUESTION", "ANSWER"]).write.save_as_table("GOLDEN")
+    embedded.session.create_dataframe(golden, ["QUESTION", "ANSWER"]).write.save_as_table("EVALHOUSE.MY_APP.GOLDEN")
     questions, answers = zip(*golden, strict=True)
     baseline = log_run(
         embedded, "baseline", {"input": questions, "output": answers, "truth": answers}, app_name="support"
     )
     baseline.compute_metrics(["correctness"])
-    for statement in statements(Path(__file__).parents[2] / "sql/examples/nightly_gate.sql"):
+    for statement in statements(Path(__file__).parents[2] / "sql/examples/nightly_gate.sql") * 2:
         embedded.query(statement)
 
     def night(answer):
-        embedded.query(f"CREATE OR REPLACE FUNCTION SUPPORT_APP(Q VARCHAR) RETURNS VARCHAR AS $$ {answer} $$")
+        embedded.query(f"CREATE OR REPLACE FUNCTION EVALHOUSE.MY_APP.ASK(Q TEXT) RETURNS VARCHAR AS $$ {answer} $$")
         embedded.query("EXECUTE TASK NIGHTLY")
-        wait_for_tasks(embedded)
+        wait_for_tasks(embedded.session)
         history = embedded.query("SELECT * FROM TABLE(INFORMATION_SCHEMA.TASK_HISTORY()) ORDER BY COMPLETED_TIME")
         return history.iloc[-1]
 

@@ -17,7 +17,8 @@ from evalhouse_udfs.run_config import RunConfig
 from evalhouse_udfs.statuses import JobState
 
 _LEASE = timedelta(minutes=3)
-_ARGUMENTS = ("RECORD_ID", "INPUT", "INPUT_ID", "SESSION_ID", "QUERY_TEXT", "RETRIEVED_CONTEXTS", "METADATA")
+_TEXTS = ("RECORD_ID", "INPUT", "INPUT_ID", "SESSION_ID", "QUERY_TEXT")
+_JSON = ("RETRIEVED_CONTEXTS", "METADATA")
 
 
 def plan_invocation(
@@ -45,8 +46,8 @@ def plan_invocation(
 def get_remaining_calls(session: Session, app_name: str, run_name: str, home: str) -> DataFrame:
     """Return the planned calls that have not succeeded, in order, with what the app may see: no ground truth."""
     store = Store(session, home)
-    calls = remaining(store, load_run(store, app_name, run_name)).sort(list(CALL_ORDER))
-    return calls.select([F.col(name).cast(TEXT).alias(name) for name in _ARGUMENTS])
+    columns = [*map(F.col, _TEXTS), *(F.col(name).cast(TEXT).alias(name) for name in _JSON)]
+    return store.ordered(remaining(store, load_run(store, app_name, run_name)), columns, list(map(F.col, CALL_ORDER)))
 
 
 def report_invocation(
