@@ -9,12 +9,15 @@ mixins:
     stage: <% ctx.env.home %>.CODE
     runtime: "3.12"
     artifact_repository: snowflake.snowpark.pypi_shared_repository
-    packages: [numpy, pandas, pydantic]
+    packages: [numpy>=1.26, pandas<3, pydantic>=2.9]  # Snowflake's connector supports no later pandas on this runtime.
     artifacts: [udfs/]
   procedure:
     execute_as_caller: true
-    packages: [snowflake-snowpark-python, pyarrow]
+    packages: [snowflake-snowpark-python>=1.53, pyarrow]
     artifacts: [procedures/]
+  # Marks a procedure that the reader role can call. The embedded warehouse refuses any write by it.
+  reads_only:
+    execute_as_caller: true
 
 entities:
   # Runs and ingestion
@@ -54,7 +57,7 @@ entities:
       - {name: run_name, type: varchar}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   get_runs:
     type: procedure
@@ -64,7 +67,7 @@ entities:
       - {name: app_name, type: varchar}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   describe_run:
     type: procedure
@@ -75,7 +78,7 @@ entities:
       - {name: run_name, type: varchar}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   get_run_status:
     type: procedure
@@ -86,7 +89,7 @@ entities:
       - {name: run_name, type: varchar}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: varchar
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   list_runs:
     type: procedure
@@ -99,7 +102,7 @@ entities:
     returns: >-
       table(app_name varchar, app_version varchar, run_name varchar, label varchar, status varchar, metrics varchar,
       records integer, errors integer, created_at timestamp_ntz)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   update_run:
     type: procedure
@@ -153,7 +156,7 @@ entities:
       - {name: failed_only, type: boolean, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: table()
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   get_record_details:
     type: procedure
@@ -167,7 +170,7 @@ entities:
       - {name: row_limit, type: integer, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: table()
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   set_default_judge:
     type: procedure
@@ -248,7 +251,7 @@ entities:
     returns: >-
       table(metric varchar, scope varchar, kind varchar, partition_type varchar, higher_is_better boolean,
       min_score float, max_score float, needs varchar, definition varchar)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   get_judge_usage:
     type: procedure
@@ -261,7 +264,7 @@ entities:
     returns: >-
       table(metric varchar, model varchar, calls bigint, failed_calls bigint, prompt_tokens bigint,
       completion_tokens bigint, credits float)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   get_run_logs:
     type: procedure
@@ -272,7 +275,7 @@ entities:
       - {name: run_name, type: varchar}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: table(logged_at timestamp_ntz, severity varchar, message varchar)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   judge_agreement:
     type: procedure
@@ -287,7 +290,7 @@ entities:
       - {name: worst, type: integer, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   run_scoring_job:
     type: procedure
@@ -310,7 +313,7 @@ entities:
       - {name: options, type: variant, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: table(metric varchar, version varchar, record_id varchar, content_hash varchar, selected varchar)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   save_scores:
     type: procedure
@@ -375,7 +378,7 @@ entities:
       n_improved integer, n_unscored_a integer, n_unscored_b integer, p_adjusted float, verdict varchar,
       min_detectable float, config_match varchar, n_matched integer, n_new integer, n_missing integer,
       n_without_input integer, n_clusters integer, lost_coverage float, warning varchar)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_items:
     type: procedure
@@ -393,7 +396,7 @@ entities:
       table(input varchar, score_a float, score_b float, delta float, regressed boolean, row_status varchar,
       input_id varchar, record_id_a varchar, record_id_b varchar, output_a varchar, output_b varchar, error_a varchar,
       error_b varchar, status_a varchar, status_b varchar, explanation_a varchar, explanation_b varchar)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_slices:
     type: procedure
@@ -412,7 +415,7 @@ entities:
       n_inputs integer, n_improved integer, n_unscored_a integer, n_unscored_b integer, p_adjusted float,
       verdict varchar, min_detectable float, config_match varchar, n_matched integer, n_new integer,
       n_missing integer, n_without_input integer, n_clusters integer, lost_coverage float, warning varchar)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_configs:
     type: procedure
@@ -425,7 +428,7 @@ entities:
       - {name: options, type: variant, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   check_gate:
     type: procedure
@@ -440,7 +443,7 @@ entities:
       - {name: raise_unless_pass, type: boolean, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   diff_rows:
     type: procedure
@@ -454,7 +457,7 @@ entities:
       - {name: options, type: variant, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: table()
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   export_diff:
     type: procedure
@@ -479,13 +482,14 @@ entities:
       - {name: app_name, type: varchar, default: null}
       - {name: label, type: varchar, default: null}
       - {name: confidence, type: float, default: null}
+      - {name: run_names, type: variant, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: >-
       table(app_name varchar, app_version varchar, run_name varchar, label varchar, status varchar, metric varchar,
       higher_is_better boolean, mean float, ci_lower float, ci_upper float, coverage float, n_scored integer,
       n_records integer, n_inputs integer, n_errors integer, mean_latency float, mean_tokens float, mean_cost float,
-      cost_currency varchar, metric_version varchar)
-    meta: {use_mixins: [python, procedure]}
+      cost_currency varchar, metric_version varchar, run_records integer)
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   # Traces
 
@@ -547,7 +551,7 @@ entities:
       SPAN_TYPE varchar, STARTED_AT timestamp_ntz, LATENCY float, INPUT varchar, OUTPUT varchar, ERROR varchar,
       RETRIEVED_CONTEXTS array, MODEL varchar, TOTAL_TOKENS bigint, COST float, DROPPED_ATTRIBUTES bigint,
       ATTRIBUTES object)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   record_fields:
     type: function
@@ -613,7 +617,7 @@ entities:
     returns: >-
       table(record_id varchar, input varchar, input_id varchar, session_id varchar, query_text varchar,
       retrieved_contexts varchar, metadata varchar)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   report_invocation:
     type: procedure
@@ -662,7 +666,7 @@ entities:
       table(app_name varchar, monitor_name varchar, state varchar, agent varchar, metrics varchar, schedule varchar,
       task_name varchar, last_outcome varchar, last_error varchar, sample_rate float, max_credits_per_day float,
       last_run_at timestamp_ntz)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   suspend_monitor:
     type: procedure
@@ -721,7 +725,7 @@ entities:
       table(metric varchar, period_start timestamp_ntz, mean_score float, standard_error float,
       higher_is_better boolean, records integer, errors integer, scored integer, not_applicable integer,
       failed integer)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   # Browsing
 
@@ -732,7 +736,7 @@ entities:
     signature:
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: table(app_name varchar, runs integer, last_run_at timestamp_ntz)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   get_score_distribution:
     type: procedure
@@ -743,7 +747,7 @@ entities:
       - {name: run_name, type: varchar}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: table(metric varchar, bin_start float, bin_end float, scores integer)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   list_metadata:
     type: procedure
@@ -754,7 +758,7 @@ entities:
       - {name: run_name, type: varchar}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: table(name varchar, records integer, distinct_values integer)
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   describe_record:
     type: procedure
@@ -766,7 +770,7 @@ entities:
       - {name: record_id, type: varchar}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
-    meta: {use_mixins: [python, procedure]}
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   # The viewer in Snowsight. It runs with its owner's rights, so only `evalhouse deploy --ui` installs it.
 

@@ -44,7 +44,8 @@ _COMMAND_INTRODUCTION = """\
 | `--home DB.SCHEMA` | Where Evalhouse is deployed; `EVALHOUSE.CORE` by default. |
 | `--format json` | Print the result as JSON. |
 
-A command exits with 0, or with 2 after an error. `gate` also exits with 1 for `fail` and 3 for `inconclusive`."""
+A command exits with 0, or with 2 after an error. `gate` also exits with 1 for `fail` and 3 for `inconclusive`,
+and `score` with 1 when some results failed or are missing."""
 
 
 def command_line() -> str:

@@ -9,7 +9,6 @@ from evalhouse.comparison import (
     MetricDiff,
     RunDiff,
     compare_runs,
-    leaderboard,
 )
 from evalhouse.house import House, connect
 from evalhouse.run import Run
@@ -85,7 +84,6 @@ __all__ = [
     "compare_runs",
     "connect",
     "instrument",
-    "leaderboard",
     "trace_with_run",
     "tracer_provider",
     "validate_dataset_spec",

@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from evalhouse.comparison import leaderboard
 from evalhouse.house import House, connect
 from evalhouse.run import Run
 from evalhouse.traces import importing
@@ -98,4 +97,4 @@ class App:
 
     def leaderboard(self, *, label: str | None = None, confidence: float | None = None) -> pd.DataFrame:
         """Each run's mean, interval and coverage for each metric, with its latency, tokens and cost."""
-        return leaderboard(self.house, self.app_name, label=label, confidence=confidence)
+        return self.house.leaderboard(self.app_name, label=label, confidence=confidence)

@@ -7,6 +7,7 @@ from snowflake.connector import errors as connector
 from snowflake.snowpark.exceptions import SnowparkClientException
 
 from evalhouse_udfs import errors
+from evalhouse_udfs.names import home_parts, unquoted
 
 _PASSING = (
     connector.OperationalError,
@@ -39,15 +40,20 @@ def translated(home: str) -> Iterator[None]:
 def _classified(error: Exception, home: str) -> errors.EvalhouseError:
     text = str(error)
     errno, sqlstate = getattr(error, "errno", None), getattr(error, "sqlstate", None)
-    if isinstance(error, _PASSING):
+    if isinstance(error, _PASSING) or "number of waiters for this lock" in text:
         return errors.UnavailableError(f"The warehouse did not answer. Try again later. {text}")
     if errno in _LOGIN_ERRNOS or sqlstate == _LOGIN_SQLSTATE:
         return errors.AuthError(f"Snowflake did not accept the login. Check the connection, or sign in again. {text}")
     if isinstance(error, connector.ForbiddenError) or "Insufficient privileges" in text:
         return errors.ForbiddenError(f"Your role lacks a privilege; `evalhouse doctor` names the grant. {text}")
-    if errno in _UNKNOWN_ROUTINE_ERRNOS:
+    if errno in _UNKNOWN_ROUTINE_ERRNOS or _lacks_home(text, home):
         return errors.StoreVersionError(
             f"This release of Evalhouse is not installed in {home}, or your role may not use it. "
             f"Run `evalhouse deploy`, or name another home. {text}"
         )
     return errors.WarehouseError(text)
+
+
+def _lacks_home(text: str, home: str) -> bool:
+    database, schema = map(unquoted, home_parts(home))
+    return any(f"{what} does not exist" in text for what in (f"Database '{database}'", f"Schema '{database}.{schema}'"))

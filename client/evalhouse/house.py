@@ -118,6 +118,12 @@ class House:
         """The built-in and registered metrics."""
         return self.frame("LIST_METRICS")
 
+    def leaderboard(
+        self, app_name: str | None = None, *, label: str | None = None, confidence: float | None = None
+    ) -> pd.DataFrame:
+        """Each metric's mean, interval and coverage for the runs of an app or a label, with their latency and cost."""
+        return self.frame("LEADERBOARD", app_name=app_name, label=label, confidence=confidence)
+
     def call(self, procedure: str, **arguments: object) -> Any:
         """Call a procedure that returns a VARIANT. Arguments that are None keep their defaults."""
         (row,) = self._run(procedure, arguments).fetchall()
@@ -205,4 +211,8 @@ class House:
 
 def _named(frame: pd.DataFrame, cursor: SnowflakeCursor, lower_case: bool) -> pd.DataFrame:
     names = [column.name.lower() if lower_case else column.name for column in cursor.description]
-    return frame.set_axis(names, axis="columns") if len(frame.columns) else pd.DataFrame(columns=names)
+    if frame.columns.empty:
+        return pd.DataFrame(columns=names)
+    # Snowflake sends whole numbers in the narrowest type that fits, where arithmetic would wrap around.
+    narrow = {name: "int64" for name, kind in frame.dtypes.items() if kind.kind == "i" and kind != "int64"}
+    return (frame.astype(narrow) if narrow else frame).set_axis(names, axis="columns")

@@ -37,7 +37,7 @@ def get_records(
     """
     store = Store(session, home)
     rows, columns = _with_scores(store, load_run(store, app_name, run_name), OVERVIEW_COLUMNS, {"": "SCORE"})
-    return _page(_matching(rows, given(record_ids), search, failed_only), columns, sort, row_offset, row_limit)
+    return _page(store, _matching(rows, given(record_ids), search, failed_only), columns, sort, row_offset, row_limit)
 
 
 def get_record_details(
@@ -54,7 +54,7 @@ def get_record_details(
     rows, columns = _with_scores(
         store, load_run(store, app_name, run_name), DETAIL_COLUMNS, {"": "SCORE"} | RESULT_SUFFIXES
     )
-    return _page(_matching(rows, given(record_ids), None, False), columns, None, row_offset, row_limit)
+    return _page(store, _matching(rows, given(record_ids), None, False), columns, None, row_offset, row_limit)
 
 
 def _with_scores(
@@ -92,7 +92,7 @@ def _holds(text: Column, wanted: str) -> Column:
 
 
 def _page(
-    rows: DataFrame, columns: dict[str, str], sort: str | None, offset: int | None, limit: int | None
+    store: Store, rows: DataFrame, columns: dict[str, str], sort: str | None, offset: int | None, limit: int | None
 ) -> DataFrame:
     for name, value in (("offset", offset), ("limit", limit)):
         if value is not None and value < 0:
@@ -100,10 +100,8 @@ def _page(
     order = [F.col(name).asc_nulls_last() for name in RECORD_ORDER]
     if sort is not None:
         order.insert(0, _sort_key(sort, columns))
-    rows = rows.sort(order)
-    if offset or limit is not None:
-        rows = rows.limit(_ALL_ROWS if limit is None else limit, offset or 0)
-    return rows.select([F.col(source).alias(quoted(name)) for name, source in columns.items()])
+    shown = [F.col(name) if name == source else F.col(source).alias(quoted(name)) for name, source in columns.items()]
+    return store.ordered(rows, shown, order, _ALL_ROWS if offset and limit is None else limit, offset or 0)
 
 
 def _sort_key(sort: str, columns: dict[str, str]) -> Column:

@@ -21,7 +21,7 @@ _NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
 _LARGEST = {Role.COUNT: 1e15, Role.NUMBER: 1e100, Role.SCORE: 1e100}
 _FLOATS = (T.DoubleType, T.FloatType)
 _NUMBERS = (*_FLOATS, T.LongType, T.IntegerType, T.ShortType, T.ByteType, T.DecimalType)
-_JSON = (T.VariantType, T.ArrayType, T.MapType)
+_JSON = (T.VariantType, T.ArrayType, T.MapType, T.StructType)
 
 Range = tuple[float | None, float | None]
 
@@ -175,6 +175,8 @@ class _Cell:
     name: str
 
     def present(self) -> Column:
+        if isinstance(self.kind, _JSON):
+            return F.to_variant(self.column)  # A structured type, as Iceberg tables have, casts to no text itself.
         return F.when(~F.equal_nan(self.column), self.column) if isinstance(self.kind, _FLOATS) else self.column
 
     def text(self) -> Column:

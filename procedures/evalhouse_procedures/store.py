@@ -64,6 +64,21 @@ class Store:
         chunks = [[list(row) for row in rows[start : start + step]] for start in range(0, len(rows), step)]
         return union([self.session.create_dataframe(chunk, schema) for chunk in chunks or [[]]])
 
+    def ordered(
+        self,
+        rows: DataFrame,
+        columns: Sequence[Column],
+        order: Sequence[Column],
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> DataFrame:
+        """The columns in an order, which Snowflake keeps only when it is the outermost query's.
+
+        `order` may name columns that are left out, but none that `columns` makes or changes.
+        """
+        rows = rows.select(columns).sort(order)
+        return rows if limit is None else rows.limit(limit, offset)
+
     def append(self, name: str, rows: DataFrame) -> None:
         """Insert rows by column name, in one statement."""
         # Snowpark documents table_exists, which saves a round trip, but leaves it out of its type hints.

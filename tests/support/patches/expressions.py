@@ -13,6 +13,7 @@ import pandas as pd
 from snowflake.snowpark import types as T
 from snowflake.snowpark._internal.analyzer import binary_expression as binary
 from snowflake.snowpark._internal.analyzer import expression, unary_expression
+from snowflake.snowpark._internal.analyzer.expression import derive_dependent_columns
 from snowflake.snowpark._internal.analyzer.select_statement import initiate_column_states
 from snowflake.snowpark.mock import ColumnEmulator, ColumnType, TableEmulator, _connection, _plan
 from snowflake.snowpark.mock._select_statement import MockSelectStatement
@@ -200,6 +201,14 @@ def select(self, columns):
     return step
 
 
+def sort(self, keys):
+    """Let ORDER BY use columns that the projection leaves out, as SQL does."""
+    if self.has_clause or derive_dependent_columns(*keys) <= {attribute.name for attribute in self.attributes}:
+        return MockSelectStatement(from_=self, order_by=keys, analyzer=self.analyzer)
+    return select(MockSelectStatement(from_=self.from_, order_by=keys, analyzer=self.analyzer), self.projection)
+
+
+MockSelectStatement.sort = sort
 MockSelectStatement.select = select
 MockSelectStatement.flatten_disabled = property(lambda _: True, lambda *_: None)
 _plan.calculate_expression = calculate_expression
