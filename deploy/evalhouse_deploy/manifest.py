@@ -37,6 +37,11 @@ class Routine:
     signature: tuple[Parameter, ...]
     returns: str
     packages: tuple[str, ...] = ()
+    artifacts: tuple[str, ...] = ()
+    runtime: str = ""
+    stage: str = ""
+    artifact_repository: str = ""
+    execute_as_caller: bool = False
     reads_only: bool = False
 
     @property
@@ -90,6 +95,11 @@ def _routine(entity: dict[str, Any], mixins: dict[str, dict[str, Any]]) -> Routi
         signature=tuple(_parameter(argument) for argument in merged["signature"] or ()),
         returns=merged["returns"],
         packages=tuple(package for layer in layers for package in layer.get("packages", ())),
+        artifacts=tuple(artifact for layer in layers for artifact in layer.get("artifacts", ())),
+        runtime=str(merged.get("runtime", "")),
+        stage=merged.get("stage", ""),
+        artifact_repository=merged.get("artifact_repository", ""),
+        execute_as_caller=merged.get("execute_as_caller", False),
         reads_only="reads_only" in used,
     )
 
