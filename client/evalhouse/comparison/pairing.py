@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from evalhouse.house import House
+if TYPE_CHECKING:
+    from evalhouse.house import House
 
 
 @dataclass(frozen=True)
 class Pairing:
     """Two runs in one installation, and the options that they are compared with."""
 
-    house: House
+    house: "House"
     app_name: str
     baseline: str
     candidate: str

@@ -9,20 +9,19 @@ from snowflake.snowpark import functions as F
 from evalhouse_procedures.comparison.definitions import MetricPair
 from evalhouse_procedures.comparison.expressions import (
     NUMBER,
-    Measures,
+    Fold,
     falls,
     flag,
     grouped,
+    mean_of,
+    mean_parts,
     projected,
-    ratio,
-    sum_in_any_order,
-    summed,
+    rounding,
 )
 from evalhouse_procedures.comparison.plan import Plan
 from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
 from evalhouse_procedures.comparison.sides import SCORE_KEY, Counts, scored
 from evalhouse_udfs.statistics.change import Change
-from evalhouse_udfs.statistics.histogram import ROUNDING
 from evalhouse_udfs.statistics.interval import score_range
 from evalhouse_udfs.statuses import PartitionType
 
@@ -66,8 +65,8 @@ def gather(plan: Plan, metrics: Sequence[MetricPair]) -> list[Evidence]:
     """The evidence for each metric and slice, in one statement."""
     options = plan.sides.options
     clustered = bool(options.cluster_by) or any(metric.partition_type == PartitionType.SPAN for metric in metrics)
-    inputs = _inputs(_pairs(plan, metrics, clustered), options.tolerance, bool(plan.total("repeated")), clustered)
-    found = reduce_inputs(inputs, _GROUP, _TALLIES, clustered)
+    inputs = _inputs(_pairs(plan, metrics, clustered), options.tolerance, plan.repeats, clustered)
+    found = reduce_inputs(_deltas(inputs, clustered), _GROUP, _TALLIES, clustered)
 
     evidence = []
     for metric in metrics:
@@ -87,53 +86,56 @@ def _pairs(plan: Plan, metrics: Sequence[MetricPair], clustered: bool) -> DataFr
     sides = plan.sides
     columns = {"CLUSTER_KEY": sides.cluster} if clustered else {}
     scores = scored(sides.store, sides.run_ids, [metric.name for metric in metrics])
-    records = sides.numbered(columns, repeats=bool(plan.total("repeated")))
+    names = ["SCORE", *columns, *(["TRIALS"] if plan.repeats else [])]
     return grouped(
-        scores.join(records, SCORE_KEY),
+        scores.join(sides.numbered(columns, plan.repeats), SCORE_KEY),
         [*_GROUP, "PAIR_KEY", "PLACE"],
-        {
-            f"{name}_{side}": (F.max, sides.of(side, F.col(name)))
-            for name in ("SCORE", "TRIALS", *columns)
-            for side in "AB"
-        },
+        {f"{name}_{side}": (F.max, sides.of(side, F.col(name))) for name in names for side in "AB"},
     )
 
 
 def _inputs(pairs: DataFrame, tolerance: float, repeats: bool, clustered: bool) -> DataFrame:
-    """One row for each metric and input, as `reduce_inputs` wants it."""
+    """One row for each metric and input, with its counts and its mean score in each run."""
     a, b = F.col("SCORE_A"), F.col("SCORE_B")
-    either, other = F.coalesce(a, b), F.coalesce(b, a)
-    both = a.is_not_null() & b.is_not_null()
-    measures: Measures = {
-        "SCORED_A": (F.sum, flag(a.is_not_null())),
-        "SCORED_B": (F.sum, flag(b.is_not_null())),
-        "PAIRS": (F.sum, flag(both)),
-        "FELL": (F.sum, flag(both & falls(a, b, tolerance))),
-        "ROSE": (F.sum, flag(both & falls(b, a, tolerance))),
-        "LOWEST": (F.min, F.least(either, other)),
-        "HIGHEST": (F.max, F.greatest(either, other)),
-        **sum_in_any_order("A", a),
-        **sum_in_any_order("B", b),
-        **{f"TRIALS_{side}": (F.max, F.col(f"TRIALS_{side}")) for side in "AB"},
-        **{f"CLUSTER_KEY_{side}": (F.min, F.col(f"CLUSTER_KEY_{side}")) for side in "AB" if clustered},
+    ends = F.coalesce(a, b), F.coalesce(b, a)
+    measures: dict[str, tuple[Fold, Column]] = {
+        "PAIRS": (F.sum, flag((a - b).is_not_null())),
+        "FELL": (F.sum, flag(falls(a, b, tolerance))),
+        "ROSE": (F.sum, flag(falls(b, a, tolerance))),
+        "LOWEST": (F.min, F.least(*ends)),
+        "HIGHEST": (F.max, F.greatest(*ends)),
     }
-    inputs = grouped(pairs, [*_GROUP, "PAIR_KEY"], measures, distinct=not repeats)
+    if clustered:
+        measures |= {f"CLUSTER_KEY_{side}": (F.min, F.col(f"CLUSTER_KEY_{side}")) for side in "AB"}
+    keys = [*_GROUP, "PAIR_KEY"]
+    if not repeats:
+        alone = {"SCORED_A": flag(a.is_not_null()), "SCORED_B": flag(b.is_not_null()), "A": a, "B": b}
+        columns = {name: column for name, (_, column) in measures.items()}
+        return projected(pairs, keys, {**columns, **alone, "KEPT": flag(b.is_not_null())})
 
-    scored_a, scored_b = F.col("SCORED_A"), F.col("SCORED_B")
-    compared = (scored_a > 0) & (scored_b > 0)
-    mean_a, mean_b = ratio(summed("A"), scored_a), ratio(summed("B"), scored_b)
-    error = (F.abs(F.col("LOWEST")) + F.abs(F.col("HIGHEST"))) * ROUNDING
-    changed = compared & (F.abs(mean_b - mean_a) > error)
+    trials = {name: (F.max, F.col(name)) for name in ("TRIALS_A", "TRIALS_B")}
+    inputs = grouped(pairs, keys, {**measures, **trials, **mean_parts("SCORED_A", a), **mean_parts("SCORED_B", b)})
     # An input is lost in part when a smaller share of its repeats was scored: those that survive may be the easy ones.
-    kept = ratio((scored_b * F.col("TRIALS_A")).cast(NUMBER), scored_a * F.col("TRIALS_B"))
+    due = F.greatest(F.col("SCORED_A") * F.col("TRIALS_B"), F.lit(1))
+    kept = F.coalesce((F.col("SCORED_B") * F.col("TRIALS_A")).cast(NUMBER) / due, F.lit(0.0))
+    means = {"A": mean_of("SCORED_A"), "B": mean_of("SCORED_B"), "KEPT": kept}
+    return projected(inputs, [*keys, *measures, "SCORED_A", "SCORED_B"], means)
+
+
+def _deltas(inputs: DataFrame, clustered: bool) -> DataFrame:
+    """The inputs as `reduce_inputs` wants them."""
+    a, b = F.col("A"), F.col("B")
+    compared = (b - a).is_not_null()
+    error = rounding(F.col("LOWEST"), F.col("HIGHEST"))
+    changed = F.abs(b - a) > error
     columns = {
         "SIZE": flag(compared),
-        "TOTAL": _or_zero(changed, mean_b - mean_a),
+        "TOTAL": _or_zero(changed, b - a),
         "ROUNDING": _or_zero(changed, error),
-        "MEAN_A": _or_zero(compared, mean_a),
-        "MEAN_B": _or_zero(compared, mean_b),
-        "INPUTS_A": flag(scored_a > 0),
-        "LOST": _or_zero(scored_a > 0, F.greatest(F.lit(0.0), 1.0 - F.coalesce(kept, F.lit(0.0)))),
+        "MEAN_A": _or_zero(compared, a),
+        "MEAN_B": _or_zero(compared, b),
+        "INPUTS_A": flag(a.is_not_null()),
+        "LOST": _or_zero(a.is_not_null() & (F.col("KEPT") < 1), 1.0 - F.col("KEPT")),
     }
     if clustered:
         columns["CLUSTER_KEY"] = F.coalesce("CLUSTER_KEY_A", "CLUSTER_KEY_B", F.concat(F.lit("input "), "PAIR_KEY"))

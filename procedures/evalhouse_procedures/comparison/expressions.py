@@ -8,7 +8,7 @@ from snowflake.snowpark import types as T
 
 from evalhouse_udfs.statistics.histogram import ROUNDING
 
-Fold = Callable[[str], Column]
+Fold = Callable[[Column], Column]
 Measures = Mapping[str, tuple[Fold, Column]]
 """Columns by name, each with the aggregate function that folds a group's values into one."""
 
@@ -25,27 +25,14 @@ def projected(rows: DataFrame, keep: Sequence[str], columns: Mapping[str, Column
     return rows.select(*keep, *(column.alias(name) for name, column in columns.items()))
 
 
-def grouped(rows: DataFrame, keys: Sequence[str], measures: Measures, *, distinct: bool = False) -> DataFrame:
-    """One row for each value of the keys. Say `distinct` when each already has one row, to save the grouping."""
-    rows = projected(rows, keys, {name: column for name, (_, column) in measures.items()})
-    if distinct:
-        return rows
-    return rows.group_by(*keys).agg(*(fold(name).alias(name) for name, (fold, _) in measures.items()))
-
-
-def carried(measures: Measures) -> Measures:
-    """The same measures for a further grouping."""
-    return {name: (fold, F.col(name)) for name, (fold, _) in measures.items()}
+def grouped(rows: DataFrame, keys: Sequence[str], measures: Measures) -> DataFrame:
+    """One row for each value of the keys."""
+    return rows.group_by(*keys).agg(*(fold(column).alias(name) for name, (fold, column) in measures.items()))
 
 
 def flag(condition: Column) -> Column:
     """1 where the condition is true, and 0 where it is false or unknown."""
     return F.when(condition, F.lit(1)).otherwise(F.lit(0))
-
-
-def ratio(numerator: Column, count: Column) -> Column:
-    """A floating-point quotient, or NULL for a count of 0."""
-    return numerator / F.when(count > 0, count).cast(NUMBER)
 
 
 def rounding(a: Column, b: Column) -> Column:
@@ -58,20 +45,19 @@ def falls(a: Column, b: Column, tolerance: float) -> Column:
     return a - b > rounding(a, b) + tolerance
 
 
-def sum_in_any_order(name: str, score: Column) -> Measures:
-    """Measures whose sums `summed` puts together, giving the same bits whatever the order of the rows.
+def mean_parts(name: str, score: Column) -> Measures:
+    """Measures from which `mean_of` gives the same bits whatever the order of the rows.
 
     Veltkamp's split cuts each score into two halves of 26 bits, and a group's halves add up without rounding.
     """
-    value = F.coalesce(score, F.lit(0.0))
-    spread = value * float(2**27 + 1)
-    high = spread - (spread - value)
-    return {f"{name}_HIGH": (F.sum, high), f"{name}_LOW": (F.sum, value - high)}
+    spread = score * float(2**27 + 1)
+    high = spread - (spread - score)
+    return {name: (F.count, score), f"{name}_HIGH": (F.sum, high), f"{name}_LOW": (F.sum, score - high)}
 
 
-def summed(name: str) -> Column:
-    """The sum that `sum_in_any_order` prepared."""
-    return F.col(f"{name}_HIGH") + F.col(f"{name}_LOW")
+def mean_of(name: str) -> Column:
+    """The mean that `mean_parts` prepared, or NULL for no scores. The column `name` holds their count."""
+    return (F.col(f"{name}_HIGH") + F.col(f"{name}_LOW")) / F.greatest(F.col(name), F.lit(1))
 
 
 def tidy(value: object) -> object:

@@ -15,11 +15,10 @@ from evalhouse_procedures.comparison.expressions import (
     TRUTH,
     Measures,
     grouped,
+    mean_of,
+    mean_parts,
     projected,
-    ratio,
     schema,
-    sum_in_any_order,
-    summed,
     tidy,
 )
 from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
@@ -125,13 +124,12 @@ def _means(store: Store, run_ids: Sequence[str], clustered: bool) -> dict[tuple[
     records = projected(records_of(store, run_ids, None), SCORE_KEY, keys)
     group, score = ["RUN_ID", "METRIC"], F.col("SCORE")
     measures: Measures = {
-        "SCORED": (F.sum, F.lit(1)),
         "LOWEST": (F.min, score),
         "HIGHEST": (F.max, score),
-        **sum_in_any_order("SUM", score),
+        **mean_parts("SCORED", score),
     }
     inputs = grouped(scored(store, run_ids).join(records, SCORE_KEY), [*group, *keys], measures)
-    values = {"SIZE": F.lit(1), "TOTAL": ratio(summed("SUM"), F.col("SCORED")), "ROUNDING": F.lit(0.0)}
+    values = {"SIZE": F.lit(1), "TOTAL": mean_of("SCORED"), "ROUNDING": F.lit(0.0)}
     inputs = projected(inputs, [*group, "CLUSTER_KEY", "SCORED", "LOWEST", "HIGHEST"], values)
     return reduce_inputs(inputs, group, ["SCORED"], clustered)
 

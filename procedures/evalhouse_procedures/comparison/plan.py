@@ -40,6 +40,11 @@ class Plan:
             getattr(counts, count) for (kind, _), counts in self.census.items() if partition_type in (None, kind)
         )
 
+    @property
+    def repeats(self) -> bool:
+        """Whether any input has several records in one run. Without, the queries can skip a sort and a grouping."""
+        return bool(self.total("repeated"))
+
     def obstacle(self, metric: MetricPair) -> str | None:
         """Why a metric's rows cannot be paired, if they cannot."""
         kind = metric.partition_type

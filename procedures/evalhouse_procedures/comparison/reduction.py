@@ -15,7 +15,7 @@ import numpy as np
 from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.comparison.expressions import NUMBER, Measures, carried, flag, grouped, projected
+from evalhouse_procedures.comparison.expressions import NUMBER, Measures, flag, grouped, projected
 from evalhouse_udfs.statistics.histogram import KEPT_AT_EACH_END, Floats, Histogram
 
 _STEPS_PER_LOG = 1e9  # Totals within a billionth of each other are equal.
@@ -44,28 +44,29 @@ def reduce_inputs(
         "LOWEST": (F.min, F.col("LOWEST")),
         "HIGHEST": (F.max, F.col("HIGHEST")),
     }
-    clusters = inputs
-    if clustered:
-        sums = {name: (F.sum, F.col(name)) for name in ("TOTAL", "SIZE")}
-        clusters = grouped(inputs, [*groups, "CLUSTER_KEY"], {**sums, **along})
-
+    clusters = _clusters(inputs, groups, along) if clustered else inputs
     rows: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for row in _cells(_distinct(clusters, groups, along), groups, along).collect():
         rows[tuple(row[name] for name in groups)].append(row)
     return {group: _reduced(cells, tallies) for group, cells in rows.items()}
 
 
+def _clusters(inputs: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
+    sums = {"SUM": (F.sum, F.col("TOTAL")), "SIZE": (F.sum, F.col("SIZE"))}
+    total = F.when(F.abs(F.col("SUM")) > F.col("ROUNDING"), F.col("SUM")).otherwise(F.lit(0.0))
+    clusters = grouped(inputs, [*groups, "CLUSTER_KEY"], {**sums, **along})
+    return projected(clusters, [*groups, "SIZE", *along], {"TOTAL": total})
+
+
 def _distinct(clusters: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
     total = F.col("TOTAL")
-    changed = F.abs(total) > F.col("ROUNDING")
-    sign = flag(changed & (total > 0)) - flag(changed & (total < 0))
-    magnitude = F.when(changed, F.abs(total)).otherwise(F.lit(1.0))
-    keys = {"SIGN": sign, "STEP": sign * F.floor(F.ln(magnitude) * _STEPS_PER_LOG + _OFF_ROUND_NUMBERS)}
-    value = F.when(changed, total).otherwise(F.lit(0.0))
+    magnitude = F.when(total == 0, F.lit(1.0)).otherwise(F.abs(total))
+    step = F.floor(F.ln(magnitude) * _STEPS_PER_LOG + _OFF_ROUND_NUMBERS)
+    keys = {"SIGN": F.call_function("sign", total), "STEP": F.call_function("sign", total) * step}
     return grouped(
-        projected(clusters, [*groups, "SIZE", *along], {**keys, "EXACT": value}),
+        projected(clusters, [*groups, "SIZE", "TOTAL", *along], keys),
         [*groups, *keys, "SIZE"],
-        {"N": (F.sum, F.lit(1)), "LEAST": (F.min, F.col("EXACT")), "MOST": (F.max, F.col("EXACT")), **along},
+        {"N": (F.count, total), "LEAST": (F.min, total), "MOST": (F.max, total), **along},
     )
 
 
@@ -98,7 +99,7 @@ def _cells(distinct: DataFrame, groups: Sequence[str], along: Measures) -> DataF
     return grouped(
         projected(ranked, [*groups, "N", *along], {**keys, **shares}),
         [*groups, *keys],
-        {"UNIT": (F.max, F.col("UNIT")), **{name: (F.sum, value) for name, value in moments.items()}, **carried(along)},
+        {"UNIT": (F.max, F.col("UNIT")), **{name: (F.sum, value) for name, value in moments.items()}, **along},
     )
 
 

@@ -38,7 +38,7 @@ def paired_rows(
     levels = among("PARTITION_TYPE", sorted({str(metric.partition_type) for metric in metrics}))
     records = sides.numbered(
         {f"OWN_{name}": column for name, column in columns.items()},
-        repeats=bool(plan.total("repeated")),
+        repeats=plan.repeats,
         where=levels if where is None else levels & where,
     )
     wanted = among("RUN_ID", sides.run_ids) & among("METRIC", (metric.name for metric in metrics))

@@ -115,7 +115,7 @@ class Sides:
         return projected(projected(rows, [*keep, "SLICE"], ends), keep, {"SLICE": agreed})
 
     def numbered(self, columns: Mapping[str, Column], repeats: bool, where: Column | None = None) -> DataFrame:
-        """`records`, with each one's PLACE among its run's records of the same input, and how many TRIALS those are."""
+        """`records`, with each one's PLACE among its run's trials of that input, and how many TRIALS there are."""
         if not repeats:
             return self.records({**columns, "PLACE": F.lit(1), "TRIALS": F.lit(1)}, where)
         order = {"BY_ID": F.col("INPUT_ID"), "BY_ROW": F.coalesce(F.col("ROW_INDEX"), F.lit(0))}
@@ -140,11 +140,11 @@ class Sides:
                 "A": (F.sum, flag(self.baseline.rows)),
                 "B": (F.sum, flag(self.candidate.rows)),
                 "KEYLESS": (F.sum, F.col("KEYLESS")),
-                "CLUSTERED": (F.max, flag(F.col("CLUSTER_KEY").is_not_null())),
+                "CLUSTERED": (F.count, F.col("CLUSTER_KEY")),
                 **{f"TRACE_{side}": (F.min, self.of(side, F.col("TRACE"))) for side in "AB"},
             },
         )
-        a, b, trace_a = F.col("A"), F.col("B"), F.col("TRACE_A")
+        a, b = F.col("A"), F.col("B")
         totals = {
             "ROWS_A": a,
             "ROWS_B": b,
@@ -152,7 +152,7 @@ class Sides:
             "WITHOUT_INPUT": F.col("KEYLESS"),
             "REPEATED": flag((a > 1) | (b > 1)),
             "CLUSTERED": F.col("CLUSTERED"),
-            "SAME_TRACE": flag(trace_a.is_not_null() & (trace_a == F.col("TRACE_B"))),
+            "SAME_TRACE": flag(F.col("TRACE_A") == F.col("TRACE_B")),
         }
         counts = grouped(inputs, INPUT[:2], {name: (F.sum, column) for name, column in totals.items()})
         rows = counts.limit(len(PartitionType) * MAX_SLICES + 1).collect()

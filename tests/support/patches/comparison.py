@@ -6,3 +6,4 @@ from tests.support.patches.expressions import scalar
 from tests.support.patches.functions import REAL
 
 scalar("ln", REAL)(math.log)
+scalar("sign")(lambda number: (number > 0) - (number < 0))

@@ -7,11 +7,19 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, 
 LOST_ALLOWANCE = 0.01
 """The share of the baseline's scored inputs that the candidate may leave unscored."""
 
+
+def _no_truth_value(value: object) -> object:
+    """Pydantic's strict mode would do, but Snowflake hands a VARIANT's decimals to Python as text."""
+    if isinstance(value, bool):
+        raise ValueError("give a number")
+    return value
+
+
 Names = Annotated[
     list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names), Field(min_length=1)
 ]
 Confidence = Annotated[float, Field(ge=0.5, le=0.999)]
-Amount = Annotated[float, Field(ge=0, strict=True)]
+Amount = Annotated[float, BeforeValidator(_no_truth_value), Field(ge=0)]
 
 
 class _Model(BaseModel):

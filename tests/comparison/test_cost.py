@@ -1,0 +1,59 @@
+"""What a comparison sends and fetches does not grow with the rows."""
+
+import numpy as np
+import sqlglot
+
+import evalhouse as eh
+from evalhouse_deploy.embedded import observe
+from tests.comparison.support import diff_of, scored_run
+
+
+def sent_by(house, action):
+    with observe(house.session) as sent:
+        action()
+    return [statement for statement in sent if statement.procedure and not statement.is_describe]
+
+
+def test_statements_and_fetched_rows_are_bounded(embedded):
+    random, counts = np.random.default_rng(0), []
+    for size in (20, 20_000):
+        columns = {"METADATA.topic": np.arange(size) % 5, "METADATA.chat": np.arange(size) ** 2 // (size * 10)}
+        a, b = (
+            scored_run(embedded, name, random.lognormal(0, 9, size), columns=columns, app_name=str(size))
+            for name in "ab"
+        )
+        diff = a.compare(b)
+        compared = sent_by(embedded, lambda a=a, b=b: a.compare(b, cluster_by="chat"))
+        assert sum(statement.rows_fetched for statement in compared) < 2000
+        others = [
+            lambda d=diff: d.slices("topic"),
+            lambda d=diff: d.gate({"m": 1}),
+            diff.export,
+            lambda: eh.leaderboard(embedded),
+        ]
+        counts.append([len(compared), *(len(sent_by(embedded, action)) for action in others)])
+    assert counts == [[6, 6, 6, 5, 6]] * 2
+
+
+def test_sorted_results_are_sorted_by_their_outermost_query(embedded):
+    """Snowflake keeps no order that a subquery asks for."""
+    diff = diff_of(embedded, [0, 1], [1, 0])
+    for action in (
+        lambda: diff.items_df("m"),
+        lambda: diff.items_df("m", sort="worst", limit=5, details=True),
+        lambda: diff.items_df("m", sort="worst", limit=5000),
+        lambda: diff.export(sort="m__delta_asc", regressions_only=True),
+        lambda: eh.leaderboard(embedded),
+    ):
+        assert sqlglot.parse_one(sent_by(embedded, action)[-1].sql, dialect="snowflake").args.get("order")
+
+
+def test_results_can_be_selected_from(embedded):
+    diff_of(embedded, [0, 1], [1, 0], columns={"METADATA.topic": "law"})
+    for call, rows in [
+        ("COMPARE_RUNS('app', 'a', 'b', {'tolerance': 0.5})", 1),
+        ("COMPARE_SLICES('app', 'a', 'b', 'topic')", 1),
+        ("COMPARE_ITEMS('app', 'a', 'b', 'm')", 2),
+        ("LEADERBOARD('app', NULL, 0.9, ['a'])", 1),
+    ]:
+        assert len(embedded.query(f"SELECT * FROM TABLE(EVALHOUSE.CORE.{call})")) == rows
