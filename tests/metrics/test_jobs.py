@@ -13,7 +13,7 @@ import pytest
 
 import evalhouse as eh
 from evalhouse.scoring import progress
-from evalhouse_deploy.embedded import wait_for_tasks
+from evalhouse_deploy.embedded import observe, wait_for_tasks
 from tests.metrics.support import rag_rows, results, rows_of, script, verdict_requests
 from tests.support.judge_server import HANG, Fault
 from tests.support.runs import log_run
@@ -149,3 +149,13 @@ def test_2000_records_survive_a_faulty_judge_and_three_kills(folder, judge):
         assert {row["STATUS"] for row in scores} == {"scored"}
         assert eh.App(app_name="app", connector=house).get_run("r").get_status() == eh.RunStatus.COMPLETED
     assert 2000 <= answered.total() <= 2000 + 3 * batch_size
+
+
+def test_statements_do_not_grow_with_the_records_or_the_built_ins(embedded, judge):
+    def sent_for(name, count, code):
+        run = log_run(embedded, name, rag_rows(count, name + " {}."))
+        with observe(embedded.session) as sent:
+            run.compute_metrics([*code, "coherence", eh.Metric(lambda text: 1, name="one")], batch_size=500)
+        return len(sent)
+
+    assert sent_for("small", 2, ["exact_match"]) == sent_for("large", 200, ["exact_match", "token_f1", "rouge_l"])

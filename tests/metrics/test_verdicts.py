@@ -141,3 +141,15 @@ def test_schemas_use_only_what_every_cortex_model_accepts(name):
             check(inner)
 
     check(response_format(parse_metric({"name": name}, "builtin").definition)["schema"])
+
+
+def test_a_prompt_that_the_server_cut_short_fails():
+    def reply(tokens):
+        value = {
+            "structured_output": [{"raw_message": {"reason": "r", "score": 3}}],
+            "usage": {"prompt_tokens": tokens},
+        }
+        return json.dumps({"value": value})
+
+    assert "too long for the judge" in outcome("coherence", reply(4096), answer="word " * 9000).explanation
+    assert outcome("coherence", reply(9100), answer="word " * 9000).score == 1

@@ -18,6 +18,7 @@ from pydantic_core import from_json
 from evalhouse.progress import progress_bar
 from evalhouse.scoring.metric import Metric
 from evalhouse_udfs.metrics.arguments import arguments_of
+from evalhouse_udfs.metrics.options import Ending
 from evalhouse_udfs.metrics.outcomes import Outcome, combined, from_exception, from_value
 from evalhouse_udfs.metrics.specs import parse_metric
 from evalhouse_udfs.text import MAX_TEXT_LENGTH, storable
@@ -42,6 +43,7 @@ def score_here(
     waits = all(inspect.iscoroutinefunction(metric.implementation) for metric, _ in metrics)
     workers = run.config.metric_max_workers or (_ASYNC_WORKERS if waits else 1)
     results: list[Row] = []
+    ending: dict[str, str] = {}
 
     def score(row: Row) -> Row:
         return row[:4] + scorers[row[0]](row[4])
@@ -56,11 +58,12 @@ def score_here(
                 results.append(result)
                 if time.monotonic() > due or len(results) >= _COMMIT_ROWS:
                     if not _commit(run, job_id, results)["go_on"]:
+                        ending = {"state": Ending.CANCELLED.value}
                         break
                     due = time.monotonic() + COMMIT_SECONDS
     finally:
         summary = _commit(run, job_id, results, finished=specs)
-    return summary
+    return summary | ending
 
 
 def _results(

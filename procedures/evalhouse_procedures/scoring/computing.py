@@ -12,9 +12,8 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 from evalhouse_procedures.jobs import Job, live_jobs, log
 from evalhouse_procedures.records import TEXT
 from evalhouse_procedures.runs import StoredRun, find_runs, load_run, writing
-from evalhouse_procedures.scoring import cortex
 from evalhouse_procedures.scoring.definitions import bind, binding, resolve, unbound
-from evalhouse_procedures.scoring.judging import Judging, Plan, capped_prices, planned
+from evalhouse_procedures.scoring.judging import Judging, Plan, capped_prices, planned, try_models
 from evalhouse_procedures.scoring.replies import forget_replies
 from evalhouse_procedures.scoring.reports import Report
 from evalhouse_procedures.scoring.requests import judges_among
@@ -60,13 +59,13 @@ def score_run(store: Store, run: StoredRun, specs: object, options: ScoringOptio
         _bind(store, run, metrics, options)
     elif options.wait:
         with planned(store, run, metrics, options) as plan:
-            for model in sorted(plan.models) if plan and options.max_credits != 0 else ():
-                cortex.probe(store, model)
+            try_models(store, plan.called if plan else {}, options, prices)
             _bind(store, run, metrics, options)
             with _open(Job.open(store, run, JobKind.SCORING), run) as job:
                 _work(job, report, plan, options, prices)
     else:
         unbound(store, [binding(run, metric) for metric in metrics], options.replace)
+        try_models(store, judges_among(metrics), options, prices)
         _submit(store, run, report.metrics, options)
         report.ending = Ending.SUBMITTED
         if local:
@@ -136,7 +135,7 @@ def _work(job: Job, report: Report, plan: Plan | None, options: ScoringOptions, 
     if plan:
         report.ending = Judging(job, run, plan, options, prices, report.errors).work()
         report.cache_hits = plan.cache_hits
-        report.usage = usage_of(store, F.col("JOB_ID") == job.job_id) if plan.models else []
+        report.usage = usage_of(store, F.col("JOB_ID") == job.job_id) if plan.called else []
 
 
 def _with_replies(store: Store, run: StoredRun, group: Sequence[Metric], options: ScoringOptions) -> DataFrame:
@@ -148,8 +147,6 @@ def _with_replies(store: Store, run: StoredRun, group: Sequence[Metric], options
 
 def _submit(store: Store, run: StoredRun, metrics: Sequence[Metric], options: ScoringOptions) -> None:
     """Give the job a task of its own: requests to one task would collapse into one."""
-    for model in sorted({str(judge.model) for judge in judges_among(metrics).values()}):
-        cortex.probe(store, model)
     _drop_dead_tasks(store)
     listed = [(name, scope, definition.as_json()) for name, scope, definition in metrics]
     job = Job.open(

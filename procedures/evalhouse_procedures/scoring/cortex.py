@@ -20,6 +20,7 @@ PROBE_TOKENS = 32
 _PROBE_TRIES = 3
 
 _CAUSES = {
+    "needs AI_SQL_ERROR_HANDLING_USE_FAIL_ON_ERROR to be FALSE": ("return_error_details",),
     "is legacy, and closed to accounts that were not using it": ("legacy", "deprecat", "end of life"),
     "is not served in this region (see the account parameter CORTEX_ENABLED_CROSS_REGION)": ("region",),
     "is forbidden to this role or key": ("not authorized", "not allowed", "forbidden", "privilege", "unauthorized"),
@@ -35,7 +36,7 @@ def ai_complete(model: str, parameters: Mapping[str, object], response_format: M
     # These hold only our own keywords and numbers, so JSON with single quotes is an object constant.
     constants = "".join(f"{name} => {json.dumps(value)}, ".replace('"', "'") for name, value in options.items())
     return F.sql_expr(
-        f"TO_JSON(AI_COMPLETE(model => {sql_text(model)}, prompt => PROMPT, {constants}"
+        f'TO_JSON(AI_COMPLETE(model => {sql_text(model)}, prompt => "PROMPT", {constants}'
         "show_details => TRUE, return_error_details => TRUE))"
     )
 

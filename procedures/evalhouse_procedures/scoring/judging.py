@@ -1,7 +1,7 @@
 """Calling the judges, a batch at a time. Each reply is stored as it comes, and read in a later statement."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -41,9 +41,9 @@ class Plan:
     made_at: datetime
 
     @property
-    def models(self) -> set[str]:
-        """The models that will be called."""
-        return {str(self.judges[name].model) for name, count in self.calls.items() if count}
+    def called(self) -> dict[str, Judge]:
+        """The judges that have calls to make."""
+        return {name: self.judges[name] for name, count in self.calls.items() if count}
 
 
 @contextmanager
@@ -80,6 +80,14 @@ def capped_prices(store: Store, judges: dict[str, Judge], options: ScoringOption
     return {name: table[str(judge.model).lower()] for name, judge in judges.items()}
 
 
+def try_models(store: Store, judges: Mapping[str, Judge], options: ScoringOptions, table: Mapping[str, Price]) -> None:
+    """Try each model that the job will call. Under a cap that cannot pay for one verdict, it calls none."""
+    cap = options.max_credits
+    affordable = [it for name, it in judges.items() if cap is None or cap >= table[name].of(*most_tokens(it))]
+    for model in sorted({str(judge.model) for judge in affordable}):
+        cortex.probe(store, model)
+
+
 @dataclass
 class Judging:
     """One job's way through a plan. A metric whose calls cannot be made gets an entry in `errors`, and is left."""
@@ -113,7 +121,7 @@ class Judging:
         return Ending.FINISHED
 
     def _working(self) -> list[str]:
-        return [name for name, count in self.plan.calls.items() if count and name not in self.errors]
+        return [name for name in self.plan.called if name not in self.errors]
 
     @property
     def _own(self) -> Column:
@@ -129,9 +137,7 @@ class Judging:
         if self.options.max_credits is None:
             return size
         left = self.options.max_credits - sum(usage.charged for usage in usage_of(self.store, self._own))
-        left -= len(self.plan.models) * max(
-            price.of(cortex.PROBE_TOKENS, cortex.PROBE_TOKENS) for price in self.prices.values()
-        )
+        left -= sum(price.of(cortex.PROBE_TOKENS, cortex.PROBE_TOKENS) for price in set(self.prices.values()))
         coming = self.plan.rows.filter((F.col("POSITION") >= start) & (F.col("POSITION") < start + size))
         calls = sorted(
             tuple(row) for row in coming.select("POSITION", "METRIC", prompt_bytes().alias("BYTES")).collect()

@@ -31,8 +31,8 @@ def register_metric(session: Session, name: str, definition: Any, replace: bool 
 
     `definition` has `criteria` or `prompt` for a judge, `function` for a UDF, `builtin` to adapt a built-in, or
     `'kind': 'imported'` with a direction and range. Registering a name again makes a new version; runs keep the one
-    that scored them. An imported score's declaration also reaches the runs that imported it with none, and with
-    `replace` those that have an earlier one.
+    that scored them, which for a judge also covers the run's model. An imported score's declaration also reaches the
+    runs that imported it with none, and with `replace` those that have an earlier one.
     """
     store = Store(session, home)
     if not isinstance(fields := given(definition), dict):

@@ -32,9 +32,10 @@ def save(store: Store, run: StoredRun, results: DataFrame, judged: bool = False)
 
     Results of a definition that was replaced in the meantime are dropped. Judged ones have a REPLY_KEY.
     """
-    bound = store.table("RUN_METRICS").filter(run.rows).select("METRIC", "VERSION")
+    bound = [row["VERSION"] + row["METRIC"] for row in store.table("RUN_METRICS").filter(run.rows).collect()]
+    current = F.concat(F.col("VERSION"), F.col("METRIC")).isin(*bound or [""])
     names = [*RESULT_KEY, *OUTCOME_COLUMNS, *(["REPLY_KEY"] if judged else [])]
-    source = results.join(bound, ["METRIC", "VERSION"]).select([F.col(name).alias(f"NEW_{name}") for name in names])
+    source = results.filter(current).select([F.col(name).alias(f"NEW_{name}") for name in names])
     new = {name: F.col(f"NEW_{name}") for name in names}
     same_result = run.rows & (F.col("METRIC") == new["METRIC"]) & (F.col("RECORD_ID") == new["RECORD_ID"])
     spent = (F.col("STATUS") == ScoreStatus.FAILED.value) | (F.col("CONTENT_HASH") != new["CONTENT_HASH"])

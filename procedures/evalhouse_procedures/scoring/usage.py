@@ -56,7 +56,7 @@ def prices(store: Store) -> dict[str, Price]:
 
 def usage_of(store: Store, calls: Column) -> list[Usage]:
     """Add up the rows of JUDGE_REPLIES that meet a condition."""
-    reported = F.parse_json(F.col("REPLY"))["value"]["usage"]
+    reported = F.try_parse_json(F.parse_json(F.col("REPLY"))["value"].cast(TEXT))["usage"]  # An object, or its JSON.
     prompt, completion = (reported[name].cast(T.LongType()) for name in ("prompt_tokens", "completion_tokens"))
     silent = prompt.is_null() | completion.is_null()
     parts = {

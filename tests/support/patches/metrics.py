@@ -8,9 +8,10 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_deploy.embedded import cortex as embedded
 from tests.support.patches.expressions import scalar
-from tests.support.patches.functions import TEXT, WHOLE
+from tests.support.patches.functions import TEXT, VARIANT, WHOLE
 
 scalar("array_size", WHOLE)(len)
+scalar("try_parse_json", VARIANT)(json.loads)
 scalar("octet_length", WHOLE)(lambda text: len(text.encode()))
 scalar("regexp_count", WHOLE)(lambda text, pattern, *_: text.count(pattern))
 

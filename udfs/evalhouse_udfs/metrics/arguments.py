@@ -1,5 +1,6 @@
 """From the values that a metric's selectors found in a record to the arguments that the metric is given."""
 
+import json
 from typing import Any, NamedTuple
 
 from evalhouse_udfs.metrics.definitions import Definition
@@ -35,21 +36,17 @@ def arguments_of(definition: Definition, values: dict[str, Any]) -> Arguments:
     series: dict[str, list[Any]] = {}
     for name, selector in definition.selectors.items():
         value = values.get(name)
-        if selector.field == "output" and not selector.each and definition.partition_type == PartitionType.TRACE:
+        if selector.field == "output" and not selector.each and definition.partition_type is PartitionType.TRACE:
             shared[name] = value or ""  # No output and no error is an empty answer, which is scored as one.
         elif is_blank(value) and not selector.optional:
             raise NotApplicable(f"the record has no {selector}")
         elif selector.is_series:
             series[name] = [None] if is_blank(value) else _items(selector, value)
+        elif selector.field == "output" and definition.partition_type is PartitionType.SESSION:
+            shared[name] = _transcript(value) if definition.kind == "judge" else value
         else:
             shared[name] = value
-    if not series:
-        return Arguments(shared, [])
-    if queries := values.get(CONTEXT_QUERIES):
-        for name in [name for name in shared if definition.selectors[name].field == "query_text"]:
-            fallback = shared.pop(name)
-            series[name] = [query or fallback for query in queries]
-    return _in_step(definition, shared, series)
+    return _in_step(definition, shared, series, values.get(CONTEXT_QUERIES)) if series else Arguments(shared, [])
 
 
 def is_blank(value: object) -> bool:
@@ -57,6 +54,11 @@ def is_blank(value: object) -> bool:
     if isinstance(value, str):
         return not value or value.isspace()
     return all(map(is_blank, value)) if isinstance(value, list) else value is None
+
+
+def _transcript(turns: Any) -> list[dict[str, str]]:
+    """A session's messages in the order in which they were sent. Within a stored turn, the keys are sorted."""
+    return [{role: turn[role]} for turn in json.loads(turns) for role in ("user", "assistant", "error") if role in turn]
 
 
 def _items(selector: Selector, value: Any) -> list[Any]:
@@ -67,8 +69,14 @@ def _items(selector: Selector, value: Any) -> list[Any]:
     return list(value)
 
 
-def _in_step(definition: Definition, shared: dict[str, Any], series: dict[str, list[Any]]) -> Arguments:
+def _in_step(
+    definition: Definition, shared: dict[str, Any], series: dict[str, list[Any]], queries: list[str] | None
+) -> Arguments:
     """Pair the lists item by item. A single value goes with every item, and a blank item is left out."""
+    if queries:
+        for name in [name for name in shared if definition.selectors[name].field == "query_text"]:
+            fallback = shared.pop(name)
+            series[name] = [query or fallback for query in queries]
     count = max(map(len, series.values()))
     for name, items in list(series.items()):
         if len(items) == 1 and (count > 1 or not definition.selectors[name].is_series):

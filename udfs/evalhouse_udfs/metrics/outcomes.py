@@ -42,7 +42,7 @@ def from_exception(error: Exception) -> Outcome:
 def from_value(definition: Definition, value: object) -> Outcome:
     """Read a number, a boolean, a (score, reasons) pair, or a mapping with a `score`. Anything else has failed."""
     explanation = details = None
-    if type(value) not in (float, int):
+    if type(value) not in (float, int, bool):
         value, explanation, details = _taken_apart(value)
         if not isinstance(value, Real | Decimal | np.bool_):
             return Outcome(ScoreStatus.FAILED, None, f"the metric gave {reprlib.repr(value)}, not a number", details)

@@ -57,7 +57,13 @@ class Selector(BaseModel):
     @classmethod
     def _spelled(cls, value: Any) -> Any:
         value = {"field": value} if isinstance(value, str) else value
-        if not isinstance(value, dict) or not isinstance(field := value.get("field"), str):
+        if not isinstance(value, dict):
+            return value
+        attribute = str(value.get("span_attribute")).removeprefix("ai.observability.")
+        if "." in attribute and attribute in SPELLINGS and not (value.get("span_name") or value.get("function_name")):
+            # The record has this attribute as a field, even where it came from a log with no spans.
+            value = {**value, "field": attribute, "span_attribute": None, "span_type": None}
+        if not isinstance(field := value.get("field"), str):
             return value
         if field.lower().startswith("metadata."):
             return {**value, "field": "metadata", "key": field.partition(".")[2]}

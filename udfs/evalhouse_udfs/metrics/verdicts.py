@@ -9,11 +9,13 @@ from typing import Any
 from evalhouse_udfs.metrics.arguments import Arguments, is_blank
 from evalhouse_udfs.metrics.definitions import Judge
 from evalhouse_udfs.metrics.outcomes import Outcome, failed, reasons_of
+from evalhouse_udfs.metrics.prompts import prompt_for
 from evalhouse_udfs.metrics.text import words
 from evalhouse_udfs.statuses import ScoreStatus
 
 # An answer that only declines needs no judge to find that it claims nothing. Other wordings are left to the judge.
 _DECLINES = re.compile(r"(i m )?(sorry )?(but )?i (don t|dont|do not) know( the answer)?( sorry)?")
+_SMALLEST_WINDOW = 1000
 _NO_CLAIM = "the answer makes no claim"
 
 
@@ -39,7 +41,11 @@ def foregone(judge: Judge, arguments: Arguments) -> Outcome | None:
 def read_reply(judge: Judge, arguments: Arguments, reply: str | None) -> Outcome:
     """The outcome in what AI_COMPLETE returned. One that cannot be read has failed, and keeps the raw reply."""
     try:
-        verdict = _structured_output(json.loads(reply or "null"))
+        answer = json.loads(reply or "null")
+        if isinstance(answer, dict) and isinstance(answer.get("value"), str):  # The docs leave its type open.
+            answer["value"] = json.loads(answer["value"])
+        verdict = _structured_output(answer)
+        _check_read_whole(judge, arguments, answer)
         if judge.has_parts:
             return _of_parts(judge, arguments.parts, verdict)
         return Outcome(ScoreStatus.SCORED, _score_of(judge, verdict), _reason_of(verdict))
@@ -55,6 +61,14 @@ def _structured_output(reply: Any) -> Any:
         case {"value": {"structured_output": [{"raw_message": message}]}}:
             return json.loads(message) if isinstance(message, str) else message
     raise _Unreadable("the judge gave no structured reply")
+
+
+def _check_read_whole(judge: Judge, arguments: Arguments, reply: Any) -> None:
+    """Some servers cut a prompt to fit and say nothing. A word takes a token at least, which gives a deep cut away."""
+    match reply:
+        case {"value": {"usage": {"prompt_tokens": int(tokens)}}} if tokens >= _SMALLEST_WINDOW:
+            if (sent := len(prompt_for(judge, arguments).split())) > tokens:
+                raise _Unreadable(f"the record is too long for the judge, which read {tokens} tokens of {sent} words")
 
 
 def _of_parts(judge: Judge, parts: list[dict[str, Any]], reply: Any) -> Outcome:
