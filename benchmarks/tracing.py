@@ -1,6 +1,6 @@
 """What `@instrument` adds to a call, and a whole run that calls an app, beside TruLens.
 
-    python benchmarks/tracing.py [--trulens PYTHON] [--rows 20000]
+    python -m benchmarks.tracing [--trulens PYTHON] [--rows 20000]
 
 PYTHON is the interpreter of an environment that has trulens-core. Each side runs in a process of its own.
 """
@@ -69,9 +69,9 @@ def evalhouse_side(rows: int) -> dict[str, float]:
         app.get_run("live").delete(purge=True)
         config = eh.RunConfig(run_name="run", dataset_name="q", dataset_spec={"INPUT": "q"}, invocation_max_workers=8)
         run, frame = app.add_run(config), pd.DataFrame({"q": [f"Question {row}?" for row in range(rows)]})
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.process_time()
         run.start(frame)
-        figures["run"] = time.perf_counter() - began
+        figures |= {"run": time.perf_counter() - began, "run_cpu": time.process_time() - used}
         return figures | {"records": run.describe()["records"], "spans": house.session.table("SPANS").count()}
 
 
@@ -93,10 +93,10 @@ def trulens_side(rows: int) -> dict[str, float]:
         run_name="run", dataset_name="q", source_type="DATAFRAME", dataset_spec=spec, invocation_max_workers=8
     )
     run, frame = app.add_run(config), pd.DataFrame({"q": [f"Question {row}?" for row in range(rows)]})
-    began = time.perf_counter()
+    began, used = time.perf_counter(), time.process_time()
     run.start(frame)
     session.force_flush(3_600_000)
-    figures["run"] = time.perf_counter() - began
+    figures |= {"run": time.perf_counter() - began, "run_cpu": time.process_time() - used}
     with contextlib.closing(sqlite3.connect("default.sqlite")) as database:
         count = "SELECT SUM(record_attributes LIKE '%record_root.output%'), COUNT(*) FROM trulens_events"
         figures["records"], figures["spans"] = database.execute(count).fetchone()
@@ -122,18 +122,21 @@ def main() -> None:
             json.dumps({"evalhouse": evalhouse_side, "trulens": trulens_side}[options.side](options.rows)), flush=True
         )
         os._exit(0)  # What is still queued need not be sent.
+    from benchmarks.workload import print_table  # TruLens's interpreter runs this file too, and lacks the package.
+
     ours = measured(sys.executable, "evalhouse", options.rows)
     theirs = measured(options.trulens, "trulens", options.rows) if options.trulens else {}
-    print("| Measure | Evalhouse | TruLens | Ratio |\n|---|---:|---:|---:|")
+    rows = []
     for key, title in {
         "traced": "Added to a traced call, µs",
         "idle": "Added to a call outside a run, µs",
         "run": f"`run.start` of {options.rows:,} rows on 8 workers, s",
+        "run_cpu": "The same, CPU s",
     }.items():
-        beside = f"{theirs[key]:.1f} | {theirs[key] / ours[key]:.1f}x" if theirs else " | "
-        print(f"| {title} | {ours[key]:.1f} | {beside} |")
-    for key in ("records", "spans"):
-        print(f"| {key.capitalize()} stored | {ours[key]:,} | {format(theirs[key], ',') if theirs else ''} | |")
+        beside = [f"{theirs[key]:.1f}", f"{theirs[key] / ours[key]:.1f}x"] if theirs else ["", ""]
+        rows.append([title, f"{ours[key]:.1f}", *beside])
+    rows += [[f"{key.capitalize()} stored", ours[key], theirs.get(key, ""), ""] for key in ("records", "spans")]
+    print_table(["Measure", "Evalhouse", "TruLens", "Ratio"], rows)
 
 
 if __name__ == "__main__":

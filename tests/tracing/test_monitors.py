@@ -82,10 +82,10 @@ def test_the_sample_is_repeatable(embedded):
 
 def test_the_cap_holds_across_rounds_and_opens_the_next_day(embedded, priced, monkeypatch):
     traffic(embedded, range(40))
-    create(embedded, metrics=["coherence"], max_credits_per_day=2)
+    create(embedded, metrics=["coherence"], max_credits_per_day=4)
 
     assert [embedded.call("RUN_MONITOR", **NAMES)["state"] for _ in range(3)] == ["capped"] * 3
-    assert 0 < run_of(embedded).frame("GET_JUDGE_USAGE")["credits"].sum() <= 2
+    assert 0 < run_of(embedded).frame("GET_JUDGE_USAGE")["credits"].sum() <= 4
 
     def a_day_later(minutes):
         later = datetime.now(UTC).replace(tzinfo=None) + timedelta(days=1, minutes=minutes)

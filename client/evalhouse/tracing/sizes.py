@@ -26,8 +26,13 @@ def fitted(spans: list[Span]) -> tuple[list[Span], int]:
 
 
 def _rough_size(span: Span) -> int:
-    values = [*span.attributes.values(), span.status_message, span.events]
-    return _ENVELOPE + sum(len(value) if isinstance(value, str) else len(repr(value)) for value in values)
+    return _ENVELOPE + sum(map(_length, (*span.attributes.values(), span.status_message, span.events)))
+
+
+def _length(value: object) -> int:
+    if isinstance(value, list | tuple):
+        return len(value) + sum(map(_length, value))
+    return len(value) if isinstance(value, str) else len(repr(value))
 
 
 def _emptied(span: Span) -> Span:
