@@ -1,0 +1,12 @@
+# What the viewer needs in Snowsight.
+name: evalhouse_viewer
+channels: [snowflake]
+dependencies:
+  - python=3.11
+  - streamlit=1.51.0
+  - jinja2
+  - pandas
+  - pydantic=2.*
+  - rich
+  - snowflake-snowpark-python
+  - tenacity

@@ -1,0 +1,1 @@
+"""The Streamlit app. Streamlit reads labels as Markdown, so stored text is shown through `controls.show` alone."""

@@ -1,0 +1,32 @@
+"""A record, or a pair of them, in a dialog over the page that led to it."""
+
+from typing import Any
+
+import streamlit as st
+
+from evalhouse.comparison.results import rows_of
+from evalhouse.house import House
+from evalhouse.viewer.pages.controls import change, errors_shown, show
+from evalhouse_udfs.statuses import PartitionType
+
+
+def draw(house: House, app_name: str) -> None:
+    """The records that the address names."""
+    asked = list(zip(st.query_params.get_all("record_run"), st.query_params.get_all("record"), strict=False))[:2]
+
+    @st.dialog("Record", width="large", on_dismiss=lambda: change(record=None, record_run=None))
+    def dialog() -> None:
+        with errors_shown():
+            sides = [_side(house, app_name, run_name, record_id) for run_name, record_id in asked]
+            show("record.page", sides, st.query_params.get("metric"))
+
+    if asked:
+        dialog()
+
+
+def _side(house: House, app_name: str, run_name: str, record_id: str) -> dict[str, Any]:
+    names = {"app_name": app_name, "run_name": run_name}
+    record = house.call("DESCRIBE_RECORD", record_id=record_id, **names)
+    traced = record["trace_id"] and record["partition_type"] == PartitionType.TRACE
+    spans = rows_of(house.frame("GET_RECORD_SPANS", record_id=record["record_id"], **names)) if traced else []
+    return {"title": run_name, "record": record, "spans": spans}

@@ -1,0 +1,37 @@
+"""Serve the viewer to this machine alone."""
+
+from pathlib import Path
+
+from streamlit import net_util
+from streamlit.web import bootstrap
+
+from evalhouse.viewer.pages import main
+from evalhouse.viewer.pages.reader import Opener
+
+SCRIPT = Path(__file__).parent / "entry" / "streamlit_app.py"
+
+# These outrank any config.toml and environment variable: the viewer has no login, and shows every stored text.
+_SETTINGS = {
+    "server.address": "127.0.0.1",
+    "server.allowedHosts": ["127.0.0.1", "localhost"],
+    "server.enableCORS": True,
+    "server.enableXsrfProtection": True,
+    "server.fileWatcherType": "none",
+    "browser.serverAddress": "127.0.0.1",
+    "browser.gatherUsageStats": False,
+    "client.toolbarMode": "minimal",
+    "client.showErrorLinks": False,
+    "runner.magicEnabled": False,
+    "theme.light.primaryColor": "#2b7fd4",
+    "theme.dark.primaryColor": "#2b7fd4",
+}
+
+
+def serve(opener: Opener, port: int | None, *, open_browser: bool) -> None:
+    """Serve until interrupted. With no port, Streamlit takes the first free one from 8501."""
+    main.opener = opener
+    # Streamlit would ask a public service for this machine's address whenever another origin tries to connect.
+    net_util.get_external_ip = net_util.get_internal_ip = lambda: None
+    settings = _SETTINGS | {"server.port": port, "server.headless": not open_browser}
+    bootstrap.load_config_options(settings)
+    bootstrap.run(str(SCRIPT), False, [], settings)
