@@ -12,21 +12,35 @@ from tests.comparison.support import declare, scored_run
 @pytest.fixture(autouse=True)
 def _runs(folder):
     with eh.connect(folder) as house:
-        declare(house, "accuracy")
+        declare(house, "acc")
         topics = {"METADATA.topic": ["law"] * 12 + ["tax"] * 28}
-        scored_run(house, "old", {"accuracy": [1] * 40}, columns={"output": "Right.", **topics})
-        scored_run(house, "new", {"accuracy": [0] * 12 + [1] * 28}, columns={"output": "\x1b[2JWrong.\nVery."})
+        scored_run(house, "old", {"acc": [1] * 40}, columns={"output": "Right.", **topics})
+        scored_run(house, "new", {"acc": [0] * 12 + [1] * 28}, columns={"output": "\x1b[2JWrong.\nVery."})
 
 
 def test_compare_says_what_happened(cli):
-    assert cli("compare", "app", "old", "new", "--worst", "1", "--slice-by", "topic").out == EXPECTED
-
-
-EXPECTED = ""
+    assert cli("compare", "app", "old", "new", "--worst", "1", "--slice-by", "topic").out.splitlines() == [
+        "new against old: 40 rows matched, 0 new, 0 missing",
+        "",
+        "metric  verdict  baseline  candidate  change      95% interval  p (adj.)  inputs  regressed  improved",
+        "acc     worse        1.00      0.700  -0.300  -0.437 to -0.135    <0.001      40         12         0",
+        "",
+        "acc is worse: it fell by 0.300 on average over 40 inputs.",
+        "",
+        "Worst regressions in acc (1 of 12)",
+        "  1 -> 0  q0",
+        "      baseline:  Right.",
+        "      candidate: \ufffd[2JWrong. Very.",
+        "",
+        "By topic",
+        "metric  slice  verdict  baseline  candidate  change      95% interval  p (adj.)  inputs  regressed  improved",
+        "acc     law    worse        1.00          0   -1.00   -1.00 to -0.441    <0.001      12         12         0",
+        "acc     tax    unclear      1.00       1.00       0  -0.107 to +0.110     1.000      28          0         0",
+    ]
 
 
 def test_compare_takes_a_direction(cli):
-    printed = cli("compare", "app", "old", "new", "--direction", "accuracy=lower", "--format", "json")
+    printed = cli("compare", "app", "old", "new", "--direction", "acc=lower", "--format", "json")
     assert json.loads(printed.out)[0]["verdict"] == "better"
 
 
@@ -35,7 +49,7 @@ def test_compare_takes_a_direction(cli):
 )
 def test_gate_exit_codes_and_reports(cli, tmp_path, margin, code, verdict):
     reports = ["--markdown", tmp_path / "gate.md", "--junit", tmp_path / "gate.xml"]
-    result = cli("gate", "app", "old", "new", "--margin", f"accuracy={margin}", *reports)
+    result = cli("gate", "app", "old", "new", "--margin", f"acc={margin}", *reports)
     assert (result.code, result.out.split()[1]) == (code, verdict.upper())
     assert (tmp_path / "gate.md").read_text().startswith(f"### Evalhouse gate: {verdict}\n")
     assert ElementTree.parse(tmp_path / "gate.xml").getroot().get("failures") == str(min(code, 1))
@@ -44,9 +58,9 @@ def test_gate_exit_codes_and_reports(cli, tmp_path, margin, code, verdict):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["new", "--margin", "accuracy=2%"], "write a number"),
-        (["new", "--margin", "acuracy=0.1"], "Did you mean 'accuracy'"),
-        (["newer", "--margin", "accuracy=0.1"], "has no run 'newer'"),
+        (["new", "--margin", "acc=2%"], "write a number"),
+        (["new", "--margin", "ac=0.1"], "Did you mean 'acc'"),
+        (["newer", "--margin", "acc=0.1"], "has no run 'newer'"),
         (["new"], "--margin"),
     ],
 )
@@ -64,4 +78,4 @@ def test_export_to_a_file_or_to_standard_output(cli, tmp_path):
 
 def test_leaderboard(cli):
     rows = [line.split() for line in cli("leaderboard", "app").out.splitlines()[2:]]
-    assert [row[:4] for row in rows] == [["accuracy", "app", "old", "1"], ["accuracy", "app", "new", "0.7"]]
+    assert [row[:4] for row in rows] == [["acc", "app", "old", "1"], ["acc", "app", "new", "0.7"]]

@@ -3,7 +3,6 @@
 import numpy as np
 import sqlglot
 
-import evalhouse as eh
 from evalhouse_deploy.embedded import observe
 from tests.comparison.support import diff_of, scored_run
 
@@ -29,7 +28,7 @@ def test_statements_and_fetched_rows_are_bounded(embedded):
             lambda d=diff: d.slices("topic"),
             lambda d=diff: d.gate({"m": 1}),
             diff.export,
-            lambda: eh.leaderboard(embedded),
+            lambda: embedded.leaderboard(),
         ]
         counts.append([len(compared), *(len(sent_by(embedded, action)) for action in others)])
     assert counts == [[6, 6, 6, 5, 6]] * 2
@@ -43,7 +42,7 @@ def test_sorted_results_are_sorted_by_their_outermost_query(embedded):
         lambda: diff.items_df("m", sort="worst", limit=5, details=True),
         lambda: diff.items_df("m", sort="worst", limit=5000),
         lambda: diff.export(sort="m__delta_asc", regressions_only=True),
-        lambda: eh.leaderboard(embedded),
+        lambda: embedded.leaderboard(),
     ):
         assert sqlglot.parse_one(sent_by(embedded, action)[-1].sql, dialect="snowflake").args.get("order")
 

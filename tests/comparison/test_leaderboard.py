@@ -17,7 +17,7 @@ def test_means_coverage_and_usage_with_the_best_first(house):
     scored_run(house, "b", {"m": [1, 1, 1, 0], "errors": [2] * 4}, columns=mixed, label="nightly")
     log_run(house, "unscored", {"input": ["x"]})
 
-    board = eh.leaderboard(house, "app")
+    board = house.leaderboard("app")
     cells = board.astype(object).where(board.notna(), None)
     assert cells[
         ["metric", "run_name", "mean", "coverage", "mean_latency", "mean_tokens", "mean_cost"]
@@ -28,14 +28,14 @@ def test_means_coverage_and_usage_with_the_best_first(house):
         ["m", "a", 0.5, 0.75, 3, 25, 0.5],
         [None, "unscored", None, None, None, None, None],
     ]
-    assert eh.leaderboard(house, label="nightly")["run_name"].tolist() == ["b", "b"]
+    assert house.leaderboard(label="nightly")["run_name"].tolist() == ["b", "b"]
     with pytest.raises(eh.NotFoundError, match="Labels: 'nightly'"):
-        eh.leaderboard(house, label="weekly")
+        house.leaderboard(label="weekly")
 
 
 def test_the_interval_is_close_to_the_textbook_ones(embedded):
     values = np.random.default_rng(0).random(3000)
     scored_run(embedded, "a", {"passed": values < 0.8, "uniform": values})
-    passed, uniform = eh.leaderboard(embedded, "app")[["ci_lower", "ci_upper"]].to_numpy()
+    passed, uniform = embedded.leaderboard("app")[["ci_lower", "ci_upper"]].to_numpy()
     assert passed == pytest.approx(stats.binomtest(int(sum(values < 0.8)), 3000).proportion_ci(), abs=0.0015)
     assert uniform == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval(), abs=0.001)

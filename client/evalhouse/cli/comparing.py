@@ -232,10 +232,8 @@ def leaderboard(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Rank runs by each metric's mean, with its interval and coverage, and their latency, tokens and cost."""
-    from evalhouse.comparison import ranking
-
     with open_house(local, connection, home) as house:
-        board = ranking.leaderboard(house, app_name, label=label, confidence=confidence)
+        board = house.leaderboard(app_name, label=label, confidence=confidence)
     if output is Format.TABLE:
         mixed = board.groupby("metric")["metric_version"].nunique().gt(1).any()
         board = board[[*_RANKED, *(["metric_version"] if mixed else []), *_USAGE]].dropna(axis="columns", how="all")

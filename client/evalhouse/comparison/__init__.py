@@ -2,7 +2,6 @@
 
 from evalhouse.comparison.diff import RunDiff, compare_runs
 from evalhouse.comparison.gate import GateCheck, GateResult
-from evalhouse.comparison.ranking import leaderboard
 from evalhouse.comparison.results import ConfigIdentityMatch, ItemDiff, MetricDiff
 
 __all__ = [
@@ -13,5 +12,4 @@ __all__ = [
     "MetricDiff",
     "RunDiff",
     "compare_runs",
-    "leaderboard",
 ]

@@ -14,7 +14,7 @@ from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.comparison.definitions import MetricPair
-from evalhouse_procedures.comparison.expressions import projected, rounding
+from evalhouse_procedures.comparison.expressions import rounding
 from evalhouse_procedures.comparison.plan import Plan, compare_options, make_plan
 from evalhouse_procedures.comparison.rows import ROW_ORDER, ROW_STATUS, either, paired_rows, result, worsened
 from evalhouse_procedures.store import given
@@ -64,7 +64,8 @@ def diff_rows(
     rows = paired_rows(plan, metrics, of_records)
     if conditions:
         rows = rows.filter(reduce(operator.and_, conditions))
-    return projected(rows.sort([*order, *ROW_ORDER]), [], {quoted(name): value for name, value in columns.items()})
+    named = [value.alias(quoted(name)) for name, value in columns.items()]
+    return plan.sides.store.ordered(rows, named, [*order, *ROW_ORDER])
 
 
 def export_diff(

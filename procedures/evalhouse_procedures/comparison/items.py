@@ -6,7 +6,7 @@ from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.comparison.definitions import MetricPair
-from evalhouse_procedures.comparison.expressions import TEXT, projected
+from evalhouse_procedures.comparison.expressions import TEXT
 from evalhouse_procedures.comparison.plan import compare_options, make_plan
 from evalhouse_procedures.comparison.rows import ROW_ORDER, ROW_STATUS, either, paired_rows, result, worsened
 from evalhouse_procedures.comparison.sides import pair_key
@@ -45,15 +45,14 @@ def compare_items(
 
     texts = {name: F.col(name) for name in ("INPUT_ID", "INPUT", *(_OF_RECORDS if asked.details else ()))}
     of_scores = ["SCORE", *(_OF_SCORES if asked.details else ())]
-    if asked.limit is not None and asked.limit <= LARGEST_PAGE:
+    store, limit, offset, inputs = plan.sides.store, asked.limit, asked.offset, None
+    if limit is not None and limit <= LARGEST_PAGE:
         # Find the page from the scores alone, so that only its own texts are read.
-        page = paired_rows(plan, [pair], {}).filter(wanted).sort(order).limit(asked.limit, asked.offset).collect()
-        keys = pair_key(plan.sides.options.match_on).isin(sorted({row["PAIR_KEY"] for row in page}) or [""])
-        on_page = either("RECORD").isin([row["RECORD_A"] or row["RECORD_B"] for row in page] or [""])
-        rows = paired_rows(plan, [pair], texts, of_scores, keys).filter(wanted & on_page).sort(order)
-    else:
-        rows = paired_rows(plan, [pair], texts, of_scores).filter(wanted).sort(order)
-        rows = rows if asked.limit is None else rows.limit(asked.limit, asked.offset)
+        slim = paired_rows(plan, [pair], {}).filter(wanted)
+        page = store.ordered(slim, [F.col("PAIR_KEY"), either("RECORD").alias("ID")], order, limit, offset).collect()
+        inputs = pair_key(plan.sides.options.match_on).isin(sorted({row["PAIR_KEY"] for row in page}) or [""])
+        wanted, offset = wanted & either("RECORD").isin([row["ID"] for row in page] or [""]), 0
+    rows = paired_rows(plan, [pair], texts, of_scores, inputs).filter(wanted)
 
     a, b = result(0)
     details = {
@@ -73,7 +72,7 @@ def compare_items(
         "RECORD_ID_A": F.col("RECORD_A"),
         "RECORD_ID_B": F.col("RECORD_B"),
     }
-    return projected(rows, [], columns | details)
+    return store.ordered(rows, [value.alias(name) for name, value in (columns | details).items()], order, limit, offset)
 
 
 def _wanted(metric: MetricPair, asked: ItemSelection, tolerance: float) -> Column:
