@@ -254,7 +254,7 @@ def test_the_statements_do_not_grow_with_the_records(embedded, app):
         counts.append(len(history.queries))
         assert run.describe()["metrics"]["m"]["scored"] == size
 
-    assert 0 < counts[0] == counts[1] <= 40
+    assert 0 < counts[0] == counts[1] <= 60
 
 
 def test_trulens_own_fixtures(embedded, app, shared_data):

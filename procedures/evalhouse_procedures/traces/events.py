@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
-from snowflake.snowpark import Column, DataFrame, Session
+from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
@@ -25,6 +25,7 @@ from evalhouse_udfs.validation import validated
 _READER = "SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS"
 _COLUMNS = [*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS]
 _LONGEST_REQUEST = timedelta(days=1)
+_FIRST_LOOK = 100  # spans; nearly always one of them has text, and the rest need not be read
 _TEXT_FIELDS = ("root_input", "root_output", "input", "output", "input_messages", "output_messages")
 
 
@@ -169,19 +170,20 @@ def _chosen(store: Store, rows: DataFrame, source: EventSource, run: StoredRun |
     return rows.filter(F.col("RECORD_ID").isin(ids))
 
 
-def _has_text() -> Column:
-    found = F.lit(False)
-    for name in (name for field in _TEXT_FIELDS for name in conventions.FIELDS[field]):
-        value = F.lower(attribute(name))
-        found |= (value != "") & ~value.rlike(F.lit(r"\W*redacted\W*"))
-    return found
+def _with_text(spans: DataFrame) -> DataFrame:
+    """VERSION, for each span that holds a question or an answer."""
+    names = [name for field in _TEXT_FIELDS for name in conventions.FIELDS[field]]
+    text = F.coalesce(*(F.call_function("nullif", attribute(name), F.lit("")) for name in names))
+    rows = spans.select(attribute(*conventions.VERSIONS).alias("VERSION"), F.lower(text).alias("SAID"))
+    return rows.filter(~F.col("SAID").rlike(F.lit(r"\W*redacted\W*"))).select("VERSION")
 
 
 def _version_if_readable(rows: DataFrame, source: EventSource) -> str | None:
     """The version of one span that has text. Without the privilege Snowflake succeeds, and leaves all text out."""
     spans = rows.filter(is_app_span())
-    for row in spans.filter(_has_text()).select(attribute(*conventions.VERSIONS).alias("VERSION")).limit(1).collect():
-        return None if row["VERSION"] is None else str(row["VERSION"])
+    for part in (spans.limit(_FIRST_LOOK), spans):
+        for row in _with_text(part).limit(1).collect():
+            return None if row["VERSION"] is None else str(row["VERSION"])
     is_root = attribute(SpanAttributes.SPAN_TYPE) == SpanAttributes.SpanType.RECORD_ROOT.value
     if spans.filter(is_root | (F.col("RECORD")["name"].cast(TEXT) == conventions.AGENT_ROOT_NAME)).limit(1).count():
         raise ForbiddenError(

@@ -10,7 +10,7 @@ from evalhouse_procedures.records import TEXT, records_of
 from evalhouse_procedures.runs import StoredRun
 from evalhouse_procedures.scoring.definitions import bind, check_imported_scores, imported_metrics
 from evalhouse_procedures.store import Store
-from evalhouse_procedures.traces.rows import among, gathered, packed
+from evalhouse_procedures.traces.rows import gathered, packed, sharing
 from evalhouse_udfs.errors import InvalidArgumentError
 from evalhouse_udfs.metrics.names import check_distinct, check_names
 from evalhouse_udfs.statuses import ScoreStatus
@@ -33,7 +33,7 @@ def replace_scores(
         theirs = F.col("METRIC").isin([metric["METRIC"] for metric in metrics])
         store.table("SCORES").delete(run.rows & theirs & F.col("RECORD_ID").isin(touched.select("RECORD_ID")))
         store.append(
-            "SCORES", _scores(store, run, among(store.table("SPANS").filter(run.rows & theirs), "RECORD_ID", touched))
+            "SCORES", _scores(store, run, sharing(store.table("SPANS").filter(run.rows & theirs), "RECORD_ID", touched))
         )
         check_imported_scores(store, [run.run_id], metrics)
     return warnings

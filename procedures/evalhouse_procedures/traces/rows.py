@@ -9,6 +9,7 @@ from evalhouse_procedures.records import COLUMNS, TEXT
 from evalhouse_udfs.spans import conventions
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES, MAX_RECORD_SPANS
+from evalhouse_udfs.text import json_text
 
 SPAN_KEY = ["TRACE_ID", "SPAN_ID"]
 REQUIRED_COLUMNS = ("TIMESTAMP", "START_TIMESTAMP", "TRACE", "RECORD", "RECORD_ATTRIBUTES")
@@ -28,31 +29,32 @@ def is_app_span() -> Column:
 
 def keyed(events: DataFrame, columns: Sequence[str], *more: Column) -> DataFrame:
     """Some columns of event rows, and those that group the rows into records."""
-    trace_id = F.coalesce(F.col("TRACE")["trace_id"].cast(TEXT), F.lit(""))
-    sizes = [F.coalesce(F.octet_length(F.col(name).cast(TEXT)), F.lit(0)) for name in ("RECORD", "RECORD_ATTRIBUTES")]
-    return events.select(
-        F.coalesce(F.call_function("nullif", attribute(*conventions.RECORD_IDS), F.lit("")), trace_id).alias(
-            "RECORD_ID"
-        ),
-        trace_id.alias("TRACE_ID"),
-        F.col("TRACE")["span_id"].cast(TEXT).alias("SPAN_ID"),
+    ids = events.select(
+        *(F.coalesce(F.col("TRACE")[name.lower()].cast(TEXT), F.lit("")).alias(name) for name in SPAN_KEY),
+        attribute(*conventions.RECORD_IDS).alias("NAMED_RECORD"),
         attribute(*conventions.METRIC_NAMES).alias("METRIC"),
-        (sizes[0] + sizes[1]).alias("BYTES"),
         *columns,
-        *more,
+    )
+    record_id = F.when(F.col("NAMED_RECORD") != "", F.col("NAMED_RECORD")).otherwise(F.col("TRACE_ID"))
+    sizes = [F.coalesce(F.octet_length(F.to_json(name)), F.lit(0)) for name in ("RECORD", "RECORD_ATTRIBUTES")]
+    return ids.select(
+        record_id.alias("RECORD_ID"), *SPAN_KEY, "METRIC", (sizes[0] + sizes[1]).alias("BYTES"), *columns, *more
     )
 
 
 def packed(attributes: Column | None = None) -> Column:
-    """A span as the functions take it."""
+    """A span as the functions take it. Its JSON is joined as text, which spares parsing every attribute again."""
     parts = {
-        "trace": F.col("TRACE"),
-        "start": F.date_part("epoch_microsecond", F.col("START_TIMESTAMP")),
-        "end": F.date_part("epoch_microsecond", F.col("TIMESTAMP")),
-        "record": F.col("RECORD"),
-        "attributes": F.col("RECORD_ATTRIBUTES") if attributes is None else attributes,
+        "trace": F.to_json("TRACE"),
+        "start": F.date_part("epoch_microsecond", F.col("START_TIMESTAMP")).cast(TEXT),
+        "end": F.date_part("epoch_microsecond", F.col("TIMESTAMP")).cast(TEXT),
+        "record": F.to_json("RECORD"),
+        "attributes": F.to_json("RECORD_ATTRIBUTES") if attributes is None else attributes,
     }
-    return F.object_construct(*(column for name, part in parts.items() for column in (F.lit(name), part)))
+    pieces = []
+    for name, part in parts.items():
+        pieces += [F.lit(f'{"," if pieces else "{"}"{name}":'), F.coalesce(part, F.lit("null"))]
+    return F.concat(*pieces, F.lit("}"))
 
 
 def bundles(spans: DataFrame) -> DataFrame:
@@ -63,26 +65,21 @@ def bundles(spans: DataFrame) -> DataFrame:
     sizes = spans.select("RECORD_ID", F.when(is_app_span(), F.col("BYTES")).otherwise(F.lit(0)).alias("BYTES"))
     totals = sizes.group_by("RECORD_ID").agg(F.count("BYTES").alias("N"), F.sum("BYTES").alias("TOTAL"))
     too_large = totals.filter((F.col("N") > MAX_RECORD_SPANS) | (F.col("TOTAL") > MAX_RECORD_BYTES))
-    judge = F.object_construct(F.lit(SpanAttributes.SPAN_TYPE), F.lit(SpanAttributes.SpanType.EVAL.value))
-    span = packed(F.when(is_app_span(), F.col("RECORD_ATTRIBUTES")).otherwise(judge))
-    fitting = without(spans, "RECORD_ID", too_large).select("RECORD_ID", span.alias("SPAN"))
-    return gathered(fitting, ["RECORD_ID"]).union_all(too_large.select("RECORD_ID", F.lit("[]").alias("SPANS")))
+    judge = F.lit(json_text({SpanAttributes.SPAN_TYPE: SpanAttributes.SpanType.EVAL}))
+    span = packed(F.when(is_app_span(), F.to_json("RECORD_ATTRIBUTES")).otherwise(judge))
+    fits = ~F.col("RECORD_ID").isin(too_large.select("RECORD_ID"))
+    return gathered(spans.select("RECORD_ID", F.when(fits, span).alias("SPAN")), ["RECORD_ID"])
 
 
 def gathered(spans: DataFrame, key: Sequence[str]) -> DataFrame:
     """The key, and SPANS: the JSON array of its rows' SPAN."""
-    groups = spans.group_by(*key).agg(F.array_agg("SPAN").alias("PACKED"))
-    return groups.select(*key, F.col("PACKED").cast(TEXT).alias("SPANS"))
+    groups = spans.group_by(*key).agg(F.listagg("SPAN", ",").alias("PACKED"))
+    return groups.select(*key, F.concat(F.lit("["), F.coalesce("PACKED", F.lit("")), F.lit("]")).alias("SPANS"))
 
 
-def among(rows: DataFrame, column: str, others: DataFrame) -> DataFrame:
+def sharing(rows: DataFrame, column: str, others: DataFrame) -> DataFrame:
     """The rows whose column has a value that the same column of `others` has."""
     return rows.filter(F.col(column).isin(others.select(column)))
-
-
-def without(rows: DataFrame, column: str, others: DataFrame) -> DataFrame:
-    """The opposite of `among`, for a column that is never NULL."""
-    return rows.filter(~F.col(column).isin(others.select(column)))
 
 
 def record_columns(fields: Column, names: Sequence[str]) -> dict[str, Column]:

@@ -6,13 +6,13 @@ from snowflake.snowpark import functions as F
 from evalhouse_procedures.records import TEXT, records_of
 from evalhouse_procedures.runs import StoredRun
 from evalhouse_procedures.store import Store
-from evalhouse_procedures.traces.rows import SPAN_KEY, among, bundles, record_columns
+from evalhouse_procedures.traces.rows import SPAN_KEY, bundles, record_columns, sharing
 from evalhouse_udfs.statuses import PartitionType
 
 
 def app_spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     """RECORD_ID, PLACE (in the record's tree) and FIELDS (what RECORD_SPANS gives) for the records' own spans."""
-    spans = bundles(among(store.table("SPANS").filter(run.rows), "RECORD_ID", records))
+    spans = bundles(sharing(store.table("SPANS").filter(run.rows), "RECORD_ID", records))
     lists = spans.select("RECORD_ID", F.parse_json(store.function("RECORD_SPANS", F.col("SPANS"))).alias("LIST"))
     return lists.join_table_function("flatten", input=F.col("LIST")).select(
         "RECORD_ID", F.col("INDEX").alias("PLACE"), F.col("VALUE").alias("FIELDS")

@@ -1,10 +1,10 @@
 """Add spans to a run, and bring up to date the records that they touch. All of it happens, or none."""
 
+from collections import Counter
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any
 
-from snowflake.snowpark import DataFrame, Row, Window
+from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
@@ -14,7 +14,7 @@ from evalhouse_procedures.records import CONTENT, TEXT, as_records, records_of
 from evalhouse_procedures.runs import StoredRun, find_runs, insert_run, named, not_found
 from evalhouse_procedures.store import Store, new_id
 from evalhouse_procedures.traces.imported_scores import replace_scores
-from evalhouse_procedures.traces.rows import SPAN_KEY, among, attribute, bundles, is_app_span, record_columns, without
+from evalhouse_procedures.traces.rows import SPAN_KEY, attribute, bundles, is_app_span, record_columns, sharing
 from evalhouse_procedures.traces.targets import refresh_targets
 from evalhouse_udfs.errors import ConflictError, InvalidDataError
 from evalhouse_udfs.spans.attributes import SpanAttributes
@@ -22,7 +22,6 @@ from evalhouse_udfs.spans.record import INCOMPLETE
 from evalhouse_udfs.statuses import Mode, PartitionType
 
 _FIELDS = [*CONTENT, "INPUT_ID", "TRACE_ID", "SPAN_ID", "SESSION_ID", "STARTED_AT"]
-_OF_RECORDS = {"RECORDS": "RECORD_ID", "INCOMPLETE": "WAITING", "WITHOUT_TEXT": "BLANK"}
 _WARNINGS = {
     "incomplete": "Records whose root span has not arrived: {}. They are completed when it does.",
     "dropped_attributes": "Attributes that their tracer dropped: {}. Raise its OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT.",
@@ -52,7 +51,7 @@ def surveyed(rows: DataFrame, columns: list[str]) -> Batch:
     """Check the spans and drop their repeats, in one statement."""
     placed = (F.col("SPAN_ID") != "") & (F.col("RECORD_ID") != "") & F.col("TIMESTAMP").is_not_null()
     direction = F.when(F.col("METRIC").is_not_null(), F.lower(attribute(SpanAttributes.EVAL_ROOT.HIGHER_IS_BETTER)))
-    key = F.when(placed, F.concat(F.col("TRACE_ID"), F.lit(":"), F.col("SPAN_ID")))
+    key = F.when(placed, _span_key())
     groups = (
         rows.select("METRIC", "RECORD_ID", key.alias("SPAN"), direction.alias("DIRECTION"))
         .group_by("METRIC")
@@ -86,26 +85,35 @@ def _direction(group: Row) -> bool | None:
 
 def add_spans(store: Store, run: StoredRun, batch: Batch, is_new: bool = False) -> dict[str, Any]:
     """Store the spans that the run lacks, and return the counts. With `is_new`, the run is stored along with them."""
+    counts: Counter[str] = Counter()
     with store.locked():
         run = _claimed(store, run, is_new)
-        new, touched = _store_spans(store, run, batch)
+        new = _store_spans(store, run, batch)
+        touched = _join_records(store, run, new)
+        counts.update(_span_counts(new))
+        if not counts["spans"]:
+            return _result(run, counts, [])
         _replace_records(store, run, touched)
-        counts = _counts(store, run, new, touched)
-        if is_new and counts["spans"] and not counts["records"]:
+        counts.update(_record_counts(sharing(records_of(store, [run.run_id]), "RECORD_ID", touched)))
+        counts["other_traces"] = counts["bare_traces"] - counts["bare_records"]
+        if is_new and not counts["records"]:
             raise InvalidDataError(
                 f"None of the {batch.count} spans is an LLM app's: they follow neither the TruLens, the "
                 "OpenInference nor the OpenTelemetry GenAI convention. Nothing was stored."
             )
-        metrics = store.table("RUN_METRICS").filter(run.rows).collect() if counts["spans"] else []
-        warnings = [message.format(counts[name]) for name, message in _WARNINGS.items() if counts[name]]
-        if counts["spans"]:
-            warnings += replace_scores(store, run, touched, batch.directions, metrics)
+        metrics = store.table("RUN_METRICS").filter(run.rows).collect()
+        warnings = replace_scores(store, run, touched, batch.directions, metrics)
         if counts["dropped_attributes"]:
             log(store, run, "WARN", _WARNINGS["dropped_attributes"].format(counts["dropped_attributes"]))
     for level in {PartitionType(row["PARTITION_TYPE"]) for row in metrics} - {PartitionType.TRACE}:
         refresh_targets(store, run, level, touched)
+    return _result(run, counts, warnings)
+
+
+def _result(run: StoredRun, counts: Counter[str], warnings: list[str]) -> dict[str, Any]:
     reported = {name: counts[name] for name in ("spans", "records", "incomplete", "dropped_attributes")}
-    return {"run_name": run.run_name, **reported, "warnings": warnings}
+    noted = [message.format(counts[name]) for name, message in _WARNINGS.items() if counts[name] > 0]
+    return {"run_name": run.run_name, **reported, "warnings": noted + warnings}
 
 
 def _claimed(store: Store, run: StoredRun, is_new: bool) -> StoredRun:
@@ -121,38 +129,49 @@ def _claimed(store: Store, run: StoredRun, is_new: bool) -> StoredRun:
     return run
 
 
-def _store_spans(store: Store, run: StoredRun, batch: Batch) -> tuple[DataFrame, DataFrame]:
-    """Insert the spans that are new. Gives those, and the RECORD_IDs that they may have changed."""
-    batch_id, table = new_id(), store.table("SPANS")
-    stored = table.filter(run.rows)
-    constants = {"RUN_ID": run.run_id, "BATCH_ID": batch_id, "RECORD_TYPE": "SPAN"}
-    store.append(
-        "SPANS",
-        batch.rows.join(stored.select(SPAN_KEY), SPAN_KEY, "anti").select(
-            *(F.lit(value).alias(name) for name, value in constants.items()),
-            *("RECORD_ID", *SPAN_KEY, "METRIC", "BYTES", *batch.columns),
-        ),
+def _store_spans(store: Store, run: StoredRun, batch: Batch) -> DataFrame:
+    """Insert the spans that are new, and give their rows."""
+    stored = store.table("SPANS").filter(run.rows)
+    known = sharing(stored, "TRACE_ID", batch.rows).select(_span_key().alias("KNOWN"))
+    constants = {"RUN_ID": run.run_id, "BATCH_ID": new_id(), "RECORD_TYPE": "SPAN"}
+    rows = batch.rows.filter(~_span_key().isin(known)).select(
+        *(F.lit(value).alias(name) for name, value in constants.items()),
+        *("RECORD_ID", *SPAN_KEY, "METRIC", "BYTES", *batch.columns),
     )
-    new = stored.filter(F.col("BATCH_ID") == batch_id)
+    store.append("SPANS", rows)
+    return stored.filter(F.col("BATCH_ID") == constants["BATCH_ID"])
 
-    # A span with no record id, such as an instrumented library's, joins its trace's record once there is just one.
-    unclaimed = F.col("RECORD_ID") == F.col("TRACE_ID")
-    claims = among(stored.filter(~unclaimed & is_app_span()), "TRACE_ID", new)
+
+def _span_key() -> Column:
+    return F.concat(F.col("TRACE_ID"), F.lit(":"), F.col("SPAN_ID"))
+
+
+def _has_no_record_id() -> Column:
+    return F.col("RECORD_ID") == F.col("TRACE_ID")
+
+
+def _join_records(store: Store, run: StoredRun, new: DataFrame) -> DataFrame:
+    """Have each span with no record id, such as a library's, join its trace's record once there is just one.
+
+    Gives the RECORD_IDs that the new spans may have changed.
+    """
+    table = store.table("SPANS")
     owners = (
-        claims.group_by("TRACE_ID")
+        sharing(table.filter(run.rows & ~_has_no_record_id() & is_app_span()), "TRACE_ID", new)
+        .group_by("TRACE_ID")
         .agg(F.min("RECORD_ID").alias("OWNER"), F.max("RECORD_ID").alias("LAST_OWNER"))
         .filter(F.col("OWNER") == F.col("LAST_OWNER"))
         .select(F.col("TRACE_ID").alias("OWNED"), "OWNER")
     )
-    owned = run.rows & unclaimed & (F.col("TRACE_ID") == F.col("OWNED"))
+    owned = run.rows & _has_no_record_id() & (F.col("TRACE_ID") == F.col("OWNED"))
     touched = new.select("RECORD_ID")
     if table.update({"RECORD_ID": F.col("OWNER")}, owned, owners).rows_updated:
-        touched = touched.union_all(new.select(F.col("TRACE_ID").alias("RECORD_ID")))
-    return new, touched
+        return touched.union_all(new.select(F.col("TRACE_ID").alias("RECORD_ID")))
+    return touched
 
 
 def _replace_records(store: Store, run: StoredRun, touched: DataFrame) -> None:
-    spans = bundles(among(store.table("SPANS").filter(run.rows), "RECORD_ID", touched))
+    spans = bundles(sharing(store.table("SPANS").filter(run.rows), "RECORD_ID", touched))
     derived = spans.select("RECORD_ID", F.parse_json(store.function("RECORD_FIELDS", F.col("SPANS"))).alias("FIELDS"))
     rows = derived.filter(F.col("FIELDS").is_not_null()).select(
         "RECORD_ID",
@@ -166,22 +185,28 @@ def _replace_records(store: Store, run: StoredRun, touched: DataFrame) -> None:
     store.append("RECORDS", as_records(store, run, {name: F.col(name) for name in names}, rows, [F.col("SPAN_COUNT")]))
 
 
-def _counts(store: Store, run: StoredRun, new: DataFrame, touched: DataFrame) -> dict[str, int]:
-    """What this call stored and derived, in one statement."""
-    records = records_of(store, [run.run_id])
-    of_records = among(records, "RECORD_ID", touched).select(
-        "RECORD_ID",
-        F.when(F.col("ERROR") == INCOMPLETE, 1).alias("WAITING"),
-        F.when(F.coalesce("INPUT", "OUTPUT", "ERROR").is_null(), 1).alias("BLANK"),
-    )
+def _span_counts(new: DataFrame) -> dict[str, int]:
     dropped = F.col("RECORD")["dropped_attributes_count"].cast(TEXT).try_cast(T.LongType())
-    others = without(new.filter(is_app_span()), "RECORD_ID", records)
-    totals = [
-        of_records.agg(*(F.count(column).alias(name) for name, column in _OF_RECORDS.items())),
-        new.select("SPAN_ID", dropped.alias("DROPPED")).agg(
-            F.count("SPAN_ID").alias("SPANS"), F.sum("DROPPED").alias("DROPPED_ATTRIBUTES")
-        ),
-        others.agg(F.count_distinct("RECORD_ID").alias("OTHER_TRACES")),
-    ]
-    (row,) = reduce(DataFrame.cross_join, totals).collect()
-    return {name.lower(): int(count or 0) for name, count in row.as_dict().items()}
+    bare_trace = F.when(_has_no_record_id(), F.col("TRACE_ID"))
+    (row,) = (
+        new.select("SPAN_ID", dropped.alias("DROPPED"), bare_trace.alias("BARE"))
+        .agg(
+            F.count("SPAN_ID").alias("N"), F.sum("DROPPED").alias("N_DROPPED"), F.count_distinct("BARE").alias("N_BARE")
+        )
+        .collect()
+    )
+    return {
+        name: int(count or 0) for name, count in zip(("spans", "dropped_attributes", "bare_traces"), row, strict=True)
+    }
+
+
+def _record_counts(records: DataFrame) -> dict[str, int]:
+    kinds = {
+        "records": F.lit(True),
+        "incomplete": F.col("ERROR") == INCOMPLETE,
+        "without_text": F.coalesce("INPUT", "OUTPUT", "ERROR").is_null(),
+        "bare_records": _has_no_record_id(),
+    }
+    flags = records.select([F.when(kind, 1).alias(name) for name, kind in kinds.items()])
+    (row,) = flags.agg([F.count(name).alias(f"N_{name}") for name in kinds]).collect()
+    return dict(zip(kinds, map(int, row), strict=True))

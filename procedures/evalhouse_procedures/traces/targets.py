@@ -1,14 +1,15 @@
 """The rows of RECORDS that span and session metrics score. They are made when a metric first needs them."""
 
-from snowflake.snowpark import DataFrame
+from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.records import CONTENT, RECORD_ORDER, TEXT, as_records, records_of
 from evalhouse_procedures.runs import StoredRun, writing
 from evalhouse_procedures.store import Store
-from evalhouse_procedures.traces.rows import SPAN_KEY, among, record_columns
+from evalhouse_procedures.traces.rows import SPAN_KEY, record_columns, sharing
 from evalhouse_procedures.traces.selection import app_spans
 from evalhouse_udfs.errors import InvalidDataError
+from evalhouse_udfs.spans.limits import MAX_FIELDS_BYTES
 from evalhouse_udfs.statuses import PartitionType
 
 _OF_THE_RECORD = ("METADATA", "GROUND_TRUTH_OUTPUT", "GROUND_TRUTH_CONTEXTS")
@@ -33,13 +34,13 @@ def refresh_targets(store: Store, run: StoredRun, level: PartitionType, touched:
     stale = run.rows & (F.col("PARTITION_TYPE") == level.value)
     if level is PartitionType.SPAN:
         if touched is not None:
-            records = among(records, "RECORD_ID", touched)
+            records = sharing(records, "RECORD_ID", touched)
             stale &= F.col("BATCH_ID").isin(touched.select("RECORD_ID"))
         rows = _spans(store, run, records)
     else:
         if touched is not None:
-            sessions = among(records, "RECORD_ID", touched)
-            records = among(records, "SESSION_ID", sessions)
+            sessions = sharing(records, "RECORD_ID", touched)
+            records = sharing(records, "SESSION_ID", sessions)
             stale &= F.col("SESSION_ID").isin(sessions.select("SESSION_ID"))
         rows = _sessions(store, run, records.filter(F.col("SESSION_ID").is_not_null()))
     with store.scratch(rows) as fresh, writing(store, run):
@@ -77,19 +78,37 @@ def _spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     return as_records(store, run, values, app_spans(store, run, records).join(of_record, "RECORD_ID"))
 
 
+def _turn() -> Column:
+    """A record as JSON. It is joined as text, since an object's sorted keys would put the answer first."""
+    user, assistant, error = (F.to_json(F.to_variant(name)) for name in ("INPUT", "OUTPUT", "ERROR"))
+    return F.concat(
+        *(F.lit('{"user":'), F.coalesce(user, F.lit("null"))),
+        *(F.lit(',"assistant":'), F.coalesce(assistant, F.lit("null"))),
+        F.coalesce(F.concat(F.lit(',"error":'), error, F.lit("}")), F.lit("}")),
+    )
+
+
 def _sessions(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     """A session's INPUT is its first question, and its OUTPUT all its turns as JSON."""
-    said = {"user": "INPUT", "assistant": "OUTPUT", "error": "ERROR"}
-    turn = F.object_construct(*(part for key, name in said.items() for part in (F.lit(key), F.col(name))))
-    facts = records.select(
-        *RECORD_ORDER, "SESSION_ID", "TRACE_ID", "METADATA", "CONTENT_HASH", turn.alias("TURN"), *_SUMMED
+    session = Window.partition_by("SESSION_ID")
+    fits = F.sum(F.octet_length(_turn())).over(session) <= MAX_FIELDS_BYTES
+    is_first = F.row_number().over(session.order_by(*RECORD_ORDER)) == 1
+    turns = records.select(
+        *(*RECORD_ORDER, "SESSION_ID", "TRACE_ID", "CONTENT_HASH", *_SUMMED),
+        F.when(fits, _turn()).alias("TURN"),
+        *(F.when(is_first, F.col(name)).alias(f"FIRST_{name}") for name in ("INPUT", "METADATA")),
     )
-    in_order = {name: F.array_agg(name).within_group(*RECORD_ORDER) for name in ("TURN", "METADATA", "CONTENT_HASH")}
-    sessions = facts.group_by("SESSION_ID").agg(
-        *(values.alias(f"ALL_{name}") for name, values in in_order.items()),
-        *(F.min(name).alias(f"MIN_{name}") for name in ("ROW_INDEX", "STARTED_AT", "TRACE_ID", "RECORD_ID")),
+    sessions = turns.group_by("SESSION_ID").agg(
+        F.listagg("TURN", ",").within_group(*RECORD_ORDER).alias("TURNS"),
+        F.array_agg("CONTENT_HASH").within_group(*RECORD_ORDER).alias("HASHES"),
+        F.array_agg("FIRST_METADATA").alias("LABELS"),
+        *(
+            F.min(name).alias(f"MIN_{name}")
+            for name in ("FIRST_INPUT", "ROW_INDEX", "STARTED_AT", "TRACE_ID", "RECORD_ID")
+        ),
         *(F.sum(name).alias(f"SUM_{name}") for name in _SUMMED),
     )
+    has_turns = F.coalesce("TURNS", F.lit("")) != ""
     origin = F.coalesce(F.col("MIN_TRACE_ID"), F.col("MIN_RECORD_ID"))  # Session ids repeat from run to run.
     values = {
         "PARTITION_TYPE": F.lit(PartitionType.SESSION.value),
@@ -97,10 +116,11 @@ def _sessions(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
         "SESSION_ID": F.col("SESSION_ID"),
         "INPUT_ID": F.col("SESSION_ID"),
         "INPUT_KEY": F.concat(F.col("SESSION_ID"), F.lit(":"), origin),
-        "INPUT": F.col("ALL_TURN")[0]["user"].cast(TEXT),
-        "OUTPUT": F.to_json(F.col("ALL_TURN")),
-        "METADATA": F.col("ALL_METADATA")[0].cast(CONTENT["METADATA"]),
+        "INPUT": F.col("MIN_FIRST_INPUT"),
+        "OUTPUT": F.when(has_turns, F.concat(F.lit("["), F.col("TURNS"), F.lit("]"))),
+        "ERROR": F.when(~has_turns, F.lit(f"Too large: a conversation may take {MAX_FIELDS_BYTES // 10**6} MB.")),
+        "METADATA": F.col("LABELS")[0].cast(CONTENT["METADATA"]),
         **{name: F.col(f"MIN_{name}") for name in ("ROW_INDEX", "STARTED_AT")},
         **{name: F.col(f"SUM_{name}").cast(CONTENT[name]) for name in _SUMMED},
     }
-    return as_records(store, run, values, sessions, hash_also=[F.col("ALL_CONTENT_HASH")])
+    return as_records(store, run, values, sessions, hash_also=[F.col("HASHES")])

@@ -4,11 +4,9 @@ from datetime import datetime, timedelta
 
 from snowflake.snowpark import types as T
 
-from tests.support.patches.expressions import aggregate, scalar
+from tests.support.patches.expressions import scalar
 
 EPOCH, MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 
-aggregate("array_agg", T.ArrayType(), empty=[])(list)
-scalar("nullif", strict=False)(lambda value, other: None if value == other else value)
 scalar("to_object", T.MapType())(dict)
 scalar("date_part", T.LongType())(lambda part, time: {"epoch_microsecond": (time - EPOCH) // MICROSECOND}[part])

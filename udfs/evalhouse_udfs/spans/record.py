@@ -1,11 +1,10 @@
 """The record that a request's spans make. Its keys are the columns of RECORDS, in lower case."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 from evalhouse_udfs.spans.messages import answer_in, question_in
-from evalhouse_udfs.spans.step import GENERATION, RETRIEVAL, ROOT, TOOL, Step, Usage
+from evalhouse_udfs.spans.step import GENERATION, RETRIEVAL, ROOT, TOOL, USAGE_FIELDS, Step
 from evalhouse_udfs.spans.tree import app_steps, nearest_above, outermost, walk
 from evalhouse_udfs.spans.values import amount, as_object, contexts, structured, text
 
@@ -17,11 +16,12 @@ _NEVER_THE_ANSWER = frozenset({RETRIEVAL, TOOL, "embedding", "reranking", "guard
 def record_of(spans: list[Step]) -> dict[str, Any] | None:
     """The record's fields, or None when the spans hold no request to an LLM app."""
     steps = app_steps(spans)
-    root = next((step for step in steps if step.type == ROOT), None)
-    entry = root or next((step for step in steps if step.follows_a_convention), None)
+    root = entry = next((step for step in steps if step.type == ROOT), None)
+    if entry is None:
+        root = next((step for step in steps if step.parent_id is None), None)
+        entry = next((step for step in steps if step.follows_a_convention), None)
     if entry is None:
         return None
-    root = root or next((step for step in steps if step.parent_id is None), None)
 
     top = root or entry
     record = {"trace_id": top.trace_id, "span_id": top.span_id, "started_at": top.started_at, "span_count": len(steps)}
@@ -85,18 +85,28 @@ def _last_answer(root: Step | None, steps: list[Step]) -> dict[str, str]:
 
 
 def _work(steps: list[Step]) -> dict[str, Any]:
-    """Retrievals, tool calls and usage."""
-    work: dict[str, Any] = {}
-    if searches := [step for step in steps if step.type == RETRIEVAL or "contexts" in step.fields]:
-        work |= _retrieved(steps, searches)
-    if tools := [step for step in steps if step.is_tool_call]:
-        work["tool_calls"] = [step.tool_call for step in outermost(steps, tools)]
-    elif requested := _requested_calls([step for step in steps if "output_messages" in step.fields]):
-        work["tool_calls"] = requested
-    if paid := [step for step in steps if step.has_usage]:
+    """Retrievals, tool calls, usage and the model that answered last."""
+    searches, tools, replies, paid = [], [], [], []
+    answerer = None
+    for step in steps:
+        fields = step.fields
+        if step.type == RETRIEVAL or "contexts" in fields:
+            searches.append(step)
+        if step.type == TOOL or "agent_tool" in fields:
+            tools.append(step)
+        if "output_messages" in fields:
+            replies.append(step)
+        if not USAGE_FIELDS.isdisjoint(fields):
+            paid.append(step)
+        if "model" in fields and (answerer is None or step.type == GENERATION):
+            answerer = step
+    work = _retrieved(steps, searches) if searches else {}
+    if tools or replies:
+        work["tool_calls"] = [step.tool_call for step in outermost(steps, tools)] or _requested_calls(replies) or None
+    if paid:
         work |= _used(steps, paid)
-    if models := [step for step in steps if "model" in step.fields]:
-        work["model"] = text(([step for step in models if step.type == GENERATION] or models)[-1].fields["model"])
+    if answerer:
+        work["model"] = text(answerer.fields["model"])
     return work
 
 
@@ -105,17 +115,18 @@ def _query(step: Step) -> str | None:
 
 
 def _retrieved(steps: list[Step], searches: list[Step]) -> dict[str, Any]:
+    if len(searches) == 1:
+        return {"query_text": _query(searches[0]), "retrieved_contexts": searches[0].contexts}
     found = {step: texts for step in searches if (texts := step.contexts) is not None}
-    if not found:
-        return {"query_text": _query(searches[0])}
     queries = {step: _query(step) for step in outermost(steps, list(found))}
-    retrieved: dict[str, Any] = {
+    if not queries:
+        return {"query_text": _query(searches[0])}
+    behind = [query or "" for step, query in queries.items() for _ in found[step]]
+    return {
         "query_text": next(iter(queries.values())),
         "retrieved_contexts": [context for step in queries for context in found[step]],
+        "context_queries": behind if len(set(queries.values())) > 1 else None,
     }
-    if len(set(queries.values())) > 1:
-        retrieved["context_queries"] = [query or "" for step, query in queries.items() for _ in found[step]]
-    return retrieved
 
 
 def _requested_calls(replies: list[Step]) -> list[dict[str, str]]:
@@ -132,32 +143,24 @@ def _requested_calls(replies: list[Step]) -> list[dict[str, str]]:
 
 
 def _used(steps: list[Step], paid: list[Step]) -> dict[str, Any]:
-    prompt, completion, total, cost = paid[0].usage if len(paid) == 1 else _total_usage(steps, paid)
-    counts = {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": total}
-    used: dict[str, Any] = {name: int(count) for name, count in counts.items() if count is not None}
-    currencies = {text(step.fields.get("currency", "USD")) for step in paid if amount(step.fields.get("cost"))}
-    if cost is not None and len(currencies) < 2:  # Credits and dollars are never added.
-        used |= {"cost": cost, "cost_currency": currencies.pop() if currencies else "USD"}
+    used: dict[str, Any] = paid[0].usage if len(paid) == 1 else _total_usage(steps, paid)
+    if "cost" in used:
+        currencies = {text(step.fields.get("currency", "USD")) for step in paid if step.fields.get("cost")}
+        if len(currencies) > 1:  # Credits and dollars are never added.
+            del used["cost"]
+        else:
+            used["cost_currency"] = currencies.pop() if currencies else "USD"
     return used
 
 
-def _total_usage(steps: list[Step], paid: list[Step]) -> Usage:
+def _total_usage(steps: list[Step], paid: list[Step]) -> dict[str, float]:
     """An agent's span often repeats the total of the calls beneath it, so a span counts as the larger of the two."""
-    beneath: dict[Step | None, list[Usage]] = defaultdict(list)
+    beneath: dict[Step | None, dict[str, float]] = defaultdict(dict)
     for step, above in reversed(nearest_above(steps, paid).items()):
-        if step.has_usage:
-            pairs = zip(step.usage, _summed(beneath[step]), strict=True)
-            beneath[above].append(Usage(*(max(_known(pair), default=None) for pair in pairs)))
-    return _summed(beneath[None])
-
-
-def _known(amounts: Iterable[float | None]) -> list[float]:
-    return [value for value in amounts if value is not None]
-
-
-def _summed(usages: list[Usage]) -> Usage:
-    columns = (_known(usage[place] for usage in usages) for place in range(len(Usage._fields)))
-    return Usage(*(sum(column) if column else None for column in columns))
+        own, inner, outer = step.usage, beneath.pop(step, {}), beneath[above]
+        for name in own | inner:
+            outer[name] = outer.get(name, 0) + max(own.get(name, 0), inner.get(name, 0))
+    return beneath[None]
 
 
 def _dropped(step: Step) -> int:

@@ -15,20 +15,11 @@ GENERATION = SpanAttributes.SpanType.GENERATION.value
 TOOL = SpanAttributes.SpanType.TOOL.value
 UNKNOWN = SpanAttributes.SpanType.UNKNOWN.value
 JUDGE_TYPES = frozenset({"eval_root", "eval", "eval_decision"})
+USAGE_FIELDS = frozenset({"prompt_tokens", "completion_tokens", "total_tokens", "cost"})
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _KWARGS = f"{SpanAttributes.CALL.KWARGS}."
-_USAGE = frozenset({"prompt_tokens", "completion_tokens", "total_tokens", "cost"})
 _FAILED = ("ERROR", "FAILED", "FAILURE")
-
-
-class Usage(NamedTuple):
-    """What a span or a record used. None is unknown."""
-
-    prompt_tokens: float | None
-    completion_tokens: float | None
-    total_tokens: float | None
-    cost: float | None
 
 
 class _Layout(NamedTuple):
@@ -162,10 +153,6 @@ class Step:
         return None if returned is None else contexts(returned)
 
     @property
-    def is_tool_call(self) -> bool:
-        return self.type == TOOL or "agent_tool" in self.fields
-
-    @property
     def tool_call(self) -> dict[str, str]:
         fields = self.fields
         call = {
@@ -177,17 +164,15 @@ class Step:
         return {key: value for key, value in call.items() if value is not None}
 
     @property
-    def has_usage(self) -> bool:
-        return not _USAGE.isdisjoint(self.fields)
-
-    @property
-    def usage(self) -> Usage:
-        get = self.fields.get
-        prompt, completion = amount(get("prompt_tokens")), amount(get("completion_tokens"))
-        total = amount(get("total_tokens"))
-        if total is None and (prompt, completion) != (None, None):
-            total = (prompt or 0) + (completion or 0)
-        return Usage(prompt, completion, total, amount(get("cost")))
+    def usage(self) -> dict[str, float]:
+        """The tokens and the cost, as far as the span gives them."""
+        used: dict[str, float] = {}
+        for name in USAGE_FIELDS:
+            if name in self.fields and (found := amount(self.fields[name])) is not None:
+                used[name] = found if name == "cost" else int(found)
+        if "total_tokens" not in used and ("prompt_tokens" in used or "completion_tokens" in used):
+            used["total_tokens"] = used.get("prompt_tokens", 0) + used.get("completion_tokens", 0)
+        return used
 
 
 def _gathered(spread: list[tuple[list[str], str]], attributes: dict[str, Any]) -> dict[str, Any]:

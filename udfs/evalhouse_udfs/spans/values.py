@@ -38,7 +38,7 @@ def number(value: Any) -> float | None:
 
 def amount(value: Any) -> float | None:
     """A count or a cost: a number of 0 or more, or None."""
-    found = None if value is None else number(value)
+    found = value if type(value) in (int, float) else None if value is None else number(value)
     return found if found is not None and 0 <= found < _LARGEST_NUMBER else None
 
 
