@@ -727,6 +727,21 @@ entities:
       failed integer)
     meta: {use_mixins: [python, procedure, reads_only]}
 
+  # Checking an installation
+
+  doctor:
+    type: procedure
+    identifier: <% ctx.env.home %>.DOCTOR
+    handler: evalhouse_procedures.doctor.report.doctor
+    signature:
+      - {name: judge, type: varchar, default: null}
+      - {name: agent, type: varchar, default: null}
+      - {name: agent_type, type: varchar, default: null}
+      - {name: client_version, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: table(name varchar, status varchar, detail varchar, fix varchar)
+    meta: {use_mixins: [python, procedure]}
+
   # Browsing
 
   list_apps:

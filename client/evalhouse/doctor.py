@@ -1,0 +1,35 @@
+"""DOCTOR's findings, with those that only a client can make."""
+
+import pandas as pd
+
+from evalhouse.house import House
+from evalhouse_udfs.errors import ForbiddenError, StoreVersionError, WarehouseError
+from evalhouse_udfs.findings import Check, Finding, Health, expect, findings_of
+from evalhouse_udfs.version import __version__
+
+
+def diagnose(
+    house: House, judge: str | None = None, agent: str | None = None, agent_type: str | None = None
+) -> pd.DataFrame:
+    """One row for each check: its `name`, `status`, `detail` and `fix`."""
+    try:
+        rows = house.frame("DOCTOR", judge=judge, agent=agent, agent_type=agent_type, client_version=__version__)
+    except (StoreVersionError, ForbiddenError, WarehouseError) as error:
+        fix = (
+            f"Run `evalhouse deploy`, or name the right schema with --home. If it is deployed, your role needs a "
+            f"warehouse, SNOWFLAKE.PYPI_REPOSITORY_USER and: GRANT DATABASE ROLE {house.home}_USER TO ROLE <role>;"
+        )
+        return pd.DataFrame([Finding("version", Health.FAILED.value, error.message, fix)])
+    fix = "Let this machine reach the storage hosts that SELECT SYSTEM$ALLOWLIST() names, or ingest from tables."
+    return pd.concat(
+        [rows, pd.DataFrame(findings_of([Check("upload", lambda: _upload(house), fix)]))], ignore_index=True
+    )
+
+
+def _upload(house: House) -> str:
+    sent = pd.DataFrame(
+        {"WORDS": ["it's \\ é"], "SCORE": [0.1 + 0.2], "MOMENT": [pd.Timestamp("2026-01-01 12:00:00.5")]}
+    )
+    with house.upload(sent) as table:
+        expect("An uploaded row", house.query(f"SELECT * FROM {table}").to_dict("records"), sent.to_dict("records"))
+    return "A DataFrame arrives unchanged."
