@@ -57,6 +57,7 @@ def microseconds_a_call(app: Any) -> float:
 
 
 def evalhouse_side(rows: int) -> dict[str, float]:
+    os.environ["EVALHOUSE_SPOOL_DIR"] = "spool"
     import pandas as pd
 
     import evalhouse as eh

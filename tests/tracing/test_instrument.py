@@ -8,6 +8,7 @@ import json
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 from types import SimpleNamespace
 
 import numpy as np
@@ -225,6 +226,9 @@ def test_outputs_and_contexts_are_read_from_what_libraries_return(embedded):
         "graph": ({"messages": [{"role": "user", "content": "q"}, {"role": "assistant", "content": "hi"}]}, "hi"),
         "structured": ({"text": "é", "label": 1}, '{"text": "é", "label": 1}'),
         "number": (np.int64(7), "7"),
+        "object": (SimpleNamespace(city="Oslo", api_key="k"), '{"city": "Oslo", "api_key": "[masked]"}'),
+        "printable": (Fraction(1, 3), "1/3"),
+        "held stream": (SimpleNamespace(response_gen=iter("hi")), "hi"),
         "nothing": (None, ""),
         "odd text": ("$1 %s ? \\ \x00 \ud83d", "$1 %s ? \\ \x00 \ufffd"),
     }

@@ -6,6 +6,7 @@ import inspect
 import subprocess
 import sys
 import threading
+from collections import UserDict
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -105,6 +106,16 @@ def test_with_no_main_method_the_request_is_the_record(embedded):
     first, second = app.get_run("live").get_record_details().itertuples()
     assert (first.input, first.output, first.retrieved_contexts[0]) == ("a", "a is answered.", "About a.")
     assert second.error == "KeyError: 'text'"
+
+
+def test_a_web_requests_credentials_are_not_stored(embedded):
+    app = app_of(embedded, None)
+    handle = eh.trace_with_run(app, "live")(lambda request, event: "ok")
+
+    handle(UserDict(headers=[(b"authorization", b"hunter2")]), {"body": "hi", "headers": {"Cookie": "hunter2"}})
+
+    assert app.get_run("live").get_records()["input"].tolist() == ['{"body": "hi", "headers": {"Cookie": "[masked]"}}']
+    assert "hunter2" not in str(stored_spans(embedded))
 
 
 def test_steps_around_the_main_method_join_its_record(embedded):

@@ -51,11 +51,10 @@ class Record:
         return None if self.closed else self
 
     def input_of(self, arguments: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
-        """The record's input, from the arguments of its root call: the first that is not None or a secret."""
+        """The record's input, from the arguments of its root call."""
         if self.input_selector:
             return values.input_text(self.input_selector(args, kwargs))
-        given = (value for name, value in arguments.items() if value is not None and not values.is_secret(name))
-        return next((values.input_text(value) for value in given), None)
+        return values.first_input(arguments)
 
 
 @dataclass(slots=True, eq=False)

@@ -6,7 +6,7 @@ from evalhouse.traces.span import Span
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.spans.limits import MAX_SPAN_BYTES
 
-BATCH_BYTES = 32_000_000
+BATCH_BYTES = 12_000_000
 _ENVELOPE = 1_000
 _LIMIT = MAX_SPAN_BYTES - _ENVELOPE
 _WIDEST_ESCAPE = 12  # bytes of JSON for one character

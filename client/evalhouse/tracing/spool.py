@@ -67,21 +67,21 @@ class Spool:
         for path in self.waiting():
             try:
                 text = path.read_bytes()
-                place, rows = json.loads(text)
-                destination, read = Destination(*place), [Span(*row) for row in rows]
+                fields, rows = json.loads(text)
+                destination, read = Destination(*fields), [Span(*row) for row in rows]
             except OSError:
                 continue  # Another process has sent it.
             except (ValueError, TypeError) as damage:
                 self.set_aside([path], damage)
                 continue
+            if size + len(text) > BATCH_BYTES:
+                yield from ((place, *batch) for place, batch in joined.items())
+                joined, size = {}, 0
             spans, paths = joined.setdefault(destination, ([], []))
             spans += read
             paths.append(path)
             size += len(text)
-            if size > BATCH_BYTES:
-                yield from ((destination, *batch) for destination, batch in joined.items())
-                joined, size = {}, 0
-        yield from ((destination, *batch) for destination, batch in joined.items())
+        yield from ((place, *batch) for place, batch in joined.items())
 
     def remove(self, paths: list[Path]) -> None:
         """Forget files that were sent."""

@@ -26,7 +26,8 @@ MAX_ITEMS = 1_000
 _MAX_DEPTH = 50
 _CONTAINERS = (dict, list, tuple, set, np.ndarray)
 _SECRET = re.compile(
-    r"(?:^|[_-])(?:api[_-]?key|(?:access|private|secret)[_-]?key|passw(?:or)?d|secret|token|authorization|credentials?)$"
+    r"(?:^|[_-])(?:api[_-]?key|(?:access|private|secret)[_-]?key|passw(?:or)?d|"
+    r"secret|token|authorization|cookies?|credentials?)$"
 )
 _PRINTABLE = (date, time, timedelta, Decimal, UUID, PurePath)
 _INPUT_KEYS = ("input", "question", "query")
@@ -53,7 +54,7 @@ def attribute(key: str, value: object) -> Attribute | None:
 
 def captured(name: str, value: object) -> Attribute | None:
     """The value to store for an argument or a result, which nobody asked for: secrets are masked and bulk is cut."""
-    if is_secret(name):
+    if _is_secret(name):
         return MASK
     flat = _flat(_plain(_joined(value) if isinstance(value, Chunks) else value, unasked=True))
     if isinstance(flat, list) and sum(map(len, flat)) > MAX_CHARACTERS:
@@ -66,6 +67,15 @@ def captured(name: str, value: object) -> Attribute | None:
 def input_text(value: object) -> str:
     """The question in an argument."""
     return _text(_chosen(value, _INPUT_KEYS))
+
+
+def first_input(arguments: dict[str, Any]) -> str | None:
+    """The question, when nobody said where it is: the first argument that holds data, with any secrets masked."""
+    for name, value in arguments.items():
+        plain = _plain(_chosen(value, _INPUT_KEYS), unasked=True)
+        if plain not in (None, _opaque(value)) and not _is_secret(name):
+            return _text(plain)
+    return None
 
 
 def output_text(value: object) -> str:
@@ -86,7 +96,9 @@ def _chosen(value: Any, keys: tuple[str, ...]) -> object:
         found = [value.get(key) for key in keys] + [value.get("content") if "role" in value else None]
         messages = value.get("messages")
     else:
-        found = [getattr(value, name, None) for name in ("content", "output_text", "response")]
+        found = [getattr(value, "output_text", None)]
+        fields = getattr(value, "__dict__", {})  # Not properties: an HTTP response's `content` reads its stream.
+        found += [fields.get(name) for name in (*keys, "content", "response", "final_output")]
         messages = None
         if isinstance(choices := getattr(value, "choices", None), list):  # a chat completion, or a chunk of one
             parts = [getattr(choice, "message", None) or getattr(choice, "delta", None) for choice in choices[:1]]
@@ -130,7 +142,7 @@ def _flat(plain: Any) -> Attribute | None:
 
 
 def _plain(value: Any, unasked: bool, above: tuple[int, ...] = ()) -> Any:
-    """A copy that JSON can hold. Any other object, such as a client or an iterator, gives its class name only."""
+    """A copy that JSON can hold. Unless it was asked for, a client or a web request gives its class name only."""
     if value is None or type(value) in (str, bool, int):
         return value
     if isinstance(value, float):
@@ -140,21 +152,21 @@ def _plain(value: Any, unasked: bool, above: tuple[int, ...] = ()) -> Any:
     if unasked and isinstance(value, _CONTAINERS) and (size := _size(value)) > MAX_ITEMS:
         return f"<{type(value).__name__} of {size} items>"
     above = (*above, id(value))
-    if isinstance(value, Mapping):
+    if isinstance(value, dict if unasked else Mapping):
         return {
-            str(key): MASK if unasked and is_secret(str(key)) else _plain(item, unasked, above)
+            str(key): MASK if unasked and _is_secret(str(key)) else _plain(item, unasked, above)
             for key, item in value.items()
         }
     if isinstance(value, list | tuple | set | frozenset):
         return [_plain(item, unasked, above) for item in value]
-    return _plain(_unwrapped(value), unasked, above)
+    return _plain(_unwrapped(value, unasked), unasked, above)
 
 
 def _size(container: Any) -> int:
     return container.size if isinstance(container, np.ndarray) else len(container)
 
 
-def _unwrapped(value: Any) -> Any:
+def _unwrapped(value: Any, unasked: bool) -> Any:
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, np.ndarray | np.generic):
@@ -165,12 +177,16 @@ def _unwrapped(value: Any) -> Any:
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value) if field.repr}
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    if isinstance(value, (str, int, *_PRINTABLE)):
+    if isinstance(value, (str, int, *_PRINTABLE)) or not (unasked or type(value).__str__ is object.__str__):
         return "".join(str(value))  # `str` may give back a subclass.
+    public = {} if unasked else {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
+    return _plain(public, unasked=True) if public else _opaque(value)
+
+
+def _opaque(value: object) -> str:
     return f"<{type(value).__name__}>"
 
 
 @lru_cache(maxsize=4096)
-def is_secret(name: str) -> bool:
-    """Whether an argument or a key is named like a credential."""
+def _is_secret(name: str) -> bool:
     return _SECRET.search(name.lower()) is not None

@@ -79,6 +79,7 @@ class Workers:
     def _whole(self, *args: Any, **kwargs: Any) -> Any:
         """Any iterator, such as an SDK's stream, is read to its end as a generator is."""
         result = self._main(*args, **kwargs)
+        result = getattr(result, "response_gen", result)  # LlamaIndex holds its stream there.
         return (
             (chunk for chunk in result) if isinstance(result, Iterator) and not inspect.isgenerator(result) else result
         )
