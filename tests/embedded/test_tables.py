@@ -108,7 +108,7 @@ def test_a_large_result_waits_on_disk_and_is_read_in_order(session, monkeypatch)
     with observe(session) as sent:
         batches = frame.to_pandas_batches()
         first = next(batches)
-        assert list(session.engine.warehouse.spill_folder.glob("*.arrow"))
+        assert list(session.engine.warehouse.storage.spill_folder.glob("*.arrow"))
         assert sent[-1].rows_fetched == len(first) < 50_000
     assert pd.concat([first, *batches])["ID"].tolist() == list(range(49_999, -1, -1))
     assert run(session, "SELECT SUM(ID) FROM TABLE(RESULT_SCAN(LAST_QUERY_ID()))") == [(sum(range(50_000)),)]

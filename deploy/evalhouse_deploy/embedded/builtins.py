@@ -5,6 +5,7 @@ equal. A signature has one letter for each argument and one for the result:
 
     v  VARIANT; anything else is refused     t  text; a VARIANT is unquoted
     j  anything, made a VARIANT              x  anything, as it is
+    w  a whole number
 """
 
 from typing import NamedTuple
@@ -53,7 +54,7 @@ _NOT_AN_OBJECT = failing("Failed to cast variant value to OBJECT", 100071)
 
 # fmt: off
 _TEMPLATES = {
-    "PARSE_JSON t>v": "CAST(json_normalize(nullif(trim({0}), '')) AS JSON)",
+    "PARSE_JSON t>v": "CASE WHEN strlen({0}) > 99 OR trim({0}) <> '' THEN CAST(json_normalize({0}) AS JSON) END",
     "TRY_PARSE_JSON t>v": "CAST(json_normalize(TRY_CAST({0} AS JSON)) AS JSON)",
     "CHECK_JSON t>t": "CASE WHEN NOT json_valid({0}) AND trim({0}) <> '' THEN 'invalid JSON' END",
     "TO_JSON v>t": "CAST({0} AS VARCHAR)",
@@ -77,7 +78,7 @@ _TEMPLATES = {
     "AS_BOOLEAN v>x": f"CASE WHEN {_is('BOOLEAN')} THEN CAST({{0}} AS BOOLEAN) END",
     "AS_INTEGER v>x": f"CASE WHEN {_is('BIGINT', 'UBIGINT')} THEN CAST({{0}} AS BIGINT) END",
     "AS_DOUBLE|AS_REAL v>x": f"CASE WHEN {_is(*_NUMBERS)} THEN CAST({{0}} AS DOUBLE) END",
-    "ARRAY_SIZE v>x": f"CASE WHEN {_is('ARRAY')} THEN CAST(json_array_length({{0}}) AS BIGINT) END",
+    "ARRAY_SIZE v>w": f"CASE WHEN {_is('ARRAY')} THEN CAST(json_array_length({{0}}) AS BIGINT) END",
     "ARRAY_CAT vv>v": f"to_json({_items(0)} || {_items(1)})",
     "ARRAY_APPEND vj>v": f"to_json({_items(0)} || [{{1}}])",
     "ARRAY_PREPEND vj>v": f"to_json([{{1}}] || {_items(0)})",
@@ -109,7 +110,7 @@ _TEMPLATES = {
     "UUID_STRING >t": "CAST(uuid() AS VARCHAR)",
     "MD5_NUMBER_LOWER64 t>x": "CAST(CAST('0x' || substr(md5({0}), 17) AS UBIGINT) AS DECIMAL(20, 0))",
     "MD5_NUMBER_UPPER64 t>x": "CAST(CAST('0x' || substr(md5({0}), 1, 16) AS UBIGINT) AS DECIMAL(20, 0))",
-    "OCTET_LENGTH t>x": "strlen({0})",
+    "OCTET_LENGTH t>w": "strlen({0})",
     "NEGATE x>x": "(-({0}))",
 }
 # fmt: on

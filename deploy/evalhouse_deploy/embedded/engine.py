@@ -13,7 +13,7 @@ import pyarrow as pa
 from evalhouse_deploy.embedded.catalogue import Entry
 from evalhouse_deploy.embedded.failures import compilation_error, missing, sql_error
 from evalhouse_deploy.embedded.names import Name, identifier, schema_identifier
-from evalhouse_deploy.embedded.results import Result
+from evalhouse_deploy.embedded.results import Column, Result, columns_of
 from evalhouse_deploy.embedded.transactions import Scope, Transaction, take_write_lock
 from evalhouse_deploy.embedded.warehouse import Warehouse
 
@@ -29,6 +29,7 @@ class Engine:
     """One session's current schema, parameters, temporary tables, transactions and recent results."""
 
     session: "EmbeddedSession"
+    installing = False  # The project's own SQL functions are planned at their first call, not when they are created.
 
     def __init__(self, warehouse: Warehouse, database: str | None, schema: str | None) -> None:
         self.warehouse = warehouse
@@ -37,6 +38,7 @@ class Engine:
         self.database, self.schema = database, schema
         self.parameters: dict[str, str] = {}
         self.temporary: dict[Name, str] = {}
+        self._temporary_columns: dict[str, list[Column]] = {}
         self.temporary_schemas: set[str] = set()
         self.task_workers: set[threading.Thread] = set()
         self._results: OrderedDict[str, Result] = OrderedDict()
@@ -74,6 +76,24 @@ class Engine:
         """Where DuckDB keeps a table or a view. A temporary one hides a permanent one."""
         return self.temporary.get(name) or f"{schema_identifier(name)}.{identifier(name.name)}"
 
+    def columns(self, name: Name) -> list[Column]:
+        """The columns of a table or a view."""
+        known = self._temporary_columns if name in self.temporary else self.warehouse.columns
+        if (place := self.table(name)) not in known:
+            with self.duck() as duck:
+                try:
+                    known[place] = columns_of(duck, f"FROM {place}")
+                except duckdb.CatalogException:
+                    raise missing("Object", name) from None
+        return known[place]
+
+    def forget_columns(self, place: str) -> None:
+        """Call after a change to a table's definition. A reader in mid-query fills in the dictionary that is dropped."""
+        if place.startswith(("scratch.", "temp.")):
+            self._temporary_columns = {}
+        else:
+            self.warehouse.columns = {}
+
     def temporary_place(self, name: Name) -> str:
         """Where a new temporary table goes. It is in memory, and seen by all of this session's statements."""
         schema = f"scratch.{identifier(f'{self.id}:{name.database}.{name.schema}')}"
@@ -88,6 +108,12 @@ class Engine:
     def scope(self) -> Scope:
         scope: Scope = getattr(self._thread, "scope", self._top)
         return scope
+
+    @property
+    def writing(self) -> bool:
+        """Whether statements here run in a transaction that has written, and so holds the write lock."""
+        transaction = self.scope.transaction
+        return transaction is not None and transaction.duck is not None
 
     @contextmanager
     def calling(self, procedure: Entry, *, reads_only: bool) -> Iterator[None]:
@@ -107,7 +133,7 @@ class Engine:
     def begin(self) -> None:
         scope = self.scope
         if scope.own is None:
-            if scope.transaction and scope.transaction.duck:
+            if self.writing:
                 raise sql_error("A procedure cannot begin a transaction while its caller's holds the write lock.", 625)
             scope.own = Transaction(self.warehouse)
 

@@ -1,15 +1,16 @@
-"""Rules for names, casts, paths into VARIANT values, and the operators that meet them."""
+"""Rules for names, casts, constants and operators."""
 
 from fakesnow import transforms
 from sqlglot import Expr, exp
 
 from evalhouse_deploy.embedded.failures import compilation_error, not_covered
-from evalhouse_deploy.embedded.names import fold, literal
-from evalhouse_deploy.embedded.translation import Translation, branches, kind_of_node, rule, stored_name, written
-from evalhouse_deploy.embedded.values import Value, kind_of, named_type, sql_type
+from evalhouse_deploy.embedded.kinds import branches, kind_of_node
+from evalhouse_deploy.embedded.names import fold
+from evalhouse_deploy.embedded.translation import Translation, rule, stored_name, written
+from evalhouse_deploy.embedded.values import Value, filled, kind_of, named_type, sql_type
 
 _TAKE_TEXT = (
-    *(exp.Upper, exp.Lower, exp.Trim, exp.Length, exp.Concat, exp.ConcatWs, exp.DPipe, exp.Like, exp.ILike),
+    *(exp.Upper, exp.Lower, exp.Trim, exp.Length, exp.Concat, exp.DPipe, exp.Like, exp.ILike),
     *(exp.Substring, exp.Left, exp.Right, exp.Replace, exp.StartsWith, exp.EndsWith, exp.Contains, exp.SplitPart),
     *(exp.RegexpLike, exp.RegexpReplace, exp.RegexpExtract, exp.RegexpCount, exp.SHA2, exp.MD5, exp.GroupConcat),
     exp.Pad,
@@ -36,7 +37,9 @@ def _column(translation: Translation, node: exp.Column) -> Expr:
     if node.args.get("db"):
         node.set("db", None)
         node.set("catalog", None)
-    return translation.descend(node)
+    translation.descend(node)
+    node.args["kind"] = translation.visible.kind(node)
+    return node
 
 
 @rule(exp.Parameter)
@@ -73,34 +76,6 @@ def _date_add(translation: Translation, node: exp.DateAdd) -> Expr:
 @rule(exp.DateDiff)
 def _date_diff(translation: Translation, node: exp.DateDiff) -> Expr:
     return translation.descend(transforms.datediff_string_literal_timestamp_cast(node))
-
-
-def element(translation: Translation, container: Expr, keys: list[Expr]) -> Expr:
-    """An element of a VARIANT, by a path of keys and indexes."""
-    sql = translation.value(container).only("variant", "GET")
-    for key in keys:
-        if isinstance(key, exp.Literal):
-            step = literal("/" + key.name.replace("~", "~0").replace("/", "~1")) if key.is_string else key.name
-        else:
-            step = f"'/' || replace(replace({translation.value(key).as_text()}, '~', '~0'), '/', '~1')"
-        sql = f"json_extract({sql}, {step})"
-    return written(Value(sql, "variant"))
-
-
-@rule(exp.Bracket)
-def _bracket(translation: Translation, node: exp.Bracket) -> Expr:
-    return element(translation, node.this, node.expressions)
-
-
-@rule(exp.JSONExtract, exp.JSONExtractScalar)
-def _path(translation: Translation, node: exp.JSONExtract | exp.JSONExtractScalar) -> Expr:
-    if not isinstance(node.expression, exp.JSONPath):
-        raise not_covered("a path that is not a constant")
-    keys: list[Expr] = [exp.convert(step.this) for step in node.expression.expressions[1:]]
-    if isinstance(node, exp.JSONExtract):
-        return element(translation, node.this, keys)
-    found = element(translation, exp.Anonymous(this="PARSE_JSON", expressions=[node.this]), keys)
-    return written(Value(translation.value_of(found).as_text(), "text"))
 
 
 def construct_object(translation: Translation, keys_and_values: list[Expr], *, keep_null: bool = False) -> Expr:
@@ -158,25 +133,43 @@ def _text_function(translation: Translation, node: Expr) -> Expr:
     return node
 
 
+@rule(exp.ConcatWs)
+def _concat_ws(translation: Translation, node: exp.ConcatWs) -> Expr:
+    """Any NULL makes the result NULL."""
+    texts = [translation.value(each).as_text() for each in node.expressions]
+    template = " || {0} || ".join(f"({{{place}}})" for place in range(1, len(texts)))
+    return written(Value(filled(f"({template})", texts), "text"))
+
+
+@rule(exp.Nullif)
+def _nullif(translation: Translation, node: exp.Nullif) -> Expr:
+    value, other = translation.value(node.this), translation.value(node.expression)
+    sql = filled("CASE WHEN ({0}) = ({1}) THEN NULL ELSE {0} END", [value.sql, other.sql])
+    return written(Value(sql, value.kind))
+
+
 @rule(*_COMPARISONS)
 def _comparison(translation: Translation, node: Expr) -> Expr:
     """A VARIANT compared with text or a number is compared as that."""
     operands = list(translation.descend(node).iter_expressions())
     kinds = [kind_of_node(operand) for operand in operands]
     for operand, kind in zip(operands, kinds, strict=True):
-        flattened = isinstance(operand, exp.Column) and operand.name == "VALUE"
-        if "text" in kinds and (kind == "variant" or flattened):
+        if kind == "variant" and "text" in kinds:
             operand.replace(written(Value(translation.value_of(operand).as_text(), "text")))
-        elif kind == "variant" and "plain" in kinds:
+        elif kind == "variant" and {"whole", "float", "plain"} & set(kinds):
             operand.replace(written(translation.value_of(operand).cast(named_type("FLOAT"))))
     return node
 
 
 @rule(*_ARITHMETIC)
 def _arithmetic(translation: Translation, node: Expr) -> Expr:
+    """A VARIANT or text counts as a float. A quotient or a mean of whole numbers keeps six decimals."""
     for operand in list(translation.descend(node).iter_expressions()):
-        if kind_of_node(operand) == "variant":
+        if kind_of_node(operand) in ("variant", "text") and not isinstance(operand, exp.Literal):
             operand.replace(written(translation.value_of(operand).cast(named_type("FLOAT"))))
+    whole = all(kind_of_node(operand) == "whole" for operand in node.iter_expressions())
+    if whole and isinstance(node, exp.Div | exp.Avg) and not isinstance(node.parent, exp.Window):
+        return written(Value(f"CAST({translation.write(node)} AS DECIMAL(38, 6))", "plain"))
     return node
 
 

@@ -3,12 +3,13 @@
 from snowflake.connector.errors import ProgrammingError
 from sqlglot import Expr, exp
 
-from evalhouse_deploy.embedded import cortex, listings
+from evalhouse_deploy.embedded import cortex, listings, macros
 from evalhouse_deploy.embedded.builtins import CONSTRUCTORS, CONTEXT_FUNCTIONS, OWN_FUNCTIONS
 from evalhouse_deploy.embedded.catalogue import Entry
-from evalhouse_deploy.embedded.expressions import construct_array, construct_object, element
+from evalhouse_deploy.embedded.expressions import construct_array, construct_object
 from evalhouse_deploy.embedded.failures import compilation_error, not_covered
 from evalhouse_deploy.embedded.names import identifier, literal
+from evalhouse_deploy.embedded.paths import element
 from evalhouse_deploy.embedded.translation import Translation, rule, stored_name, written
 from evalhouse_deploy.embedded.values import SEMI_STRUCTURED, Value, builtin, kind_of, named_type
 
@@ -56,6 +57,8 @@ def _call(translation: Translation, node: Expr) -> Expr:
     if function.returns == "TABLE":
         raise compilation_error(f"{function.name} returns a table: call it in FROM TABLE(...).")
     returns = named_type(function.returns)
+    if function.language == "SQL":
+        macros.ensure(translation, function)
     filler = ["true"] if function.language == "PYTHON" else []
     sql = f"{identifier(function.key)}({', '.join(cast_arguments(translation, function, bound) + filler)})"
     return written(Value(f"CAST({sql} AS {returns.stored_as})", kind_of(returns)))

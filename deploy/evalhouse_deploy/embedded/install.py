@@ -26,11 +26,14 @@ def prepare(session: EmbeddedSession, root: Path) -> None:
             return
         digest = _digest(root)
         if [note.body for note in engine.catalogue.find("NOTE", INSTALLED)] != [digest]:
+            engine.installing = True
             install(session, home, root)
+            engine.installing = False
             engine.catalogue.change(put=[_note(engine, home, digest)])
         # No other process can have the folder open, so whoever held a job's lease is gone.
         with engine.duck("change") as duck:
             duck.execute(f"""UPDATE "{home}".JOBS SET LEASE_UNTIL = STARTED_AT WHERE STATE = 'running'""")
+        engine.warehouse.purging.add(engine.qualify(["RUNS"]))
         engine.warehouse.ready = True
 
 

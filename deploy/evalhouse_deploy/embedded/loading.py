@@ -68,7 +68,7 @@ def write_frame(engine: Engine, frame: pd.DataFrame, names: list[str], head: Hea
         query = f"SELECT {', '.join(listed)} FROM {_SOURCE}"
         if (
             create
-            and (head.replace or not has_table(duck, engine, table))
+            and (head.replace or not has_table(engine, table))
             and make_table(engine, duck, head, table, f"AS {query}")
         ):
             return counted(inserted=len(frame))

@@ -7,13 +7,12 @@ import duckdb
 from sqlglot import Expr, exp
 
 from evalhouse_deploy.embedded.engine import Engine
-from evalhouse_deploy.embedded.failures import compilation_error, missing, not_covered, sql_error
+from evalhouse_deploy.embedded.failures import compilation_error, not_covered, sql_error
 from evalhouse_deploy.embedded.names import Name, identifier
 from evalhouse_deploy.embedded.relations import table_parts
-from evalhouse_deploy.embedded.results import Column, Result, columns_of
+from evalhouse_deploy.embedded.results import Result, columns_of, converted
 from evalhouse_deploy.embedded.syntax import Statement, parse
 from evalhouse_deploy.embedded.translation import Translation, stored_name
-from evalhouse_deploy.embedded.values import Value
 
 _PAST = {"INSERT": "inserted", "UPDATE": "updated", "DELETE": "deleted"}
 
@@ -22,7 +21,7 @@ def select(engine: Engine, statement: Statement) -> Result:
     translation = Translation(engine, bound=statement.bound)
     sql = translation.sql(parse_query(statement))
     with engine.duck("read", translation.sources()) as duck:
-        return Result.fetch(duck.sql(sql), engine.warehouse.spill_folder)
+        return Result.fetch(duck, sql, engine.warehouse.storage.spill_folder)
 
 
 def describe(engine: Engine, statement: Statement) -> Result:
@@ -30,7 +29,7 @@ def describe(engine: Engine, statement: Statement) -> Result:
     translation = Translation(engine, bound=statement.bound, describing=True)
     sql = translation.sql(parse_query(statement))
     with engine.duck("read", translation.sources()) as duck:
-        return Result(columns_of(duck.sql(sql)))
+        return Result(columns_of(duck, sql))
 
 
 def parse_query(statement: Statement) -> Expr:
@@ -65,41 +64,14 @@ def insert_target(translation: Translation, tree: Expr) -> tuple[Name, list[str]
     return table, [stored_name(column) for column in tree.this.expressions] if listed else []
 
 
-def table_columns(duck: duckdb.DuckDBPyConnection, engine: Engine, table: Name) -> list[Column]:
-    try:
-        return columns_of(duck.sql(f"FROM {engine.table(table)}"))
-    except duckdb.CatalogException:
-        raise missing("Table", table) from None
-
-
 def insertion(duck: duckdb.DuckDBPyConnection, engine: Engine, table: Name, names: Sequence[str], source: str) -> str:
     """The DuckDB statement that inserts a query's rows, converting them as Snowflake does."""
-    columns = {column.name: column for column in table_columns(duck, engine, table)}
+    columns = {column.name: column for column in engine.columns(table)}
     if unknown := [name for name in names if name not in columns]:
         raise compilation_error(f"invalid identifier '{unknown[0]}'", 904)
     targets = [columns[name] for name in names or columns]
     listed = ", ".join(identifier(column.name) for column in targets)
-    return f"INSERT INTO {engine.table(table)} ({listed}) {converted(duck, source, targets)}"
-
-
-def converted(duck: duckdb.DuckDBPyConnection, source: str, targets: Sequence[Column]) -> str:
-    """A query whose columns DuckDB may cast to the targets' types with Snowflake's result."""
-    types = [str(type_) for type_ in duck.sql(source).types]
-    if len(types) != len(targets):
-        problem = f"expecting {len(targets)} but got {len(types)}"
-        raise compilation_error(f"Insert value list does not match column list {problem}", 2020, "21S01")
-    plain = [f"#{place + 1}" for place in range(len(types))]
-    selected = list(map(_converted, plain, types, targets))
-    return source if selected == plain else f"SELECT {', '.join(selected)} FROM ({source})"
-
-
-def _converted(sql: str, given: str, target: Column) -> str:
-    if target.type == "JSON" and given not in ("JSON", '"NULL"'):
-        problem = f"expecting VARIANT but got {given} for column {target.name}"
-        raise compilation_error(f"Expression type does not match column data type, {problem}", 2023, "22000")
-    if (given, target.type) == ("JSON", "VARCHAR"):
-        return Value(sql, "variant").as_text()
-    return f"round({sql})" if (given, target.type) == ("DOUBLE", "BIGINT") else sql
+    return f"INSERT INTO {engine.table(table)} ({listed}) {converted(source, columns_of(duck, source), targets)}"
 
 
 def count(engine: Engine, duck: duckdb.DuckDBPyConnection, sql: str, *, atomically: bool = False) -> int:
@@ -121,6 +93,8 @@ def update_or_delete(engine: Engine, statement: Statement) -> Result:
     translation = Translation(engine, bound=statement.bound)
     tree = parse(statement.tokens)
     _prepare_assignments(translation, tree)
+    if verb == "DELETE" and translation.qualify(table_parts(tree.this)) in engine.warehouse.purging:
+        engine.warehouse.storage.rewrite_on_close()
     sql = translation.sql(tree)
     with engine.duck("change", translation.sources()) as duck:
         rows = count(engine, duck, sql)

@@ -1,14 +1,19 @@
 """Rules for queries and for what they read: tables, VALUES, FLATTEN, table functions and earlier results."""
 
+from collections.abc import Iterable
+
 from sqlglot import Expr, exp
 
-from evalhouse_deploy.embedded import listings, procedures
+from evalhouse_deploy.embedded import listings, macros, procedures
 from evalhouse_deploy.embedded.catalogue import Entry, Field
 from evalhouse_deploy.embedded.failures import compilation_error, not_covered
 from evalhouse_deploy.embedded.functions import cast_arguments, choose, dotted_call
-from evalhouse_deploy.embedded.names import Name, identifier
+from evalhouse_deploy.embedded.kinds import Kinds, Visible, kind_of_node
+from evalhouse_deploy.embedded.names import Name, fold, identifier
+from evalhouse_deploy.embedded.paths import share_parsing
 from evalhouse_deploy.embedded.syntax import OWN, SNOWFLAKE
-from evalhouse_deploy.embedded.translation import Translation, kind_of_node, rule, stored_name
+from evalhouse_deploy.embedded.translation import Translation, rule, stored_name
+from evalhouse_deploy.embedded.values import KIND_OF_STORED
 
 _FLATTEN = Entry(
     "FUNCTION",
@@ -21,6 +26,7 @@ _FLATTEN = Entry(
         Field("MODE", "VARCHAR", "'BOTH'"),
     ),
 )
+_FLATTENED_KINDS: Kinds = {"KEY": "text", "PATH": "text", "INDEX": "whole", "VALUE": "variant", "THIS": "variant"}
 # Lists that are unnested side by side are padded with NULL to the longest, which is how OUTER gets its row.
 _FLATTENED = """SELECT CAST(NULL AS BIGINT) AS "SEQ", k AS "KEY",
 {path} || coalesce({dot} || k, '[' || i || ']') AS "PATH",
@@ -33,18 +39,39 @@ FROM (SELECT {input}) AS flattened(t)))"""
 
 @rule(exp.Select, exp.Union, exp.Except, exp.Intersect)
 def _query(translation: Translation, node: Expr) -> Expr:
-    outer = translation.ctes
+    outer = translation.ctes, translation.visible
     if with_ := node.args.get("with_"):
         for cte in with_.expressions:
-            own = translation.ctes | {stored_name(cte.args["alias"].this)}
-            translation.ctes = own if with_.args.get("recursive") else translation.ctes
+            name = stored_name(cte.args["alias"].this)
+            if with_.args.get("recursive"):
+                translation.ctes = translation.ctes | {name: {}}
             translation.descend(cte)
-            translation.ctes = own
+            translation.ctes = translation.ctes | {name: {} if cte.alias_column_names else _kinds(cte.this)}
+    translation.visible = Visible()
     if isinstance(node, exp.Select):
         node.set("expressions", [_named(each) for each in node.expressions])
-    translation.descend(node, "with_")
-    translation.ctes = outer
+        share_parsing([] if node.args.get("group") else node.expressions)
+    translation.descend_into(node, "from_", "joins")
+    translation.descend(node, "with_", "from_", "joins")
+    if isinstance(node, exp.Select):
+        node.meta["kinds"] = translation.visible.selected(node.expressions)
+    translation.ctes, translation.visible = outer
     return node
+
+
+def _kinds(query: Expr) -> Kinds:
+    kinds: Kinds = query.meta.get("kinds", {})
+    return kinds
+
+
+def _bring_in(translation: Translation, relation: Expr, name: str, kinds: Kinds) -> None:
+    """Make a relation's columns known to its query, unless it is no part of the FROM clause or renames them."""
+    outermost = relation
+    while isinstance(outermost.parent, exp.Subquery) and not outermost.parent.alias_column_names:
+        outermost = outermost.parent
+    if isinstance(outermost.parent, exp.From | exp.Join) and outermost.arg_key == "this":
+        renamed = relation.alias_column_names or relation.args.get("pivots")
+        translation.visible.add(relation.alias or name, {} if renamed else kinds)
 
 
 def _named(selected: Expr) -> Expr:
@@ -76,7 +103,8 @@ def _table(translation: Translation, node: exp.Table) -> Expr:
         raise not_covered(f"reading from {node.this.sql('snowflake')}")
     parts = table_parts(node)
     if len(parts) == 1 and parts[0] in translation.ctes:
-        return translation.descend(node)
+        _bring_in(translation, translation.descend(node), fold(parts[0]), translation.ctes[parts[0]])
+        return node
     if node.args.get("when") or node.args.get("changes"):
         raise not_covered("Time Travel")
     name = translation.qualify(parts)
@@ -86,10 +114,15 @@ def _table(translation: Translation, node: exp.Table) -> Expr:
         node.set("alias", node.args.get("alias") or exp.TableAlias(this=exp.Var(this=identifier(name.name))))
     else:
         place = translation.engine.table(name)
+        _bring_in(translation, node, fold(name.name), _stored_kinds(translation.engine.columns(name)))
     node.set("this", exp.Var(this=place))
     node.set("db", None)
     node.set("catalog", None)
     return node
+
+
+def _stored_kinds(columns: Iterable[tuple[str, str]]) -> Kinds:
+    return {fold(name): KIND_OF_STORED.get(type_, "plain") for name, type_ in columns}
 
 
 def table_parts(table: exp.Table) -> list[str]:
@@ -100,6 +133,7 @@ def table_parts(table: exp.Table) -> list[str]:
 def _subquery(translation: Translation, node: exp.Subquery) -> Expr:
     """Snowpark puts a table's name in brackets, which DuckDB does not take."""
     inner = translation.descend(node).this
+    _bring_in(translation, node, "", _kinds(inner))
     if not isinstance(inner, exp.Table | exp.TableFromRows) or inner.args.get("joins"):
         return node
     for key in ("alias", "joins", "pivots", "sample"):
@@ -125,6 +159,7 @@ def _table_function(translation: Translation, node: Expr) -> Expr:
         return translation.descend(node)
     query = _rows_of(translation, *call)
     translation.descend(node, "this")
+    _bring_in(translation, node, "", _FLATTENED_KINDS if call[0] == ["FLATTEN"] else {})
     return exp.Subquery(this=exp.Var(this=query), alias=node.args.get("alias"), joins=node.args.get("joins"))
 
 
@@ -144,6 +179,7 @@ def _rows_of(translation: Translation, parts: list[str], given: list[Expr]) -> s
     if not (overloads := [each for each in engine.catalogue.find("FUNCTION", name) if each.returns == "TABLE"]):
         raise compilation_error(f"Unknown table function {'.'.join(parts)}", 2143)
     function, bound = choose(overloads, given)
+    macros.ensure(translation, function)
     return f"SELECT * FROM {identifier(function.key)}({', '.join(cast_arguments(translation, function, bound))})"
 
 

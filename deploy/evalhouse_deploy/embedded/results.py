@@ -9,11 +9,13 @@ from typing import IO, Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
+from duckdb import _seam  # Its public interface plans each query twice, and tokenizes it once more in Python.
 from fakesnow.rowtype import describe_as_result_metadata
 from snowflake.connector.cursor import ResultMetadata
 
-from evalhouse_deploy.embedded.failures import not_covered
+from evalhouse_deploy.embedded.failures import compilation_error, not_covered
 from evalhouse_deploy.embedded.names import identifier, unfold
+from evalhouse_deploy.embedded.values import KIND_OF_STORED, Value
 
 _BATCH_ROWS = 8192
 _MOST_IN_MEMORY = 16 << 20
@@ -58,10 +60,11 @@ class Result:
         return cls.of(["status"], [[text]])
 
     @classmethod
-    def fetch(cls, relation: duckdb.DuckDBPyRelation, spill_folder: Path) -> "Result":
+    def fetch(cls, duck: duckdb.DuckDBPyConnection, query: str, spill_folder: Path) -> "Result":
         """Run a query to its end."""
-        columns = columns_of(relation)
-        reader = relation.to_arrow_reader(_BATCH_ROWS)
+        running = _seam.submit(duck, query, None, "stream", _BATCH_ROWS)
+        columns = [Column.of(name, type_) for name, type_, *_ in running.description]
+        reader = running.arrow_reader()
         types = [_ARROW.get(column.type, field.type) for column, field in zip(columns, reader.schema, strict=True)]
         schema = pa.schema(zip(_places(len(columns)), types, strict=True))
         batches = (pa.record_batch(batch.columns, schema=schema) for batch in reader)
@@ -114,8 +117,37 @@ class Result:
         return [_metadata(column) for column in self.columns]
 
 
-def columns_of(relation: duckdb.DuckDBPyRelation) -> list[Column]:
-    return list(map(Column.of, relation.columns, relation.types))
+def columns_of(duck: duckdb.DuckDBPyConnection, query: str) -> list[Column]:
+    """A query's columns, from planning it. One that is only ever NULL has no type."""
+    planned = _seam.bind(duck, query)
+    columns = map(Column.of, planned.names, planned.types)
+    return [
+        each._replace(type="") if str(type_) == '"NULL"' else each
+        for each, type_ in zip(columns, planned.types, strict=True)
+    ]
+
+
+def converted(query: str, given: Sequence[Column], targets: Sequence[Column], *, named: bool = False) -> str:
+    """A query with its columns converted as Snowflake does when it stores them; with `named`, also cast and named."""
+    if len(given) != len(targets):
+        problem = f"expecting {len(targets)} but got {len(given)}"
+        raise compilation_error(f"Insert value list does not match column list {problem}", 2020, "21S01")
+    plain = [f"#{place + 1}" for place in range(len(given))]
+    selected = list(map(_converted, plain, given, targets))
+    if named:
+        selected = [
+            f"CAST({sql} AS {to.type}) AS {identifier(to.name)}" for sql, to in zip(selected, targets, strict=True)
+        ]
+    return query if selected == plain else f"SELECT {', '.join(selected)} FROM ({query})"
+
+
+def _converted(sql: str, given: Column, target: Column) -> str:
+    if target.type == "JSON" and given.type not in ("JSON", ""):
+        problem = f"expecting VARIANT but got {given.type} for column {target.name}"
+        raise compilation_error(f"Expression type does not match column data type, {problem}", 2023, "22000")
+    if target.type == "VARCHAR" and given.type in ("JSON", "DOUBLE"):
+        return Value(sql, KIND_OF_STORED[given.type]).as_text()
+    return f"round({sql})" if (given.type, target.type) == ("DOUBLE", "BIGINT") else sql
 
 
 def _values(column: pa.Array) -> list[Any]:
@@ -132,6 +164,6 @@ def _places(count: int) -> list[str]:
 @lru_cache(maxsize=4096)
 def _metadata(column: Column) -> ResultMetadata:
     try:
-        return describe_as_result_metadata([(*column, None, None, None, None)])[0]
+        return describe_as_result_metadata([(column.name, column.type or "VARCHAR", None, None, None, None)])[0]
     except NotImplementedError:
         raise not_covered(f"the expression behind column {column.name}, of DuckDB type {column.type}") from None

@@ -1,7 +1,6 @@
-"""CREATE and DROP of procedures and functions. A SQL function becomes a DuckDB macro."""
+"""CREATE and DROP of procedures and functions."""
 
-from sqlglot import exp
-
+from evalhouse_deploy.embedded import macros
 from evalhouse_deploy.embedded.catalogue import Entry, Field
 from evalhouse_deploy.embedded.definitions import Head
 from evalhouse_deploy.embedded.engine import Engine
@@ -9,11 +8,9 @@ from evalhouse_deploy.embedded.failures import compilation_error, handler_error,
 from evalhouse_deploy.embedded.handlers import load_handler
 from evalhouse_deploy.embedded.listings import find_routine
 from evalhouse_deploy.embedded.names import Name, identifier
-from evalhouse_deploy.embedded.queries import converted
-from evalhouse_deploy.embedded.results import Column, Result
-from evalhouse_deploy.embedded.syntax import Statement, parse_text
-from evalhouse_deploy.embedded.translation import Translation
-from evalhouse_deploy.embedded.values import Value, kind_of, named_type
+from evalhouse_deploy.embedded.results import Result
+from evalhouse_deploy.embedded.syntax import Statement
+from evalhouse_deploy.embedded.values import named_type
 
 _AFTER_RETURNS = (
     *("LANGUAGE", "AS", "NOT", "NULL", "CALLED", "RETURNS", "STRICT", "VOLATILE", "IMMUTABLE", "MEMOIZABLE"),
@@ -98,51 +95,24 @@ def _callable_with(routine: Entry) -> set[tuple[str, ...]]:
 
 
 def _implement(engine: Engine, function: Entry) -> None:
+    old = [each for each in engine.catalogue.find("FUNCTION", function.name) if each.key == function.key]
+    if old and (old[0].language, old[0].returns == "TABLE") != (function.language, function.returns == "TABLE"):
+        _forget(engine, old[0])
     if function.language == "PYTHON":
-        _forget(engine, function)
         engine.warehouse.functions.register(function)
-        return
-    types = [named_type(argument.type) for argument in function.arguments]
-    names = [f"argument_{place}" for place in range(len(types))]
-    with engine.duck() as duck:
-        # DuckDB checks a macro only when it is called, so the body is first planned with NULL for each argument.
-        nulls = [f"CAST(NULL AS {type_.stored_as})" for type_ in types]
-        body = _body(engine, function, names)
-        if function.returns == "TABLE":
-            columns = [Column(column.name, named_type(column.type).stored_as) for column in function.columns]
-            converted(duck, _body(engine, function, nulls), columns)
-            casts = [
-                Value(f"c{place}", "unknown").cast(named_type(each.type)) for place, each in enumerate(function.columns)
-            ]
-            listed = ", ".join(
-                f"{cast.sql} AS {identifier(each.name)}" for cast, each in zip(casts, columns, strict=True)
-            )
-            body = (
-                f"TABLE SELECT {listed} FROM ({body}) AS body({', '.join(f'c{place}' for place in range(len(casts)))})"
-            )
-        else:
-            duck.sql(f"SELECT {_body(engine, function, nulls)}")
-        _forget(engine, function)
-        duck.execute(f"CREATE MACRO main.{identifier(function.key)}({', '.join(names)}) AS {body}")
-
-
-def _body(engine: Engine, function: Entry, arguments: list[str]) -> str:
-    translation = Translation(engine, inside=function.name)
-    for argument, sql in zip(function.arguments, arguments, strict=True):
-        translation.parameters[argument.name] = Value(sql, kind_of(named_type(argument.type)))
-    tree = parse_text(function.body)
-    if function.returns == "TABLE":
-        return translation.sql(tree)
-    tree = exp.Subquery(this=tree) if isinstance(tree, exp.Query) else tree
-    return translation.value(tree).cast(named_type(function.returns)).sql
+    elif old or not engine.installing:
+        with engine.duck() as duck:
+            macros.create(engine, duck, function)
+    engine.warehouse.columns = {}
 
 
 def _forget(engine: Engine, function: Entry) -> None:
-    engine.warehouse.functions.remove(function)
-    for old in engine.catalogue.find("FUNCTION", function.name):
-        if old.key == function.key and old.language == "SQL":
-            with engine.duck() as duck:
-                duck.execute(f"DROP MACRO {'TABLE' * (old.returns == 'TABLE')} IF EXISTS main.{identifier(old.key)}")
+    if function.language == "PYTHON":
+        engine.warehouse.functions.remove(function)
+        return
+    with engine.duck() as duck:
+        duck.execute(f"DROP MACRO {'TABLE' * (function.returns == 'TABLE')} IF EXISTS {identifier(function.key)}")
+    engine.warehouse.macros.discard(function.key)
 
 
 def drop(engine: Engine, head: Head, statement: Statement) -> Result:

@@ -59,6 +59,7 @@ def _drop_schemas(engine: Engine, schemas: list[tuple[str, str]]) -> None:
         with engine.duck() as duck:
             duck.execute(f"DROP SCHEMA {identifier('.'.join(schema))} CASCADE")
         engine.warehouse.schemas -= {schema}
+        engine.warehouse.columns = {}
 
 
 def use(engine: Engine, statement: Statement) -> Result:

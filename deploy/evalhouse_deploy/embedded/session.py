@@ -1,6 +1,7 @@
 """A real Snowpark Session whose connection is the embedded warehouse."""
 
 import atexit
+import threading
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,6 +17,17 @@ from evalhouse_deploy.embedded.engine import Engine
 from evalhouse_deploy.embedded.syntax import Statement
 from evalhouse_deploy.embedded.warehouse import Warehouse
 
+_running = threading.local()
+
+
+class _Connection(ServerConnection):
+    def get_result_set(self, *arguments: Any, **options: Any) -> Any:
+        _running.plan = True
+        try:
+            return super().get_result_set(*arguments, **options)
+        finally:
+            _running.plan = False
+
 
 class EmbeddedSession(Session):
     """A Session on a folder, whether or not Evalhouse is installed there."""
@@ -24,9 +36,16 @@ class EmbeddedSession(Session):
         self.engine = Engine(Warehouse.acquire(Path(folder)), database, schema)
         self.engine.session = self
         self.embedded_connection = Connection(self.engine)
-        super().__init__(
-            ServerConnection({"application": "evalhouse"}, cast(SnowflakeConnection, self.embedded_connection))
-        )
+        super().__init__(_Connection({"application": "evalhouse"}, cast(SnowflakeConnection, self.embedded_connection)))
+
+    @property
+    def _collect_snowflake_plan_telemetry_at_critical_path(self) -> bool:
+        """Snowpark measures each plan for telemetry, while running it or else afterwards. No one would receive it."""
+        return not getattr(_running, "plan", False)
+
+    @_collect_snowflake_plan_telemetry_at_critical_path.setter
+    def _collect_snowflake_plan_telemetry_at_critical_path(self, _: bool) -> None:
+        pass
 
     def cancel_all(self) -> None:
         """No query outlives its call here, so closing has nothing to cancel."""

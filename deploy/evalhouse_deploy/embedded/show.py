@@ -10,7 +10,6 @@ from evalhouse_deploy.embedded.catalogue import Entry
 from evalhouse_deploy.embedded.engine import Engine
 from evalhouse_deploy.embedded.failures import missing, not_covered
 from evalhouse_deploy.embedded.names import Name
-from evalhouse_deploy.embedded.queries import table_columns
 from evalhouse_deploy.embedded.results import Result
 from evalhouse_deploy.embedded.schemas import schema_name
 from evalhouse_deploy.embedded.syntax import Statement
@@ -97,8 +96,7 @@ def describe(engine: Engine, statement: Statement) -> Result:
     statement.expect("DESCRIBE", "DESC")
     kind, parts = statement.take().text.upper(), statement.name()
     if kind in ("TABLE", "VIEW"):
-        with engine.duck() as duck:
-            columns = table_columns(duck, engine, engine.qualify(parts))
+        columns = engine.columns(engine.qualify(parts))
         return Result.of(
             ["name", "type", "kind"], [[each.name, listings.type_name(each), "COLUMN"] for each in columns]
         )

@@ -1,14 +1,15 @@
 """CREATE, ALTER and DROP of tables and views. As on Snowflake, keys are accepted and not enforced."""
 
 import duckdb
+from snowflake.connector.errors import ProgrammingError
 from sqlglot import Expr, exp
 
 from evalhouse_deploy.embedded.definitions import Head
 from evalhouse_deploy.embedded.engine import Engine
 from evalhouse_deploy.embedded.failures import missing, not_covered
 from evalhouse_deploy.embedded.names import Name, identifier, schema_identifier
-from evalhouse_deploy.embedded.queries import converted, parse_query, table_columns
-from evalhouse_deploy.embedded.results import Column, Result, columns_of
+from evalhouse_deploy.embedded.queries import parse_query
+from evalhouse_deploy.embedded.results import Column, Result, columns_of, converted
 from evalhouse_deploy.embedded.syntax import Statement, parse
 from evalhouse_deploy.embedded.translation import Translation, stored_name
 from evalhouse_deploy.embedded.values import sql_type
@@ -35,12 +36,11 @@ def create_table(engine: Engine, head: Head, statement: Statement) -> Result:
 
 def make_table(engine: Engine, duck: duckdb.DuckDBPyConnection, head: Head, name: Name, body: str) -> bool:
     """Create a table from the rest of a DuckDB statement. False when there is one already."""
-    transaction = engine.scope.transaction
     if not head.temporary:
         place = f"{schema_identifier(name)}.{identifier(name.name)}"
     elif name in engine.temporary and not head.replace:
         return False
-    elif transaction and transaction.duck:
+    elif engine.writing:
         # A DuckDB transaction may write to one database only, besides its connection's own.
         place = f"temp.main.{identifier(name.name)}"
     else:
@@ -53,6 +53,7 @@ def make_table(engine: Engine, duck: duckdb.DuckDBPyConnection, head: Head, name
         return False
     if head.temporary:
         engine.temporary[name] = place
+    engine.forget_columns(place)
     return True
 
 
@@ -63,13 +64,11 @@ def _typed(duck: duckdb.DuckDBPyConnection, source: str, parts: list[Expr]) -> s
         for part in parts
         if isinstance(part, exp.ColumnDef) and part.kind
     ]
-    if columns:
-        source = converted(duck, source, columns)
-    else:
-        columns = columns_of(duck.sql(source))
-        columns = [Column(stored_name(part), old.type) for part, old in zip(parts, columns, strict=False)] or columns
-    listed = [f"CAST(#{place} AS {type_}) AS {identifier(name)}" for place, (name, type_) in enumerate(columns, 1)]
-    return f"SELECT {', '.join(listed)} FROM ({source})"
+    given = columns_of(duck, source)
+    if not columns:
+        names = [stored_name(part) for part in parts] or [column.name for column in given]
+        columns = [Column(name, column.type or "VARCHAR") for name, column in zip(names, given, strict=False)]
+    return converted(source, given, columns, named=True)
 
 
 def _definitions(translation: Translation, parts: list[Expr]) -> list[str]:
@@ -97,11 +96,12 @@ def alter_table(engine: Engine, head: Head, statement: Statement) -> Result:
     else:
         actions = parse(_ALTER_TABLE + statement.tokens[statement.place :]).args["actions"]
         changes = [change for action in actions for change in _changes(translation, action)]
+    if not has_table(engine, name):
+        return head.not_there(name)
+    place = engine.table(name)
     with engine.duck() as duck:
-        if head.lenient and not has_table(duck, engine, name):
-            return Result.status()
-        table_columns(duck, engine, name)
-        duck.execute(f"BEGIN; {''.join(f'ALTER TABLE {engine.table(name)} {change};' for change in changes)} COMMIT")
+        duck.execute(f"BEGIN; {''.join(f'ALTER TABLE {place} {change};' for change in changes)} COMMIT")
+    engine.forget_columns(place)
     return Result.status()
 
 
@@ -126,10 +126,10 @@ def _changes(translation: Translation, action: Expr) -> list[str]:
     raise not_covered(f"ALTER TABLE ... {action.sql('snowflake')}")
 
 
-def has_table(duck: duckdb.DuckDBPyConnection, engine: Engine, name: Name) -> bool:
+def has_table(engine: Engine, name: Name) -> bool:
     try:
-        duck.sql(f"FROM {engine.table(name)}")
-    except duckdb.CatalogException:
+        engine.columns(name)
+    except ProgrammingError:
         return False
     return True
 
@@ -151,6 +151,7 @@ def create_view(engine: Engine, head: Head, statement: Statement) -> Result:
         duck.execute(f"CREATE {mode} {place} {listed} AS {query}")
     if head.temporary:
         engine.temporary[name] = place
+    engine.forget_columns(place)
     return head.created()
 
 
@@ -166,4 +167,5 @@ def drop(engine: Engine, head: Head, _: Statement) -> Result:
                 raise
             raise missing(head.kind.capitalize(), name) from None
     engine.temporary.pop(name, None)
+    engine.forget_columns(place)
     return head.dropped()

@@ -14,17 +14,16 @@ from sqlglot.errors import UnsupportedError
 
 from evalhouse_deploy.embedded.engine import Engine
 from evalhouse_deploy.embedded.failures import not_covered
+from evalhouse_deploy.embedded.kinds import Kinds, Visible, kind_of_node
 from evalhouse_deploy.embedded.names import Name
 from evalhouse_deploy.embedded.results import Result
 from evalhouse_deploy.embedded.syntax import OWN
-from evalhouse_deploy.embedded.values import Kind, Value
+from evalhouse_deploy.embedded.values import Value
 
 Rule = Callable[["Translation", Any], Expr]
 _Rule = TypeVar("_Rule", bound=Rule)
 _DUCKDB = DuckDB()
 _source_ids = itertools.count()
-_TEXT = (exp.Upper, exp.Lower, exp.Trim, exp.Concat, exp.ConcatWs, exp.DPipe, exp.Substring, exp.Replace, exp.SHA2)
-_PLAIN = (exp.Boolean, exp.Predicate, exp.Connector, exp.Not, exp.Neg, exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Count)
 
 
 class Translation:
@@ -33,13 +32,21 @@ class Translation:
     rules: ClassVar[dict[type[Expr], Rule]] = {}
 
     def __init__(
-        self, engine: Engine, *, inside: Name | None = None, bound: bool = False, describing: bool = False
+        self,
+        engine: Engine,
+        *,
+        inside: Name | None = None,
+        bound: bool = False,
+        describing: bool = False,
+        expanding: tuple[str, ...] = (),
     ) -> None:
         self.engine = engine
         self.inside = inside
         self.bound = bound
         self.describing = describing
-        self.ctes: frozenset[str] = frozenset()
+        self.expanding = expanding
+        self.ctes: dict[str, Kinds] = {}
+        self.visible = Visible()
         self.parameters: dict[str, Value] = {}
         self._sources: dict[str, Result] = {}
         self._generator = _DUCKDB.generator(unsupported_level=ErrorLevel.RAISE)
@@ -64,6 +71,11 @@ class Translation:
             elif isinstance(child, list):
                 node.set(key, [self.visit(each) if isinstance(each, Expr) else each for each in child])
         return node
+
+    def descend_into(self, node: Expr, *keys: str) -> None:
+        """Rewrite some of a node's children, in this order."""
+        for key in keys:
+            self.descend(node, *(other for other in node.args if other != key))
 
     def write(self, rewritten: Expr) -> str:
         """The DuckDB SQL of a tree that has been rewritten."""
@@ -112,32 +124,6 @@ def rule(*types: type[Expr]) -> Callable[[_Rule], _Rule]:
 def written(value: Value) -> Expr:
     """A node that stands for finished DuckDB SQL."""
     return exp.Var(this=value.sql, kind=value.kind)
-
-
-def kind_of_node(node: Expr) -> Kind:
-    """What is evident of the type of a rewritten expression."""
-    if isinstance(node, exp.Var):
-        kind: Kind = node.args.get("kind", "unknown")
-        return kind
-    if isinstance(node, exp.Literal):
-        return "text" if node.is_string else "plain"
-    if isinstance(node, exp.Null):
-        return "null"
-    if isinstance(node, exp.Paren):
-        return kind_of_node(node.this)
-    if isinstance(node, exp.Coalesce | exp.Case | exp.If):
-        kinds = {kind_of_node(branch) for branch in branches(node)} - {"null"}
-        return kinds.pop() if len(kinds) == 1 else "unknown"
-    return "text" if isinstance(node, _TEXT) else "plain" if isinstance(node, _PLAIN) else "unknown"
-
-
-def branches(node: exp.Coalesce | exp.Case | exp.If) -> list[Expr]:
-    """The expressions that a conditional one may give."""
-    if isinstance(node, exp.Coalesce):
-        return [node.this, *node.expressions]
-    ifs = node.args.get("ifs") or [node]
-    given = [*(each.args.get("true") for each in ifs), node.args.get("default"), node.args.get("false")]
-    return [branch for branch in given if branch]
 
 
 def stored_name(identifier: Expr | str) -> str:

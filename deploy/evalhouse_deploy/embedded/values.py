@@ -10,10 +10,12 @@ from evalhouse_deploy.embedded.builtins import BUILTINS
 from evalhouse_deploy.embedded.failures import compilation_error, failing, not_covered
 from evalhouse_deploy.embedded.syntax import parse_text
 
-Kind = Literal["variant", "text", "plain", "null", "unknown"]
+# "plain" is anything that is neither a VARIANT nor text.
+Kind = Literal["variant", "text", "whole", "float", "plain", "null", "unknown"]
+KIND_OF_STORED: dict[str, Kind] = {"JSON": "variant", "VARCHAR": "text", "BIGINT": "whole", "DOUBLE": "float"}
 SEMI_STRUCTURED = ("VARIANT", "OBJECT", "ARRAY")
 
-_VOLATILE = re.compile(r'"FUNCTION |cortex_complete\(|uuid\(')
+_ONE_KEY = re.compile(r"""json_extract\(("[^"]*", '[^']*')\)""")
 _T = exp.DataType.Type
 _NAMES = {
     **dict.fromkeys(exp.DataType.TEXT_TYPES, "VARCHAR"),
@@ -68,9 +70,13 @@ class Value(NamedTuple):
         if self.kind == "text":
             return self.sql
         plain = f"CAST({self.sql} AS VARCHAR)"
+        unquoted, no_point = f"json_extract_string({plain}, '$')", f"regexp_replace({plain}, '\\.0$', '')"
         if self.kind == "unknown":
-            return f"CASE typeof({self.sql}) WHEN 'JSON' THEN json_extract_string({plain}, '$') ELSE {plain} END"
-        return f"json_extract_string({self.sql}, '$')" if self.kind == "variant" else plain
+            return f"CASE typeof({self.sql}) WHEN 'JSON' THEN {unquoted} WHEN 'DOUBLE' THEN {no_point} ELSE {plain} END"
+        if self.kind == "variant":
+            one_key = _ONE_KEY.fullmatch(self.sql)
+            return f"json_extract_string({one_key[1]})" if one_key else f"json_extract_string({self.sql}, '$')"
+        return no_point if self.kind == "float" else plain
 
     def as_variant(self) -> str:
         return self.sql if self.kind == "variant" else f"to_json({self.sql})"
@@ -100,36 +106,33 @@ class Value(NamedTuple):
         sql = f"CAST({self.sql} AS {to.stored_as})"
         if to.stored_as == "BIGINT" and self.kind == "variant":
             sql = f"CAST(replace(replace({self.as_text()}, 'true', '1'), 'false', '0') AS BIGINT)"
-        elif to.stored_as == "BIGINT" and self.kind != "text" and not self.sql.isdigit():
+        elif to.stored_as == "BIGINT" and self.kind not in ("text", "whole"):
             # DuckDB rounds a float's half to the even number, Snowflake away from zero.
             rounded = f"CAST(round(CAST({self.sql} AS DOUBLE)) AS BIGINT)"
             sql = f"CASE typeof({self.sql}) WHEN 'DOUBLE' THEN {rounded} ELSE {sql} END"
-        return Value(sql, "plain")
+        return Value(sql, kind_of(to))
 
 
 def kind_of(type_: SqlType) -> Kind:
-    return "variant" if type_.name in SEMI_STRUCTURED else "text" if type_.name == "VARCHAR" else "plain"
+    return KIND_OF_STORED.get(type_.stored_as, "plain")
 
 
 def builtin(name: str, arguments: list[Value]) -> Value:
     """A call of one of the functions that have a template."""
     if (found := BUILTINS.get((name, len(arguments)))) is None:
         raise not_covered(f"{name} with {len(arguments)} arguments")
-    filled = [_taken(value, letter, name) for value, letter in zip(arguments, found.takes, strict=True)]
-    gives: dict[str, Kind] = {"v": "variant", "t": "text", "x": "plain"}
-    return Value(_filled(found.template, filled), gives[found.gives])
+    taken = [_taken(value, letter, name) for value, letter in zip(arguments, found.takes, strict=True)]
+    gives: dict[str, Kind] = {"v": "variant", "t": "text", "w": "whole", "x": "plain"}
+    return Value(filled(found.template, taken), gives[found.gives])
 
 
-def _filled(template: str, arguments: list[str]) -> str:
+def filled(template: str, arguments: list[str]) -> str:
     """A template with its arguments. One that is repeated, and is more than a column, is evaluated only once."""
     once = [place for place, sql in enumerate(arguments) if "(" in sql and template.count(f"{{{place}}}") > 1]
-    if not once:
+    if not once or any("SELECT " in sql for place, sql in enumerate(arguments) if place not in once):
         return template.format(*arguments)
     body = template.format(*(f"__once.a{place}" if place in once else sql for place, sql in enumerate(arguments)))
     packed = ", ".join(f"a{place} := {arguments[place]}" for place in once)
-    if _VOLATILE.search(packed):
-        # DuckDB looks only at the lambda to tell whether it may copy the whole into a filter.
-        body = f"CASE WHEN random() < 2 THEN {body} END"
     return f"list_transform([struct_pack({packed})], lambda __once: {body})[1]"
 
 
