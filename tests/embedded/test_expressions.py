@@ -20,10 +20,8 @@ DOCUMENT = {"a.b": 'say "hi"\n', "n": 7, "s": "7", "nil": None, "/x": 1, "o": {"
 def session(tmp_path_factory):
     with EmbeddedSession(tmp_path_factory.mktemp("expressions")) as session:
         run(session, "CREATE DATABASE DB")
-        session.sql(
-            "CREATE TABLE T AS SELECT PARSE_JSON(?) AS V, 'a.b' AS K, '\"q\"' AS TXT, 'x'::VARIANT AS X, 2.5::FLOAT AS D",
-            [json.dumps(DOCUMENT)],
-        ).collect()
+        columns = "PARSE_JSON(?) AS V, 'a.b' AS K, '\"q\"' AS TXT, 'x'::VARIANT AS X, 2.5::FLOAT AS D"
+        session.sql(f"CREATE TABLE T AS SELECT {columns}", [json.dumps(DOCUMENT)]).collect()
         yield session
 
 
@@ -79,6 +77,13 @@ VALUES = [
     ("TO_JSON(ARRAY_AGG(V:absent))", "[]"),
     ("TO_JSON(OBJECT_AGG(K, X))", '{"a.b":"x"}'),
     ("D::INT", 3),
+    ("V:o.a::INT", 3),
+    ("(D * 2)::VARCHAR", "5"),
+    ("1 / 3", Decimal("0.333333")),
+    ("D / 2", 1.25),
+    ("X = 'x'", True),
+    ("NULLIF(K, 'a.b')", None),
+    ("CONCAT_WS('-', K, X, 1)", "a.b-x-1"),
     ("(-D)::INT", -3),
     ("SUM(9007199254740993)", 9007199254740993),
     ("1.50::NUMBER(5, 2)", Decimal("1.50")),
@@ -153,6 +158,26 @@ def test_flatten_gives_a_row_for_each_element_and_outer_keeps_the_empty(session)
 def test_flatten_through_snowpark(session):
     rows = session.table("T").join_table_function("flatten", F.col("V"), F.lit("o.b")).select("K", "INDEX", "PATH")
     assert [tuple(row) for row in rows.sort("INDEX").collect()] == [("a.b", 0, "o.b[0]"), ("a.b", 1, "o.b[1]")]
+
+
+def test_many_paths_into_one_column(session):
+    selected = "V:n::INT, V['/x']::INT, V:o.b[0]::INT, V:nil, V:absent, V:s::VARCHAR, V:n"
+    assert run(session, f"SELECT {selected} FROM T") == [(7, 1, 1, "null", None, "7", "7")]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "(SELECT X AS TXT, TXT AS X FROM T)",
+        "(SELECT * RENAME (X AS TXT, TXT AS X) FROM T)",
+        "(SELECT X, TXT FROM T) AS RENAMED (TXT, X)",
+        "(SELECT B.X AS TXT, A.X FROM (SELECT TXT AS X FROM T) A, T B)",
+        "(WITH T (TXT, X) AS (SELECT X, TXT FROM T) SELECT * FROM T)",
+        "(SELECT X AS TXT, TXT AS X FROM T UNION SELECT X, TXT FROM T)",
+    ],
+)
+def test_a_variant_is_told_from_text_under_any_name(session, source):
+    assert run(session, f"SELECT TXT::VARCHAR, X::VARCHAR FROM {source}") == [("x", '"q"')]
 
 
 def test_array_agg_skips_null_and_keeps_its_order(session):

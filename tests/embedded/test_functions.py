@@ -40,7 +40,7 @@ def test_a_python_function_takes_and_gives_python_values(session):
 def test_a_vectorized_function_gets_snowflakes_dtypes_in_bounded_batches(session):
     code = (
         "import pandas\n"
-        "def f(batch): return pandas.Series([f'{len(batch)} {batch[0][0]} ' + ' '.join(map(str, batch.dtypes))] * len(batch))\n"
+        "def f(batch): return [' '.join(map(str, [len(batch), batch[0][0], *batch.dtypes]))] * len(batch)\n"
         "f._sf_vectorized_input, f._sf_max_batch_size = pandas.DataFrame, 2"
     )
     python_function(session, "F(A VARCHAR, B FLOAT, C INT, D BOOLEAN, E ARRAY)", "VARCHAR", code)

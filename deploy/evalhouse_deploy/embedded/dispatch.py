@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import IO
 
-from evalhouse_deploy.embedded import procedures, queries, routines, schemas, show, stages, tables, tasks
+from evalhouse_deploy.embedded import procedures, queries, routines, schemas, show, stages, tables, tasks, unloading
 from evalhouse_deploy.embedded.definitions import Head
 from evalhouse_deploy.embedded.engine import Engine
 from evalhouse_deploy.embedded.failures import not_covered
@@ -43,6 +43,7 @@ _STATEMENTS: dict[str, Callable[[Engine, Statement], Result]] = {
     "USE": schemas.use,
     "SHOW": show.show,
     **dict.fromkeys(("DESCRIBE", "DESC"), show.describe),
+    "COPY": unloading.copy_into_stage,
     "GET": stages.get,
     **dict.fromkeys(("LIST", "LS", "REMOVE", "RM"), stages.list_or_remove),
     **dict.fromkeys(("GRANT", "REVOKE"), _no_effect),
@@ -76,7 +77,7 @@ def run(engine: Engine, statement: Statement, *, keep_transaction: bool, stream:
         return stages.put(engine, statement, stream)
     if (word, statement.peek(1)) == ("EXECUTE", "TASK"):
         return tasks.execute(engine, statement)
-    if word in ("COPY", "EXECUTE", "DECLARE", "SET", "UNSET", "COMMENT", "EXPLAIN", "UNDROP"):
+    if word in ("EXECUTE", "DECLARE", "SET", "UNSET", "COMMENT", "EXPLAIN", "UNDROP"):
         raise not_covered(f"{word} {statement.peek(1)} statements")
     raise statement.unexpected()
 

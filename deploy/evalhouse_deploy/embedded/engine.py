@@ -88,7 +88,7 @@ class Engine:
         return known[place]
 
     def forget_columns(self, place: str) -> None:
-        """Call after a change to a table's definition. A reader in mid-query fills in the dictionary that is dropped."""
+        """Call after a change to a table's definition. A reader in mid-query fills the dictionary that is dropped."""
         if place.startswith(("scratch.", "temp.")):
             self._temporary_columns = {}
         else:

@@ -141,6 +141,20 @@ def _concat_ws(translation: Translation, node: exp.ConcatWs) -> Expr:
     return written(Value(filled(f"({template})", texts), "text"))
 
 
+@rule(exp.Greatest, exp.Least)
+def _extreme(translation: Translation, node: exp.Greatest | exp.Least) -> Expr:
+    """Any NULL makes the result NULL."""
+    values = [translation.value(each) for each in (node.this, *node.expressions)]
+    places = [f"({{{place}}})" for place in range(len(values))]
+    template = f"{node.key}({', '.join(places)})"
+    if not node.args.get("ignore_nulls"):
+        template = f"CASE WHEN {' IS NOT NULL AND '.join(places)} IS NOT NULL THEN {template} END"
+    kinds = {value.kind for value in values}
+    return written(
+        Value(filled(template, [value.sql for value in values]), kinds.pop() if len(kinds) == 1 else "unknown")
+    )
+
+
 @rule(exp.Nullif)
 def _nullif(translation: Translation, node: exp.Nullif) -> Expr:
     value, other = translation.value(node.this), translation.value(node.expression)

@@ -32,13 +32,13 @@ def _inline(source: str, handler: str) -> Callable[..., Any]:
     return function
 
 
-def from_sql(value: Any, type_: SqlType) -> Any:
-    """An argument as the handler gets it."""
+def from_sql(value: Any, type_: SqlType, *, decimals_as_text: bool = False) -> Any:
+    """An argument as the handler gets it. By Snowflake's documentation a decimal within a VARIANT arrives as text."""
     if type_.name not in SEMI_STRUCTURED:
         return value
     if value is None:
         return sqlNullWrapper() if type_.name == "VARIANT" else None
-    return json.loads(value)
+    return json.loads(value, parse_float=str if decimals_as_text else float)
 
 
 def to_sql(value: Any, type_: SqlType) -> Any:
@@ -56,7 +56,9 @@ def as_json(value: Any) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _as_text(value: object) -> str:
+def _as_text(value: object) -> str | None:
+    if isinstance(value, sqlNullWrapper):
+        return None
     if not isinstance(value, Decimal | date | time):
         raise TypeError(f"Object of type {type(value).__name__} is not serializable as a VARIANT")
     return str(value)

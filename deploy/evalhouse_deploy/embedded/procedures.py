@@ -78,7 +78,10 @@ def _evaluate(translation: Translation, procedure: Entry, bound: list[Expr]) -> 
     selected = ", ".join([*cast_arguments(translation, procedure, bound), "1"])
     with translation.engine.duck("read", translation.sources()) as duck:
         [row] = duck.execute(f"SELECT {selected}").fetchall()
-    return [from_sql(value, named_type(each.type)) for value, each in zip(row, procedure.arguments, strict=False)]
+    return [
+        from_sql(value, named_type(each.type), decimals_as_text="PROJECT" in procedure.options)
+        for value, each in zip(row, procedure.arguments, strict=False)
+    ]
 
 
 def _as_declared(procedure: Entry, result: Result) -> Result:
