@@ -10,6 +10,8 @@ from evalhouse.cli.main import main
 from tests.support import offline
 from tests.support.local_testing import LocalTestingHouse
 
+pytest_plugins = ["tests.support.live"]
+
 offline.enforce()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -42,10 +44,12 @@ def embedded(folder):
         yield house
 
 
-@pytest.fixture(params=["local_testing", "embedded"])
+@pytest.fixture(params=["local_testing", "embedded", "snowflake"])
 def house(request):
     """Evalhouse on each engine in turn, with the same expectations."""
-    if request.param == "embedded":
+    if request.param == "snowflake":  # Only with --snowflake.
+        yield request.getfixturevalue("live_house")
+    elif request.param == "embedded":
         house = request.getfixturevalue("embedded")
         house.session.use_schema("INFORMATION_SCHEMA")  # A procedure must not lean on its caller's schema.
         yield house

@@ -124,6 +124,12 @@ class House:
         """Each metric's mean, interval and coverage for the runs of an app or a label, with their latency and cost."""
         return self.frame("LEADERBOARD", app_name=app_name, label=label, confidence=confidence)
 
+    def doctor(self, judge: str | None = None, agent: str | None = None, agent_type: str | None = None) -> pd.DataFrame:
+        """Check the installation: one row a check, with the fix for each that did not pass."""
+        from evalhouse.doctor import diagnose
+
+        return diagnose(self, judge, agent, agent_type)
+
     def call(self, procedure: str, **arguments: object) -> Any:
         """Call a procedure that returns a VARIANT. Arguments that are None keep their defaults."""
         (row,) = self._run(procedure, arguments).fetchall()

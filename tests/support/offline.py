@@ -14,6 +14,7 @@ ENVIRONMENT = {
 
 # A library may swallow the refusal, so each one is also kept for a fixture to fail on.
 refused = []
+lifted = False  # Set by --snowflake, for an account that is not on loopback.
 
 
 def is_loopback(host):
@@ -31,7 +32,7 @@ def guard(event, arguments):
         host = arguments[0]
     else:
         return
-    if not is_loopback(host):
+    if not lifted and not is_loopback(host):
         refused.append(host)
         raise ConnectionRefusedError(f"Tests reach loopback only, not {host!r}.")
 

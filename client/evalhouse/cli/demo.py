@@ -18,7 +18,10 @@ def demo(
     home: Home = DEFAULT_HOME,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Evaluate two versions of a small example RAG app, and compare them."""
+    """Evaluate two versions of a small example RAG app, and compare them.
+
+    It keeps the app's logs in two tables, so on Snowflake it needs a role that may create tables in the schema.
+    """
     from evalhouse.demo import evaluation
 
     if judges is None:
@@ -32,5 +35,6 @@ def demo(
         print("A help desk answers 40 questions. The baseline searches whole articles; the candidate, only titles.\n")
         print(diff.to_text(worst=3))
         print(f"\nThe same job in SQL (`evalhouse sql` runs it):\n\n{evaluation.as_sql(house, metrics)}")
+    print("\n`evalhouse ui` shows these runs in a browser.")
     if not judges:
-        print("\nFor the LLM judges, set EVALHOUSE_JUDGE_URL and EVALHOUSE_JUDGE_MODEL, or on Snowflake pass --judges.")
+        print("For the LLM judges, set EVALHOUSE_JUDGE_URL and EVALHOUSE_JUDGE_MODEL, or on Snowflake pass --judges.")

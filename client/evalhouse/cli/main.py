@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evalhouse.cli import comparing, demo, runs, scoring, viewing
+from evalhouse.cli import comparing, demo, deploying, runs, scoring, viewing
 from evalhouse.cli.common import printable
 from evalhouse_udfs.errors import EvalhouseError
 from evalhouse_udfs.version import __version__
@@ -27,6 +27,9 @@ for command in (
     viewing.report,
     runs.sql,
     viewing.ui,
+    deploying.deploy,
+    deploying.doctor,
+    deploying.uninstall,
 ):
     app.command()(command)
 
