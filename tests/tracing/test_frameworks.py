@@ -135,6 +135,15 @@ def test_an_instrumentor_on_the_users_provider_serves_both(embedded, users_spans
     assert sorted(theirs) == sorted(span["name"] for span in stored_spans(embedded)[1:])
 
 
+def test_attributes_that_the_users_provider_drops_are_reported(embedded, users_spans, caplog):
+    def app(q):
+        trace.get_tracer("mine").start_span("wide", attributes={f"key{n}": n for n in range(130)}).end()
+
+    answered(embedded, app)
+
+    assert "dropped: 2." in caplog.text
+
+
 def test_the_users_own_traces_are_as_they_would_be_without_us(embedded, users_spans):
     tracer, app = trace.get_tracer("mine"), app_of(embedded, None)
 

@@ -108,6 +108,40 @@ def test_a_function_keeps_its_kind_and_signature(shape):
     assert kind(eh.instrument()(shape)) == kind(shape)
 
 
+def test_random_trees_of_calls_keep_their_shape(embedded):
+    parents = {}
+
+    def step(path):
+        rng = random.Random(path)
+        for branch in range(rng.randrange(4) if path.count("/") < 3 else 0):
+            parents[f"{path}/{branch}"] = path
+            rng.choice(ways)(f"{path}/{branch}")
+
+    @eh.instrument
+    def in_generator(path):
+        yield
+        step(path)
+
+    @eh.instrument
+    async def in_coroutine(path):
+        await asyncio.to_thread(step, path)
+
+    def in_pool(path):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(direct, path).result()
+
+    direct = eh.instrument(step)
+    ways = [direct, in_pool, lambda path: list(in_generator(path)), lambda path: asyncio.run(in_coroutine(path))]
+
+    answered(embedded, direct, *map(str, range(30)), invocation_max_workers=8)
+
+    spans = stored_spans(embedded)
+    paths = {(span["record_id"], span["span_id"]): span["call.kwargs.path"] for span in spans}
+    children = [span for span in spans if "parent_span_id" in span]
+    assert len(children) == len(parents) > 100
+    assert {s["call.kwargs.path"]: paths[s["record_id"], s["parent_span_id"]] for s in children} == parents
+
+
 def test_outside_a_run_the_function_is_only_called(embedded):
     assert Rag().ask("Oslo") == "Oslo is answered."
     assert list(eh.instrument(streamed)("a")) == ["About a.", " Done."]

@@ -40,7 +40,7 @@ def test_an_app_with_no_instrumentation_gives_a_record_a_row(house):
     assert run.get_status() == eh.RunStatus.INVOCATION_PARTIALLY_COMPLETED
 
 
-def test_starting_again_retries_the_failures_alone_and_replaces_them(house, caplog):
+def test_starting_again_retries_the_failures_alone_and_replaces_them(embedded, caplog):
     calls, down = Counter(), {"b"}
     find = retrieval(lambda query: [f"attempt {calls[query]}"])
 
@@ -51,7 +51,7 @@ def test_starting_again_retries_the_failures_alone_and_replaces_them(house, capl
             raise ConnectionError("no route")
         return q
 
-    run = calling_run(house, app)
+    run = calling_run(embedded, app)
     run.start(questions("a", "b", "c"))
     down.clear()
     run.start(questions("a", "b", "c"))
@@ -78,12 +78,12 @@ def test_trials_repeat_each_row_and_can_be_raised(house):
         run.start(rows, trials=0)
 
 
-def test_a_table_that_has_grown_gets_calls_for_its_new_rows(house):
+def test_a_table_that_has_grown_gets_calls_for_its_new_rows(embedded):
     asked = []
-    table = f"{house.home}.GOLDEN"
-    run = calling_run(house, asked.append, source_type="TABLE", dataset_name=table)
+    table = f"{embedded.home}.GOLDEN"
+    run = calling_run(embedded, asked.append, source_type="TABLE", dataset_name=table)
     for texts in (["a", "b"], ["c"]):
-        house.session.create_dataframe([[text] for text in texts], ["Q"]).write.save_as_table(table, mode="append")
+        embedded.session.create_dataframe([[text] for text in texts], ["Q"]).write.save_as_table(table, mode="append")
         run.start()
 
     assert sorted(asked) == sorted(run.get_records()["input"]) == ["a", "b", "c"]

@@ -149,7 +149,9 @@ class _Invocation:
 
     def _store(self) -> None:
         if self._spans:
-            _patiently(send_spans)(self._run.house, self._run.app_name, self._run.run_name, self._spans)
+            stored = _patiently(send_spans)(self._run.house, self._run.app_name, self._run.run_name, self._spans)
+            for warning in stored["warnings"]:
+                logger.warning(warning)
         self._spans, self._size = [], 0
 
     def _salvage(self) -> None:

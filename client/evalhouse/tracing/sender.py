@@ -20,8 +20,6 @@ logger = logging.getLogger("evalhouse")
 INTERVAL_SECONDS = 5.0
 PATIENCE_SECONDS = 30.0
 _LONGEST_PAUSE_SECONDS = 300.0
-
-
 _REFUSALS = (ConflictError, ValueError)
 
 Queue = dict[Destination, list[Span]]
@@ -99,6 +97,7 @@ class Sender:
                 self._changed.notify_all()
 
     def _work(self) -> None:
+        """Send at each interval. In an outage, try ever less often, and move the queue to disk in between."""
         pause, waited = 0.0, 0.0
         while True:
             with self._changed:
@@ -110,7 +109,8 @@ class Sender:
             waited += INTERVAL_SECONDS
             if hurried or waited > pause:
                 self()
-                pause, waited = min(2 * pause + INTERVAL_SECONDS, _LONGEST_PAUSE_SECONDS) if self._down else 0.0, 0.0
+                pause = min(2 * pause + INTERVAL_SECONDS, _LONGEST_PAUSE_SECONDS) if self._down else 0.0
+                waited = 0.0
             else:
                 self._keep_queue()
 
@@ -170,9 +170,10 @@ class Sender:
             self._down = True
             return False
         try:
-            with self._changed:
-                self._queue[destination] += spans
-            self()
+            self._send(destination, spans)
+        except Exception as error:
+            self._note_failure(error)
+            return False
         finally:
             self._house.turn.release()
         return True

@@ -177,7 +177,8 @@ def _unwrapped(value: Any, unasked: bool) -> Any:
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value) if field.repr}
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    if isinstance(value, (str, int, *_PRINTABLE)) or not (unasked or type(value).__str__ is object.__str__):
+    has_own_text = any("__str__" in vars(kind) for kind in type(value).__mro__[:-1])
+    if isinstance(value, (str, int, *_PRINTABLE)) or (has_own_text and not unasked):
         return "".join(str(value))  # `str` may give back a subclass.
     public = {} if unasked else {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
     return _plain(public, unasked=True) if public else _opaque(value)

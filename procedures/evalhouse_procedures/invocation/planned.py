@@ -36,7 +36,8 @@ def plan(store: Store, run: StoredRun, source: Source, trials: int | None, appen
 
 def planned_of(store: Store, run: StoredRun) -> DataFrame:
     """The run's plan."""
-    return store.table("PLANNED_RECORDS").filter(run.rows)
+    planned: DataFrame = store.table("PLANNED_RECORDS").filter(run.rows)
+    return planned
 
 
 def remaining(store: Store, run: StoredRun) -> DataFrame:
