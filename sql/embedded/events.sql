@@ -1,5 +1,6 @@
 -- The embedded warehouse's stand-in for Snowflake's event table and its two reader functions.
 -- Unlike Snowflake's, this table takes inserts, and the functions neither check privileges nor redact.
+-- Names are looked for in the JSON's text, since each path in a filter would parse every row again.
 
 CREATE DATABASE IF NOT EXISTS SNOWFLAKE;
 
@@ -19,9 +20,12 @@ CREATE OR REPLACE FUNCTION SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS(
     RECORD OBJECT, RECORD_ATTRIBUTES OBJECT, VALUE VARIANT, EXEMPLARS ARRAY
 ) AS $$
 SELECT * FROM SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS
-WHERE RECORD_ATTRIBUTES:"snow.ai.observability.object.name"::VARCHAR = AGENT_NAME
-    AND RECORD_ATTRIBUTES:"snow.ai.observability.database.name"::VARCHAR = DATABASE_NAME
-    AND RECORD_ATTRIBUTES:"snow.ai.observability.schema.name"::VARCHAR = SCHEMA_NAME
+WHERE CONTAINS(TO_JSON(RECORD_ATTRIBUTES),
+        '"snow.ai.observability.object.name":' || TO_JSON(TO_VARIANT(AGENT_NAME)))
+    AND CONTAINS(TO_JSON(RECORD_ATTRIBUTES),
+        '"snow.ai.observability.database.name":' || TO_JSON(TO_VARIANT(DATABASE_NAME)))
+    AND CONTAINS(TO_JSON(RECORD_ATTRIBUTES),
+        '"snow.ai.observability.schema.name":' || TO_JSON(TO_VARIANT(SCHEMA_NAME)))
     AND UPPER(RECORD_ATTRIBUTES:"snow.ai.observability.object.type"::VARCHAR) = UPPER(AGENT_TYPE)
 $$;
 

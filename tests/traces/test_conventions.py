@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from evalhouse_udfs.spans import conventions
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
-from evalhouse_udfs.spans.functions import record_fields, record_spans, score_fields, span_fields
+from evalhouse_udfs.spans.functions import record_fields, record_outline, score_fields, span_fields
 
 CHAIN = {"openinference.span.kind": "CHAIN"}
 FAILED = {"status": {"code": "STATUS_CODE_ERROR", "message": "timeout"}}
@@ -154,7 +154,7 @@ def test_no_attribute_value_fails_the_batch_or_gives_a_field_the_wrong_type(part
     batch = pd.DataFrame({0: [json.dumps(spans)], 1: [0.0]})
 
     results = [json.loads(function(batch)[0] or "{}") for function in (record_fields, score_fields)]
-    results += [*json.loads(record_spans(batch)[0]), json.loads(span_fields(pd.DataFrame([json.dumps(spans[0])]))[0])]
+    results += [*json.loads(record_outline(batch)[0]), json.loads(span_fields(pd.DataFrame([json.dumps(spans[0])]))[0])]
 
     for result in results:
         assert not result.get("error", "").startswith("Unreadable")

@@ -173,7 +173,7 @@ def test_a_copy_has_the_records_and_no_scores_and_catches_up(house):
     assert (copy.config.llm_judge_name, copy.app_version) == ("other", "v1")
     assert list(copy.get_records()) == ["record_id", "input", "output", "latency"]
     assert list(copy.get_records().record_id) == ["a", "b"]
-    assert house.session.table(f"{house.home}.SPANS").count() == 6
+    assert house.session.table(f"{house.home}.SPANS").count() == 7
 
 
 def test_a_copy_never_overwrites_another_run(embedded):

@@ -1,15 +1,19 @@
 """How spans become records: the fault cases first."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 
+import evalhouse as eh
 from evalhouse.traces.sending import send_spans
 from evalhouse_udfs.errors import ConflictError, InvalidDataError, LimitExceededError, NotFoundError
+from evalhouse_udfs.spans import functions
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
+from evalhouse_udfs.spans.record import record_of
 from tests.support.runs import log_run
-from tests.support.traces import judged, rag, span, trace_run, traced
+from tests.support.traces import add_events, hex_id, judged, rag, span, trace_run, traced
 
 LLM = {"openinference.span.kind": "LLM", "llm.token_count.total": 7}
 
@@ -217,3 +221,48 @@ def test_a_records_spans_come_as_a_tree(embedded):
     assert spans.attributes[3][A.COST.MODEL] == "small"
     with pytest.raises(NotFoundError, match="no record 'absent'"):
         run.get_spans("absent")
+
+
+def test_any_table_in_the_event_shape_can_be_ingested(embedded):
+    add_events(embedded, rag("r"))
+    add_events(embedded, rag("log"), record_type="LOG")
+    embedded.query("ALTER SESSION SET TIMEZONE = 'Asia/Tokyo'")
+    embedded.query(
+        "CREATE VIEW KEPT AS SELECT TRACE, RECORD, RECORD_ATTRIBUTES, RECORD_TYPE, "
+        "'2026-01-01 09:00:00+09:00'::TIMESTAMP_TZ AS START_TIMESTAMP, '2026-01-01 00:00:02' AS TIMESTAMP "
+        "FROM SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS"
+    )
+
+    embedded.query("CALL INGEST_SPANS('app', 'run', 'KEPT', 'v1')")
+
+    record = only_record(embedded, [])
+    assert (record["output"], record["started_at"], record["latency"]) == ("answer r", pd.Timestamp("2026-01-01"), 2)
+
+
+def test_callers_that_race_on_one_new_run_and_one_record_lose_nothing(embedded, folder):
+    def send(spans):
+        with eh.connect(folder) as house:
+            return send_spans(house, "app", "run", spans, "v1")["spans"]
+
+    with ThreadPoolExecutor(6) as pool:
+        added = list(pool.map(send, [[each] for each in rag("r") * 2]))
+
+    record = only_record(embedded, [])
+    assert (sum(added), record["output"], record["total_tokens"], len(record["retrieved_contexts"])) == (
+        3,
+        "answer r",
+        25,
+        2,
+    )
+    assert embedded.session.table(f"{embedded.home}.RUNS").count() == 1
+
+
+def test_appending_derives_only_the_records_that_it_touches(embedded, monkeypatch):
+    trace_run(embedded, "run", [each for number in range(50) for each in rag(str(number))])
+    trace_run(embedded, "other", rag("7"))
+    derived = []
+    monkeypatch.setattr(functions, "record_of", lambda spans: derived.append(spans[0].trace_id) or record_of(spans))
+
+    trace_run(embedded, "run", [*rag("new"), *rag("8"), span("7", "chat", LLM, parent="ask")])
+
+    assert sorted(derived) == sorted(hex_id(name, 32) for name in ("new", "7"))

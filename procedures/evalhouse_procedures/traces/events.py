@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
-from snowflake.snowpark import DataFrame, Session
+from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
@@ -133,23 +133,26 @@ def _read(store: Store, source: EventSource, run: StoredRun | None) -> Iterator[
         yield surveyed(chosen, _COLUMNS), _version_if_readable(chosen, source)
 
 
+def _matches(source: EventSource) -> Column:
+    """Whether a span names the chosen run and version. It is NULL for one that does not say, as many do not."""
+    matches = F.lit(True)
+    if source.source_run is not None:
+        matches &= F.col("RUN_NAME") == source.source_run
+    if source.agent_version is not None:  # TruLens reads a missing version as 'base'.
+        version, wanted = F.upper("APP_VERSION"), source.agent_version.upper()
+        matches &= (F.coalesce(version, F.lit("BASE")) if wanted == "BASE" else version) == wanted
+    return matches
+
+
 def _candidates(store: Store, source: EventSource) -> DataFrame:
-    """Spans that may belong to a chosen record. Many spans name no run or version, so MATCHES may be NULL."""
+    """The spans that may belong to a chosen record."""
     events = _events(store, source)
     if source.since:
         events = events.filter(F.col("TIMESTAMP") >= F.lit(source.since))
-    matches = F.lit(True)
-    if source.source_run is not None:
-        matches &= attribute(*conventions.RUN_NAMES) == source.source_run
-    if source.agent_version is not None:  # TruLens reads a missing version as 'base'.
-        version = attribute(*conventions.VERSIONS)
-        wanted = source.agent_version.upper()
-        matches &= F.upper(F.coalesce(version, F.lit("base")) if wanted == "BASE" else version) == wanted
-    rows = keyed(events, _COLUMNS, matches.alias("MATCHES"))
-    possible = F.coalesce(F.col("MATCHES"), F.lit(True))
+    possible = F.coalesce(_matches(source), F.lit(True))
     if source.until:
         possible &= F.col("TIMESTAMP") < F.lit(source.until + _LONGEST_REQUEST)
-    return rows.filter(possible | ~is_app_span())
+    return keyed(events, _COLUMNS, ["run_name", "app_version"]).filter(possible | ~is_app_span())
 
 
 def _chosen(store: Store, rows: DataFrame, source: EventSource, run: StoredRun | None) -> DataFrame:
@@ -157,7 +160,7 @@ def _chosen(store: Store, rows: DataFrame, source: EventSource, run: StoredRun |
     if (source.source_run, source.agent_version, source.since, source.until) == (None, None, None, None):
         return rows
     records = (
-        rows.filter(is_app_span() & F.col("MATCHES"))
+        rows.filter(is_app_span() & _matches(source))
         .group_by("RECORD_ID", "TRACE_ID")
         .agg(F.min("START_TIMESTAMP").alias("STARTED"))
     )
@@ -171,11 +174,11 @@ def _chosen(store: Store, rows: DataFrame, source: EventSource, run: StoredRun |
 
 
 def _with_text(spans: DataFrame) -> DataFrame:
-    """VERSION, for each span that holds a question or an answer."""
+    """APP_VERSION, for each span that holds a question or an answer."""
     names = [name for field in _TEXT_FIELDS for name in conventions.FIELDS[field]]
     text = F.coalesce(*(F.call_function("nullif", attribute(name), F.lit("")) for name in names))
-    rows = spans.select(attribute(*conventions.VERSIONS).alias("VERSION"), F.lower(text).alias("SAID"))
-    return rows.filter(~F.col("SAID").rlike(F.lit(r"\W*redacted\W*"))).select("VERSION")
+    rows = spans.select("APP_VERSION", F.lower(text).alias("SAID"))
+    return rows.filter(~F.col("SAID").rlike(F.lit(r"\W*redacted\W*"))).select("APP_VERSION")
 
 
 def _version_if_readable(rows: DataFrame, source: EventSource) -> str | None:
@@ -183,7 +186,7 @@ def _version_if_readable(rows: DataFrame, source: EventSource) -> str | None:
     spans = rows.filter(is_app_span())
     for part in (spans.limit(_FIRST_LOOK), spans):
         for row in _with_text(part).limit(1).collect():
-            return None if row["VERSION"] is None else str(row["VERSION"])
+            return None if row[0] is None else str(row[0])
     is_root = attribute(SpanAttributes.SPAN_TYPE) == SpanAttributes.SpanType.RECORD_ROOT.value
     if spans.filter(is_root | (F.col("RECORD")["name"].cast(TEXT) == conventions.AGENT_ROOT_NAME)).limit(1).count():
         raise ForbiddenError(

@@ -60,7 +60,7 @@ def _new_names(names: Sequence[str], held: Sequence[Row]) -> tuple[list[str], li
 
 def _scores(store: Store, run: StoredRun, spans: DataFrame) -> DataFrame:
     key = ["RECORD_ID", "METRIC"]
-    groups = (
+    groups: DataFrame = (
         gathered(spans.select(*key, packed().alias("SPAN")), key)
         .join(store.table("RUN_METRICS").filter(run.rows).select("METRIC", "VERSION", "MIN_SCORE"), "METRIC")
         .join(records_of(store, [run.run_id]).select("RUN_ID", "RECORD_ID", "CONTENT_HASH"), "RECORD_ID")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
 
 from evalhouse_procedures.records import COLUMNS, TEXT
 from evalhouse_udfs.spans import conventions
@@ -27,19 +28,28 @@ def is_app_span() -> Column:
     return F.col("METRIC").is_null()
 
 
-def keyed(events: DataFrame, columns: Sequence[str], *more: Column) -> DataFrame:
-    """Some columns of event rows, and those that group the rows into records."""
-    ids = events.select(
+def dropped_attributes() -> Column:
+    """How many attributes the span's tracer left out; NULL if it does not say."""
+    return F.col("RECORD")["dropped_attributes_count"].cast(TEXT).try_cast(T.LongType())
+
+
+def keyed(events: DataFrame, columns: Sequence[str], labels: Sequence[str] = ()) -> DataFrame:
+    """Some columns of event rows, and those that group the rows into records.
+
+    `labels` are more names from `conventions.GROUPING`, each of which becomes a column.
+    """
+    wanted = {name: conventions.GROUPING[name] for name in ("record_id", "metric", *labels)}
+    aliases = {key: f"{name}_{place}".upper() for name, keys in wanted.items() for place, key in enumerate(keys)}
+    read = events.select(
         *(F.coalesce(F.col("TRACE")[name.lower()].cast(TEXT), F.lit("")).alias(name) for name in SPAN_KEY),
-        attribute(*conventions.RECORD_IDS).alias("NAMED_RECORD"),
-        attribute(*conventions.METRIC_NAMES).alias("METRIC"),
+        *(attribute(key).alias(alias) for key, alias in aliases.items()),
         *columns,
     )
-    record_id = F.when(F.col("NAMED_RECORD") != "", F.col("NAMED_RECORD")).otherwise(F.col("TRACE_ID"))
+    found = {name: F.coalesce(*(aliases[key] for key in keys)) for name, keys in wanted.items()}
+    found["record_id"] = F.when(found["record_id"] != "", found["record_id"]).otherwise(F.col("TRACE_ID"))
     sizes = [F.coalesce(F.octet_length(F.to_json(name)), F.lit(0)) for name in ("RECORD", "RECORD_ATTRIBUTES")]
-    return ids.select(
-        record_id.alias("RECORD_ID"), *SPAN_KEY, "METRIC", (sizes[0] + sizes[1]).alias("BYTES"), *columns, *more
-    )
+    named = [value.alias(name.upper()) for name, value in found.items()]
+    return read.select(*named, *SPAN_KEY, (sizes[0] + sizes[1]).alias("BYTES"), *columns)
 
 
 def packed(attributes: Column | None = None) -> Column:
@@ -51,7 +61,7 @@ def packed(attributes: Column | None = None) -> Column:
         "record": F.to_json("RECORD"),
         "attributes": F.to_json("RECORD_ATTRIBUTES") if attributes is None else attributes,
     }
-    pieces = []
+    pieces: list[Column] = []
     for name, part in parts.items():
         pieces += [F.lit(f'{"," if pieces else "{"}"{name}":'), F.coalesce(part, F.lit("null"))]
     return F.concat(*pieces, F.lit("}"))
@@ -83,5 +93,5 @@ def sharing(rows: DataFrame, column: str, others: DataFrame) -> DataFrame:
 
 
 def record_columns(fields: Column, names: Sequence[str]) -> dict[str, Column]:
-    """Columns of RECORDS from the object that RECORD_FIELDS or RECORD_SPANS gave."""
+    """Columns of RECORDS from the object that RECORD_FIELDS or SPAN_FIELDS gave."""
     return {name: fields[name.lower()].cast(COLUMNS[name]) for name in names}

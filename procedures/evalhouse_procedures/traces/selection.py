@@ -1,29 +1,40 @@
 """The spans behind a run's records, and their attributes."""
 
+from collections.abc import Sequence
+
 from snowflake.snowpark import DataFrame
 from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
 
 from evalhouse_procedures.records import TEXT, records_of
 from evalhouse_procedures.runs import StoredRun
 from evalhouse_procedures.store import Store
-from evalhouse_procedures.traces.rows import SPAN_KEY, bundles, record_columns, sharing
+from evalhouse_procedures.traces.rows import REQUIRED_COLUMNS, SPAN_KEY, bundles, packed, record_columns, sharing
 from evalhouse_udfs.statuses import PartitionType
+
+_OUTLINE = ("PARENT_SPAN_ID", "SPAN_NAME", "SPAN_TYPE", "FUNCTION_NAME")
 
 
 def app_spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
-    """RECORD_ID, PLACE (in the record's tree) and FIELDS (what RECORD_SPANS gives) for the records' own spans."""
-    spans = bundles(sharing(store.table("SPANS").filter(run.rows), "RECORD_ID", records))
-    lists = spans.select("RECORD_ID", F.parse_json(store.function("RECORD_SPANS", F.col("SPANS"))).alias("LIST"))
-    return lists.join_table_function("flatten", input=F.col("LIST")).select(
-        "RECORD_ID", F.col("INDEX").alias("PLACE"), F.col("VALUE").alias("FIELDS")
+    """The rows of SPANS that make the records, each with its PLACE and DEPTH in the tree, its name and its type."""
+    stored = sharing(store.table("SPANS").filter(run.rows), "RECORD_ID", records)
+    outline = F.parse_json(store.function("RECORD_OUTLINE", F.col("SPANS")))
+    lists = bundles(stored).select("RECORD_ID", outline.alias("LIST"))
+    places = lists.join_table_function("flatten", input=F.col("LIST")).select(
+        "RECORD_ID",
+        F.col("INDEX").cast(T.LongType()).alias("PLACE"),
+        F.col("VALUE")["depth"].cast(T.LongType()).alias("DEPTH"),
+        *(F.col("VALUE")[name.lower()].cast(TEXT).alias(name) for name in (*SPAN_KEY, *_OUTLINE)),
     )
+    key = ["RECORD_ID", *SPAN_KEY]
+    spans: DataFrame = stored.select(*key, *REQUIRED_COLUMNS).join(places, key)
+    return spans
 
 
-def with_attributes(store: Store, run: StoredRun, spans: DataFrame) -> DataFrame:
-    """What `app_spans` gave, with each span's key and RECORD_ATTRIBUTES."""
-    key = [F.col("FIELDS")[name.lower()].cast(TEXT).alias(name) for name in SPAN_KEY]
-    stored = store.table("SPANS").filter(run.rows).select("RECORD_ID", *SPAN_KEY, "RECORD_ATTRIBUTES")
-    return spans.select("RECORD_ID", "PLACE", "FIELDS", *key).join(stored, ["RECORD_ID", *SPAN_KEY])
+def with_fields(store: Store, spans: DataFrame, kept: Sequence[str], names: Sequence[str]) -> DataFrame:
+    """Some columns of `app_spans`, and the named columns of RECORDS with each span's own values."""
+    read = spans.select(*kept, F.parse_json(store.function("SPAN_FIELDS", packed())).alias("FIELDS"))
+    return read.select(*kept, *(value.alias(name) for name, value in record_columns(F.col("FIELDS"), names).items()))
 
 
 def span_values(
@@ -38,15 +49,15 @@ def span_values(
 ) -> DataFrame:
     """RECORD_ID of each target, and SPAN_VALUES: the attribute's values in its matching spans, in time order."""
     records = records_of(store, [run.run_id])
-    spans = with_attributes(store, run, app_spans(store, run, records))
-    fields, value = F.col("FIELDS"), F.col("RECORD_ATTRIBUTES")[attribute]
+    spans = app_spans(store, run, records)
+    value = F.col("RECORD_ATTRIBUTES")[attribute]
     wanted = value.is_not_null()
     if span_type is not None:
-        wanted &= F.lower(fields["span_type"].cast(TEXT)) == span_type.lower()
+        wanted &= F.lower("SPAN_TYPE") == span_type.lower()
     if span_name is not None:
-        wanted &= fields["span_name"].cast(TEXT) == span_name
+        wanted &= F.col("SPAN_NAME") == span_name
     if function_name is not None:  # A function is stored with its module and class, and may be named without them.
-        wanted &= F.concat(F.lit("."), fields["function"].cast(TEXT)).endswith(F.lit(f".{function_name}"))
+        wanted &= F.concat(F.lit("."), F.col("FUNCTION_NAME")).endswith(F.lit(f".{function_name}"))
 
     target = F.col("RECORD_ID")
     if partition_type is PartitionType.SPAN:
@@ -56,9 +67,8 @@ def span_values(
             records.filter(F.col("SESSION_ID").is_not_null()).select("RECORD_ID", "SESSION_ID"), "RECORD_ID"
         )
         target = F.concat(F.lit("session:"), F.col("SESSION_ID"))
-    start = record_columns(fields, ["STARTED_AT"])["STARTED_AT"]
-    found = spans.filter(wanted).select(target.alias("TARGET"), value.alias("FOUND"), start.alias("STARTED"), "PLACE")
-    values = F.array_agg("FOUND").within_group("STARTED", "PLACE")
+    found = spans.filter(wanted).select(target.alias("TARGET"), value.alias("FOUND"), "START_TIMESTAMP", "PLACE")
+    values = F.array_agg("FOUND").within_group("START_TIMESTAMP", "PLACE")
     return (
         found.group_by("TARGET")
         .agg(values.alias("SPAN_VALUES"))

@@ -6,12 +6,12 @@ from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
-from evalhouse_procedures.records import TEXT, records_of
-from evalhouse_procedures.runs import load_run
+from evalhouse_procedures.records import records_of
+from evalhouse_procedures.runs import StoredRun, load_run
 from evalhouse_procedures.sources import column_types
 from evalhouse_procedures.store import Store
-from evalhouse_procedures.traces.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, keyed, record_columns
-from evalhouse_procedures.traces.selection import app_spans, with_attributes
+from evalhouse_procedures.traces.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, SPAN_KEY, dropped_attributes, keyed
+from evalhouse_procedures.traces.selection import app_spans, with_fields
 from evalhouse_procedures.traces.storing import add_spans, surveyed
 from evalhouse_procedures.traces.trace_runs import find_trace_run, new_trace_run
 from evalhouse_udfs.errors import InvalidDataError, NotFoundError, listing
@@ -31,10 +31,10 @@ def ingest_spans(
     """
     store = Store(session, home)
     if app_version is None:
-        stored = run = load_run(store, app_name, run_name)
+        stored: StoredRun | None = load_run(store, app_name, run_name)
     else:
         stored = find_trace_run(store, app_name, run_name, app_version)
-        run = stored or new_trace_run(store, app_name, run_name, app_version)
+    run = stored or new_trace_run(store, app_name, run_name, str(app_version))
     events, columns = _events(store, checked_identifier(spans_table, "spans_table"))
     with store.scratch(keyed(events, columns)) as rows:
         batch = surveyed(rows, columns)
@@ -56,7 +56,7 @@ def _events(store: Store, name: str) -> tuple[DataFrame, list[str]]:
 def _stored(name: str, kind: T.DataType) -> Column:
     column = F.col(name)
     if not name.endswith("TIMESTAMP"):
-        return F.to_object(F.parse_json(column) if isinstance(kind, T.StringType) else column)
+        return F.parse_json(column) if isinstance(kind, T.StringType) else F.to_object(column)
     zoned = isinstance(kind, T.TimestampType) and kind.tz in (T.TimestampTimeZone.TZ, T.TimestampTimeZone.LTZ)
     return (F.convert_timezone(F.lit("UTC"), column) if zoned else column).cast(
         T.TimestampType(T.TimestampTimeZone.NTZ)
@@ -73,18 +73,12 @@ def get_record_spans(session: Session, app_name: str, run_name: str, record_id: 
     record = records_of(store, [run.run_id]).filter(F.col("RECORD_ID") == record_id).select("RECORD_ID")
     if not record.collect():
         raise NotFoundError(f"Run {run_name!r} has no record {record_id!r}.")
-    fields = F.col("FIELDS")
-    return (
-        with_attributes(store, run, app_spans(store, run, record))
-        .select(
-            F.col("PLACE").cast(T.LongType()).alias("POSITION"),
-            fields["depth"].cast(T.LongType()).alias("DEPTH"),
-            "TRACE_ID",
-            "SPAN_ID",
-            *(fields[name.lower()].cast(TEXT).alias(name) for name in ("PARENT_SPAN_ID", "SPAN_NAME", "SPAN_TYPE")),
-            *(value.alias(name) for name, value in record_columns(fields, _SHOWN).items()),
-            fields["dropped_attributes"].cast(T.LongType()).alias("DROPPED_ATTRIBUTES"),
-            F.col("RECORD_ATTRIBUTES").alias("ATTRIBUTES"),
-        )
-        .sort("POSITION")
-    )
+    placed = ["PLACE", "DEPTH", *SPAN_KEY, "PARENT_SPAN_ID", "SPAN_NAME", "SPAN_TYPE"]
+    spans = with_fields(store, app_spans(store, run, record), [*placed, "RECORD", "RECORD_ATTRIBUTES"], _SHOWN)
+    return spans.select(
+        F.col("PLACE").alias("POSITION"),
+        *placed[1:],
+        *_SHOWN,
+        F.coalesce(dropped_attributes(), F.lit(0)).alias("DROPPED_ATTRIBUTES"),
+        F.col("RECORD_ATTRIBUTES").alias("ATTRIBUTES"),
+    ).sort("POSITION")

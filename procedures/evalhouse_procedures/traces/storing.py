@@ -6,17 +6,25 @@ from typing import Any
 
 from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
 
-from evalhouse_procedures.invocation.planned import DATASET_COLUMNS, with_plan
+from evalhouse_procedures.invocation.planned import with_plan
 from evalhouse_procedures.jobs import log
 from evalhouse_procedures.records import CONTENT, TEXT, as_records, records_of
 from evalhouse_procedures.runs import StoredRun, find_runs, insert_run, named, not_found
 from evalhouse_procedures.store import Store, new_id
 from evalhouse_procedures.traces.imported_scores import replace_scores
-from evalhouse_procedures.traces.rows import SPAN_KEY, attribute, bundles, is_app_span, record_columns, sharing
+from evalhouse_procedures.traces.rows import (
+    SPAN_KEY,
+    attribute,
+    bundles,
+    dropped_attributes,
+    is_app_span,
+    record_columns,
+    sharing,
+)
 from evalhouse_procedures.traces.targets import refresh_targets
 from evalhouse_udfs.errors import ConflictError, InvalidDataError
+from evalhouse_udfs.planning import DATASET_COLUMNS
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.spans.record import INCOMPLETE
 from evalhouse_udfs.statuses import Mode, PartitionType
@@ -164,7 +172,7 @@ def _join_records(store: Store, run: StoredRun, new: DataFrame) -> DataFrame:
         .select(F.col("TRACE_ID").alias("OWNED"), "OWNER")
     )
     owned = run.rows & _has_no_record_id() & (F.col("TRACE_ID") == F.col("OWNED"))
-    touched = new.select("RECORD_ID")
+    touched: DataFrame = new.select("RECORD_ID")
     if table.update({"RECORD_ID": F.col("OWNER")}, owned, owners).rows_updated:
         return touched.union_all(new.select(F.col("TRACE_ID").alias("RECORD_ID")))
     return touched
@@ -186,10 +194,9 @@ def _replace_records(store: Store, run: StoredRun, touched: DataFrame) -> None:
 
 
 def _span_counts(new: DataFrame) -> dict[str, int]:
-    dropped = F.col("RECORD")["dropped_attributes_count"].cast(TEXT).try_cast(T.LongType())
     bare_trace = F.when(_has_no_record_id(), F.col("TRACE_ID"))
     (row,) = (
-        new.select("SPAN_ID", dropped.alias("DROPPED"), bare_trace.alias("BARE"))
+        new.select("SPAN_ID", dropped_attributes().alias("DROPPED"), bare_trace.alias("BARE"))
         .agg(
             F.count("SPAN_ID").alias("N"), F.sum("DROPPED").alias("N_DROPPED"), F.count_distinct("BARE").alias("N_BARE")
         )
@@ -208,5 +215,5 @@ def _record_counts(records: DataFrame) -> dict[str, int]:
         "bare_records": _has_no_record_id(),
     }
     flags = records.select([F.when(kind, 1).alias(name) for name, kind in kinds.items()])
-    (row,) = flags.agg([F.count(name).alias(f"N_{name}") for name in kinds]).collect()
+    (row,) = flags.agg(*(F.count(name).alias(f"N_{name}") for name in kinds)).collect()
     return dict(zip(kinds, map(int, row), strict=True))

@@ -3,11 +3,11 @@
 from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.records import CONTENT, RECORD_ORDER, TEXT, as_records, records_of
+from evalhouse_procedures.records import CONTENT, RECORD_ORDER, as_records, records_of
 from evalhouse_procedures.runs import StoredRun, writing
 from evalhouse_procedures.store import Store
-from evalhouse_procedures.traces.rows import SPAN_KEY, record_columns, sharing
-from evalhouse_procedures.traces.selection import app_spans
+from evalhouse_procedures.traces.rows import SPAN_KEY, sharing
+from evalhouse_procedures.traces.selection import app_spans, with_fields
 from evalhouse_udfs.errors import InvalidDataError
 from evalhouse_udfs.spans.limits import MAX_FIELDS_BYTES
 from evalhouse_udfs.statuses import PartitionType
@@ -51,31 +51,24 @@ def refresh_targets(store: Store, run: StoredRun, level: PartitionType, touched:
 
 def _spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     """A span's row has its record's id as BATCH_ID."""
-    fields = F.col("FIELDS")
-    of_record = records.select(
-        "RECORD_ID", "ROW_INDEX", "SESSION_ID", F.col("INPUT").alias("RECORD_INPUT"), *_OF_THE_RECORD
-    )
-    values = record_columns(
-        fields, [*(name for name in CONTENT if name not in _OF_THE_RECORD), *SPAN_KEY, "STARTED_AT"]
-    )
-    reference = F.concat(values["TRACE_ID"], F.lit(":"), values["SPAN_ID"])
-    labels = {
-        "span_type": fields["span_type"].cast(TEXT),
-        "span_name": fields["span_name"].cast(TEXT),
-        "record_id": F.col("RECORD_ID"),
-        "record_input": F.col("RECORD_INPUT"),
-    }
+    own = [name for name in CONTENT if name not in _OF_THE_RECORD]
+    kept = ["RECORD_ID", *SPAN_KEY, "START_TIMESTAMP", "SPAN_TYPE", "SPAN_NAME"]
+    spans = with_fields(store, app_spans(store, run, records), kept, own)
+    shared = ["ROW_INDEX", "SESSION_ID", *_OF_THE_RECORD]
+    of_record = records.select("RECORD_ID", F.col("INPUT").alias("RECORD_INPUT"), *shared)
+    reference = F.concat(F.col("TRACE_ID"), F.lit(":"), F.col("SPAN_ID"))
     metadata = F.coalesce(F.col("METADATA"), F.object_construct())
-    for name, label in labels.items():
-        metadata = F.object_insert(metadata, F.lit(name), label, F.lit(True))
-    values |= {name: F.col(name) for name in ("ROW_INDEX", "SESSION_ID", *_OF_THE_RECORD)} | {
+    for name in ("SPAN_TYPE", "SPAN_NAME", "RECORD_ID", "RECORD_INPUT"):
+        metadata = F.object_insert(metadata, F.lit(name.lower()), F.col(name), F.lit(True))
+    values = {name: F.col(name) for name in (*own, *shared, *SPAN_KEY)} | {
+        "STARTED_AT": F.col("START_TIMESTAMP"),
         "PARTITION_TYPE": F.lit(PartitionType.SPAN.value),
         "BATCH_ID": F.col("RECORD_ID"),
         "RECORD_ID": F.concat(F.lit("span:"), reference),
         "INPUT_KEY": reference,
         "METADATA": metadata,
     }
-    return as_records(store, run, values, app_spans(store, run, records).join(of_record, "RECORD_ID"))
+    return as_records(store, run, values, spans.join(of_record, "RECORD_ID"))
 
 
 def _turn() -> Column:

@@ -8,7 +8,6 @@ from snowflake.snowpark import functions as F
 from evalhouse_procedures.records import records_of
 from evalhouse_procedures.runs import StoredRun, find_runs, insert_run, load_run, named, new_run, writing
 from evalhouse_procedures.store import Store
-from evalhouse_procedures.traces.rows import is_app_span
 from evalhouse_udfs.errors import ConflictError, NotFinishedError
 from evalhouse_udfs.run_config import RunConfig
 from evalhouse_udfs.statuses import Mode
@@ -74,7 +73,7 @@ def copy_traces(
         else:
             insert_run(store, run)
         _copy(store, "RECORDS", records, run)
-        _copy(store, "SPANS", store.table("SPANS").filter(source.rows & is_app_span()), run)
+        _copy(store, "SPANS", store.table("SPANS").filter(source.rows), run)
     return {"run_name": run_name, "records": count}
 
 

@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 
 from evalhouse_udfs.spans.conventions import GROUPING
 from evalhouse_udfs.spans.limits import MAX_FIELDS_BYTES, MAX_RECORD_BYTES, MAX_RECORD_SPANS
-from evalhouse_udfs.spans.record import fields_of, record_of, spans_of
+from evalhouse_udfs.spans.record import fields_of, outline_of, record_of
 from evalhouse_udfs.spans.scores import result_of
 from evalhouse_udfs.spans.step import Step
 from evalhouse_udfs.spans.values import number, text
@@ -67,9 +67,9 @@ def record_fields(batch: pd.DataFrame) -> "pd.Series[str]":
 
 
 @vectorized
-def record_spans(batch: pd.DataFrame) -> "pd.Series[str]":
-    """The fields of each of the app's own spans in a record's array of packed spans, parents before children."""
-    return map_text(batch[0], lambda spans: _json([_present(fields) for fields in spans_of(unpacked(spans))]))
+def record_outline(batch: pd.DataFrame) -> "pd.Series[str]":
+    """The ids, name, type and depth of the app's own spans among a record's packed spans, parents before children."""
+    return map_text(batch[0], lambda spans: _json([_present(fields) for fields in outline_of(unpacked(spans))]))
 
 
 @vectorized

@@ -57,7 +57,7 @@ def _message(item: Any, role: str) -> Message:
 
 
 def _unwrapped(item: Any, *wrappers: str) -> dict[str, Any]:
-    outer = {"text": item} if isinstance(item, str) else as_object(item)
+    outer: dict[str, Any] = {"text": item} if isinstance(item, str) else as_object(item)
     return next((outer[key] for key in wrappers if isinstance(outer.get(key), dict)), outer)
 
 

@@ -24,8 +24,8 @@ def record_of(spans: list[Step]) -> dict[str, Any] | None:
         return None
 
     top = root or entry
-    record = {"trace_id": top.trace_id, "span_id": top.span_id, "started_at": top.started_at, "span_count": len(steps)}
-    record |= _exchange(root, steps)
+    record = _exchange(root, steps)
+    record.update(trace_id=top.trace_id, span_id=top.span_id, started_at=top.started_at, span_count=len(steps))
     record |= _work(steps)
     for field in ("input_id", "ground_truth_output"):
         if field in entry.fields:
@@ -35,23 +35,25 @@ def record_of(spans: list[Step]) -> dict[str, Any] | None:
     return record | _labels(entry, steps)
 
 
-def spans_of(spans: list[Step]) -> list[dict[str, Any]]:
-    """The fields of each of the app's spans, parents before children."""
-    return [fields_of(step) | {"depth": depth} for step, depth in walk(app_steps(spans))]
+def outline_of(spans: list[Step]) -> list[dict[str, Any]]:
+    """Each of the app's spans with its depth and no text, parents before children."""
+    return [_identity(step) | {"depth": depth} for step, depth in walk(app_steps(spans))]
 
 
 def fields_of(step: Step) -> dict[str, Any]:
     """One span's own fields, under the names that a record has."""
-    identity = {"trace_id": step.trace_id, "span_id": step.span_id, "parent_span_id": step.parent_id}
-    kind = {"span_name": step.name, "span_type": step.type, "function": text(step.fields.get("function"))}
     exchange = {"input": step.input, "output": step.output, "error": step.error, "latency": step.latency}
     return (
-        identity
-        | kind
+        _identity(step)
         | exchange
-        | {"started_at": step.started_at, "dropped_attributes": _dropped(step)}
         | _work([step])
+        | {"started_at": step.started_at, "dropped_attributes": _dropped(step)}
     )
+
+
+def _identity(step: Step) -> dict[str, Any]:
+    ids = {"trace_id": step.trace_id, "span_id": step.span_id, "parent_span_id": step.parent_id}
+    return ids | {"span_name": step.name, "span_type": step.type, "function_name": text(step.fields.get("function"))}
 
 
 def _exchange(root: Step | None, steps: list[Step]) -> dict[str, Any]:
