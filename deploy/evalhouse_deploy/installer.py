@@ -1,0 +1,116 @@
+"""Installs, upgrades and removes Evalhouse in a Snowflake account."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from snowflake.snowpark import Session
+from snowflake.snowpark.exceptions import SnowparkSQLException
+
+from evalhouse_deploy import migrations, signatures
+from evalhouse_deploy.manifest import project_root
+from evalhouse_deploy.snow import Project
+from evalhouse_udfs.errors import ConflictError, InvalidArgumentError, NotFoundError, WarehouseError, listing
+from evalhouse_udfs.names import home_parts
+
+ROLES = project_root() / "sql" / "roles.sql"
+UNINSTALL = project_root() / "sql" / "uninstall.sql"
+DEPLOY_ROUTINES = ("snowpark", "deploy", "--force-replace")  # --replace would overlook a changed default.
+DEPLOY_VIEWER = ("streamlit", "deploy", "viewer", "--replace", "--prune")
+
+# The home is pasted into templates, stage paths and role names, none of which can hold a quoted name.
+_PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$]{0,239}")
+
+
+def home_of(database: str, schema: str) -> str:
+    """The schema's full name, as Snowflake stores it."""
+    for what, name in (("database", database), ("schema", schema)):
+        if not _PLAIN_NAME.fullmatch(name):
+            raise InvalidArgumentError(
+                f"The {what} cannot be {name!r:.300}: give a name of letters, digits, _ and $ that needs no quotes."
+            )
+    return f"{database}.{schema}".upper()
+
+
+def deploy(session: Session, project: Project, *, ui: bool = False, say: Callable[[str], None] = print) -> None:
+    """Bring the project's schema up to this release. Every step can be repeated, and none removes data."""
+    home = project.home
+    with _explained():
+        if not session.get_current_warehouse():
+            raise InvalidArgumentError(
+                f"Connection {project.connection!r} has no warehouse that its role may use, and Snowflake needs one "
+                "to create Python procedures. Add `warehouse` to the connection."
+            )
+        for kind, name in _absent(session, home):
+            say(f"Creating {kind.lower()} {name}")
+            session.sql(f"CREATE {kind} IF NOT EXISTS {name}").collect()
+        _refuse_if_taken(session, home)
+        pending, replaced = migrations.pending(session, home), signatures.replaced(session, home)
+        for script in pending:
+            say(f"Applying {script.name}")
+            migrations.run_scripts(session, [script], home)
+        for signature in replaced:
+            say(f"Dropping the replaced {signature.sql(home)}")
+            session.sql(f"DROP {signature.sql(home)}").collect()
+        say("Creating the procedures and functions")
+        project.run(*DEPLOY_ROUTINES)
+        say("Creating the views and the roles")
+        for refusal in migrations.create_views(session, home):
+            say(f"Left out a wrapper, which no procedure needs. {refusal}")
+        migrations.run_scripts(session, [ROLES], home)
+    if ui:
+        say("Creating the viewer")
+        project.run(*DEPLOY_VIEWER)
+
+
+def uninstall(session: Session, home: str) -> None:
+    """Drop an installation's schema and its roles. A schema that holds no installation is refused."""
+    with _explained():
+        if _absent(session, home) or not _is_ours(_relations(session, home)):
+            raise NotFoundError(
+                f"Evalhouse is not installed in {home}, or your role cannot see it. Nothing was dropped."
+            )
+        migrations.run_scripts(session, [UNINSTALL], home)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except SnowparkSQLException as error:
+        raise WarehouseError(
+            f"Snowflake refused `{' '.join((error.query or '').split()):.200}`: {error.message} The role must own the "
+            "database, or be able to create it. Repeating the command goes on from here."
+        ) from None
+
+
+def _absent(session: Session, home: str) -> list[tuple[str, str]]:
+    """What must be created. IF NOT EXISTS alone would ask for the privilege even when there is nothing to create."""
+    database, schema = home_parts(home)
+    if database not in _names(session, f"SHOW DATABASES LIKE '{database}'"):
+        return [("DATABASE", database), ("SCHEMA", home)]
+    return (
+        [] if schema in _names(session, f"SHOW SCHEMAS LIKE '{schema}' IN DATABASE {database}") else [("SCHEMA", home)]
+    )
+
+
+def _names(session: Session, show: str) -> set[str]:
+    return {row["name"] for row in session.sql(show).collect()}
+
+
+def _relations(session: Session, home: str) -> set[str]:
+    return _names(session, f"SHOW OBJECTS IN SCHEMA {home}")
+
+
+def _is_ours(relations: set[str]) -> bool:
+    """These are the first two tables that a deployment makes."""
+    return {"MIGRATIONS", "WRITE_LOCK"} <= relations
+
+
+def _refuse_if_taken(session: Session, home: str) -> None:
+    """Someone's own table RUNS or LOGS would be taken for ours: written to, and granted to the roles."""
+    relations = _relations(session, home)
+    if relations - {"MIGRATIONS"} and not _is_ours(relations):
+        raise ConflictError(
+            f"{home} already holds {listing(sorted(relations))}. Evalhouse needs a schema of its own: name a new one."
+        )

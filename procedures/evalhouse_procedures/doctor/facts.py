@@ -1,0 +1,57 @@
+"""Probes of what Evalhouse assumes of Snowflake's SQL, where the documentation is silent or a setting can differ."""
+
+from contextlib import suppress
+
+from snowflake.snowpark import functions as F
+from snowflake.snowpark.exceptions import SnowparkSQLException
+
+from evalhouse_procedures.store import Store, new_id, now
+from evalhouse_udfs.findings import expect
+
+_SPLIT = float(2**27 + 1)
+_DOES_NOT_EXIST = 2003
+
+
+def quoted_names(store: Store) -> str:
+    """Metrics are column names, in their own letter case."""
+    expect("A quoted name", list(store.sql('SELECT 1 AS "a"').collect()[0].as_dict()), ["a"])
+    return "Quoted names keep their case."
+
+
+def floats(store: Store) -> str:
+    """Comparisons give the same digits whatever the order of the rows only if arithmetic is done as written."""
+    value = 0.1 + 0.2
+    x, spread = F.col("X"), F.col("X") * _SPLIT
+    (row,) = store.session.create_dataframe([[value]], ["X"]).select(x, (spread - (spread - x)).alias("HIGH")).collect()
+    expect("A float and its upper half", tuple(row), (value, value * _SPLIT - (value * _SPLIT - value)))
+    return "Floats keep all their digits, and arithmetic is done as written."
+
+
+def expressions(store: Store) -> str:
+    """Small things that queries lean on."""
+    query = "SELECT TO_VARIANT('text')['key'] IS NULL, TO_JSON(OBJECT_CONSTRUCT('b', 1, 'a', 2)), SYSDATE()"
+    no_key, keys, clock = store.sql(query).collect()[0]
+    expect("Whether a key of a text is NULL", no_key, True)
+    expect("An object's JSON", keys, '{"a":2,"b":1}')
+    expect("The minutes between the procedure's clock and SQL's", round((now() - clock).total_seconds() / 60), 0)
+    expect("A query with a FALSE filter", store.sql("SELECT 1 / COLUMN1 FROM (VALUES (0)) WHERE FALSE").collect(), [])
+    expect("The code of a SQL error", _error_code(store), _DOES_NOT_EXIST)
+    return "VARIANT keys, JSON text, filters, clocks and error codes behave as assumed."
+
+
+def _error_code(store: Store) -> int | None:
+    try:
+        store.sql(f"SELECT 1 FROM {store.name('NO_SUCH_TABLE')}").collect()
+    except SnowparkSQLException as error:
+        return error.sql_error_code
+    return None
+
+
+def transactions(store: Store) -> str:
+    """A write under the lock is undone by a failure."""
+    run_id = new_id()
+    with suppress(InterruptedError), store.locked():
+        store.insert("LOGS", RUN_ID=run_id, LOGGED_AT=now(), SEVERITY="INFO", MESSAGE="To be rolled back.")
+        raise InterruptedError
+    expect("The rows left after a rollback", store.table("LOGS").delete(F.col("RUN_ID") == run_id).rows_deleted, 0)
+    return "A failed write leaves nothing behind."

@@ -1,0 +1,154 @@
+"""Every handler is called from the zips that the Snowflake CLI builds, beside only the declared packages."""
+
+import ast
+import json
+import os
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+import evalhouse as eh
+from evalhouse.traces.sending import event_rows
+from evalhouse_deploy import manifest
+from evalhouse_deploy.snow import built_project
+from evalhouse_udfs.metrics.specs import parse_metric, sealed
+from tests.deploy.support import ROOT, install, snow_folder
+from tests.support.loopback import CONNECTION, Account
+from tests.support.runs import add_run, log_run
+from tests.support.traces import AGENT, add_events, rag, trace_run
+
+HOME = manifest.DEFAULT_HOME
+SPAN = {"trace": {"trace_id": "t", "span_id": "s"}, "start": 0, "end": 1, "record": {"name": "ask"}}
+SPAN["attributes"] = {"ai.observability.span_type": "record_root", "ai.observability.record_root.input": "Why?"}
+
+# A value for each required argument, by its name; then those that one routine needs otherwise.
+VALUES = {
+    "app_name": "app", "app_version": "v1", "run_name": "a", "baseline": "a", "candidate": "b", "job_id": "none",
+    "config": {"run_name": "new", "dataset_name": "d", "dataset_spec": {}}, "model": "scripted", "state": "running",
+    "metrics": ["token_f1", "coherence"], "metric": "s", "labels": "t", "margins": {"s": 0.5}, "slice_by": "topic",
+    "name": "polite", "definition": {"criteria": "Is it polite?"}, "stage_file": f"@{HOME}.CODE/diff.csv",
+    "spans_table": f"{HOME}.EVENTS", "agent": AGENT, "source_run": "traced", "monitor_name": "watch",
+
+        "input": "Why?",
+        "cell": "a context",
+        "selected": '{"output": "a", "expected": "a", "answer": "a"}',
+        "reply": None
+    ,
+    "spans": json.dumps([SPAN]), "span": json.dumps(SPAN), "lowest": 0.0, "record_id": "r1",
+}
+CODE, JUDGE = (sealed(parse_metric({"name": name}, "builtin").definition) for name in ("exact_match", "coherence"))
+OTHERWISE = {
+    "START_RUN": {"run_name": "empty", "source_table": f"{HOME}.QUESTIONS"},
+    "PLAN_INVOCATION": {"run_name": "calling", "source_table": f"{HOME}.QUESTIONS"},
+    **dict.fromkeys(["CANCEL_RUN", "DELETE_RUN"], {"run_name": "new"}),  # noqa: RUF024
+    **dict.fromkeys(["GET_RECORD_SPANS", "DESCRIBE_RECORD", "INGEST_SPANS"], {"run_name": "traced"}),  # noqa: RUF024
+    "IMPORT_EVENTS": {"run_name": "imported"},
+    "COPY_TRACES": {"run_name": "copy"},
+    "CREATE_MONITOR": {"metrics": ["latency"]},
+    "JUDGE_PROMPT": {"definition": JUDGE.as_json()},
+    **dict.fromkeys(["METRIC_CALLS", "METRIC_OUTCOME"], {"definition": CODE.as_json()}),  # noqa: RUF024
+}
+
+
+@pytest.fixture(scope="module")
+def zips(tmp_path_factory):
+    snow_folder()
+    with Account(tmp_path_factory.mktemp("zips")) as account, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "environ", account.environment())
+        with built_project(CONNECTION, HOME) as project:
+            patch.undo()
+            yield project.folder
+
+
+def link_packages(folder, requirements):
+    """Link in the installed distributions that meet the requirements, and those that they need."""
+    for requirement in map(Requirement, requirements):
+        if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+            continue
+        distribution = metadata.distribution(requirement.name)
+        assert requirement.specifier.contains(distribution.version, prereleases=True), (
+            f"We do not test on {requirement}."
+        )
+        tops = {
+            Path(*file.parts[: 2 if file.parts[0] in ("snowflake", "google") else 1]) for file in distribution.files
+        }
+        new = [top for top in tops if top.parts[0] != ".." and not (folder / top).exists()]
+        for top in new:
+            (folder / top).parent.mkdir(parents=True, exist_ok=True)
+            (folder / top).symlink_to(distribution.locate_file(top))
+        if any(top.suffix == ".dist-info" for top in new):
+            link_packages(folder, distribution.requires or [])
+
+
+def call_all(kind, zips, folder, connection=None):
+    routines = sorted(
+        (each for each in manifest.load_routines() if each.kind == kind), key=lambda it: "DROP" in it.name
+    )
+    ((packages, artifacts),) = {(routine.packages, routine.artifacts) for routine in routines}
+    link_packages(folder, packages)
+    calls = {}
+    for routine in routines:
+        given = OTHERWISE.get(routine.name, {})
+        arguments = {
+            each.name: [each.type, given.get(each.name, each.default_value if each.default else VALUES[each.name])]
+            for each in routine.signature
+        }
+        calls[routine.name] = {"handler": routine.handler, "arguments": arguments}
+    path = os.pathsep.join([*(str(zips / f"{name.rstrip('/')}.zip") for name in artifacts), str(folder)])
+    done = subprocess.run(
+        [sys.executable, "-S", "-P", str(Path(__file__).with_name("zipped_handlers.py"))],
+        input=json.dumps({"calls": calls, "connection": connection}),
+        env=os.environ | {"PYTHONPATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return json.loads(done.stdout)
+
+
+def test_every_function_runs_with_no_snowpark(zips, tmp_path):
+    results = call_all("function", zips, tmp_path)
+    assert all(isinstance(result, str) for result in results.values()), results
+    assert json.loads(results["METRIC_OUTCOME"])[:2] == ["scored", 1.0]
+    assert json.loads(results["RECORD_FIELDS"])["input"] == "Why?"
+    assert not (tmp_path / "snowflake").exists()
+
+
+def test_every_procedure_runs_and_takes_its_declared_arguments(zips, account, session, judge):
+    install(account)
+    house = eh.connect(session)
+    logs = {"input": ["p", "q"], "output": ["a", "b"], "truth": ["a", "c"], "METADATA.topic": ["x", "x"]}
+    for name in "ab":
+        log_run(house, name, logs | {"SCORE.s": [0.0, 1.0], "SCORE.t": [0.0, 1.0]})
+    add_run(house, "empty", {"INPUT": "q"})
+    add_run(house, "calling", {"INPUT": "q"}, mode="APP_INVOCATION")
+    trace_run(house, "traced", rag("r1"))
+    add_events(house, rag("r2"))
+    house.query(f"CREATE TABLE {HOME}.QUESTIONS AS SELECT 'Why?' AS Q")
+    with house.upload(event_rows(rag("r3"))) as table:
+        house.query(f"CREATE TABLE {HOME}.EVENTS AS SELECT * FROM {table}")
+
+    results = call_all("procedure", zips, account.folder / "site", account.parameters)
+
+    assert results["EXPORT_DIFF"]["rows"] == 2
+    assert [metric["scored"] for metric in results["COMPUTE_METRICS"]["metrics"]] == [2, 2]
+    assert results["COMPUTE_METRICS"]["warnings"] == []  # A built-in's source can be read from inside a zip.
+    assert {status for _, status, *_ in results["DOCTOR"]} == {"ok", "skipped"}, results["DOCTOR"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "allowed"),
+    [
+        ("udfs", {"evalhouse_udfs", "numpy", "pandas", "pydantic", "pydantic_core"}),
+        ("procedures", {"evalhouse_procedures", "evalhouse_udfs", "numpy", "pandas", "pydantic", "snowflake"}),
+    ],
+)
+def test_no_line_of_the_servers_code_imports_anything_else(folder, allowed):
+    nodes = [node for file in (ROOT / folder).rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    assert {name.partition(".")[0] for name in modules} - sys.stdlib_module_names <= allowed
