@@ -195,6 +195,7 @@ def simulate(kind: str, n: int, repeats: str, trials: int, method: Callable[...,
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
     parser.add_argument("--trulens", action="store_true")
     arguments = parser.parse_args()
@@ -202,7 +203,7 @@ def main() -> int:
     print("| Scores | Inputs | Repeats | Coverage | False alarms | False passes | Width against t | Targets |")
     print("|---|--:|---|--:|--:|--:|--:|---|")
     missed = False
-    for kind, n, repeats in itertools.product(KINDS, arguments.sizes, REPEATS):
+    for kind, n, repeats in itertools.product(arguments.kinds, arguments.sizes, REPEATS):
         cell = simulate(kind, n, repeats, arguments.trials, trulens if arguments.trulens else evalhouse)
         target = "none" if KINDS[kind].span is None else "met" if cell.on_target else "missed"
         missed |= target == "missed"

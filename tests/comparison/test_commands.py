@@ -55,19 +55,16 @@ def test_gate_exit_codes_and_reports(cli, tmp_path, margin, code, verdict):
     assert ElementTree.parse(tmp_path / "gate.xml").getroot().get("failures") == str(min(code, 1))
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
+def test_gate_errors_exit_with_2(cli):
+    for arguments, message in [
         (["new", "--margin", "acc=2%"], "write a number"),
         (["new", "--margin", "ac=0.1"], "Did you mean 'acc'"),
         (["newer", "--margin", "acc=0.1"], "has no run 'newer'"),
         (["new"], "--margin"),
-    ],
-)
-def test_gate_errors_exit_with_2(cli, arguments, message):
-    result = cli("gate", "app", "old", *arguments)
-    assert result.code == 2
-    assert message in result.err
+    ]:
+        result = cli("gate", "app", "old", *arguments)
+        assert result.code == 2
+        assert message in result.err
 
 
 def test_export_to_a_file_or_to_standard_output(cli, tmp_path):

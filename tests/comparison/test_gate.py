@@ -19,12 +19,12 @@ def gate(house, a, b, margin=0.1, **more):
 
 def test_pass_fail_and_inconclusive(house):
     declare(house)
-    diff = diff_of(house, [1] * 40, [1] * 28 + [0] * 12)
-    passed, unsettled, failed = (diff.gate({"m": margin}) for margin in (0.5, 0.2, 0.1))
+    diff = diff_of(house, [1] * 20, [1] * 10 + [0] * 10)
+    passed, unsettled, failed = (diff.gate({"m": margin}) for margin in (0.8, 0.35, 0.1))
     assert [result.verdict for result in (passed, unsettled, failed)] == ["pass", "inconclusive", "fail"]
     assert [bool(result) for result in (passed, unsettled, failed)] == [True, False, False]
-    assert "rules out a loss of more than 0.5" in passed.reason
-    assert 30 < unsettled.checks[0].more_inputs < 120
+    assert "rules out a loss of more than 0.8" in passed.reason
+    assert 20 < unsettled.checks[0].more_inputs < 90
     assert "shows a loss of more than 0.1" in failed.reason
 
 
@@ -162,9 +162,10 @@ def test_unreadable_code_passes_only_on_the_callers_word(embedded):
     assert diff.gate({"m": 0.1}, trust_unknown=True).passed
 
 
-@pytest.mark.parametrize(
-    ("margins", "message"),
-    [
+def test_bad_margins_are_refused(embedded):
+    declare(embedded)
+    diff = diff_of(embedded, [1, 1], [1, 1])
+    for margins, message in [
         ({}, "margins cannot be {}"),
         (0.1, "margins cannot be"),
         ({"m": -0.1}, "margins.m cannot be -0.1"),
@@ -172,12 +173,10 @@ def test_unreadable_code_passes_only_on_the_callers_word(embedded):
         ({"m": float("nan")}, "margins.m cannot be"),
         ({"m": 2}, "would let anything pass"),
         ({"n": 0.1}, "Neither run has a metric 'n'"),
-    ],
-)
-def test_bad_margins_are_refused(embedded, margins, message):
-    declare(embedded)
-    with pytest.raises(eh.EvalhouseError, match=message):
-        diff_of(embedded, [1, 1], [1, 1]).gate(margins)
+    ]:
+        with pytest.raises(eh.EvalhouseError, match=message):
+            diff.gate(margins)
+    assert diff.gate({"m": "0.25"}).checks[0].margin == 0.25  # Snowflake passes a VARIANT's decimals as text.
 
 
 def test_sql_can_raise_on_anything_but_a_pass(embedded):

@@ -43,20 +43,18 @@ def test_a_run_that_is_busy_cancelled_or_deleted_is_refused_by_every_call(embedd
                 call()
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
+def test_bad_options(embedded):
+    a, b = (scored_run(embedded, name, [1]) for name in "ab")
+    for options in [
         {"tolerance": -1},
         {"tolerance": float("nan")},
         {"confidence": 95},
         {"match_on": "output"},
         {"metrics": []},
         {"metric_directions": {"m": "lower"}},
-    ],
-)
-def test_bad_options(embedded, options):
-    with pytest.raises(eh.InvalidArgumentError, match=next(iter(options))):
-        diff_of(embedded, [1], [1], **options)
+    ]:
+        with pytest.raises(eh.InvalidArgumentError, match=next(iter(options))):
+            a.compare(b, **options)
 
 
 def test_a_misspelt_option_in_sql(embedded):

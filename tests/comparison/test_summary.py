@@ -39,31 +39,31 @@ def test_rounding_does_not_break_ties(house):
     assert diff.summary()["p_value"].tolist() == [1, 1]
 
 
-def test_a_fall_of_exactly_the_tolerance_is_no_regression(house):
-    diff = diff_of(house, [0.8, 0.3, 0.5], [0.7, 0.2, 0.399], tolerance=0.1)
+def test_a_fall_of_exactly_the_tolerance_is_no_regression(embedded):
+    diff = diff_of(embedded, [0.8, 0.3, 0.5], [0.7, 0.2, 0.399], tolerance=0.1)
     assert diff.metrics["m"].n_regressed == 1
     assert diff.items_df("m")["regressed"].tolist() == [False, False, True]
 
 
-def test_three_items_prove_nothing(house):
-    m = diff_of(house, [0, 0, 0], [1, 1, 1]).metrics["m"]
+def test_three_items_prove_nothing(embedded):
+    m = diff_of(embedded, [0, 0, 0], [1, 1, 1]).metrics["m"]
     assert (m.verdict, m.p_value, m.min_detectable) == ("unclear", 0.25, None)
     assert m.ci_lower < 0 < m.ci_upper
 
 
-def test_one_input_has_no_interval_and_none_has_no_mean(house):
-    diff = diff_of(house, {"one": [0, None], "none": [1, None]}, {"one": [1, 1], "none": [None, 1]})
+def test_one_input_has_no_interval_and_none_has_no_mean(embedded):
+    diff = diff_of(embedded, {"one": [0, None], "none": [1, None]}, {"one": [1, 1], "none": [None, 1]})
     one, none = diff.metrics["one"], diff.metrics["none"]
     assert (one.mean_delta, one.ci_lower, one.p_value, one.verdict) == (1, None, 1, "unclear")
     assert (none.mean_delta, none.mean_a, none.p_value, none.p_adjusted, none.n_inputs) == (None, None, None, None, 0)
     assert "no input has a score in both runs" in str(diff)
 
 
-def test_directions_are_stored_overridden_or_assumed_with_a_warning(house, caplog):
-    declare(house, "errors", -1, 1, higher_is_better=False)
+def test_directions_are_stored_overridden_or_assumed_with_a_warning(embedded, caplog):
+    declare(embedded, "errors", -1, 1, higher_is_better=False)
     low, high = [-1] * 12, [1] * 12
     names = ["errors", "given", "unsaid"]
-    diff = diff_of(house, dict.fromkeys(names, low), dict.fromkeys(names, high), metric_directions={"given": False})
+    diff = diff_of(embedded, dict.fromkeys(names, low), dict.fromkeys(names, high), metric_directions={"given": False})
 
     summary = diff.summary()
     assert summary["verdict"].tolist() == ["worse", "worse", "better"]
@@ -91,9 +91,9 @@ def test_repeats_pair_by_position_and_count_as_one_input(house):
     assert diff.items_df("m")[["input", "delta"]].to_numpy().tolist() == [["x", -1], ["y", 1], ["x", 0]]
 
 
-def test_match_on_input_id(house):
-    a = scored_run(house, "a", [0, 1], ["old x", "old y"], columns={"input_id": ["1", "2"]})
-    b = scored_run(house, "b", [0, 1], ["new y", "new x"], columns={"input_id": ["2", "1"]})
+def test_match_on_input_id(embedded):
+    a = scored_run(embedded, "a", [0, 1], ["old x", "old y"], columns={"input_id": ["1", "2"]})
+    b = scored_run(embedded, "b", [0, 1], ["new y", "new x"], columns={"input_id": ["2", "1"]})
     with pytest.raises(ValueError, match=r"share no inputs.*match_on='input_id'"):
         a.compare(b)
     assert a.compare(b, match_on="input_id").items_df("m")["delta"].tolist() == [1, -1]
@@ -109,9 +109,9 @@ def test_cluster_by_resamples_whole_clusters(house):
         a.compare(b, cluster_by="chats")
 
 
-def test_losing_the_hard_inputs_is_lost_coverage_and_not_a_better_mean(house):
-    declare(house)
-    diff = diff_of(house, [0.5] * 20 + [0.1] * 10, [0.9] * 20 + [None] * 10)
+def test_losing_the_hard_inputs_is_lost_coverage_and_not_a_better_mean(embedded):
+    declare(embedded)
+    diff = diff_of(embedded, [0.5] * 20 + [0.1] * 10, [0.9] * 20 + [None] * 10)
     m = diff.metrics["m"]
     assert (m.mean_a, m.mean_b, m.n_unscored_b, m.verdict) == (0.5, 0.9, 10, "unclear")
     assert m.lost_coverage == pytest.approx(1 / 3)
@@ -159,17 +159,20 @@ def test_slices(house):
     assert slices["p_adjusted"]["law"] == pytest.approx(3 * slices["p_value"]["law"])
 
 
-def test_repeats_that_differ_in_the_sliced_column_stay_in_their_own_slices(house):
-    a = scored_run(house, "a", [0.1, 0.2], "xx", columns={"METADATA.language": ["en", "fr"]})
-    b = scored_run(house, "b", [0.9, 0.1], "xx", columns={"METADATA.language": ["fr", "en"]})
+def test_repeats_that_differ_in_the_sliced_column_stay_in_their_own_slices(embedded):
+    a = scored_run(embedded, "a", [0.1, 0.2], "xx", columns={"METADATA.language": ["en", "fr"]})
+    b = scored_run(embedded, "b", [0.9, 0.1], "xx", columns={"METADATA.language": ["fr", "en"]})
     assert a.compare(b).slices("language")[["slice", "mean_delta"]].to_numpy().tolist() == [["en", 0], ["fr", 0.7]]
 
 
 def test_slices_are_refused_past_the_limit_or_for_an_unknown_column(embedded):
-    diff = diff_of(embedded, [0] * 201, [1] * 201, columns={"METADATA.id": range(201)})
+    scores = dict.fromkeys("abcdefghij", np.zeros(201))
+    diff = diff_of(embedded, scores, scores, columns={"METADATA.id": range(201), "METADATA.half": np.arange(201) // 2})
+    with pytest.raises(eh.LimitExceededError, match="gives 1,010 rows"):
+        diff.slices("half")
     with pytest.raises(eh.LimitExceededError, match="more than 200 values"):
         diff.slices("id")
-    with pytest.raises(eh.InvalidArgumentError, match="METADATA columns: 'id'"):
+    with pytest.raises(eh.InvalidArgumentError, match="METADATA columns: 'half', 'id'"):
         diff.slices("it's")
 
 
@@ -189,3 +192,24 @@ def test_gpqa_gives_the_published_result_in_python_sql_and_the_command(folder, s
         (row,) = json.loads(cli(*command, "--format", "json").out)
         row = {name.lower(): value for name, value in row.items()}
         assert all(row[name] == getattr(found, name) for name in SPEC_COLUMNS[1:])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_mix_of_repeats_gaps_and_strays_agrees_with_pandas(embedded, seed):
+    random = np.random.default_rng(seed)
+    sides = [
+        pd.DataFrame({"input": random.integers(0, 40, 90).astype(str), "m": random.choice([0, 0.5, 1, np.nan], 90)})
+        for _ in "ab"
+    ]
+    a, b = (scored_run(embedded, name, side["m"], side["input"]) for name, side in zip("ab", sides, strict=True))
+    found = a.compare(b).metrics["m"]
+
+    means = pd.concat([side.groupby("input")["m"].mean() for side in sides], axis=1).dropna().to_numpy()
+    first, second = (side.assign(place=side.groupby("input").cumcount()) for side in sides)
+    deltas = first.merge(second, on=["input", "place"]).eval("m_y - m_x")
+    assert (found.mean_a, found.mean_b) == pytest.approx(means.mean(axis=0))
+    assert found.mean_delta == pytest.approx(np.diff(means).mean())
+    assert (found.n_inputs, found.n_items, found.n_pairs) == (len(means), len(deltas), deltas.count())
+    assert (found.n_regressed, found.n_improved) == (sum(deltas < 0), sum(deltas > 0))
+    assert [found.n_unscored_a, found.n_unscored_b] == [side["m"].isna().sum() for side in sides]
+    assert sum(item.regressed for item in found.items) == found.n_regressed

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalhouse.comparison.results import MetricDiff
+from evalhouse_udfs.statistics.options import LOST_ALLOWANCE
 from evalhouse_udfs.statistics.verdicts import Verdict
 
 _WIDTH = 116
@@ -31,6 +32,8 @@ def sentence(metric: MetricDiff) -> str:
     if metric.verdict != Verdict.UNCLEAR:
         moved = "rose" if metric.mean_delta > 0 else "fell"
         return f"{name} is {metric.verdict}: it {moved} by {figure(abs(metric.mean_delta))} on average over {inputs}."
+    if metric.lost_coverage > LOST_ALLOWANCE:
+        return f"{name} is unclear: no change is proven, and the candidate scored fewer of the inputs."
     if metric.min_detectable is None:
         return f"{name} is unclear: with {inputs} there is too little to tell a change from chance."
     detectable = figure(metric.min_detectable)

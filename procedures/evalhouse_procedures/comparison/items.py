@@ -43,12 +43,13 @@ def compare_items(
     tolerance = plan.sides.options.tolerance
     wanted, order = _wanted(pair, asked, tolerance), [*_order(pair, asked), *ROW_ORDER]
 
-    texts = {name: F.col(name) for name in ("INPUT_ID", "INPUT", *(_OF_RECORDS if asked.details else ()))}
+    ids = {"RECORD": F.col("RECORD_ID")}
+    texts = ids | {name: F.col(name) for name in ("INPUT_ID", "INPUT", *(_OF_RECORDS if asked.details else ()))}
     of_scores = ["SCORE", *(_OF_SCORES if asked.details else ())]
     store, limit, offset, inputs = plan.sides.store, asked.limit, asked.offset, None
     if limit is not None and limit <= LARGEST_PAGE:
         # Find the page from the scores alone, so that only its own texts are read.
-        slim = paired_rows(plan, [pair], {}).filter(wanted)
+        slim = paired_rows(plan, [pair], ids).filter(wanted)
         page = store.ordered(slim, [F.col("PAIR_KEY"), either("RECORD").alias("ID")], order, limit, offset).collect()
         inputs = pair_key(plan.sides.options.match_on).isin(sorted({row["PAIR_KEY"] for row in page}) or [""])
         wanted, offset = wanted & either("RECORD").isin([row["ID"] for row in page] or [""]), 0

@@ -27,12 +27,13 @@ from evalhouse_procedures.records import records_of
 from evalhouse_procedures.runs import live_runs, not_found, runs_of
 from evalhouse_procedures.status import Progress, progress_of
 from evalhouse_procedures.store import Store, given
-from evalhouse_udfs.errors import NotFoundError, listing
+from evalhouse_udfs.errors import LimitExceededError, NotFoundError, listing
 from evalhouse_udfs.statistics.interval import DRAWS, bootstrap, score_range
 from evalhouse_udfs.statistics.options import LeaderboardOptions
 from evalhouse_udfs.statuses import PartitionType
 from evalhouse_udfs.validation import validated
 
+MOST_ROWS = 2000
 COLUMNS: dict[str, DataType] = {
     **dict.fromkeys(["app_name", "app_version", "run_name", "label", "status", "metric"], TEXT),
     "higher_is_better": TRUTH,
@@ -67,6 +68,11 @@ def leaderboard(
 
     ids = [run.run_id for run in runs]
     definitions = definitions_of(store, runs)
+    if (count := sum(len(metrics) or 1 for metrics in definitions)) > MOST_ROWS:
+        raise LimitExceededError(
+            f"These {len(runs):,} runs and their metrics give {count:,} rows, and the limit is {MOST_ROWS:,}. "
+            "Name an app, a label or runs."
+        )
     of_spans = any(row["PARTITION_TYPE"] == PartitionType.SPAN for metrics in definitions for row in metrics.values())
     means, usage = _means(store, ids, of_spans), _usage(store, ids)
     rows = []

@@ -12,7 +12,7 @@ from evalhouse_procedures.comparison.sides import SCORE_KEY
 from evalhouse_procedures.store import among
 
 ROW_KEY = ["PARTITION_TYPE", "PAIR_KEY", "PLACE"]
-_IN_A, _IN_B = F.col("RECORD_A").is_not_null(), F.col("RECORD_B").is_not_null()
+_IN_A, _IN_B = F.col("ROW_A").is_not_null(), F.col("ROW_B").is_not_null()
 ROW_STATUS = F.when(_IN_A & _IN_B, F.lit("matched")).when(_IN_A, F.lit("missing")).otherwise(F.lit("new"))
 ROW_ORDER = [
     F.col("PARTITION_TYPE").desc(),
@@ -30,11 +30,11 @@ def paired_rows(
 ) -> DataFrame:
     """One row for each pair, and for each record with no partner, of the levels that the metrics score.
 
-    Beside ROW_KEY, each value comes twice, with the endings _A and _B: RECORD (its id), ROW (its place in the source),
+    Beside ROW_KEY, each value comes twice, with the endings _A and _B: ROW (the record's place in the source),
     the expressions `of_records`, and the columns `of_scores`, which `result` finds.
     """
     sides = plan.sides
-    columns = {"RECORD": F.col("RECORD_ID"), "ROW": F.coalesce(F.col("ROW_INDEX"), F.lit(0)), **of_records}
+    columns = {"ROW": F.coalesce(F.col("ROW_INDEX"), F.lit(0)), **of_records}
     levels = among("PARTITION_TYPE", sorted({str(metric.partition_type) for metric in metrics}))
     records = sides.numbered(
         {f"OWN_{name}": column for name, column in columns.items()},

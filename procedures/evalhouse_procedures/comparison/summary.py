@@ -9,12 +9,13 @@ from snowflake.snowpark.types import DataType
 from evalhouse_procedures.comparison.evidence import Evidence, gather
 from evalhouse_procedures.comparison.expressions import COUNT, NUMBER, TEXT, TRUTH, schema, tidy
 from evalhouse_procedures.comparison.plan import Plan, compare_options, make_plan
-from evalhouse_udfs.errors import listing, nearest
+from evalhouse_udfs.errors import LimitExceededError, listing, nearest
 from evalhouse_udfs.names import checked_name
 from evalhouse_udfs.statistics.options import LOST_ALLOWANCE
 from evalhouse_udfs.statistics.significance import holm
 from evalhouse_udfs.statistics.verdicts import ConfigMatch, Verdict
 
+MOST_SLICE_ROWS = 1000
 COLUMNS: dict[str, DataType] = {
     "metric": TEXT,
     "higher_is_better": TRUTH,
@@ -50,24 +51,32 @@ def compare_slices(
     """Compare two runs within each value of the metadata column `slice_by`, which may have up to 200.
 
     The columns and `options` are those of `COMPARE_RUNS`, and `p_adjusted` corrects over all the rows returned.
-    Records with no value form the slice NULL.
+    Records with no value form the slice NULL. A warning that holds for many slices is given in the first.
     """
     checked_name(slice_by, "slice_by")
     plan = make_plan(session, home, app_name, baseline, candidate, compare_options(options), slice_by)
+    kinds = [metric.partition_type for metric in plan.shared()]
+    if (rows := sum(kinds.count(kind) for kind, _ in plan.census)) > MOST_SLICE_ROWS:
+        raise LimitExceededError(
+            f"Slicing {len(kinds)} metrics by {slice_by!r} gives {rows:,} rows, and the limit is {MOST_SLICE_ROWS:,}. "
+            "Name fewer metrics."
+        )
     return _table(plan, {"slice": TEXT, **COLUMNS}).sort("METRIC", "SLICE")
 
 
 def _table(plan: Plan, columns: dict[str, DataType]) -> DataFrame:
     evidence = gather(plan, plan.shared())
-    notes = list(_about_the_runs(plan))
+    notes, said = list(_about_the_runs(plan)), set[str]()
     rows = []
     for found, p_adjusted in zip(evidence, holm([_p_value(found) for found in evidence]), strict=True):
+        warnings = [warning for warning in (*_about_the_metric(found), *notes) if warning not in said]
+        said.update(warnings if plan.sides.slice_by else ())
         row = figures(found) | {
             "slice": found.slice or None,
             "p_value": _p_value(found),
             "p_adjusted": p_adjusted,
             "verdict": _verdict(found, p_adjusted).value,
-            "warning": "\n".join([*_about_the_metric(found), *notes]) or None,
+            "warning": "\n".join(warnings) or None,
         }
         rows.append([tidy(row[name]) for name in columns])
     return plan.sides.store.literal_rows(rows, schema(columns))

@@ -1,10 +1,11 @@
 """The one interval method: a Bayesian bootstrap (Rubin, 1981) with pseudo-observations at the possible extremes."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from evalhouse_udfs.statistics.histogram import Histogram, seeded
+from evalhouse_udfs.statistics.histogram import Floats, Histogram, seeded
 
 DRAWS = 10_000
 
@@ -38,9 +39,7 @@ def bootstrap(cells: Histogram, lowest: float, highest: float, confidence: float
     of_total, of_size = cells.total_deviation / unit, cells.size_deviation * mean / unit
     variance_in_cell = np.maximum(of_total**2 + of_size**2 - 2 * cells.correlation * of_total * of_size, 0)
 
-    random = seeded()
-    noise = random.standard_normal(draws)
-    weights = random.standard_gamma(count[:, None], (len(count), draws))
+    noise, weights = _draws(tuple(count), draws)
     within_cells = np.sqrt((variance_in_cell / (cells.count + 1)) @ weights[:-2] ** 2) * noise
     shifts = (residual @ weights + within_cells) / (size @ weights)
 
@@ -50,6 +49,13 @@ def bootstrap(cells: Histogram, lowest: float, highest: float, confidence: float
         upper=float(min(mean + max(above, 0) * unit, highest)),
         standard_error=float(shifts.std() * unit),
     )
+
+
+@lru_cache(maxsize=4)
+def _draws(counts: tuple[float, ...], draws: int) -> tuple[Floats, Floats]:
+    """Normal noise, and each cell's weights. They are kept, as continuous metrics of one size have the same counts."""
+    random = seeded()
+    return random.standard_normal(draws), random.standard_gamma(np.array(counts)[:, None], (len(counts), draws))
 
 
 def score_range(declared: tuple[float | None, float | None], seen: tuple[float, float]) -> tuple[float, float]:

@@ -38,7 +38,7 @@ class CompareOptions(_Model):
 
     confidence: Confidence = 0.95
     tolerance: Amount = 0.0
-    metric_directions: dict[str, StrictBool] = {}
+    metric_directions: dict[str, bool] = {}
     metrics: Names | None = None
     match_on: Literal["input", "input_id"] = "input"
     cluster_by: str | None = Field(default=None, min_length=1)
