@@ -1,6 +1,6 @@
 """How well a real judge's groundedness agrees with people's labels in BEGIN (Dziri et al., 2022).
 
-    EVALHOUSE_JUDGE_URL=... EVALHOUSE_JUDGE_MODEL=... python benchmarks/judge_agreement.py begin_dev_wow.tsv FOLDER
+    EVALHOUSE_JUDGE_URL=... EVALHOUSE_JUDGE_MODEL=... python -m benchmarks.judge_agreement begin_dev_wow.tsv FOLDER
 
 The rows are a seeded sample. The results stay in FOLDER, so the same command resumes an interrupted job.
 """
@@ -11,6 +11,7 @@ import csv
 import pandas as pd
 
 import evalhouse as eh
+from benchmarks.workload import print_table
 
 SPEC = {
     "RECORD_ROOT.INPUT": "message",
@@ -37,9 +38,9 @@ def main() -> None:
         run.compute_metrics([eh.Metric("groundedness", max_tokens=options.max_tokens)])
         found = run.judge_agreement("groundedness", "attributable")
     figures = [found[name] for name in ("agreement", "kappa", "rank_correlation")]
-    print("| Judge | Rows scored | Not scored | Agreement | Kappa | Rank correlation |\n|---|---:|---:|---:|---:|---:|")
     cells = ["undefined" if figure is None else f"{figure:.2f}" for figure in figures]
-    print(f"| {run.config.llm_judge_name} | {found['n']} | {found['n_unscored']} | {' | '.join(cells)} |")
+    header = ["Judge", "Rows scored", "Not scored", "Agreement", "Kappa", "Rank correlation"]
+    print_table(header, [[run.config.llm_judge_name, found["n"], found["n_unscored"], *cells]])
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@ import tempfile
 from typing import Any
 from unittest import mock
 
+from benchmarks.workload import print_table
+
 RECORDS = 100
 STANDARD = ["coherence", "answer_relevance", "context_relevance", "groundedness", "correctness"]
 
@@ -92,11 +94,10 @@ def main() -> None:
     first, second = ((calls / RECORDS, size / RECORDS) for calls, size in evalhouse_side())
     rows = {"Evalhouse": first, "Evalhouse, a second run with 10% of the answers changed": second}
     if options.trulens:
-        printed = subprocess.check_output([options.trulens, __file__, "--trulens-side"], text=True)
+        printed = subprocess.check_output([options.trulens, "-m", "benchmarks.judge_cost", "--trulens-side"], text=True)
         rows = {"TruLens 2.16": json.loads(printed.splitlines()[-1])} | rows
-    print("| For a record | Calls | Characters sent |\n|---|---:|---:|")
-    for name, (calls, size) in rows.items():
-        print(f"| {name} | {calls:g} | {size:,.0f} |")
+    cells = [(name, f"{calls:g}", f"{size:,.0f}") for name, (calls, size) in rows.items()]
+    print_table(["For a record", "Calls", "Characters sent"], cells)
 
 
 if __name__ == "__main__":

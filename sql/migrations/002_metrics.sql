@@ -14,7 +14,7 @@ CREATE TABLE IF NOT EXISTS <% ctx.env.home %>.JUDGE_REPLIES (
     REPLY_KEY VARCHAR NOT NULL,   -- hash of the model, prompt, schema and parameters
     RUN_ID VARCHAR NOT NULL,      -- the run that paid
     METRIC VARCHAR NOT NULL,
-    JOB_ID VARCHAR NOT NULL,
+    REQUEST_ID VARCHAR NOT NULL,  -- the call to COMPUTE_METRICS that paid
     MODEL VARCHAR NOT NULL,
     CALLED_AT TIMESTAMP_NTZ NOT NULL,
     REJECTED BOOLEAN NOT NULL,    -- it was read, and held no valid verdict

@@ -147,7 +147,9 @@ def test_2000_records_survive_a_faulty_judge_and_three_kills(folder, judge):
         scores = rows_of(house, "SCORES")
         assert len({(row["METRIC"], row["RECORD_ID"]) for row in scores}) == len(scores) == 4000
         assert {row["STATUS"] for row in scores} == {"scored"}
-        assert eh.App(app_name="app", connector=house).get_run("r").get_status() == eh.RunStatus.COMPLETED
+        run = eh.App(app_name="app", connector=house).get_run("r")
+        assert run.get_status() == eh.RunStatus.COMPLETED
+        assert run.get_logs()["message"].str.contains("job died").sum() == 3
     assert 2000 <= answered.total() <= 2000 + 3 * batch_size
 
 

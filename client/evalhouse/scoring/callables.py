@@ -75,7 +75,7 @@ def _results(
     show: Callable[[int, int], None],
 ) -> Generator[Row]:
     done = total = 0
-    address = {"app_name": run.app_name, "run_name": run.run_name}
+    address: dict[str, Any] = {"app_name": run.app_name, "run_name": run.run_name}
     for frame in run.house.batches("GET_UNSCORED", **address, metrics=specs, options={"sample": sample}):
         rows = list(zip(*(frame[column].tolist() for column in frame), strict=True))
         total += len(rows)

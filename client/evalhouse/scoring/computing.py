@@ -1,5 +1,6 @@
 """Computing, pricing and registering metrics: thin functions over the procedures."""
 
+import uuid
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -88,8 +89,9 @@ def compute_metrics(
     asked = _with_specs(metrics)
     local = [(it, spec) for it, spec in asked if isinstance(it, Metric) and callable(it.implementation)]
     remote = [_name(spec) for it, spec in asked if not (isinstance(it, Metric) and callable(it.implementation))]
-    options = {"replace": replace, "wait": wait, "max_credits": max_credits, "use_cache": use_cache}
+    options: dict[str, object] = {"replace": replace, "wait": wait, "max_credits": max_credits, "use_cache": use_cache}
     options |= {"sample": sample, "batch_size": batch_size}
+    options["request_id"] = uuid.uuid4().hex  # A call whose answer is lost is sent again, and must not spend again.
     with watching(run, remote if wait else []):
         summary = run.call("COMPUTE_METRICS", metrics=[spec for _, spec in asked], options=options)
     if job_id := summary.get("client_job_id"):

@@ -11,6 +11,7 @@ _METHODS = {
     "context_relevance": ("context_relevance", {"question": "query", "context": "context"}),
     "groundedness_measure": ("groundedness", {"source": "sources", "statement": "statement", "question": "question"}),
     "coherence": ("coherence", {"text": "answer"}),
+    "correctness": ("correctness", {"text": "answer"}),
     "conciseness": ("conciseness", {"text": "answer"}),
     "helpfulness": ("helpfulness", {"text": "answer"}),
     "harmfulness": ("harmfulness", {"text": "answer"}),
@@ -29,8 +30,9 @@ class BuiltinJudge:
 class Cortex:
     """Gives `Metric(implementation=provider.relevance_with_cot_reasons, ...)` a judge that runs in the warehouse.
 
-    It has `relevance`, `context_relevance`, `groundedness_measure`, `coherence`, `conciseness`, `helpfulness` and
-    `harmfulness`. Each may end in `_with_cot_reasons`; the reasons are kept either way.
+    It has `relevance`, `context_relevance`, `groundedness_measure`, `coherence`, `correctness` (which needs a ground
+    truth), `conciseness`, `helpfulness` and `harmfulness`. Each may end in `_with_cot_reasons`; the reasons are kept
+    either way.
 
     Args:
         snowpark_session: Not needed, since the judge runs where the run is stored.

@@ -56,7 +56,9 @@ def judge_agreement(
     score, label = _scaled("SCORE", judge, *seen[:2]), _scaled("LABEL", people, *seen[2:])
     if {judge.higher_is_better, people.higher_is_better} == {True, False}:
         label = 1 - label
-    pairs = both.filter(F.col("SCORE").is_not_null()).select("*", score.alias("X"), label.alias("Y"))
+    pairs = both.filter(F.col("SCORE").is_not_null()).select(
+        "RECORD_ID", "SCORE", "LABEL", "EXPLANATION", score.alias("X"), label.alias("Y")
+    )
     figures = _figures(pairs, int(n), threshold - _ROUNDING)
     counts = {"metric": metric, "labels": labels, "n": int(n), "n_unscored": int(n_labelled - n)}
     return counts | figures | {"disagreements": _furthest(store, run, pairs, worst) if worst else []}
@@ -83,9 +85,9 @@ def _scaled(column: str, definition: Definition, least: float, most: float) -> C
 
 def _figures(pairs: DataFrame, n: int, threshold: float) -> dict[str, Any]:
     def rank(name: str) -> Column:
-        """Ties share their mean rank, and the mean of all is 0."""
-        first = F.rank().over(Window.order_by(name)).cast(DoubleType())
-        return first + (F.count(name).over(Window.partition_by(name)).cast(DoubleType()) - n - 2) / 2
+        """Twice the distance from the middle rank, with ties at their mean rank."""
+        up, down = (F.rank().over(Window.order_by(order)) for order in (F.col(name).asc(), F.col(name).desc()))
+        return (up - down).cast(DoubleType())
 
     def level(name: str) -> Column:
         return F.when(F.col(name) >= threshold, F.lit("high")).otherwise(F.lit("low"))

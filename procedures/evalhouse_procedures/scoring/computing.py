@@ -1,6 +1,7 @@
 """COMPUTE_METRICS: check a request, then score what is missing, here or in a task."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -30,6 +31,7 @@ from evalhouse_udfs.statuses import JobKind, JobState
 from evalhouse_udfs.validation import validated
 
 _TASK_PREFIX = "SCORING_"
+_JOB_ID = re.compile("[0-9a-fA-F]{32}")
 
 
 def compute_metrics(
@@ -93,7 +95,7 @@ def run_scoring_job(session: Session, job_id: str, home: str) -> dict[str, Any]:
                 _work(job, report, plan, options, capped_prices(store, judges_among(metrics), options))
         return report.summary(store)
     finally:
-        if job_id.isalnum():
+        if _JOB_ID.fullmatch(job_id or ""):
             drop_task(store, _TASK_PREFIX + job_id.upper())
 
 
@@ -133,9 +135,10 @@ def _work(job: Job, report: Report, plan: Plan | None, options: ScoringOptions, 
         except SnowparkSQLException as error:
             report.errors |= dict.fromkeys((metric.name for metric in group), error.message)
     if plan:
-        report.ending = Judging(job, run, plan, options, prices, report.errors).work()
+        judging = Judging(job, run, plan, options, prices, report.errors)
+        report.ending = judging.work()
         report.cache_hits = plan.cache_hits
-        report.usage = usage_of(store, F.col("JOB_ID") == job.job_id) if plan.called else []
+        report.usage = usage_of(store, judging.own) if plan.called else []
 
 
 def _with_replies(store: Store, run: StoredRun, group: Sequence[Metric], options: ScoringOptions) -> DataFrame:
@@ -171,6 +174,6 @@ def _drop_dead_tasks(store: Store) -> None:
     live = {row["JOB_ID"].upper() for row in live_jobs(store).select("JOB_ID").collect()} if names else set()
     for name in names:
         job_id = name.removeprefix(_TASK_PREFIX)
-        if len(job_id) == 32 and job_id.isalnum() and job_id not in live:
+        if _JOB_ID.fullmatch(job_id) and job_id not in live:
             with suppress(SnowparkSQLException):  # It may be another role's.
                 drop_task(store, name)

@@ -52,10 +52,10 @@ def attempts() -> Iterator[None]:
 def probe(store: Store, model: str) -> None:
     """Refuse a model that cannot be called, with the cause and the way to find one that can."""
     prompt = store.session.create_dataframe([[PROBE_PROMPT]], ["PROMPT"])
-    reply = prompt.select(ai_complete(model, {"max_tokens": PROBE_TOKENS}, None).alias("REPLY"))
+    reply = ai_complete(model, {"max_tokens": PROBE_TOKENS}, None).alias("REPLY")
     for _ in islice(attempts(), _PROBE_TRIES):
         try:
-            answer = reply.collect()[0]["REPLY"]
+            answer = prompt.select(reply).collect()[0]["REPLY"]
         except SnowparkSQLException as error:
             raise _unavailable(model, error.message) from None
         if answer and not json.loads(answer).get("error"):

@@ -124,19 +124,24 @@ class Judging:
         return [name for name in self.plan.called if name not in self.errors]
 
     @property
-    def _own(self) -> Column:
-        return F.col("JOB_ID") == self.job.job_id
+    def _request_id(self) -> str:
+        return self.options.request_id or self.job.job_id
+
+    @property
+    def own(self) -> Column:
+        """Selects the replies that this job has paid for."""
+        return F.col("REQUEST_ID") == self._request_id
 
     def _recent_replies(self) -> DataFrame:
         """This job's replies, and those that other jobs have added to the cache since the plan was made."""
-        usable = self._own | is_reusable() if self.options.use_cache else self._own
+        usable = self.own | is_reusable() if self.options.use_cache else self.own
         return self.store.table("JUDGE_REPLIES").filter((F.col("CALLED_AT") >= F.lit(self.plan.made_at)) & usable)
 
     def _affordable(self, start: int, size: int) -> int:
         """How many of the next calls fit under the cap even if each uses all the tokens that it can."""
         if self.options.max_credits is None:
             return size
-        left = self.options.max_credits - sum(usage.charged for usage in usage_of(self.store, self._own))
+        left = self.options.max_credits - sum(usage.charged for usage in usage_of(self.store, self.own))
         left -= sum(price.of(cortex.PROBE_TOKENS, cortex.PROBE_TOKENS) for price in set(self.prices.values()))
         coming = self.plan.rows.filter((F.col("POSITION") >= start) & (F.col("POSITION") < start + size))
         calls = sorted(
@@ -162,7 +167,7 @@ class Judging:
                 seconds = max(seconds, time.monotonic() - began)
                 if seconds > _STATEMENT_SECONDS / 4:
                     self.job.renew()  # Many slow statements could outlast the lease.
-            made = self.store.table("JUDGE_REPLIES").filter(self._own & (F.col("CALLED_AT") == called_at))
+            made = self.store.table("JUDGE_REPLIES").filter(self.own & (F.col("CALLED_AT") == called_at))
             passing = F.when(is_passing(), error_text()).alias("PASSING")
             tally = (
                 made.select("METRIC", passing)
@@ -185,7 +190,7 @@ class Judging:
         values: dict[str, object] = {
             "RUN_ID": self.run.run_id,
             "METRIC": name,
-            "JOB_ID": self.job.job_id,
+            "REQUEST_ID": self._request_id,
             "MODEL": judge.model,
         }
         values |= {"REJECTED": False, "MAX_COMPLETION_TOKENS": completion}

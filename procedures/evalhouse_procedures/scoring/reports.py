@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from snowflake.snowpark import DataFrame, Session
+from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.jobs import log
 from evalhouse_procedures.runs import StoredRun, load_run
 from evalhouse_procedures.scoring.usage import Usage
 from evalhouse_procedures.status import progress_of
-from evalhouse_procedures.store import Store
+from evalhouse_procedures.store import Store, now, union
 from evalhouse_udfs.metrics.definitions import Client, Metric
 from evalhouse_udfs.metrics.options import Ending
+from evalhouse_udfs.statuses import JobState
 
 _STOPPED = {
     Ending.CAPPED: "Scoring stopped before it could pass max_credits. Repeat the call to go on.",
@@ -71,7 +73,15 @@ class Report:
 
 
 def get_run_logs(session: Session, app_name: str, run_name: str, home: str) -> DataFrame:
-    """Return the warnings and errors that were stored for a run, oldest first."""
+    """Return a run's warnings and errors, oldest first, with one for each job whose worker died."""
     store = Store(session, home)
-    logs = store.table("LOGS").filter(load_run(store, app_name, run_name).rows)
-    return logs.select("LOGGED_AT", "SEVERITY", "MESSAGE").sort("LOGGED_AT")
+    run = load_run(store, app_name, run_name)
+    logs = store.table("LOGS").filter(run.rows).select("LOGGED_AT", "SEVERITY", "MESSAGE")
+    expired = (F.col("STATE") == JobState.RUNNING.value) & (F.col("LEASE_UNTIL") <= F.lit(now()))
+    message = F.concat(F.lit("The worker of the "), F.col("KIND"), F.lit(" job died. Repeat the call to resume it."))
+    deaths = (
+        store.table("JOBS")
+        .filter(run.rows & expired)
+        .select("LEASE_UNTIL", F.lit("ERROR").alias("SEVERITY"), message.alias("MESSAGE"))
+    )
+    return union([logs, deaths]).sort("LOGGED_AT")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints, TypeAdapter, model_validator
 
-from evalhouse_udfs.errors import listing
+from evalhouse_udfs.errors import InvalidArgumentError, listing
 from evalhouse_udfs.metrics.selectors import Selector
 from evalhouse_udfs.statuses import PartitionType
 
@@ -39,13 +39,15 @@ class Definition(BaseModel):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.min_score is not None and self.max_score is not None and self.min_score >= self.max_score:
-            raise ValueError(f"min_score {self.min_score:g} must be below max_score {self.max_score:g}")
+            raise InvalidArgumentError(f"min_score {self.min_score:g} must be below max_score {self.max_score:g}.")
         if (self.span_type or self.span_name) and self.partition_type != PartitionType.SPAN:
-            raise ValueError("span_type and span_name choose the spans to score, so they need partition_type 'span'")
+            raise InvalidArgumentError(
+                "span_type and span_name choose the spans to score, so they need partition_type 'span'."
+            )
         if self.kind != "imported" and not self.selectors:
-            raise ValueError("the metric reads nothing of the record: give it selectors")
+            raise InvalidArgumentError("the metric reads nothing of the record: give it selectors.")
         if len(self.as_json()) > MAX_DEFINITION_LENGTH:
-            raise ValueError(f"the definition is longer than {MAX_DEFINITION_LENGTH:,} characters")
+            raise InvalidArgumentError(f"the definition is longer than {MAX_DEFINITION_LENGTH:,} characters.")
         return self
 
     def as_json(self) -> str:
@@ -140,26 +142,32 @@ class Judge(Definition):
     def _can_be_judged(self) -> Self:
         low, high = self.min_score_val, self.max_score_val
         if not 0 < high - low <= MAX_SCALE_STEPS:
-            raise ValueError(f"max_score_val {high} must be 1 to {MAX_SCALE_STEPS} above min_score_val {low}")
+            raise InvalidArgumentError(
+                f"max_score_val {high} must be 1 to {MAX_SCALE_STEPS} above min_score_val {low}."
+            )
         if not (self.criteria or self.prompt):
-            raise ValueError("a judge needs criteria, or a prompt")
+            raise InvalidArgumentError("a judge needs criteria, or a prompt.")
         if self.claims_only and not self.has_parts:
-            raise ValueError("claims_only needs a selector with each")
+            raise InvalidArgumentError("claims_only needs a selector with each.")
         for example in self.examples:
             if not low <= example.score <= high:
-                raise ValueError(f"an example has the score {example.score}, outside the scale of {low} to {high}")
+                raise InvalidArgumentError(
+                    f"an example has the score {example.score}, outside the scale of {low} to {high}."
+                )
             self._check_names(set(example.arguments), "an example")
         if self.prompt:
             used = set(PLACEHOLDER.findall(self.prompt))
             self._check_names(used, "the prompt")
             if unused := sorted(set(self.selectors) - used):
                 places = listing(f"{{{name}}}" for name in unused)
-                raise ValueError(f"the prompt never includes the text to judge: put {places} in it")
+                raise InvalidArgumentError(f"the prompt never includes the text to judge: put {places} in it.")
         return self
 
     def _check_names(self, names: set[str], holder: str) -> None:
         if unknown := sorted(names - set(self.selectors)):
-            raise ValueError(f"{holder} names {listing(unknown)}, but the selectors are {listing(self.selectors)}")
+            raise InvalidArgumentError(
+                f"{holder} names {listing(unknown)}, but the selectors are {listing(self.selectors)}."
+            )
 
 
 _ANY_KIND: TypeAdapter[Definition] = TypeAdapter(

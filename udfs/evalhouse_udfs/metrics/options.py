@@ -20,6 +20,7 @@ class ScoringOptions(BaseModel):
     since: NaiveDatetime | None = None  # Score only the records that started at this time (UTC) or later.
     batch_size: int | None = Field(None, ge=1, le=MAX_BATCH_SIZE)  # Judge calls a batch; by default it adapts.
     wait: bool = True
+    request_id: str | None = Field(None, max_length=64)  # Calls with the same one share one cap.
     require_attributes: bool = True  # Refuse a metric that needs something which no record has.
 
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from evalhouse_udfs.errors import listing, nearest
+from evalhouse_udfs.errors import InvalidArgumentError, listing, nearest
 
 # The columns of RECORDS that can be selected, in the order in which a judge reads them, with their attribute names.
 FIELDS = {
@@ -69,19 +69,23 @@ class Selector(BaseModel):
             return {**value, "field": "metadata", "key": field.partition(".")[2]}
         if field.lower() not in SPELLINGS:
             choices = listing([*FIELDS, "metadata.<name>"])
-            raise ValueError(f"{field!r} cannot be selected.{nearest(field, SPELLINGS)} The fields are {choices}")
+            raise InvalidArgumentError(
+                f"{field!r} cannot be selected.{nearest(field, SPELLINGS)} The fields are {choices}."
+            )
         return {**value, "field": SPELLINGS[field.lower()]}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.field is None) == (self.span_attribute is None):
-            raise ValueError("a selector needs either a field or a span_attribute")
+            raise InvalidArgumentError("a selector needs either a field or a span_attribute.")
         if self.field and (self.span_type or self.span_name or self.function_name):
-            raise ValueError("span_type, span_name and function_name go with a span_attribute, not with a field")
+            raise InvalidArgumentError(
+                "span_type, span_name and function_name go with a span_attribute, not with a field."
+            )
         if self.key is not None and self.field != "metadata":
-            raise ValueError("key goes with the field 'metadata'")
+            raise InvalidArgumentError("key goes with the field 'metadata'.")
         if self.each and self.field not in (None, "output", *LIST_FIELDS):
-            raise ValueError(f"{self.field!r} has no items, so it cannot be selected with each")
+            raise InvalidArgumentError(f"{self.field!r} has no items, so it cannot be selected with each.")
         return self
 
     @property

@@ -26,7 +26,7 @@ def parse_metric(spec: Mapping[str, Any], scope: str) -> Metric:
         raise InvalidArgumentError(f"A metric's definition needs a name; this one has only {listing(fields)}.")
     if name in BUILTINS and not fields.keys() & {"kind", "function", "prompt"}:
         fields.setdefault("builtin", name)
-    if fields.get("builtin") != name:
+    if fields.get("builtin") != name or "selectors" in fields:  # The built-in `latency` is that very column.
         check_names([name])
     try:
         definition = _from_builtin(fields) if "builtin" in fields else _from_scratch(fields)
