@@ -562,10 +562,10 @@ entities:
     returns: varchar
     meta: {use_mixins: [python]}
 
-  record_spans:
+  record_outline:
     type: function
-    identifier: <% ctx.env.home %>.RECORD_SPANS
-    handler: evalhouse_udfs.spans.functions.record_spans
+    identifier: <% ctx.env.home %>.RECORD_OUTLINE
+    handler: evalhouse_udfs.spans.functions.record_outline
     signature:
       - {name: spans, type: varchar}
     returns: varchar
@@ -788,6 +788,7 @@ entities:
     meta: {use_mixins: [python, procedure, reads_only]}
 
   # The viewer in Snowsight. It runs with its owner's rights, so only `evalhouse deploy --ui` installs it.
+  # That command puts the files of client/evalhouse/viewer/entry/ at the root of the project that it deploys.
 
   viewer:
     type: streamlit
@@ -796,7 +797,5 @@ entities:
     main_file: streamlit_app.py
     runtime_name: SYSTEM$WAREHOUSE_RUNTIME
     artifacts:
-      - {src: client/evalhouse/viewer/entry/streamlit_app.py, dest: streamlit_app.py}
-      - {src: client/evalhouse/viewer/entry/environment.yml, dest: environment.yml}
       - {src: client/evalhouse/, dest: ./, ignore: [__pycache__, entry]}
       - {src: udfs/evalhouse_udfs/, dest: ./, ignore: [__pycache__]}

@@ -53,7 +53,7 @@ def command_line() -> str:
     for name, command in typer.main.get_command(app).commands.items():  # type: ignore[attr-defined]
         own = [each for each in command.params if each.opts[0] not in _SHARED]
         labels = [
-            ", ".join(each.opts)
+            ", ".join([*each.opts, *each.secondary_opts])
             if each.param_type_name == "option"
             else (each.metavar or each.name).upper().strip("[]")
             for each in own

@@ -71,6 +71,14 @@ def test_a_tsv_with_no_quoting_keeps_its_quotes(embedded, tmp_path):
     assert rows(run) == [['"Hi" he said', '"open', 1], ["q", "a", 0]]
 
 
+@pytest.mark.parametrize("row", ['q,−0.5,"1,200", billing ', "q;-0,5;1.200;billing", "q;-0,5;1\xa0200;billing"])
+def test_typed_numbers_and_labels(embedded, tmp_path, row):
+    header = row[1].join(["q", "grade", "tokens", "topic"])
+    spec = {"input": "q", "score.s": "grade", "num_tokens": "tokens", "metadata.topic": "topic"}
+    details = read(embedded, tmp_path / "a.csv", f"{header}\n{row}\n", spec).get_record_details()
+    assert details[["s", "total_tokens", "metadata"]].to_numpy().tolist() == [[-0.5, 1200, {"topic": "billing"}]]
+
+
 HEAD = "question,model_answer,grade\n"
 
 
@@ -84,6 +92,7 @@ HEAD = "question,model_answer,grade\n"
         ("a.csv", HEAD.replace(",", ";") + "q;a;0,5\nq;a;0.5\n", "one decimal mark"),
         ("a.csv", (HEAD + "é,a,1\n").encode("cp1252"), "not UTF-8"),
         ("a.csv", "question,reply,grade\nq,a,1\n", "no column 'model_answer'.*'reply'"),
+        ("a.csv", HEAD + "q,a,1\nTotal,,1\n", "labelled 'Total'"),
         ("a.csv", HEAD, "no rows"),
         ("a.csv", "", "empty"),
         ("a.tsv", HEAD.replace(",", "\t") + 'q\t"a\t1\nq\tb"\t1\n', "1 rows if its double quotes enclose cells"),

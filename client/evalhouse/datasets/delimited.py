@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from evalhouse.datasets.numbers import Columns, plain_numbers
 from evalhouse_udfs.dataset_spec import Role, field_of, find_column, match_columns
 from evalhouse_udfs.errors import InvalidDataError
 
-Columns = dict[str, list[str | None]]
-
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
-_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+([eE][-+]?\d+)?\s*")
-_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}[,.]\d{3}\s*")
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|avg|mean|overall):?", re.IGNORECASE)
 
 csv.field_size_limit(2**31 - 1)
 
@@ -28,13 +26,17 @@ class _Header:
 
 
 def read_delimited(path: Path, spec: Mapping[str, str]) -> Columns:
-    """The cells for each key of the spec. An empty cell is None; every other cell is its text."""
+    """The cells for each key of the spec. An empty cell is None."""
     header = _find_header(path, spec)
     places = {key: header.names.index(name) for key, name in match_columns(spec, header.names, path.name).items()}
     rows = _tab_rows(path, header) if header.separator == "\t" else list(_rows(path, header, quoted=True))
+    if rows:
+        _refuse_totals(rows[-1], path)
     columns: Columns = {key: [row[place] or None for row in rows] for key, place in places.items()}
-    numeric = [key for key in spec if field_of(key).role in (Role.SCORE, Role.NUMBER, Role.COUNT)]
-    return columns | _with_decimal_points({key: columns[key] for key in numeric}, header, path)
+    for key in spec:
+        if field_of(key).role is Role.METADATA:  # A stray space would make a slice of its own.
+            columns[key] = [cell and cell.strip() for cell in columns[key]]
+    return columns | plain_numbers(columns, header.separator, path.name)
 
 
 def _find_header(path: Path, spec: Mapping[str, str]) -> _Header:
@@ -102,24 +104,11 @@ def _tab_rows(path: Path, header: _Header) -> list[list[str]]:
     return quoted
 
 
-def _with_decimal_points(numbers: Columns, header: _Header, path: Path) -> Columns:
-    """Rewrite decimal commas. A file's numbers are spelt one way, so any clear cell settles the unclear ones."""
-    cells = [cell for column in numbers.values() for cell in column if cell and ("," in cell or "." in cell)]
-    commas = [cell for cell in cells if _DECIMAL_COMMA.fullmatch(cell)]
-    points = [cell for cell in cells if "." in cell]
-    if commas and points:
+def _refuse_totals(last: list[str], path: Path) -> None:
+    """A spreadsheet's closing line of sums or means would count as a record."""
+    words = [cell.strip() for cell in last if any(map(str.isalpha, cell))]
+    if len(words) == 1 and _TOTAL.fullmatch(words[0]) and any(map(str.isdigit, "".join(last))):
         raise InvalidDataError(
-            f"{path.name} has numbers such as {commas[0]!r} and {points[0]!r}. Use one decimal mark."
+            f"The last row of {path.name} is labelled {words[0]!r}, as a line of totals is. "
+            "Delete it; or, if it is a record, move it up."
         )
-    marked = commas or (points if header.separator == ";" else [])
-    if marked and all(map(_THOUSANDS.fullmatch, marked)) and not (commas and header.separator == ";"):
-        raise InvalidDataError(
-            f"{marked[0]!r} in {path.name} may have a decimal mark or a thousands separator. "
-            "Save the numbers with no thousands separator, and with a decimal point in a comma-separated file."
-        )
-    if not commas:
-        return {}
-    return {
-        key: [cell.replace(",", ".") if cell and _DECIMAL_COMMA.fullmatch(cell) else cell for cell in column]
-        for key, column in numbers.items()
-    }
