@@ -1,3 +1,4 @@
+import itertools
 import json
 from datetime import datetime
 
@@ -6,7 +7,7 @@ import pytest
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.types import ArrayType, DoubleType, LongType, StringType, StructField, StructType
 
-from evalhouse_deploy.embedded import observe, results
+from evalhouse_deploy.embedded import EmbeddedSession, observe, results, storage
 from tests.embedded.support import refused, run
 
 
@@ -51,6 +52,10 @@ def test_a_variant_column_takes_no_text_and_a_text_column_unquotes_a_variant(ses
     refused(session, "INSERT INTO U (V) SELECT '{}'", "expecting VARIANT but got VARCHAR")
     refused(session, "INSERT INTO U (V) VALUES (PARSE_JSON('{}'))", "Invalid expression in VALUES")
     assert run(session, "INSERT INTO U SELECT NULL, 'a'::VARIANT", "SELECT * FROM U") == [(None, "a")]
+    refused(session, "UPDATE U SET V = TXT", "expecting VARIANT but got VARCHAR")
+    assert run(session, "UPDATE U SET V = [], TXT = 'b'::VARIANT", "SELECT * FROM U") == [("[]", "b")]
+    merge = "MERGE INTO U USING (SELECT 'c'::VARIANT AS W) ON FALSE WHEN NOT MATCHED THEN INSERT VALUES (W, W)"
+    assert run(session, merge, "SELECT * FROM U WHERE TXT = 'c'") == [('"c"', "c")]
 
 
 def test_a_temporary_table_is_the_sessions_own_and_hides_a_permanent_one(session, other, table):
@@ -113,6 +118,33 @@ def test_a_large_result_waits_on_disk_and_is_read_in_order(session, monkeypatch)
     assert pd.concat([first, *batches])["ID"].tolist() == list(range(49_999, -1, -1))
     assert run(session, "SELECT SUM(ID) FROM TABLE(RESULT_SCAN(LAST_QUERY_ID()))") == [(sum(range(50_000)),)]
     assert next(frame.to_local_iterator())[0] == 49_999
+
+
+def test_a_statement_that_needs_more_memory_than_the_bound_gets_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "MEMORY_LIMIT", "20MB")
+    rows = "SELECT '[' || REPEAT('1,', 2000) || SEQ4() || ']' AS J FROM TABLE(GENERATOR(ROWCOUNT => 2000))"
+    with EmbeddedSession(tmp_path) as session:
+        query = f"SELECT SUM(ARRAY_SIZE(PARSE_JSON(J))) FROM ({rows})"
+        assert run(session, query) == [(2001 * 2000,)]
+        run(session, "BEGIN")
+        refused(session, query, "ran out of memory")
+
+
+def test_statements_that_differ_only_by_ids_each_get_their_own_answer(session):
+    ids = ["a" * 32, "b" * 32, "a" * 16]
+    for first, second in itertools.product(ids, ids):
+        [row] = session.sql(f"SELECT '{first}' AS A, '{second}' AS B").collect()
+        assert tuple(row) == (first, second)
+        assert session.sql(f"SELECT '{first}'").columns == [f"\"'{first.upper()}'\""]
+
+
+def test_a_repeated_statement_follows_changes_to_its_table(session, other):
+    query = "SELECT A::VARCHAR AS A FROM U"
+    assert run(session, "CREATE TABLE U AS SELECT '\"x\"' AS A", query) == [('"x"',)]
+    run(other, "CREATE OR REPLACE TABLE U AS SELECT 'x'::VARIANT AS A")
+    assert run(session, query) == [("x",)]
+    assert run(session, "CREATE TEMP TABLE U AS SELECT 'y'::VARIANT AS A", query) == [("y",)]
+    assert run(session, "CREATE SCHEMA S", "CREATE TABLE U AS SELECT 1 AS A", query) == [("1",)]
 
 
 def test_a_statement_over_a_megabyte_is_refused_with_its_binds(session):

@@ -117,7 +117,7 @@ _TEMPLATES = {
 
 
 def _builtins() -> dict[tuple[str, int], Builtin]:
-    found = {}
+    found: dict[tuple[str, int], Builtin] = {}
     for key, template in _TEMPLATES.items():
         names, signature = key.split()
         takes, gives = signature.split(">")

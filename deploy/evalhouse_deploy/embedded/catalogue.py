@@ -73,6 +73,7 @@ class Catalogue:
 
     def __init__(self, duck: duckdb.DuckDBPyConnection) -> None:
         self._duck = duck
+        self.version = 0
         self._lock = threading.Lock()
         self._entries: dict[tuple[str, Name], list[Entry]] = {}
         duck.execute("CREATE TABLE IF NOT EXISTS main.catalogue (key VARCHAR, entry VARCHAR)")
@@ -101,8 +102,10 @@ class Catalogue:
         for entry in by_key.values():
             entries.setdefault((entry.kind, entry.name), []).append(entry)
         self._by_key, self._entries = by_key, entries
+        self.version += 1
 
 
 def _entry(stored: dict[str, Any]) -> Entry:
-    fields = {part: tuple(Field(*each) for each in stored[part]) for part in ("arguments", "columns")}
-    return Entry(**stored | fields | {"name": Name(*stored["name"])})
+    stored |= {part: tuple(Field(*each) for each in stored[part]) for part in ("arguments", "columns")}
+    stored["name"] = Name(*stored["name"])
+    return Entry(**stored)

@@ -1,11 +1,13 @@
 """A connection and a cursor with as much of the Snowflake connector's interface as Snowpark and the client use."""
 
 import itertools
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any, Self
+from weakref import WeakValueDictionary
 
 import pandas as pd
 import pyarrow as pa
@@ -15,12 +17,12 @@ from snowflake.connector.errors import DatabaseError, ProgrammingError
 
 from evalhouse_deploy.embedded import dispatch, loading
 from evalhouse_deploy.embedded.engine import Engine
-from evalhouse_deploy.embedded.failures import as_snowflake_errors, not_covered, sql_error
+from evalhouse_deploy.embedded.failures import not_covered, sql_error
 from evalhouse_deploy.embedded.listings import ACCOUNT
 from evalhouse_deploy.embedded.results import Result
-from evalhouse_deploy.embedded.syntax import Statement
 
 MOST_STATEMENT_BYTES = 1 << 20
+_CALL = re.compile(r"(?:\s|--.*|//.*|/\*(?s:.*?)\*/)*+call\b", re.IGNORECASE)
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Connection:
         self.engine = engine
         self.session_id = engine.id
         self.observers: list[Callable[[Sent], None]] = []
+        self.sent: WeakValueDictionary[str, Sent] = WeakValueDictionary()
         self._closed = False
         self._session_parameters = {
             "PYTHON_SNOWPARK_USE_SCOPED_TEMP_OBJECTS": False,
@@ -123,7 +126,9 @@ class Cursor:
         keep = bool((_statement_params or {}).get("SNOWPARK_SKIP_TXN_COMMIT_IN_DDL"))
         return self.perform(
             command,
-            lambda: dispatch.run(self._engine, self._read(command, params), keep_transaction=keep, stream=file_stream),
+            lambda: dispatch.run(
+                self._engine, command, self._checked(command, params), keep_transaction=keep, stream=file_stream
+            ),
         )
 
     def executemany(self, command: str, rows: Sequence[Sequence[Any]], **_: object) -> Self:
@@ -133,7 +138,9 @@ class Cursor:
         raise not_covered("asynchronous queries")
 
     def describe(self, command: str, params: Sequence[Any] | None = None, **_: object) -> list[ResultMetadata]:
-        self.perform(command, lambda: dispatch.describe(self._engine, self._read(command, params)), is_describe=True)
+        self.perform(
+            command, lambda: dispatch.describe(self._engine, command, self._checked(command, params)), is_describe=True
+        )
         return self.description
 
     _describe_internal = describe
@@ -148,8 +155,7 @@ class Cursor:
             observer(sent)
         started = time.perf_counter()
         try:
-            with as_snowflake_errors():
-                result = action()
+            result = self._engine.attempt(action, repeatable=not _CALL.match(sql))
         except ProgrammingError as error:
             error.sfqid, error.query = query_id, sql
             raise
@@ -157,10 +163,12 @@ class Cursor:
             sent.seconds = time.perf_counter() - started
         if not is_describe:
             self._engine.remember(query_id, result)
+            self.connection.sent[query_id] = sent
         self._hold(result, sent, query_id)
         return self
 
-    def _read(self, sql: str, params: Sequence[Any] | None) -> Statement:
+    def _checked(self, sql: str, params: Sequence[Any] | None) -> Sequence[Any]:
+        """The values to bind, unless Snowflake would mistake them or find the statement too large."""
         binds = params or ()
         if self._engine.scope.procedure and any(value is None for value in binds):
             raise sql_error("A bound None can arrive as the text 'None' inside a procedure. Write NULL instead.", 2049)
@@ -170,11 +178,10 @@ class Cursor:
             raise sql_error(f"Invalid UTF8 detected in the statement: {error}", 100069, "22000") from None
         if size > MOST_STATEMENT_BYTES:
             raise sql_error(f"The statement and its bound values take {size:,} bytes. The limit is 1 MB.", 1003)
-        return Statement(sql, binds)
+        return binds
 
     def get_results_from_sfqid(self, query_id: str) -> None:
-        result, sent = self._engine.result(query_id), self.connection.engine.session._conn._cursor._sent
-        self._hold(result, sent, query_id)
+        self._hold(self._engine.result(query_id), self.connection.sent.get(query_id, self._sent), query_id)
 
     @property
     def description(self) -> list[ResultMetadata]:

@@ -1,17 +1,27 @@
 """Sends each statement to the code that runs it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import IO
+from typing import IO, Any
 
-from evalhouse_deploy.embedded import procedures, queries, routines, schemas, show, stages, tables, tasks, unloading
+from evalhouse_deploy.embedded import (
+    plans,
+    procedures,
+    queries,
+    routines,
+    schemas,
+    show,
+    stages,
+    tables,
+    tasks,
+    unloading,
+)
 from evalhouse_deploy.embedded.definitions import Head
 from evalhouse_deploy.embedded.engine import Engine
 from evalhouse_deploy.embedded.failures import not_covered
 from evalhouse_deploy.embedded.results import Result
 from evalhouse_deploy.embedded.syntax import Statement
-
-_QUERY = ("SELECT", "WITH", "(")
+from evalhouse_deploy.embedded.translation import Translation
 
 
 def _transaction(engine: Engine, statement: Statement) -> Result:
@@ -32,12 +42,6 @@ def _no_effect(*_: object) -> Result:
 
 
 _STATEMENTS: dict[str, Callable[[Engine, Statement], Result]] = {
-    **dict.fromkeys(_QUERY, queries.select),
-    "INSERT": queries.insert,
-    "UPDATE": queries.update_or_delete,
-    "DELETE": queries.update_or_delete,
-    "MERGE": queries.merge,
-    "TRUNCATE": queries.truncate,
     "CALL": procedures.call,
     **dict.fromkeys(("BEGIN", "START", "COMMIT", "ROLLBACK"), _transaction),
     "USE": schemas.use,
@@ -66,9 +70,17 @@ _DEFINITIONS: dict[str, Callable[[Engine, Head, Statement], Result]] = {
 }
 
 
-def run(engine: Engine, statement: Statement, *, keep_transaction: bool, stream: IO[bytes] | None) -> Result:
+def run(
+    engine: Engine, sql: str, binds: Sequence[Any], *, keep_transaction: bool = False, stream: IO[bytes] | None = None
+) -> Result:
     """Run a statement. `keep_transaction` is how Snowpark stops its own DDL from committing; `stream` is for PUT."""
+    shape = plans.Shape(engine, sql, describing=False)
+    if not binds and (plan := shape.recall()):
+        return plans.run(engine, plan)
+    statement = Statement(sql, binds)
     word = statement.peek()
+    if word in queries.PLANNERS:
+        return _plan_and_run(Translation(engine, bound=statement.bound), statement, shape)
     if word in _STATEMENTS:
         return _STATEMENTS[word](engine, statement)
     if word in ("CREATE", "ALTER", "DROP"):
@@ -80,6 +92,12 @@ def run(engine: Engine, statement: Statement, *, keep_transaction: bool, stream:
     if word in ("EXECUTE", "DECLARE", "SET", "UNSET", "COMMENT", "EXPLAIN", "UNDROP"):
         raise not_covered(f"{word} {statement.peek(1)} statements")
     raise statement.unexpected()
+
+
+def _plan_and_run(translation: Translation, statement: Statement, shape: plans.Shape) -> Result:
+    plan = queries.PLANNERS[statement.peek()](translation, statement)
+    shape.keep(plan, translation)
+    return plans.run(translation.engine, plan, translation.sources())
 
 
 def _define(engine: Engine, statement: Statement, keep_transaction: bool) -> Result:
@@ -95,15 +113,19 @@ def _define(engine: Engine, statement: Statement, keep_transaction: bool) -> Res
         return _DEFINITIONS[what](engine, head, statement)
 
 
-def describe(engine: Engine, statement: Statement) -> Result:
+def describe(engine: Engine, sql: str, binds: Sequence[Any]) -> Result:
     """The columns that a statement would give."""
+    shape = plans.Shape(engine, sql, describing=True)
+    if not binds and (plan := shape.recall()):
+        return plans.run(engine, plan)
+    statement = Statement(sql, binds)
     word = statement.peek()
-    if word in _QUERY:
-        return queries.describe(engine, statement)
+    if word in queries.QUERY_WORDS:
+        return _plan_and_run(Translation(engine, bound=statement.bound, describing=True), statement, shape)
     if word == "CALL":
         return procedures.describe(engine, statement)
     if word in ("SHOW", "DESCRIBE", "DESC", "LIST", "LS"):
         return _STATEMENTS[word](engine, statement)
-    if word in ("INSERT", "UPDATE", "DELETE", "MERGE"):
-        return queries.counted(affected=0)
+    if word in queries.PLANNERS:
+        return plans.counted(affected=0)
     return Result.status()

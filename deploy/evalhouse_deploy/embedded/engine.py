@@ -3,15 +3,16 @@
 import itertools
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Literal
 
 import duckdb
 import pyarrow as pa
+from snowflake.connector.errors import ProgrammingError
 
 from evalhouse_deploy.embedded.catalogue import Entry
-from evalhouse_deploy.embedded.failures import compilation_error, missing, sql_error
+from evalhouse_deploy.embedded.failures import OUT_OF_MEMORY, as_snowflake_errors, compilation_error, missing, sql_error
 from evalhouse_deploy.embedded.names import Name, identifier, schema_identifier
 from evalhouse_deploy.embedded.results import Column, Result, columns_of
 from evalhouse_deploy.embedded.transactions import Scope, Transaction, take_write_lock
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
     from evalhouse_deploy.embedded.session import EmbeddedSession
 
 INSTALLED = Name("", "", "INSTALLED")
-_RESULTS_KEPT = 64
+_RESULTS_KEPT = 1000
+_RESULT_BYTES_KEPT = 96 << 20
 _session_ids = itertools.count(1)
 
 
@@ -40,8 +42,10 @@ class Engine:
         self.temporary: dict[Name, str] = {}
         self._temporary_columns: dict[str, list[Column]] = {}
         self.temporary_schemas: set[str] = set()
+        self.plans: dict[Hashable, str] = {}
         self.task_workers: set[threading.Thread] = set()
         self._results: OrderedDict[str, Result] = OrderedDict()
+        self._result_bytes = 0
         self._top = Scope()
         self._thread = threading.local()
         self._lock = threading.Lock()
@@ -86,6 +90,13 @@ class Engine:
                 except duckdb.CatalogException:
                     raise missing("Object", name) from None
         return known[place]
+
+    def has_table(self, name: Name) -> bool:
+        try:
+            self.columns(name)
+        except ProgrammingError:
+            return False
+        return True
 
     def forget_columns(self, place: str) -> None:
         """Call after a change to a table's definition. A reader in mid-query fills the dictionary that is dropped."""
@@ -182,11 +193,25 @@ class Engine:
                 duck.register(name, source)
             yield duck
 
+    def attempt(self, action: Callable[[], Result], *, repeatable: bool) -> Result:
+        """Run a statement. If DuckDB's bounded memory is too little for it, run it again with all that there is."""
+        try:
+            with as_snowflake_errors():
+                return action()
+        except ProgrammingError as error:
+            storage = self.warehouse.storage
+            tried = storage.unbounded_for == threading.get_ident()
+            if OUT_OF_MEMORY not in str(error) or not repeatable or self.scope.transaction or tried:
+                raise
+        with storage.unbounded(), as_snowflake_errors():
+            return action()
+
     def remember(self, query_id: str, result: Result) -> None:
         with self._lock:
             self._results[query_id] = result
-            if len(self._results) > _RESULTS_KEPT:
-                self._results.popitem(last=False)
+            self._result_bytes += result.size
+            while len(self._results) > (1 if self._result_bytes > _RESULT_BYTES_KEPT else _RESULTS_KEPT):
+                self._result_bytes -= self._results.popitem(last=False)[1].size
 
     def result(self, query_id: str) -> Result:
         if (result := self._results.get(query_id)) is None:

@@ -14,6 +14,7 @@ from evalhouse_deploy.embedded.names import literal, unfold
 _CARRIED = re.compile(r"⟦(\d+) (.*?)⟧", re.DOTALL)
 _MISSING_OBJECT = re.compile(r'(?:Table|View|Schema) with name "?(.+?)"? does not exist')
 _MISSING_COLUMN = re.compile(r'(?:Referenced column|Referenced update column|column named|column with name) "(.+?)"')
+OUT_OF_MEMORY = "The embedded warehouse ran out of memory"
 _PYTHON_ERROR = 100357
 
 
@@ -79,6 +80,8 @@ def _translated(error: Exception) -> BaseException:
     if found := _CARRIED.search(text):
         return sql_error(found[2], int(found[1]), "P0000")
     detail = text.partition("Error: ")[2] or text
+    if text.startswith("Out of Memory"):
+        return sql_error(f"{OUT_OF_MEMORY}: {detail.splitlines()[0]}", 606, "53200")
     if isinstance(error, duckdb.CatalogException) and (found := _MISSING_OBJECT.search(text)):
         return missing("Object", found[1].replace('"', ""))
     if isinstance(error, duckdb.CatalogException) and "already exists" in text:

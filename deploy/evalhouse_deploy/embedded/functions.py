@@ -71,6 +71,7 @@ def _own(translation: Translation, name: str, given: list[Expr]) -> Expr:
         array = construct_array(translation, exp.Array(expressions=given))
         return written(builtin("ARRAY_COMPACT", [translation.value_of(array)])) if name.endswith("COMPACT") else array
     if name in CONTEXT_FUNCTIONS:
+        translation.reusable = False
         found = listings.context_value(translation.engine, name, [each.to_py() for each in given])
         return exp.Literal.string(found) if found is not None else written(Value("CAST(NULL AS VARCHAR)", "text"))
     if name == "GET" and len(given) == 2:

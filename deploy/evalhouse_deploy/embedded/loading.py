@@ -10,10 +10,11 @@ from evalhouse_deploy.embedded.definitions import Head
 from evalhouse_deploy.embedded.engine import Engine
 from evalhouse_deploy.embedded.failures import not_covered, sql_error
 from evalhouse_deploy.embedded.names import Name, identifier
-from evalhouse_deploy.embedded.queries import count, counted, insert_target, insertion
-from evalhouse_deploy.embedded.results import Column, Result
+from evalhouse_deploy.embedded.plans import count, counted
+from evalhouse_deploy.embedded.queries import insert_target, insertion
+from evalhouse_deploy.embedded.results import Column, Result, columns_of
 from evalhouse_deploy.embedded.syntax import Statement, parse
-from evalhouse_deploy.embedded.tables import has_table, make_table
+from evalhouse_deploy.embedded.tables import make_table
 from evalhouse_deploy.embedded.translation import Translation
 
 _SOURCE = "loaded_rows"
@@ -45,7 +46,7 @@ def _insert(engine: Engine, table: Name, names: Sequence[str], source: pa.Table,
     apart = engine.table(table).startswith("scratch.")
     with engine.warehouse.duck.cursor() if apart else engine.duck("append") as duck:
         duck.register(_SOURCE, source)
-        return count(engine, duck, insertion(duck, engine, table, names, query))
+        return count(duck, insertion(Translation(engine), table, names, query, columns_of(duck, query)))
 
 
 def write_frame(engine: Engine, frame: pd.DataFrame, names: list[str], head: Head, *, create: bool) -> Result:
@@ -68,7 +69,7 @@ def write_frame(engine: Engine, frame: pd.DataFrame, names: list[str], head: Hea
         query = f"SELECT {', '.join(listed)} FROM {_SOURCE}"
         if (
             create
-            and (head.replace or not has_table(engine, table))
+            and (head.replace or not engine.has_table(table))
             and make_table(engine, duck, head, table, f"AS {query}")
         ):
             return counted(inserted=len(frame))

@@ -19,6 +19,7 @@ def ensure(caller: Translation, function: Entry) -> None:
     if function.key in caller.expanding:
         raise compilation_error(f"Detected a cycle in SQL UDF: {function.name}")
     if function.key not in engine.warehouse.macros:
+        caller.reusable = False
         with engine.duck() as duck:
             create(engine, duck, function, caller.expanding)
 

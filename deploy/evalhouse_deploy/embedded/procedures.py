@@ -18,7 +18,11 @@ from evalhouse_deploy.embedded.values import named_type
 
 
 def call(engine: Engine, statement: Statement) -> Result:
-    return _run(Translation(engine), *_resolve(engine, statement), reads_only=False)
+    procedure, bound = _resolve(engine, statement)
+    return engine.attempt(
+        lambda: _run(Translation(engine), procedure, [each.copy() for each in bound], reads_only=False),
+        repeatable="PROJECT" in procedure.options,
+    )
 
 
 def describe(engine: Engine, statement: Statement) -> Result:

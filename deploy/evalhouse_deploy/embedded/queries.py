@@ -1,35 +1,23 @@
-"""SELECT, INSERT, UPDATE, DELETE, MERGE and TRUNCATE."""
+"""Translates SELECT, INSERT, UPDATE, DELETE, MERGE and TRUNCATE into plans."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-import duckdb
 from sqlglot import Expr, exp
 
-from evalhouse_deploy.embedded.engine import Engine
-from evalhouse_deploy.embedded.failures import compilation_error, not_covered, sql_error
+from evalhouse_deploy.embedded.failures import compilation_error, not_covered
 from evalhouse_deploy.embedded.names import Name, identifier
+from evalhouse_deploy.embedded.plans import Plan
 from evalhouse_deploy.embedded.relations import table_parts
-from evalhouse_deploy.embedded.results import Result, columns_of, converted
+from evalhouse_deploy.embedded.results import Column, columns_of, converted
 from evalhouse_deploy.embedded.syntax import Statement, parse
 from evalhouse_deploy.embedded.translation import Translation, stored_name
 
-_PAST = {"INSERT": "inserted", "UPDATE": "updated", "DELETE": "deleted"}
+QUERY_WORDS = ("SELECT", "WITH", "(")
 
 
-def select(engine: Engine, statement: Statement) -> Result:
-    translation = Translation(engine, bound=statement.bound)
+def _select(translation: Translation, statement: Statement) -> Plan:
     sql = translation.sql(parse_query(statement))
-    with engine.duck("read", translation.sources()) as duck:
-        return Result.fetch(duck, sql, engine.warehouse.storage.spill_folder)
-
-
-def describe(engine: Engine, statement: Statement) -> Result:
-    """A query's columns, without running it."""
-    translation = Translation(engine, bound=statement.bound, describing=True)
-    sql = translation.sql(parse_query(statement))
-    with engine.duck("read", translation.sources()) as duck:
-        return Result(columns_of(duck, sql))
+    return Plan("DESCRIBE", columns=_columns(translation, sql)) if translation.describing else Plan("SELECT", sql)
 
 
 def parse_query(statement: Statement) -> Expr:
@@ -39,22 +27,24 @@ def parse_query(statement: Statement) -> Expr:
     return tree
 
 
-def insert(engine: Engine, statement: Statement) -> Result:
-    engine.require_writable("INSERT")
+def _columns(translation: Translation, query: str) -> list[Column]:
+    with translation.engine.duck("read", translation.sources()) as duck:
+        return columns_of(duck, query)
+
+
+def _insert(translation: Translation, statement: Statement) -> Plan:
     tree = parse(statement.tokens)
     if not isinstance(tree, exp.Insert):
         raise not_covered("this form of INSERT")
-    translation = Translation(engine, bound=statement.bound)
     table, names = insert_target(translation, tree)
-    source = translation.sql(tree.expression)
-    if isinstance(tree.expression, exp.Values):
-        source = f"VALUES {', '.join(map(translation.write, tree.expression.expressions))}"
-    overwrite = bool(tree.args.get("overwrite"))
-    with engine.duck("change" if overwrite else "append", translation.sources()) as duck:
-        sql = insertion(duck, engine, table, names, source)
-        if overwrite:
-            sql = f"DELETE FROM {engine.table(table)}; {sql}"
-        return counted(inserted=count(engine, duck, sql, atomically=overwrite))
+    source = translation.visit(tree.expression)
+    if isinstance(source, exp.Values):
+        source = exp.Var(this=f"VALUES {', '.join(map(translation.write, source.expressions))}")
+    query = translation.write(source)
+    sql = insertion(translation, table, names, query, _columns(translation, query))
+    if tree.args.get("overwrite"):
+        return Plan("OVERWRITE", f"DELETE FROM {translation.engine.table(table)}; {sql}", ["INSERT"])
+    return Plan("INSERT", sql, ["INSERT"])
 
 
 def insert_target(translation: Translation, tree: Expr) -> tuple[Name, list[str]]:
@@ -64,93 +54,92 @@ def insert_target(translation: Translation, tree: Expr) -> tuple[Name, list[str]
     return table, [stored_name(column) for column in tree.this.expressions] if listed else []
 
 
-def insertion(duck: duckdb.DuckDBPyConnection, engine: Engine, table: Name, names: Sequence[str], source: str) -> str:
+def insertion(translation: Translation, table: Name, names: Sequence[str], query: str, given: Sequence[Column]) -> str:
     """The DuckDB statement that inserts a query's rows, converting them as Snowflake does."""
-    columns = {column.name: column for column in engine.columns(table)}
+    columns = {column.name: column for column in translation.columns(table)}
     if unknown := [name for name in names if name not in columns]:
         raise compilation_error(f"invalid identifier '{unknown[0]}'", 904)
     targets = [columns[name] for name in names or columns]
     listed = ", ".join(identifier(column.name) for column in targets)
-    return f"INSERT INTO {engine.table(table)} ({listed}) {converted(source, columns_of(duck, source), targets)}"
+    return f"INSERT INTO {translation.engine.table(table)} ({listed}) {converted(query, given, targets)}"
 
 
-def count(engine: Engine, duck: duckdb.DuckDBPyConnection, sql: str, *, atomically: bool = False) -> int:
-    """Run DuckDB statements, and return how many rows the last one wrote."""
-    wrap = atomically and engine.scope.transaction is None
-    [(rows,)] = duck.execute(f"BEGIN; {sql}" if wrap else sql).fetchall()
-    if wrap:
-        duck.execute("COMMIT")
-    return int(rows)
-
-
-def counted(**counts: int) -> Result:
-    return Result.of([f"number of rows {what}" for what in counts], [list(counts.values())])
-
-
-def update_or_delete(engine: Engine, statement: Statement) -> Result:
-    verb = statement.peek()
-    engine.require_writable(verb)
-    translation = Translation(engine, bound=statement.bound)
+def _update(translation: Translation, statement: Statement) -> Plan:
     tree = parse(statement.tokens)
-    _prepare_assignments(translation, tree)
-    if verb == "DELETE" and translation.qualify(table_parts(tree.this)) in engine.warehouse.purging:
-        engine.warehouse.storage.rewrite_on_close()
-    sql = translation.sql(tree)
-    with engine.duck("change", translation.sources()) as duck:
-        rows = count(engine, duck, sql)
-    if verb == "DELETE":
-        return counted(deleted=rows)
-    return Result.of(["number of rows updated", "number of multi-joined rows updated"], [[rows, 0]])
+    columns = _target(translation, tree)
+    translation.descend_into(tree, "this", "from_", "where")
+    _assign(translation, tree, columns)
+    return Plan("UPDATE", translation.write(tree), ["UPDATE"])
 
 
-def _prepare_assignments(translation: Translation, action: Expr) -> None:
-    """DuckDB takes no table name before an assigned column, and an assignment is not a comparison."""
-    if isinstance(action, exp.Update):
-        assignments = [
-            exp.Var(this=f"{identifier(stored_name(each.this.this))} = {translation.sql(each.expression)}")
-            for each in action.expressions
-        ]
-        action.set("expressions", assignments)
-    elif isinstance(action, exp.Insert) and action.this:
-        for column in action.this.expressions:
-            column.set("table", None)
-
-
-def merge(engine: Engine, statement: Statement) -> Result:
-    engine.require_writable("MERGE")
-    translation = Translation(engine, bound=statement.bound)
+def _delete(translation: Translation, statement: Statement) -> Plan:
     tree = parse(statement.tokens)
-    whens = tree.args["whens"].expressions
-    for when in whens:
-        _prepare_assignments(translation, when.args["then"])
-    target_name = identifier(stored_name((tree.this.args.get("alias") or tree.this).this))
-    translation.descend(tree)
-    target, source, on = (translation.write(tree.args[part]) for part in ("this", "using", "on"))
-    conditions = [when.args.get("condition") or exp.true() for when in whens if when.args["matched"]]
-    matched = " OR ".join(f"({translation.write(condition.copy())})" for condition in conditions)
-    actions = {"DELETE" if isinstance(then := when.args["then"], exp.Var) else then.key.upper() for when in whens}
-    sql = f"MERGE INTO {target} USING {source} ON {on} {translation.write(tree.args['whens'])}"
-    matches = f"FROM {target}, {source} WHERE ({on}) AND ({matched})"
-    twice = f"SELECT 1 {matches} GROUP BY {target_name}.rowid HAVING count(*) > 1"
-    with engine.duck("change", translation.sources()) as duck:
-        if "UPDATE" in actions and duck.execute(f"{twice} LIMIT 1").fetchall():
-            raise sql_error("Duplicate row detected during DML action", 100090, "42P18")
-        if len(actions) == 1:
-            counts = Counter({next(iter(actions)): count(engine, duck, sql)})
-        else:
-            counts = Counter(action for (action,) in duck.execute(f"{sql} RETURNING merge_action").fetchall())
-    return counted(**{past: counts[action] for action, past in _PAST.items() if action in actions})
+    purges = translation.qualify(table_parts(tree.this)) in translation.engine.warehouse.purging
+    _target(translation, tree)
+    return Plan("DELETE", translation.sql(tree), ["DELETE"], purges=purges)
 
 
-def truncate(engine: Engine, statement: Statement) -> Result:
-    engine.require_writable("TRUNCATE")
+def _truncate(translation: Translation, statement: Statement) -> Plan:
     statement.expect("TRUNCATE TABLE", "TRUNCATE")
     optional = statement.accept("IF EXISTS")
-    table = engine.table(engine.qualify(statement.name()))
-    with engine.duck("change") as duck:
-        try:
-            duck.execute(f"DELETE FROM {table}")
-        except duckdb.CatalogException:
-            if not optional:
-                raise
-    return Result.status()
+    table = translation.qualify(statement.name())
+    if optional and not translation.engine.has_table(table):
+        translation.reusable = False
+        return Plan("DELETE", "SELECT 0", ["DELETE"])
+    translation.columns(table)
+    return Plan("DELETE", f"DELETE FROM {translation.engine.table(table)}", ["DELETE"])
+
+
+def _merge(translation: Translation, statement: Statement) -> Plan:
+    tree = parse(statement.tokens)
+    columns = _target(translation, tree)
+    target_name = identifier(stored_name((tree.this.args.get("alias") or tree.this).this))
+    target, source, on = (translation.sql(tree.args[part]) for part in ("this", "using", "on"))
+    actions, matched = set(), []
+    for when in tree.args["whens"].expressions:
+        condition = translation.sql(when.args.get("condition") or exp.true())
+        when.set("condition", exp.Var(this=condition) if when.args.get("condition") else None)
+        matched += [f"({condition})"] if when.args["matched"] else []
+        then = when.args["then"]
+        actions.add("DELETE" if isinstance(then, exp.Var) else then.key.upper())
+        _assign(translation, then, columns)
+    sql = f"MERGE INTO {target} USING {source} ON {on} {translation.write(tree.args['whens'])}"
+    matches = f"FROM {target}, {source} WHERE ({on}) AND ({' OR '.join(matched)})"
+    twice = f"SELECT 1 {matches} GROUP BY {target_name}.rowid HAVING count(*) > 1 LIMIT 1"
+    return Plan("MERGE", sql, sorted(actions), twice if "UPDATE" in actions else "")
+
+
+def _target(translation: Translation, tree: Expr) -> dict[str, Column]:
+    """The columns of the table that a statement changes, by name."""
+    if not isinstance(tree.this, exp.Table):
+        raise not_covered(f"this form of {tree.key.upper()}")
+    return {column.name: column for column in translation.columns(translation.qualify(table_parts(tree.this)))}
+
+
+def _assign(translation: Translation, action: Expr, columns: dict[str, Column]) -> None:
+    """Rewrite the SET list of an update, or the columns and values of a MERGE's insert."""
+
+    def stored(name: str, node: Expr) -> str:
+        if name not in columns:
+            raise compilation_error(f"invalid identifier '{name}'", 904)
+        return translation.value(node).stored_in(name, columns[name].type)
+
+    if isinstance(action, exp.Update):
+        pairs = [(stored_name(each.this.this), each.expression) for each in action.expressions]
+        action.set("expressions", [exp.Var(this=f"{identifier(name)} = {stored(name, node)}") for name, node in pairs])
+    elif isinstance(action, exp.Insert):
+        names = [stored_name(each.this) for each in action.this.expressions] if action.this else list(columns)
+        if len(names) != len(values := action.expression.expressions):
+            raise compilation_error("Insert value list does not match column list", 2020, "21S01")
+        action.set("this", exp.Var(this=f"({', '.join(map(identifier, names))})"))
+        action.set("expression", exp.Var(this=f"({', '.join(map(stored, names, values))})"))
+
+
+PLANNERS: dict[str, Callable[[Translation, Statement], Plan]] = {
+    **dict.fromkeys(QUERY_WORDS, _select),
+    "INSERT": _insert,
+    "UPDATE": _update,
+    "DELETE": _delete,
+    "MERGE": _merge,
+    "TRUNCATE": _truncate,
+}

@@ -15,6 +15,7 @@ from evalhouse_deploy.embedded.syntax import OWN, SNOWFLAKE
 from evalhouse_deploy.embedded.translation import Translation, rule, stored_name
 from evalhouse_deploy.embedded.values import KIND_OF_STORED
 
+_READERS = (exp.From, exp.Join, exp.Update, exp.Delete, exp.Merge)
 _FLATTEN = Entry(
     "FUNCTION",
     Name("", "", "FLATTEN"),
@@ -69,7 +70,7 @@ def _bring_in(translation: Translation, relation: Expr, name: str, kinds: Kinds)
     outermost = relation
     while isinstance(outermost.parent, exp.Subquery) and not outermost.parent.alias_column_names:
         outermost = outermost.parent
-    if isinstance(outermost.parent, exp.From | exp.Join) and outermost.arg_key == "this":
+    if isinstance(outermost.parent, _READERS) and outermost.arg_key in ("this", "using"):
         renamed = relation.alias_column_names or relation.args.get("pivots")
         translation.visible.add(relation.alias or name, {} if renamed else kinds)
 
@@ -79,7 +80,7 @@ def _named(selected: Expr) -> Expr:
     if isinstance(selected, exp.Alias | exp.Star | exp.Column):
         return selected
     text = SNOWFLAKE.generate(selected).replace(OWN, "").upper()
-    return exp.Alias(this=selected, alias=exp.Identifier(this=text[:255], quoted=True))
+    return exp.Alias(this=selected, alias=exp.Identifier(this=text, quoted=True))
 
 
 @rule(exp.Order)
@@ -114,7 +115,7 @@ def _table(translation: Translation, node: exp.Table) -> Expr:
         node.set("alias", node.args.get("alias") or exp.TableAlias(this=exp.Var(this=identifier(name.name))))
     else:
         place = translation.engine.table(name)
-        _bring_in(translation, node, fold(name.name), _stored_kinds(translation.engine.columns(name)))
+        _bring_in(translation, node, fold(name.name), _stored_kinds(translation.columns(name)))
     node.set("this", exp.Var(this=place))
     node.set("db", None)
     node.set("catalog", None)

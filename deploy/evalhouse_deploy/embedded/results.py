@@ -1,11 +1,12 @@
 """A statement's result. A large one waits on disk, so that reading it takes little memory."""
 
-import tempfile
+import uuid
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -37,6 +38,15 @@ class Column(NamedTuple):
         return cls(unfold(name), _SAME_AS.get(str(duck_type), str(duck_type)))
 
 
+class _Spill:
+    """A file that is deleted once no result refers to it."""
+
+    def __init__(self, folder: Path) -> None:
+        path = folder / f"{uuid.uuid4().hex}.arrow"
+        self.path = str(path)
+        weakref.finalize(self, path.unlink, missing_ok=True)
+
+
 @dataclass(frozen=True)
 class Result:
     """Columns, and rows as Arrow batches that are in memory or in a file."""
@@ -44,7 +54,7 @@ class Result:
     columns: Sequence[Column]
     rows: int = 0
     table: pa.Table | None = None
-    file: IO[bytes] | None = None
+    file: _Spill | None = None
 
     @classmethod
     def of(cls, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> "Result":
@@ -80,18 +90,23 @@ class Result:
     def _spilled(
         cls, columns: list[Column], schema: pa.Schema, parts: list[Iterable[pa.RecordBatch]], folder: Path
     ) -> "Result":
-        file = tempfile.NamedTemporaryFile(dir=folder, suffix=".arrow")  # noqa: SIM115  It lives as long as the result.
+        file = _Spill(folder)
         rows = 0
-        with pa.ipc.new_stream(file.name, schema) as writer:
+        with pa.ipc.new_stream(file.path, schema) as writer:
             for batch in (batch for part in parts for batch in part):
                 writer.write_batch(batch)
                 rows += batch.num_rows
         return cls(columns, rows, file=file)
 
+    @property
+    def size(self) -> int:
+        """The bytes that it holds in memory. A file counts as the most that could have been."""
+        return _MOST_IN_MEMORY if self.file else 0 if self.table is None else int(self.table.get_total_buffer_size())
+
     def reader(self) -> pa.RecordBatchReader:
         """The rows from the start, in columns named by their place."""
         if self.file is not None:
-            return pa.ipc.open_stream(pa.OSFile(self.file.name))
+            return pa.ipc.open_stream(pa.OSFile(self.file.path))
         nothing = pa.table({place: pa.nulls(0) for place in _places(len(self.columns))})
         return (nothing if self.table is None else self.table).to_reader()
 
@@ -142,12 +157,9 @@ def converted(query: str, given: Sequence[Column], targets: Sequence[Column], *,
 
 
 def _converted(sql: str, given: Column, target: Column) -> str:
-    if target.type == "JSON" and given.type not in ("JSON", ""):
-        problem = f"expecting VARIANT but got {given.type} for column {target.name}"
-        raise compilation_error(f"Expression type does not match column data type, {problem}", 2023, "22000")
-    if target.type == "VARCHAR" and given.type in ("JSON", "DOUBLE"):
-        return Value(sql, KIND_OF_STORED[given.type]).as_text()
-    return f"round({sql})" if (given.type, target.type) == ("DOUBLE", "BIGINT") else sql
+    if not given.type:
+        return sql
+    return Value(sql, KIND_OF_STORED.get(given.type, "plain")).stored_in(target.name, target.type)
 
 
 def _values(column: pa.Array) -> list[Any]:

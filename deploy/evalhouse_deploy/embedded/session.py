@@ -54,7 +54,7 @@ class EmbeddedSession(Session):
         atexit.unregister(self._close_at_exit)
         super().close()
 
-    def write_pandas(  # type: ignore[override]
+    def write_pandas(
         self,
         df: pd.DataFrame,
         table_name: str,

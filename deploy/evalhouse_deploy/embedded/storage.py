@@ -1,6 +1,9 @@
 """The DuckDB file in a folder: one process at a time, and no trace left of what was purged."""
 
 import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -10,11 +13,11 @@ from evalhouse_deploy.embedded.names import literal
 from evalhouse_udfs.errors import UnavailableError
 
 LOCK_WAIT_SECONDS = 5.0
+MEMORY_LIMIT = "2GB"
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
-    "memory_limit": "1.5GB",
     "storage_compatibility_version": "latest",
 }
 _START = """
@@ -31,6 +34,8 @@ class Storage:
 
     def __init__(self, folder: Path) -> None:
         self.spill_folder = folder / "tmp"
+        self.unbounded_for: int | None = None
+        self._unbounding = threading.Lock()
         self._file = folder / "warehouse.duckdb"
         self._rewrite_wanted = folder / "rewrite"
         self._lock = filelock.FileLock(folder / "warehouse.lock", thread_local=False)
@@ -47,7 +52,21 @@ class Storage:
         except (duckdb.Error, OSError) as error:
             self._lock.release()
             raise UnavailableError(f"The embedded warehouse in {folder} cannot be opened: {error}") from None
-        self.duck.execute(_START)
+        [(self._all_memory,)] = self.duck.execute("SELECT current_setting('memory_limit')").fetchall()
+        self.duck.execute(f"{_START} SET memory_limit = '{MEMORY_LIMIT}'")
+
+    @contextmanager
+    def unbounded(self) -> Iterator[None]:
+        """Let DuckDB use most of the machine's memory. Parsed JSON and ordered lists cannot wait on disk."""
+        with self._unbounding, self.duck.cursor() as duck:
+            self.unbounded_for = threading.get_ident()
+            duck.execute(f"SET memory_limit = '{self._all_memory}'")
+            try:
+                yield
+            finally:
+                self.unbounded_for = None
+                with suppress(duckdb.OutOfMemoryException):  # Another statement is using the room.
+                    duck.execute(f"SET memory_limit = '{MEMORY_LIMIT}'")
 
     def rewrite_on_close(self) -> None:
         """Deleted rows linger in DuckDB's file. Have the next close, in this process or a later one, copy it afresh."""

@@ -10,7 +10,7 @@ from snowflake.connector.errors import ProgrammingError
 from sqlglot import Expr, exp
 from sqlglot.dialects.snowflake import Snowflake
 from sqlglot.errors import ParseError, TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from evalhouse_deploy.embedded.builtins import OWN_FUNCTIONS
 from evalhouse_deploy.embedded.failures import compilation_error, not_covered

@@ -1,7 +1,6 @@
 """CREATE, ALTER and DROP of tables and views. As on Snowflake, keys are accepted and not enforced."""
 
 import duckdb
-from snowflake.connector.errors import ProgrammingError
 from sqlglot import Expr, exp
 
 from evalhouse_deploy.embedded.definitions import Head
@@ -96,7 +95,7 @@ def alter_table(engine: Engine, head: Head, statement: Statement) -> Result:
     else:
         actions = parse(_ALTER_TABLE + statement.tokens[statement.place :]).args["actions"]
         changes = [change for action in actions for change in _changes(translation, action)]
-    if not has_table(engine, name):
+    if not engine.has_table(name):
         return head.not_there(name)
     place = engine.table(name)
     with engine.duck() as duck:
@@ -126,17 +125,9 @@ def _changes(translation: Translation, action: Expr) -> list[str]:
     raise not_covered(f"ALTER TABLE ... {action.sql('snowflake')}")
 
 
-def has_table(engine: Engine, name: Name) -> bool:
-    try:
-        engine.columns(name)
-    except ProgrammingError:
-        return False
-    return True
-
-
 def create_view(engine: Engine, head: Head, statement: Statement) -> Result:
     name = head.new_name(engine)
-    names = []
+    names: list[str] = []
     if statement.accept("("):
         while not names or statement.expect(",", ")") == ",":
             names.append(identifier(statement.name()[0]))

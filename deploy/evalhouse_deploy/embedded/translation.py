@@ -16,7 +16,7 @@ from evalhouse_deploy.embedded.engine import Engine
 from evalhouse_deploy.embedded.failures import not_covered
 from evalhouse_deploy.embedded.kinds import Kinds, Visible, kind_of_node
 from evalhouse_deploy.embedded.names import Name
-from evalhouse_deploy.embedded.results import Result
+from evalhouse_deploy.embedded.results import Column, Result
 from evalhouse_deploy.embedded.syntax import OWN
 from evalhouse_deploy.embedded.values import Value
 
@@ -27,7 +27,14 @@ _source_ids = itertools.count()
 
 
 class Translation:
-    """The translation of one statement. It collects the results that the statement reads as tables."""
+    """The translation of one statement.
+
+    Attributes:
+        inside: The view or the function whose body this is.
+        expanding: The SQL functions whose bodies are being translated.
+        parameters: The arguments of the SQL function whose body this is.
+        reusable: Whether the same text gives the same SQL for as long as `tables` keep their columns.
+    """
 
     rules: ClassVar[dict[type[Expr], Rule]] = {}
 
@@ -48,12 +55,19 @@ class Translation:
         self.ctes: dict[str, Kinds] = {}
         self.visible = Visible()
         self.parameters: dict[str, Value] = {}
+        self.tables: dict[Name, list[Column]] = {}
+        self.reusable = not bound
         self._sources: dict[str, Result] = {}
         self._generator = _DUCKDB.generator(unsupported_level=ErrorLevel.RAISE)
 
     def qualify(self, parts: Sequence[str]) -> Name:
         """Complete a name. Inside a view or a function, that goes by the object's own schema."""
         return self.engine.qualify([*self.inside[: 3 - len(parts)], *parts] if self.inside else parts)
+
+    def columns(self, table: Name) -> list[Column]:
+        """The columns of a table, on which the translation then depends."""
+        self.tables[table] = self.engine.columns(table)
+        return self.tables[table]
 
     def visit(self, node: Expr) -> Expr:
         """Rewrite a tree, in place where possible."""
@@ -101,7 +115,7 @@ class Translation:
         if self.inside:
             raise not_covered("a procedure's result, RESULT_SCAN or INFORMATION_SCHEMA inside a view or a function")
         name = f"source_{next(_source_ids)}"
-        self._sources[name] = result
+        self._sources[name], self.reusable = result, False
         return result.select_from(name)
 
     def sources(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from sqlglot import exp
 from evalhouse_deploy.embedded.engine import Engine
 from evalhouse_deploy.embedded.failures import not_covered, sql_error
 from evalhouse_deploy.embedded.names import literal
-from evalhouse_deploy.embedded.queries import count
+from evalhouse_deploy.embedded.plans import count
 from evalhouse_deploy.embedded.results import Result, columns_of
 from evalhouse_deploy.embedded.stages import locate
 from evalhouse_deploy.embedded.syntax import Statement, parse
@@ -45,7 +45,7 @@ def copy_into_stage(engine: Engine, statement: Statement) -> Result:
     file.parent.mkdir(parents=True, exist_ok=True)
     with engine.duck("read", translation.sources()) as duck:
         names = [column.name for column in columns_of(duck, query)]
-        rows = count(engine, duck, _copy(query, names, str(file), options))
+        rows = count(duck, _copy(query, names, str(file), options))
     return Result.of(["rows_unloaded", "input_bytes", "output_bytes"], [[rows, *[file.stat().st_size] * 2]])
 
 

@@ -96,6 +96,19 @@ class Value(NamedTuple):
             f" ELSE CAST({failing(refusal)} AS {stored_as}) END"
         )
 
+    def stored_in(self, column: str, stored_as: str) -> str:
+        """The value for a column, in a form that DuckDB's own cast gives Snowflake's result for."""
+        if stored_as == "JSON" and self.kind not in ("variant", "null", "unknown"):
+            problem = (
+                f"expecting VARIANT but got {'VARCHAR' if self.kind == 'text' else 'a plain value'} for column {column}"
+            )
+            raise compilation_error(f"Expression type does not match column data type, {problem}", 2023, "22000")
+        if stored_as == "JSON":
+            return self.only("variant", f"storing in {column}")
+        if stored_as == "VARCHAR" and self.kind in ("variant", "float", "unknown"):
+            return self.as_text()
+        return f"round({self.sql})" if (stored_as, self.kind) == ("BIGINT", "float") else self.sql
+
     def cast(self, to: SqlType) -> "Value":
         if self.kind == "null":
             return Value(f"CAST(NULL AS {to.stored_as})", kind_of(to))
