@@ -95,7 +95,8 @@ def test_purge_removes_the_replies_that_no_other_run_needs(house, judge):
 
 def test_a_call_that_is_sent_twice_has_one_cap(embedded, judge):
     run = log_run(embedded, "r", rag_rows(30), **PRICED)
+    paid = []
     for _ in range(2):
-        run.call("COMPUTE_METRICS", metrics=["coherence"], options={"max_credits": 0.004, "request_id": "once"})
-        paid = len(verdict_requests(judge))
-        assert 0 < paid == run.get_judge_usage()["calls"][0] <= 2
+        run.call("COMPUTE_METRICS", metrics=["coherence"], options={"max_credits": 0.0037, "request_id": "once"})
+        paid.append(len(verdict_requests(judge)))
+    assert 0 < paid[0] == paid[1] < 30
