@@ -36,14 +36,13 @@ def plan(store: Store, run: StoredRun, source: Source, trials: int | None, appen
 
 def planned_of(store: Store, run: StoredRun) -> DataFrame:
     """The run's plan."""
-    planned: DataFrame = store.table("PLANNED_RECORDS").filter(run.rows)
-    return planned
+    return store.table("PLANNED_RECORDS").filter(run.rows)
 
 
 def remaining(store: Store, run: StoredRun) -> DataFrame:
     """The calls that have not succeeded. TRIED is NULL for those that were never made."""
     made = records_of(store, [run.run_id]).select("RECORD_ID", F.lit(True).alias("TRIED"), "ERROR")
-    calls = planned_of(store, run).join(made, "RECORD_ID", "left")
+    calls: DataFrame = planned_of(store, run).join(made, "RECORD_ID", "left")
     return calls.filter(F.col("TRIED").is_null() | F.col("ERROR").is_not_null()).drop("ERROR")
 
 
@@ -58,7 +57,8 @@ def with_plan(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
         sources = [F.col(f"PLANNED_{name}"), *([F.col(name)] if name in present else [])]
         ordered = sources if name in FROM_DATASET else sources[::-1]
         columns[name] = F.coalesce(*ordered) if len(ordered) > 1 else ordered[0]
-    return records.join(theirs, "RECORD_ID", "left").select([value.alias(name) for name, value in columns.items()])
+    joined: DataFrame = records.join(theirs, "RECORD_ID", "left")
+    return joined.select([value.alias(name) for name, value in columns.items()])
 
 
 def _trial_count(planned: DataFrame, run: StoredRun, asked: int | None) -> int:
@@ -80,4 +80,5 @@ def _repeats(store: Store, planned: DataFrame, trials: int) -> DataFrame:
         "RECORD_ID": digest([F.col("RECORD_ID"), F.col("TRIAL")]),
         "SESSION_ID": F.concat(F.col("SESSION_ID"), F.lit("#"), F.col("TRIAL").cast(TEXT)),
     }
-    return first.cross_join(numbers).select([value.alias(name) for name, value in columns.items()])
+    repeats: DataFrame = first.cross_join(numbers)
+    return repeats.select([value.alias(name) for name, value in columns.items()])

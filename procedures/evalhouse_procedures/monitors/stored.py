@@ -32,7 +32,8 @@ class MonitorConfig(BaseModel):
     def scoring(self, spent_today: float = 0.0, since: datetime | None = None) -> ScoringOptions:
         """The options of a round. One whose records hold nothing for a metric is not a mistake."""
         left = max(0.0, self.max_credits_per_day - spent_today)
-        return ScoringOptions(sample=self.sample_rate, max_credits=left, since=since, require_attributes=False)
+        options = {"sample": self.sample_rate, "max_credits": left, "since": since, "require_attributes": False}
+        return ScoringOptions.model_validate(options)
 
 
 @dataclass(frozen=True)
