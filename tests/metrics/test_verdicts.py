@@ -153,3 +153,9 @@ def test_a_prompt_that_the_server_cut_short_fails():
 
     assert "too long for the judge" in outcome("coherence", reply(4096), answer="word " * 9000).explanation
     assert outcome("coherence", reply(9100), answer="word " * 9000).score == 1
+
+
+@pytest.mark.parametrize("metric", ["answer_relevance", "correctness"])
+def test_declining_to_answer_is_judged_with_a_rubric_that_puts_it_at_the_bottom(metric):
+    asked = prompt(metric, question="Why?", reference="Because.", answer="I don't know")
+    assert "declines" in asked.partition("Bottom score")[2].splitlines()[0]

@@ -84,6 +84,9 @@ class _Reader:
             return f"[{','.join(map(self.describe, value))}]"
         if isinstance(value, set | frozenset):
             return f"{{{','.join(sorted(map(self.describe, value)))}}}"
+        if hasattr(type(value), "__missing__") and _is_own(type(value).__module__):
+            self.complete = False  # A table that fills itself: its items so far say nothing.
+            return self._class(type(value))
         if isinstance(value, Mapping) and value is not os.environ:
             return self.describe(list(value.items()))
         if isinstance(value, re.Pattern):

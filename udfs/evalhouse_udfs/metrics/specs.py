@@ -10,7 +10,7 @@ from pydantic import ConfigDict, create_model
 from evalhouse_udfs.errors import InvalidArgumentError, NotFoundError, listing, nearest
 from evalhouse_udfs.metrics.catalog import BUILTINS
 from evalhouse_udfs.metrics.definitions import Client, Code, Definition, Function, Imported, Judge, Metric
-from evalhouse_udfs.metrics.fingerprints import Fingerprint, fingerprint
+from evalhouse_udfs.metrics.fingerprints import fingerprint
 from evalhouse_udfs.metrics.names import check_names
 from evalhouse_udfs.metrics.prompts import wording_digest
 from evalhouse_udfs.validation import validated
@@ -40,8 +40,7 @@ def sealed(definition: Definition) -> Definition:
     if isinstance(definition, Judge):
         return definition.changed(source=wording_digest(definition))
     if isinstance(definition, Code):
-        found = _fingerprint_of(definition.builtin)
-        return definition.changed(source=found.digest, identified=found.complete)
+        return definition.changed(source=_digest_of(definition.builtin))
     return definition
 
 
@@ -59,8 +58,8 @@ def scorer_of(definition: Code) -> Callable[..., object]:
 
 
 @functools.cache
-def _fingerprint_of(builtin: str) -> Fingerprint:
-    return fingerprint(BUILTINS[builtin].function)
+def _digest_of(builtin: str) -> str:
+    return fingerprint(BUILTINS[builtin].function).digest
 
 
 def _from_builtin(fields: dict[str, Any]) -> Definition:
