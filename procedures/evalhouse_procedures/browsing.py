@@ -20,7 +20,6 @@ from evalhouse_udfs.text import json_text
 BINS = 20
 METADATA_SAMPLE = 200
 _EDGE = 1e-9  # Keeps 0.35 out of the bin below it.
-_LEVEL = F.col("PARTITION_TYPE")
 
 
 def list_apps(session: Session, home: str) -> DataFrame:
@@ -107,9 +106,9 @@ def _record(store: Store, run: StoredRun, record_id: str) -> Row:
 
 def _parts_of(record: Row) -> Column:
     """Selects the record's spans and its session in RECORDS."""
-    spans = (F.lit(PartitionType.SPAN.value) == _LEVEL) & (F.col("BATCH_ID") == record["RECORD_ID"])
+    spans = among("PARTITION_TYPE", [PartitionType.SPAN.value]) & among("BATCH_ID", [record["RECORD_ID"]])
     session = among("SESSION_ID", filter(None, [record["SESSION_ID"]]))
-    return spans | ((F.lit(PartitionType.SESSION.value) == _LEVEL) & session)
+    return spans | (among("PARTITION_TYPE", [PartitionType.SESSION.value]) & session)
 
 
 def _results(store: Store, run: StoredRun, record: Row) -> list[dict[str, Any]]:

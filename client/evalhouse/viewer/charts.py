@@ -36,6 +36,12 @@ def _rounded_up(value: float) -> float:
     return next((step * unit for step in _STEPS if step * unit >= value), value)
 
 
+def _with_round_ends(seen: Scale) -> Scale:
+    step = 10.0 ** math.floor(math.log10(max(seen.high - seen.low, abs(seen.high) / 10) or 1))
+    high = math.ceil(seen.high / step) * step
+    return Scale(min(math.floor(seen.low / step) * step, high - step), high)
+
+
 def _values(rows: Iterable[Row], *columns: str) -> list[float]:
     return [row[column] for row in rows for column in columns if row[column] is not None]
 
@@ -79,4 +85,6 @@ def trend(periods: Sequence[Row]) -> tuple[Scale, list[tuple[float, Row]]]:
     scored = [period for period in periods if period["mean_score"] is not None]
     ends = [period["mean_score"] + side * (period["standard_error"] or 0) for period in scored for side in (-1, 1)]
     time = Scale.over(period["period_start"].timestamp() for period in periods)
-    return Scale.over([0, *ends]), [(time.percent(period["period_start"].timestamp()), period) for period in scored]
+    return _with_round_ends(Scale.over(ends)), [
+        (time.percent(period["period_start"].timestamp()), period) for period in scored
+    ]

@@ -31,7 +31,8 @@ def serve(opener: Opener, port: int | None, *, open_browser: bool) -> None:
     """Serve until interrupted. With no port, Streamlit takes the first free one from 8501."""
     main.opener = opener
     # Streamlit would ask a public service for this machine's address whenever another origin tries to connect.
-    net_util.get_external_ip = net_util.get_internal_ip = lambda: None
+    for lookup in ("get_external_ip", "get_internal_ip"):
+        setattr(net_util, lookup, lambda: None)
     settings = _SETTINGS | {"server.port": port, "server.headless": not open_browser}
     bootstrap.load_config_options(settings)
     bootstrap.run(str(SCRIPT), False, [], settings)

@@ -6,6 +6,7 @@ dependencies:
   - streamlit=1.51.0
   - jinja2
   - pandas
+  - pyarrow
   - pydantic=2.*
   - rich
   - snowflake-snowpark-python

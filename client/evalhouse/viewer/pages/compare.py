@@ -103,7 +103,8 @@ def _causes(diffs: dict[str, RunDiff]) -> None:
     if tab == "slices":
         _slices(diff, metric)
     else:
-        _items(diff, metric, tab)
+        with controls.fresh("items", controls.page_offset(PAGE)):
+            _items(diff, metric, tab)
 
 
 def _downloads(diff: RunDiff) -> None:

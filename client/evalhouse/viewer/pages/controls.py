@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from evalhouse.viewer.rendering import fragment
 from evalhouse_udfs.errors import EvalhouseError
@@ -23,7 +24,20 @@ def errors_shown() -> Iterator[None]:
     try:
         yield
     except EvalhouseError as error:
-        show("parts.notice", str(error), "worse")
+        show("parts.notice", error.message, "worse")
+
+
+def fresh(name: str, content: object) -> DeltaGenerator:
+    """A container that is emptied at once when it is to hold other content, so that this is seen from its top.
+
+    Streamlit would leave the old content up, and the page scrolled, until the new had replaced it in place.
+    """
+    key = f"fresh-{name}"
+    last, side = st.session_state.get(key, (content, 0))
+    side = int(side ^ (last != content))
+    st.session_state[key] = (content, side)
+    both = st.container(gap=None)
+    return [both.container() if place == side else both.html("<span></span>") for place in (0, 1)][side]
 
 
 def go(**address: Value) -> None:

@@ -7,7 +7,7 @@ from snowflake.snowpark.context import get_active_session
 
 from evalhouse.house import House
 from evalhouse.viewer.pages import compare, record, run, runs
-from evalhouse.viewer.pages.controls import errors_shown, go, show
+from evalhouse.viewer.pages.controls import errors_shown, fresh, go, show
 from evalhouse.viewer.pages.reader import Opener, reading
 from evalhouse.viewer.rendering import style
 
@@ -59,10 +59,5 @@ def _page(house: House, app_name: str) -> None:
         if "record" in st.query_params:
             record.draw(house, app_name)
     view = "compare" if st.query_params.get("view") == "compare" else "run" if "run" in st.query_params else "runs"
-    # Emptying the place clears the last page at once, so that a new one starts at its top.
-    place = st.empty()
-    if st.session_state.get("view") != view:
-        st.session_state["view"] = view
-        place.html("<span></span>")
-    with place.container(), errors_shown():
+    with fresh("page", (app_name, view)), errors_shown():
         {"compare": compare.draw, "run": run.draw, "runs": runs.draw}[view](house, app_name)

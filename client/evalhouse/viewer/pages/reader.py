@@ -25,6 +25,7 @@ READING = frozenset(
         "DESCRIBE_RUN",
         "DIFF_ROWS",
         "GET_METRICS_OVER_TIME",
+        "GET_RECORD_DETAILS",
         "GET_RECORD_SPANS",
         "GET_RECORDS",
         "GET_RUN_LOGS",

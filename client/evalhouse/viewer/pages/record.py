@@ -25,7 +25,7 @@ def draw(house: House, app_name: str) -> None:
 
 
 def _side(house: House, app_name: str, run_name: str, record_id: str) -> dict[str, Any]:
-    names = {"app_name": app_name, "run_name": run_name}
+    names: dict[str, Any] = {"app_name": app_name, "run_name": run_name}
     record = house.call("DESCRIBE_RECORD", record_id=record_id, **names)
     traced = record["trace_id"] and record["partition_type"] == PartitionType.TRACE
     spans = rows_of(house.frame("GET_RECORD_SPANS", record_id=record["record_id"], **names)) if traced else []

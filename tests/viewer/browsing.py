@@ -1,0 +1,88 @@
+"""Start `evalhouse ui` and headless Chromium, both kept to loopback."""
+
+import http.client
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlencode
+
+CHROMIUM = shutil.which("chromium")
+_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+_GUARDED_COMMAND = """
+import atexit
+from tests.support import offline
+from evalhouse.cli.main import main
+offline.enforce()
+atexit.register(lambda: print("refused:", offline.refused))
+main()
+"""
+
+
+@contextmanager
+def viewer(folder, log):
+    """Serve a folder, and give the port. The server's output, and the hosts that it tried to reach, go to `log`."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "-c", _GUARDED_COMMAND, "ui", "--local", folder, "--port", str(port), "--no-browser"]
+    with log.open("w") as output:
+        server = subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=output, stderr=subprocess.STDOUT)
+    try:
+        while not _answers(port):
+            assert server.poll() is None, log.read_text()
+            time.sleep(0.1)
+        yield port
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def _answers(port):
+    with suppress(OSError):
+        return status_of(port, "/_stcore/health") == 200
+
+
+def status_of(port, path, **headers):
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    try:
+        connection.request("GET", path, headers={name.replace("_", "-"): value for name, value in headers.items()})
+        return connection.getresponse().status
+    finally:
+        connection.close()
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
+        yield browser
+        browser.close()
+
+
+def visit(page, port, **address):
+    page.goto(f"http://127.0.0.1:{port}/?{urlencode(address, doseq=True)}")
+    page.get_by_role("button", name="Refresh", include_hidden=True).first.wait_for()
+    settle(page)
+
+
+def press(page, words):
+    page.locator("button").get_by_text(words, exact=True).first.click()
+
+
+def settle(page):
+    """Wait until the script that is running has drawn its page."""
+    page.wait_for_selector('[data-test-script-state="notRunning"]')

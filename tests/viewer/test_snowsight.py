@@ -1,0 +1,63 @@
+"""The viewer as Snowsight gets it: the entity's files, and only the packages that its environment lists."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from evalhouse_deploy.manifest import project_root
+from tests.viewer.samples import Page
+
+pytest.importorskip("streamlit")
+
+from streamlit.testing.v1 import AppTest
+
+from evalhouse.viewer.pages import main
+from evalhouse.viewer.server import SCRIPT
+
+_IMPORTS = """
+import builtins, sys
+real, asked = builtins.__import__, set()
+def watched(name, scope=None, *rest, **more):
+    if (scope or {}).get("__name__", "").startswith("evalhouse"):
+        asked.add(name.partition(".")[0])
+    return real(name, scope, *rest, **more)
+builtins.__import__ = watched
+import evalhouse.viewer.pages.main as main
+from evalhouse.viewer.rendering import macro
+assert "text" in macro("parts.aside", "text")
+print(main.__file__, *asked - sys.stdlib_module_names)
+"""
+_BROUGHT_ALONG = {
+    "markupsafe": "jinja2",
+    "numpy": "pandas",
+    "pydantic_core": "pydantic",
+    "snowflake": "snowflake-snowpark-python",
+}
+
+
+def test_the_entitys_files_import_nothing_that_its_environment_lacks(tmp_path):
+    entity = yaml.safe_load((project_root() / "snowflake.yml").read_text())["entities"]["viewer"]
+    for artifact in entity["artifacts"]:
+        source = project_root() / artifact["src"]
+        shutil.copytree(source, tmp_path / source.name, ignore=shutil.ignore_patterns(*artifact["ignore"]))
+    assert entity["main_file"] == SCRIPT.name
+
+    ran = subprocess.run([sys.executable, "-c", _IMPORTS], cwd=tmp_path, capture_output=True, text=True, check=True)
+    file, *imported = ran.stdout.split()
+    listed = {
+        name.partition("=")[0]
+        for name in yaml.safe_load(SCRIPT.with_name("environment.yml").read_text())["dependencies"]
+    }
+    bundled = {path.name for path in tmp_path.iterdir()}
+    assert Path(file).is_relative_to(tmp_path)
+    assert {_BROUGHT_ALONG.get(name, name) for name in imported} - bundled - listed == set()
+
+
+def test_it_finds_its_home_in_the_session_that_it_is_given(sampled, monkeypatch):
+    monkeypatch.setattr(main, "get_active_session", lambda: sampled.session)
+    app = AppTest.from_file(str(SCRIPT), default_timeout=120).run()
+    assert "after completed" in Page("".join(element.proto.body for element in app.get("html"))).text
