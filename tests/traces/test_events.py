@@ -281,3 +281,16 @@ def test_trulens_own_fixtures(embedded, app, shared_data):
         0.75,
     )
     assert (attention["ground_truth_output"], attention["baby_grader"]) == ("Like attention but with more heads.", 0.99)
+
+
+def test_a_direction_is_taken_from_a_result_that_comes_after_its_judge_call(embedded):
+    result = judged("r", "harm", 0.2, {A.EVAL_ROOT.HIGHER_IS_BETTER: False})
+    trace_run(
+        embedded,
+        "run",
+        [*rag("r"), span("judge", "call", {A.SPAN_TYPE: "eval", A.RECORD_ID: "r", A.EVAL.METRIC_NAME: "harm"})],
+    )
+
+    trace_run(embedded, "run", [result])
+
+    assert embedded.query("SELECT SCORE, HIGHER_IS_BETTER FROM RUN_SCORES").to_numpy().tolist() == [[0.2, False]]

@@ -183,3 +183,13 @@ def test_a_copy_never_overwrites_another_run(embedded):
     for name in ("taken", "source"):
         with pytest.raises(ConflictError, match="Choose another name"):
             app.copy_traces("source", run_name=name)
+
+
+def test_copying_again_keeps_the_scores_that_still_hold(embedded):
+    app = trace_run(embedded, "source", chat()).app
+    app.copy_traces("source", run_name="copy").compute_metrics([metric("of_session", "session")])
+    trace_run(embedded, "source", rag("e", session="other"))
+
+    counts = app.copy_traces("source", run_name="copy").describe()["metrics"]["of_session"]
+
+    assert (counts["scored"], counts["missing"]) == (1, 1)

@@ -27,7 +27,7 @@ from evalhouse_udfs.errors import ConflictError, InvalidDataError
 from evalhouse_udfs.planning import DATASET_COLUMNS
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.spans.record import INCOMPLETE
-from evalhouse_udfs.statuses import Mode, PartitionType
+from evalhouse_udfs.statuses import Mode
 
 _FIELDS = [*CONTENT, "INPUT_ID", "TRACE_ID", "SPAN_ID", "SESSION_ID", "STARTED_AT"]
 _WARNINGS = {
@@ -46,7 +46,7 @@ class Batch:
         rows: What `rows.keyed` gives, from a table that can be read several times.
         columns: The event table's columns that the rows have.
         count: How many spans there are.
-        directions: For each metric that has a judge's span, whether higher is better.
+        directions: For each metric that has a result among the spans, whether higher is better.
     """
 
     rows: DataFrame
@@ -58,15 +58,18 @@ class Batch:
 def surveyed(rows: DataFrame, columns: list[str]) -> Batch:
     """Check the spans and drop their repeats, in one statement."""
     placed = (F.col("SPAN_ID") != "") & (F.col("RECORD_ID") != "") & F.col("TIMESTAMP").is_not_null()
-    direction = F.when(F.col("METRIC").is_not_null(), F.lower(attribute(SpanAttributes.EVAL_ROOT.HIGHER_IS_BETTER)))
+    kind = F.when(~is_app_span(), attribute(SpanAttributes.SPAN_TYPE))
+    result = F.when(kind == SpanAttributes.SpanType.EVAL_ROOT.value, 1)
+    direction = F.when(~is_app_span(), F.lower(attribute(SpanAttributes.EVAL_ROOT.HIGHER_IS_BETTER)))
     key = F.when(placed, _span_key())
     groups = (
-        rows.select("METRIC", "RECORD_ID", key.alias("SPAN"), direction.alias("DIRECTION"))
+        rows.select("METRIC", "RECORD_ID", key.alias("SPAN"), direction.alias("DIRECTION"), result.alias("RESULT"))
         .group_by("METRIC")
         .agg(
             F.count("RECORD_ID").alias("N"),
             F.count("SPAN").alias("PLACED"),
             F.count_distinct("SPAN").alias("DIFFERENT"),
+            F.count("RESULT").alias("RESULTS"),
             F.min("DIRECTION").alias("LEAST"),
             F.max("DIRECTION").alias("MOST"),
         )
@@ -83,7 +86,7 @@ def surveyed(rows: DataFrame, columns: list[str]) -> Batch:
     if different < total:
         copy = F.row_number().over(Window.partition_by(SPAN_KEY).order_by(F.col("BYTES").desc()))
         rows = rows.with_column("COPY", copy).filter(F.col("COPY") == 1)
-    directions = {group["METRIC"]: _direction(group) for group in groups if group["METRIC"] is not None}
+    directions = {group["METRIC"]: _direction(group) for group in groups if group["RESULTS"]}
     return Batch(rows, columns, different, directions)
 
 
@@ -113,8 +116,7 @@ def add_spans(store: Store, run: StoredRun, batch: Batch, is_new: bool = False) 
         warnings = replace_scores(store, run, touched, batch.directions, metrics)
         if counts["dropped_attributes"]:
             log(store, run, "WARN", _WARNINGS["dropped_attributes"].format(counts["dropped_attributes"]))
-    for level in {PartitionType(row["PARTITION_TYPE"]) for row in metrics} - {PartitionType.TRACE}:
-        refresh_targets(store, run, level, touched)
+    refresh_targets(store, run, metrics, touched)
     return _result(run, counts, warnings)
 
 

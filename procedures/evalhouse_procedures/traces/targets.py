@@ -1,6 +1,8 @@
 """The rows of RECORDS that span and session metrics score. They are made when a metric first needs them."""
 
-from snowflake.snowpark import Column, DataFrame, Window
+from collections.abc import Sequence
+
+from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.records import CONTENT, RECORD_ORDER, as_records, records_of
@@ -22,13 +24,19 @@ _LACKING = {
 
 def ensure_targets(store: Store, run: StoredRun, partition_type: PartitionType) -> None:
     """Make the run's span or session rows, or bring them up to date. Call it outside the lock."""
-    if partition_type is not PartitionType.TRACE and not refresh_targets(store, run, partition_type):
+    if partition_type is not PartitionType.TRACE and not _replace(store, run, partition_type):
         raise InvalidDataError(
             f"A {partition_type} metric has nothing to score: run {run.run_name!r} has no {_LACKING[partition_type]}."
         )
 
 
-def refresh_targets(store: Store, run: StoredRun, level: PartitionType, touched: DataFrame | None = None) -> int:
+def refresh_targets(store: Store, run: StoredRun, metrics: Sequence[Row], touched: DataFrame | None = None) -> None:
+    """After records have changed, update the levels that these rows of RUN_METRICS score. Call it outside the lock."""
+    for level in {PartitionType(metric["PARTITION_TYPE"]) for metric in metrics} - {PartitionType.TRACE}:
+        _replace(store, run, level, touched)
+
+
+def _replace(store: Store, run: StoredRun, level: PartitionType, touched: DataFrame | None = None) -> int:
     """Replace the rows of one level, or those that involve the touched RECORD_IDs. Returns how many were written."""
     records = records_of(store, [run.run_id])
     stale = run.rows & (F.col("PARTITION_TYPE") == level.value)

@@ -8,6 +8,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_procedures.records import records_of
 from evalhouse_procedures.runs import StoredRun, find_runs, insert_run, load_run, named, new_run, writing
 from evalhouse_procedures.store import Store
+from evalhouse_procedures.traces.targets import refresh_targets
 from evalhouse_udfs.errors import ConflictError, NotFinishedError
 from evalhouse_udfs.run_config import RunConfig
 from evalhouse_udfs.statuses import Mode
@@ -74,6 +75,8 @@ def copy_traces(
             insert_run(store, run)
         _copy(store, "RECORDS", records, run)
         _copy(store, "SPANS", store.table("SPANS").filter(source.rows), run)
+    if existing:
+        refresh_targets(store, run, store.table("RUN_METRICS").filter(run.rows).collect())
     return {"run_name": run_name, "records": count}
 
 
