@@ -1,4 +1,5 @@
 import json
+import signal
 import threading
 import time
 from email.utils import formatdate
@@ -128,6 +129,16 @@ def test_retry_after_is_honoured(session, judge, header, least):
     assert "HTTP 429" in row_error(session)
     assert len(times) == 3
     assert times[1] - times[0] >= least
+
+
+def test_ctrl_c_stops_the_calls_and_stores_nothing(session, judge, monkeypatch):
+    monkeypatch.setenv("EVALHOUSE_JUDGE_CONCURRENCY", "1")
+    monkeypatch.setenv("EVALHOUSE_JUDGE_TIMEOUT", "5")
+    judge.reply = lambda _: (signal.pthread_kill(threading.main_thread().ident, signal.SIGINT), HANG)[-1]
+    run(session, "CREATE TABLE T AS SELECT 'p'::VARIANT AS V FROM TABLE(GENERATOR(ROWCOUNT => 3))")
+    with pytest.raises(KeyboardInterrupt):
+        run(session, "INSERT INTO T SELECT AI_COMPLETE('m', V) FROM T")
+    assert (len(judge.requests), session.table("T").count()) == (1, 3)
 
 
 def test_requests_run_side_by_side_up_to_the_bound(session, judge, monkeypatch):

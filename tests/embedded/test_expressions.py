@@ -93,6 +93,11 @@ VALUES = [
     ("CONCAT('a', NULL)", None),
     ("CONCAT_WS(',', 'a', NULL)", None),
     ("REGEXP_REPLACE('aa', 'a', 'b')", "bb"),
+    ("REGEXP_SUBSTR('ab12', '[0-9]+')", "12"),
+    ("REGEXP_SUBSTR('ab12', '([a-z])\\\\d', 1, 1, 'e')", "b"),
+    ("REGEXP_SUBSTR('ab', '[0-9]+')", None),
+    ("TO_CHAR('2020-02-03 14:05'::TIMESTAMP, 'YYYY-MM-DD HH24:MI')", "2020-02-03 14:05"),
+    ("'6162'::BINARY", b"ab"),
     ("'abc' REGEXP 'b'", False),
     ("SHA2('é', 256)", hashlib.sha256("é".encode()).hexdigest()),
     ("MD5_NUMBER_LOWER64('Snowflake')::VARCHAR", "9203306159527282910"),
@@ -184,6 +189,18 @@ def test_array_agg_skips_null_and_keeps_its_order(session):
     rows = "FROM VALUES (1), (NULL), (3), (2)"
     assert run(session, f"SELECT ARRAY_AGG(COLUMN1) WITHIN GROUP (ORDER BY COLUMN1 DESC) {rows}") == [("[3,2,1]",)]
     assert run(session, f"SELECT DISTINCT ARRAY_SIZE(ARRAY_AGG(COLUMN1) OVER ()) {rows}") == [(3,)]
+
+
+@pytest.mark.parametrize("key", ["J", "N", "1", "[J][0]"])
+def test_variant_numbers_are_ordered_by_value(session, key):
+    source = "(SELECT PARSE_JSON($1) AS J FROM VALUES ('10'), (NULL), ('9'), ('-1.5'))"
+    assert run(session, f"SELECT J AS N FROM {source} WHERE J IS NOT NULL ORDER BY {key}") == [
+        ("-1.5",),
+        ("9",),
+        ("10",),
+    ]
+    assert run(session, f"SELECT MAX(J), MIN(J) FROM {source}") == [("10", "-1.5")]
+    assert run(session, f"SELECT MAX(J) OVER () FROM {source} ORDER BY J DESC LIMIT 1") == [("10",)]
 
 
 def test_null_sorts_as_the_largest_value(session):

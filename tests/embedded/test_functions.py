@@ -60,6 +60,7 @@ def test_definitions_can_be_read_and_outlive_a_restart(tmp_path):
         run(session, "CREATE DATABASE DB")
         python_function(session, "P(A INT)", "INT", "def f(a): return a + 1")
         run(session, "CREATE FUNCTION S(A INT) RETURNS INT AS 'P(A) * 2'", "CREATE VIEW V AS SELECT S(1) AS N")
+        run(session, "CREATE TEMPORARY FUNCTION PASSING() RETURNS INT AS '1'")
     with EmbeddedSession(tmp_path, "DB", "PUBLIC") as session:
         assert run(session, "SELECT N FROM V") == [(4,)]
         listed = "SELECT FUNCTION_NAME, ARGUMENT_SIGNATURE, FUNCTION_DEFINITION FROM DB.INFORMATION_SCHEMA.FUNCTIONS"

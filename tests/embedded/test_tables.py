@@ -80,6 +80,18 @@ def test_a_view_resolves_names_in_its_own_schema(session, table):
     assert run(session, "SELECT N FROM PUBLIC.V") == [(2,)]
 
 
+def test_a_view_can_be_replaced_and_a_temporary_one_reads_permanent_tables(session, table):
+    run(
+        session,
+        "CREATE VIEW V AS SELECT 'x' AS A",
+        "SELECT A FROM V",
+        "CREATE OR REPLACE VIEW V AS SELECT 'x'::VARIANT A",
+    )
+    assert run(session, "SELECT A::VARCHAR FROM V") == [("x",)]
+    table.sample(n=1).create_or_replace_temp_view("SOME_ROWS")
+    assert session.table("SOME_ROWS").count() == 1
+
+
 def test_alter_clone_truncate_and_overwrite(session, table):
     run(session, "ALTER TABLE T ADD COLUMN IF NOT EXISTS N FLOAT", "ALTER TABLE T DROP COLUMN TXT")
     run(session, "CREATE TABLE C CLONE T", "CREATE TABLE L LIKE T", "TRUNCATE TABLE T", "ALTER TABLE C RENAME TO D")

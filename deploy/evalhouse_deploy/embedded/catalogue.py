@@ -34,6 +34,7 @@ class Entry:
     columns: tuple[Field, ...] = ()
     body: str = ""
     options: dict[str, str] = field(default_factory=dict)
+    temporary: bool = False  # It is gone once the warehouse closes.
 
     @property
     def types(self) -> tuple[str, ...]:
@@ -91,7 +92,8 @@ class Catalogue:
         """Store and remove entries in one transaction."""
         added = {entry.key: entry for entry in put}
         gone = {entry.key for entry in drop} | added.keys()
-        rows = ", ".join(f"({literal(key)}, {literal(json.dumps(asdict(entry)))})" for key, entry in added.items())
+        lasting = [(key, entry) for key, entry in added.items() if not entry.temporary]
+        rows = ", ".join(f"({literal(key)}, {literal(json.dumps(asdict(entry)))})" for key, entry in lasting)
         delete = f"DELETE FROM main.catalogue WHERE key IN ({', '.join(map(literal, gone)) or 'NULL'});"
         with self._lock, self._duck.cursor() as duck:
             duck.execute(f"BEGIN; {delete} {f'INSERT INTO main.catalogue VALUES {rows};' if rows else ''} COMMIT")

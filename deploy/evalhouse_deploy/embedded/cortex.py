@@ -1,8 +1,12 @@
 """AI_COMPLETE: its arguments and the shapes of its result, over an OpenAI-compatible server."""
 
 import json
+import signal
+import threading
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 import duckdb
@@ -21,11 +25,37 @@ _REJECTED = {
     *("minItems", "maxItems", "patternProperties", "minProperties", "maxProperties", "propertyNames"),
 }
 _REJECTED_ON_NUMBER = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+_interruptions: list[int] = []
+
+
+@contextmanager
+def interruptible(sql: str) -> Iterator[None]:
+    """Have Ctrl-C stop the calls to the judge that a statement may make. DuckDB would wait for a whole batch."""
+    previous = signal.getsignal(signal.SIGINT)
+    may_call = FUNCTION in sql or '"FUNCTION ' in sql
+    if not (may_call and callable(previous) and threading.current_thread() is threading.main_thread()):
+        yield
+        return
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        try:
+            previous(number, frame)
+        except BaseException:
+            _interruptions.append(number)
+            raise
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def register(duck: duckdb.DuckDBPyConnection) -> None:
     def complete(options: pa.ChunkedArray, prompts: pa.ChunkedArray) -> pa.Array:
         try:
+            if len(options.unique()) > 1:
+                raise sql_error("AI_COMPLETE's model and options need to be constant", 1015, "22023")
             return pa.array(_complete(json.loads(options[0].as_py()), prompts.to_pylist()), pa.string())
         except ProgrammingError as error:
             raise carried(error) from None
@@ -36,7 +66,8 @@ def register(duck: duckdb.DuckDBPyConnection) -> None:
 def _complete(options: dict[str, Any], prompts: list[str | None]) -> list[str | None]:
     from evalhouse_deploy.embedded import judge_client  # Only a statement that calls the judge loads an HTTP client.
 
-    answers = iter(judge_client.ask_all(_request(options), [prompt for prompt in prompts if prompt is not None]))
+    asked, before = [prompt for prompt in prompts if prompt is not None], len(_interruptions)
+    answers = iter(judge_client.ask_all(_request(options), asked, lambda: len(_interruptions) > before))
     results = []
     for prompt in prompts:
         value, error = (None, None) if prompt is None else _shaped(options, next(answers))

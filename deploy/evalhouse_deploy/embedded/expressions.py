@@ -5,14 +5,14 @@ from sqlglot import Expr, exp
 
 from evalhouse_deploy.embedded.failures import compilation_error, not_covered
 from evalhouse_deploy.embedded.kinds import branches, kind_of_node
-from evalhouse_deploy.embedded.names import fold
+from evalhouse_deploy.embedded.names import fold, literal
 from evalhouse_deploy.embedded.translation import Translation, rule, stored_name, written
 from evalhouse_deploy.embedded.values import Value, filled, kind_of, named_type, sql_type
 
 _TAKE_TEXT = (
     *(exp.Upper, exp.Lower, exp.Trim, exp.Length, exp.Concat, exp.DPipe, exp.Like, exp.ILike),
     *(exp.Substring, exp.Left, exp.Right, exp.Replace, exp.StartsWith, exp.EndsWith, exp.Contains, exp.SplitPart),
-    *(exp.RegexpLike, exp.RegexpReplace, exp.RegexpExtract, exp.RegexpCount, exp.SHA2, exp.MD5, exp.GroupConcat),
+    *(exp.RegexpLike, exp.RegexpReplace, exp.RegexpCount, exp.SHA2, exp.MD5, exp.GroupConcat),
     exp.Pad,
 )
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Between)
@@ -131,6 +131,17 @@ def _text_function(translation: Translation, node: Expr) -> Expr:
         if isinstance(argument, exp.Column | exp.Var | exp.Literal) and kind_of_node(argument) != "text":
             argument.replace(written(Value(translation.value_of(argument).as_text(), "text")))
     return node
+
+
+@rule(exp.RegexpExtract)
+def _regexp_substr(translation: Translation, node: exp.RegexpExtract) -> Expr:
+    """With no match it is NULL, where DuckDB's is empty."""
+    text, pattern = (translation.value(each).as_text() for each in (node.this, node.expression))
+    position, occurrence = (translation.sql(node.args.get(key) or exp.convert(1)) for key in ("position", "occurrence"))
+    flags = node.args["parameters"].name if node.args.get("parameters") else ""
+    group = int(node.args["group"].name) or int("e" in flags)
+    matches = f"regexp_extract_all(substr({text}, {position}), {pattern}, {group}, {literal(flags.replace('e', ''))})"
+    return written(Value(f"{matches}[{occurrence}]", "text"))
 
 
 @rule(exp.ConcatWs)

@@ -10,6 +10,7 @@ from evalhouse_deploy.embedded.expressions import construct_array, construct_obj
 from evalhouse_deploy.embedded.failures import compilation_error, not_covered
 from evalhouse_deploy.embedded.names import identifier, literal
 from evalhouse_deploy.embedded.paths import element
+from evalhouse_deploy.embedded.syntax import SNOWFLAKE
 from evalhouse_deploy.embedded.translation import Translation, rule, stored_name, written
 from evalhouse_deploy.embedded.values import SEMI_STRUCTURED, Value, builtin, kind_of, named_type
 
@@ -78,6 +79,14 @@ def _own(translation: Translation, name: str, given: list[Expr]) -> Expr:
         return element(translation, given[0], given[1:])
     if name == "AI_COMPLETE":
         return _ai_complete(translation, given)
+    if (
+        name in ("TO_CHAR", "TO_VARCHAR")
+        and len(given) == 2
+        and given[1].is_string
+        and not {"9", "0"} & set(given[1].name)
+    ):
+        formatted = exp.TimeToStr(this=given[0], format=SNOWFLAKE.format_time(given[1]))
+        return written(Value(translation.sql(formatted), "text"))
     if name == "HASH":
         sql = f"hash({', '.join(map(translation.sql, given))})"
         return written(Value(f"CAST(CAST({sql} AS HUGEINT) - 9223372036854775808 AS BIGINT)", "plain"))

@@ -4,7 +4,8 @@ import math
 import os
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any
@@ -23,7 +24,7 @@ _NO_JUDGE = (
 )
 
 
-def ask_all(request: dict[str, Any], prompts: list[str]) -> list[dict[str, Any] | str]:
+def ask_all(request: dict[str, Any], prompts: list[str], interrupted: Callable[[], bool]) -> list[dict[str, Any] | str]:
     """Each prompt's completion, or why there is none. What would fail every row fails the statement."""
     if not (url := os.environ.get("EVALHOUSE_JUDGE_URL", "").strip().rstrip("/")):
         raise sql_error(_NO_JUDGE, _JUDGE_ERROR)
@@ -31,7 +32,14 @@ def ask_all(request: dict[str, Any], prompts: list[str]) -> list[dict[str, Any] 
     batch = _Batch(url.removesuffix("/chat/completions") + "/chat/completions", request, _slots(workers))
     pool = ThreadPoolExecutor(workers, "judge")
     try:
-        return list(pool.map(batch.ask, prompts))
+        answers = [pool.submit(batch.ask, prompt) for prompt in prompts]
+        while not interrupted():
+            done, waiting = wait(answers, timeout=0.2, return_when=FIRST_EXCEPTION)
+            if failure := next(filter(None, (answer.exception() for answer in done)), None):
+                raise failure
+            if not waiting:
+                return [answer.result() for answer in answers]
+        raise KeyboardInterrupt
     finally:
         batch.stopped.set()
         pool.shutdown(wait=False, cancel_futures=True)

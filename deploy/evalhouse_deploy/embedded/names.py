@@ -53,7 +53,7 @@ def identifier(name: str) -> str:
 
 def schema_identifier(name: Name) -> str:
     """The DuckDB identifier of the schema that holds an object."""
-    return _quoted(name.container)
+    return f"warehouse.{_quoted(name.container)}"
 
 
 def literal(text: str) -> str:

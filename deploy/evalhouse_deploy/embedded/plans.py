@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import duckdb
 
+from evalhouse_deploy.embedded.cortex import interruptible
 from evalhouse_deploy.embedded.engine import Engine
 from evalhouse_deploy.embedded.failures import sql_error
 from evalhouse_deploy.embedded.names import Name
@@ -56,12 +57,12 @@ def run(engine: Engine, plan: Plan, sources: Mapping[str, Any] | None = None) ->
     if plan.verb == "DESCRIBE":
         return Result([Column(*column) for column in plan.columns])
     if plan.verb == "SELECT":
-        with engine.duck("read", sources) as duck:
+        with engine.duck("read", sources) as duck, interruptible(plan.sql):
             return Result.fetch(duck, plan.sql, engine.warehouse.storage.spill_folder)
     engine.require_writable(plan.verb)
     if plan.purges:
         engine.warehouse.storage.rewrite_on_close()
-    with engine.duck("append" if plan.verb == "INSERT" else "change", sources) as duck:
+    with engine.duck("append" if plan.verb == "INSERT" else "change", sources) as duck, interruptible(plan.sql):
         counts = _write(duck, plan, own_transaction=plan.verb == "OVERWRITE" and not engine.writing)
     if plan.verb == "UPDATE":
         return Result.of(["number of rows updated", "number of multi-joined rows updated"], [[counts["UPDATE"], 0]])

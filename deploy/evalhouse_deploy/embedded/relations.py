@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sqlglot import Expr, exp
 
-from evalhouse_deploy.embedded import listings, macros, procedures
+from evalhouse_deploy.embedded import listings, macros, ordering, procedures  # noqa: F401  ordering registers its rules.
 from evalhouse_deploy.embedded.catalogue import Entry, Field
 from evalhouse_deploy.embedded.failures import compilation_error, not_covered
 from evalhouse_deploy.embedded.functions import cast_arguments, choose, dotted_call
@@ -83,19 +83,11 @@ def _named(selected: Expr) -> Expr:
     return exp.Alias(this=selected, alias=exp.Identifier(this=text, quoted=True))
 
 
-@rule(exp.Order)
-def _order(translation: Translation, node: exp.Order) -> Expr:
-    first = node.expressions[0]
-    if isinstance(first.this, exp.Column) and first.this.sql().upper() == "ALL":
-        first.set("this", exp.var("ALL"))
+@rule(exp.TableSample)
+def _sample(translation: Translation, node: exp.TableSample) -> Expr:
+    if node.args.get("size"):
+        node.set("method", exp.var("RESERVOIR"))
     return translation.descend(node)
-
-
-@rule(exp.Seq1, exp.Seq2, exp.Seq4, exp.Seq8)
-def _sequence(_: Translation, node: Expr) -> Expr:
-    if isinstance(node.parent, exp.Ordered) and node.find_ancestor(exp.Window):
-        return exp.Var(this="NULL")  # With every row tied, DuckDB numbers them as they come.
-    return exp.Var(this="(row_number() OVER () - 1)")
 
 
 @rule(exp.Table)

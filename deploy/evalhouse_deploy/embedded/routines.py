@@ -1,5 +1,7 @@
 """CREATE and DROP of procedures and functions."""
 
+from dataclasses import replace
+
 from evalhouse_deploy.embedded import macros
 from evalhouse_deploy.embedded.catalogue import Entry, Field
 from evalhouse_deploy.embedded.definitions import Head
@@ -51,7 +53,7 @@ def _read(kind: str, name: Name, statement: Statement) -> Entry:
         elif statement.accept("EXECUTE AS"):
             options["EXECUTE AS"] = statement.take().text.upper()
         elif statement.accept("STRICT", "RETURNS NULL ON NULL INPUT"):
-            options["STRICT"] = "TRUE"
+            raise not_covered("STRICT routines")
         elif statement.accept("AS"):
             body = statement.take().text
         elif not statement.done:
@@ -60,7 +62,7 @@ def _read(kind: str, name: Name, statement: Statement) -> Entry:
 
 
 def create(engine: Engine, head: Head, statement: Statement) -> Result:
-    routine = _read(head.kind, head.new_name(engine), statement)
+    routine = replace(_read(head.kind, head.new_name(engine), statement), temporary=head.temporary)
     if head.keeps(engine, routine):
         return head.already_there()
     _check(engine, routine)

@@ -8,7 +8,7 @@ from evalhouse_deploy.embedded.names import Name, identifier, schema_identifier
 from evalhouse_deploy.embedded.results import Result
 from evalhouse_deploy.embedded.syntax import Statement
 
-_PARAMETERS = {"QUERY_TAG", "TIMEZONE", "LOCK_TIMEOUT", "AI_SQL_ERROR_HANDLING_USE_FAIL_ON_ERROR"}
+_PARAMETERS = {"QUERY_TAG", "TIMEZONE", "LOCK_TIMEOUT"}
 
 
 def _named(engine: Engine, head: Head) -> tuple[Name, list[tuple[str, str]]]:
@@ -86,6 +86,8 @@ def alter_session(engine: Engine, _: Head, statement: Statement) -> Result:
             engine.parameters.pop(token.text.upper(), None)
         return Result.status()
     options = statement.options()
+    if options.get("AI_SQL_ERROR_HANDLING_USE_FAIL_ON_ERROR") == "FALSE":  # As it always is here.
+        del options["AI_SQL_ERROR_HANDLING_USE_FAIL_ON_ERROR"]
     if unknown := options.keys() - _PARAMETERS:
         raise not_covered(f"the session parameter {min(unknown)}")
     engine.parameters |= options

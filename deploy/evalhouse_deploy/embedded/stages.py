@@ -31,7 +31,7 @@ _PUT = (
 
 
 def create(engine: Engine, head: Head, statement: Statement) -> Result:
-    stage = Entry("STAGE", head.new_name(engine), options=statement.options())
+    stage = Entry("STAGE", head.new_name(engine), options=statement.options(), temporary=head.temporary)
     if "URL" in stage.options:
         raise not_covered("external stages")
     if head.keeps(engine, stage):
@@ -52,21 +52,23 @@ def drop(engine: Engine, head: Head, _: Statement) -> Result:
 
 def remove_files(engine: Engine, entry: Entry) -> None:
     if entry.kind == "STAGE":
-        shutil.rmtree(_folder(engine, entry.name), ignore_errors=True)
+        shutil.rmtree(_folder(engine, entry), ignore_errors=True)
 
 
-def _folder(engine: Engine, stage: Name) -> Path:
-    return engine.warehouse.folder / "stages" / quote(str(stage), safe="")
+def _folder(engine: Engine, stage: Entry) -> Path:
+    within = engine.warehouse.storage.spill_folder if stage.temporary else engine.warehouse.folder / "stages"
+    return within / quote(str(stage.name), safe="")
 
 
 def locate(engine: Engine, location: str) -> tuple[Path, str]:
     """The folder of the stage in `@stage/path`, and the path."""
     if (found := _LOCATION.fullmatch(location)) is None:
         raise compilation_error(f"'{location}' is not a stage location such as @stage/path.")
-    name = Name("USER", "STAGE", "~") if found[1] == "~" else engine.qualify(Statement(found[1]).name())
-    if found[1] != "~" and not engine.catalogue.find("STAGE", name):
-        raise missing("Stage", name)
-    folder = _folder(engine, name)
+    if found[1] == "~":
+        stages = [Entry("STAGE", Name("USER", "STAGE", "~"))]
+    elif not (stages := engine.catalogue.find("STAGE", engine.qualify(Statement(found[1]).name()))):
+        raise missing("Stage", found[1])
+    folder = _folder(engine, stages[0])
     if not (folder / found[2]).resolve().is_relative_to(folder):
         raise not_covered("a path that leads out of its stage")
     return folder, found[2]

@@ -3,6 +3,7 @@
 import duckdb
 from sqlglot import Expr, exp
 
+from evalhouse_deploy.embedded.cortex import interruptible
 from evalhouse_deploy.embedded.definitions import Head
 from evalhouse_deploy.embedded.engine import Engine
 from evalhouse_deploy.embedded.failures import missing, not_covered
@@ -45,7 +46,10 @@ def make_table(engine: Engine, duck: duckdb.DuckDBPyConnection, head: Head, name
     else:
         place = engine.temporary_place(name)
     try:
-        duck.execute(f"CREATE {'OR REPLACE' * head.replace} {'TEMP' * place.startswith('temp.')} TABLE {place} {body}")
+        with interruptible(body):
+            duck.execute(
+                f"CREATE {'OR REPLACE' * head.replace} {'TEMP' * place.startswith('temp.')} TABLE {place} {body}"
+            )
     except duckdb.CatalogException as error:
         if "already exists" not in str(error):
             raise
@@ -140,6 +144,7 @@ def create_view(engine: Engine, head: Head, statement: Statement) -> Result:
     listed = f"({', '.join(names)})" if names else ""
     with engine.duck() as duck:
         duck.execute(f"CREATE {mode} {place} {listed} AS {query}")
+    engine.forget_columns(place)
     if head.temporary:
         engine.temporary[name] = place
     engine.forget_columns(place)

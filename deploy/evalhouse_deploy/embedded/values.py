@@ -116,6 +116,8 @@ class Value(NamedTuple):
             return Value(self.as_text(), "text")
         if to.name in SEMI_STRUCTURED:
             return builtin(f"TO_{to.name}", [self])
+        if to.name == "BINARY" and self.kind == "text":
+            return Value(f"unhex({self.sql})", "plain")
         sql = f"CAST({self.sql} AS {to.stored_as})"
         if to.stored_as == "BIGINT" and self.kind == "variant":
             sql = f"CAST(replace(replace({self.as_text()}, 'true', '1'), 'false', '0') AS BIGINT)"
