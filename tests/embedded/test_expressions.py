@@ -127,6 +127,7 @@ def test_value(session, expression, expected):
         ("TRY_CAST(X AS FLOAT)", "Invalid argument types for function 'TRY_CAST'"),
         ('"txt"', "invalid identifier 'txt'"),
         ("list_aggregate(V, 'sum')", "Unknown function"),
+        ("1 AS ROWS", "reserved word"),
         ("1 +", "syntax error"),
         ("1; SELECT 2", "statement count"),
     ],

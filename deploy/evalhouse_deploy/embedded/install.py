@@ -2,17 +2,17 @@
 
 import hashlib
 import logging
+import re
 from pathlib import Path
 
 from evalhouse_deploy import manifest, migrations
-from evalhouse_deploy.embedded import listings
 from evalhouse_deploy.embedded.catalogue import Entry, Field
-from evalhouse_deploy.embedded.engine import INSTALLED, Engine
+from evalhouse_deploy.embedded.engine import INSTALLED
 from evalhouse_deploy.embedded.failures import as_snowflake_errors
 from evalhouse_deploy.embedded.names import Name
 from evalhouse_deploy.embedded.routines import read_returns
 from evalhouse_deploy.embedded.session import EmbeddedSession
-from evalhouse_deploy.embedded.syntax import Statement
+from evalhouse_deploy.embedded.syntax import Statement, unreserved
 from evalhouse_udfs.version import __version__
 
 _log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def prepare(session: EmbeddedSession, root: Path) -> None:
             engine.installing = True
             install(session, home, root)
             engine.installing = False
-            engine.catalogue.change(put=[_note(engine, home, digest)])
+            engine.catalogue.change(put=[_note(root, home, digest)])
         # No other process can have the folder open, so whoever held a job's lease is gone.
         with engine.duck("change") as duck:
             duck.execute(f"""UPDATE "{home}".JOBS SET LEASE_UNTIL = STARTED_AT WHERE STATE = 'running'""")
@@ -59,24 +59,26 @@ def install(session: EmbeddedSession, home: str, root: Path | None = None) -> No
 
 def _entry(routine: manifest.Routine) -> Entry:
     name = Name(*Statement(routine.qualified_name).name())
-    arguments = tuple(Field(each.name.upper(), each.type.upper(), each.default) for each in routine.signature)
+    arguments = tuple(Field(unreserved(each.name), each.type.upper(), each.default) for each in routine.signature)
     options = {"LANGUAGE": "PYTHON", "HANDLER": routine.handler, "PROJECT": "TRUE"}
     options |= {"READS_ONLY": "TRUE"} if routine.reads_only else {}
     return Entry(routine.kind.upper(), name, arguments, *read_returns(Statement(routine.returns)), options=options)
 
 
-def _note(engine: Engine, home: str, digest: str) -> Entry:
+def _note(root: Path, home: str, digest: str) -> Entry:
     """Records what was installed: the digest of the project's files, and the names that procedures must qualify."""
-    text = " ".join(script.read_text(encoding="utf-8") for script in migrations.scripts("migrations"))
-    tables = [
-        name for name, _ in listings.relations(engine) if f"%>.{name.name} " in text and str(name).startswith(home)
-    ]
-    routines = [each.name for each in engine.catalogue.all() if "PROJECT" in each.options]
-    return Entry("NOTE", INSTALLED, body=digest, options=dict.fromkeys(map(str, tables + routines), ""))
+    text = " ".join(path.read_text(encoding="utf-8") for path in _files(root))
+    names = {f"{home}.{name.upper()}" for name in re.findall(r"<%\s*ctx\.env\.home\s*%>\.(\w+)", text)}
+    return Entry("NOTE", INSTALLED, body=digest, options=dict.fromkeys(sorted(names), ""))
+
+
+def _files(root: Path) -> list[Path]:
+    folders = ("migrations", "embedded", "views", "wrappers")
+    return [root / "snowflake.yml", *(script for folder in folders for script in migrations.scripts(folder, root))]
 
 
 def _digest(root: Path) -> str:
     digest = hashlib.sha256(__version__.encode())
-    for path in [root / "snowflake.yml", *sorted((root / "sql").glob("*/*.sql"))]:
+    for path in _files(root):
         digest.update(path.read_bytes())
     return digest.hexdigest()

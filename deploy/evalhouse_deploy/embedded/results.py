@@ -18,7 +18,7 @@ from evalhouse_deploy.embedded.failures import compilation_error, not_covered
 from evalhouse_deploy.embedded.names import identifier, unfold
 from evalhouse_deploy.embedded.values import KIND_OF_STORED, Value
 
-_BATCH_ROWS = 8192
+_BATCH_ROWS = 2048
 _MOST_IN_MEMORY = 16 << 20
 _WHOLE = ("TINYINT", "SMALLINT", "INTEGER", "HUGEINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT", "UHUGEINT")
 _SAME_AS = {**dict.fromkeys(_WHOLE, "BIGINT"), "FLOAT": "DOUBLE", '"NULL"': "VARCHAR", "UUID": "VARCHAR"}

@@ -21,8 +21,21 @@ OWN = "¤"
 _STRINGS = (TokenType.STRING, TokenType.RAW_STRING)
 _DEPTH = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.L_BRACE: 1}
 _DEPTH |= {TokenType.R_PAREN: -1, TokenType.R_BRACKET: -1, TokenType.R_BRACE: -1}
+_RESERVED = frozenset(
+    """ALL ALTER AND ANY AS BETWEEN BY CHECK COLUMN CONNECT CREATE CURRENT DELETE DISTINCT DROP ELSE EXISTS FOLLOWING
+    FOR FROM GRANT GROUP HAVING ILIKE IN INCREMENT INSERT INTERSECT INTO IS LIKE MINUS NOT NULL OF ON OR ORDER QUALIFY
+    REGEXP REVOKE RLIKE ROW ROWS SAMPLE SELECT SET SOME START TABLE TABLESAMPLE THEN TO TRIGGER UNION UNIQUE UPDATE
+    VALUES WHENEVER WHERE WITH""".split()  # noqa: SIM905
+)
 _FILE_COMMAND = re.compile(r"\s*(put|get|list|ls|remove|rm|copy)\s", re.IGNORECASE)
 _STRING_OR_LOCATION = re.compile(r"""'(?:[^'\\]|\\.)*'|"[^"]*"|((?:file://|@)[^\s;]+)""", re.DOTALL)
+
+
+def unreserved(word: str) -> str:
+    """An unquoted name as Snowflake stores it. sqlglot takes some words as names that Snowflake does not."""
+    if (name := word.upper().removesuffix(OWN)) in _RESERVED:
+        raise compilation_error(f"syntax error: unexpected '{word}', which is a reserved word.")
+    return name
 
 
 def parse(tokens: list[Token], into: type[Expr] | None = None) -> Expr:
@@ -97,7 +110,7 @@ class Statement:
         while True:
             token = self.take()
             quoted = token.token_type == TokenType.IDENTIFIER
-            parts.append(token.text if quoted else token.text.upper().removesuffix(OWN))
+            parts.append(token.text if quoted else unreserved(token.text))
             if not self.accept("."):
                 return parts
 

@@ -17,7 +17,7 @@ from evalhouse_deploy.embedded.failures import not_covered
 from evalhouse_deploy.embedded.kinds import Kinds, Visible, kind_of_node
 from evalhouse_deploy.embedded.names import Name
 from evalhouse_deploy.embedded.results import Column, Result
-from evalhouse_deploy.embedded.syntax import OWN
+from evalhouse_deploy.embedded.syntax import OWN, unreserved
 from evalhouse_deploy.embedded.values import Value
 
 Rule = Callable[["Translation", Any], Expr]
@@ -144,4 +144,4 @@ def stored_name(identifier: Expr | str) -> str:
     """A name as Snowflake stores it."""
     if isinstance(identifier, str):
         return identifier.upper().removesuffix(OWN)
-    return identifier.name if identifier.args.get("quoted") else stored_name(identifier.name)
+    return identifier.name if identifier.args.get("quoted") else unreserved(identifier.name)
