@@ -1,5 +1,6 @@
 """Calls the OpenAI-compatible server that stands in for Cortex. Its settings are read at each call."""
 
+import atexit
 import math
 import os
 import threading
@@ -46,7 +47,7 @@ def ask_all(request: dict[str, Any], prompts: list[str], interrupted: Callable[[
 
 
 class _Batch:
-    """The requests of one batch of rows. When the server asks one of them to wait, it alone waits."""
+    """The requests of one batch of rows. One that is asked to wait keeps its slot meanwhile."""
 
     def __init__(self, url: str, request: dict[str, Any], slots: threading.Semaphore) -> None:
         key = os.environ.get("EVALHOUSE_JUDGE_API_KEY", "").strip()
@@ -120,4 +121,6 @@ def _slots(count: int) -> threading.Semaphore:
 
 @lru_cache(maxsize=1)
 def _client() -> httpx.Client:
-    return httpx.Client(limits=httpx.Limits(max_connections=None))
+    client = httpx.Client(limits=httpx.Limits(max_connections=None))
+    atexit.register(client.close)
+    return client
