@@ -130,7 +130,7 @@ def _read(store: Store, source: EventSource, run: StoredRun | None) -> Iterator[
                 f"role has SNOWFLAKE.CORTEX_USER and {privilege} on it. Snowflake said: {error.message}"
             ) from None
         chosen = _chosen(store, rows, source, run)
-        yield surveyed(chosen, _COLUMNS), _version_if_readable(chosen, source)
+        yield surveyed(chosen, _COLUMNS), _version_if_readable(rows, chosen, source)
 
 
 def _matches(source: EventSource) -> Column:
@@ -181,10 +181,10 @@ def _with_text(spans: DataFrame) -> DataFrame:
     return rows.filter(~F.col("SAID").rlike(F.lit(r"\W*redacted\W*"))).select("APP_VERSION")
 
 
-def _version_if_readable(rows: DataFrame, source: EventSource) -> str | None:
+def _version_if_readable(rows: DataFrame, chosen: DataFrame, source: EventSource) -> str | None:
     """The version of one span that has text. Without the privilege Snowflake succeeds, and leaves all text out."""
-    spans = rows.filter(is_app_span())
-    for part in (spans.limit(_FIRST_LOOK), spans):
+    spans = chosen.filter(is_app_span())
+    for part in (rows.filter(is_app_span() & _matches(source)).limit(_FIRST_LOOK), spans):
         for row in _with_text(part).limit(1).collect():
             return None if row[0] is None else str(row[0])
     is_root = attribute(SpanAttributes.SPAN_TYPE) == SpanAttributes.SpanType.RECORD_ROOT.value

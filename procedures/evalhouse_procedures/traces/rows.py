@@ -77,8 +77,8 @@ def bundles(spans: DataFrame) -> DataFrame:
     too_large = totals.filter((F.col("N") > MAX_RECORD_SPANS) | (F.col("TOTAL") > MAX_RECORD_BYTES))
     judge = F.lit(json_text({SpanAttributes.SPAN_TYPE: SpanAttributes.SpanType.EVAL}))
     span = packed(F.when(is_app_span(), F.to_json("RECORD_ATTRIBUTES")).otherwise(judge))
-    fits = ~F.col("RECORD_ID").isin(too_large.select("RECORD_ID"))
-    return gathered(spans.select("RECORD_ID", F.when(fits, span).alias("SPAN")), ["RECORD_ID"])
+    marked = spans.join(too_large.select("RECORD_ID", "TOTAL"), "RECORD_ID", "left")
+    return gathered(marked.select("RECORD_ID", F.when(F.col("TOTAL").is_null(), span).alias("SPAN")), ["RECORD_ID"])
 
 
 def gathered(spans: DataFrame, key: Sequence[str]) -> DataFrame:

@@ -176,7 +176,7 @@ def _join_records(store: Store, run: StoredRun, new: DataFrame) -> DataFrame:
     owned = run.rows & _has_no_record_id() & (F.col("TRACE_ID") == F.col("OWNED"))
     touched: DataFrame = new.select("RECORD_ID")
     if table.update({"RECORD_ID": F.col("OWNER")}, owned, owners).rows_updated:
-        return touched.union_all(new.select(F.col("TRACE_ID").alias("RECORD_ID")))
+        touched = touched.union_all(new.select(F.col("TRACE_ID").alias("RECORD_ID")))
     return touched
 
 

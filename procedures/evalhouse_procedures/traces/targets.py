@@ -11,7 +11,7 @@ from evalhouse_procedures.store import Store
 from evalhouse_procedures.traces.rows import SPAN_KEY, sharing
 from evalhouse_procedures.traces.selection import app_spans, with_fields
 from evalhouse_udfs.errors import InvalidDataError
-from evalhouse_udfs.spans.limits import MAX_FIELDS_BYTES
+from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES
 from evalhouse_udfs.statuses import PartitionType
 
 _OF_THE_RECORD = ("METADATA", "GROUND_TRUTH_OUTPUT", "GROUND_TRUTH_CONTEXTS")
@@ -92,7 +92,7 @@ def _turn() -> Column:
 def _sessions(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     """A session's INPUT is its first question, and its OUTPUT all its turns as JSON."""
     session = Window.partition_by("SESSION_ID")
-    fits = F.sum(F.octet_length(_turn())).over(session) <= MAX_FIELDS_BYTES
+    fits = F.sum(F.octet_length(_turn())).over(session) <= MAX_RECORD_BYTES
     is_first = F.row_number().over(session.order_by(*RECORD_ORDER)) == 1
     turns = records.select(
         *(*RECORD_ORDER, "SESSION_ID", "TRACE_ID", "CONTENT_HASH", *_SUMMED),
@@ -119,7 +119,7 @@ def _sessions(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
         "INPUT_KEY": F.concat(F.col("SESSION_ID"), F.lit(":"), origin),
         "INPUT": F.col("MIN_FIRST_INPUT"),
         "OUTPUT": F.when(has_turns, F.concat(F.lit("["), F.col("TURNS"), F.lit("]"))),
-        "ERROR": F.when(~has_turns, F.lit(f"Too large: a conversation may take {MAX_FIELDS_BYTES // 10**6} MB.")),
+        "ERROR": F.when(~has_turns, F.lit(f"Too large: a conversation may take {MAX_RECORD_BYTES // 10**6} MB.")),
         "METADATA": F.col("LABELS")[0].cast(CONTENT["METADATA"]),
         **{name: F.col(f"MIN_{name}") for name in ("ROW_INDEX", "STARTED_AT")},
         **{name: F.col(f"SUM_{name}").cast(CONTENT[name]) for name in _SUMMED},

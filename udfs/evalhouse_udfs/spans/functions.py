@@ -10,17 +10,14 @@ import pandas as pd
 from pydantic_core import from_json, to_json
 
 from evalhouse_udfs.spans.conventions import GROUPING
-from evalhouse_udfs.spans.limits import MAX_FIELDS_BYTES, MAX_RECORD_BYTES, MAX_RECORD_SPANS
+from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES, MAX_RECORD_SPANS
 from evalhouse_udfs.spans.record import fields_of, outline_of, record_of
 from evalhouse_udfs.spans.scores import result_of
 from evalhouse_udfs.spans.step import Step
 from evalhouse_udfs.spans.values import number, text
 from evalhouse_udfs.vectorized import map_text, vectorized
 
-TOO_LARGE = (
-    f"Too large: a record may have {MAX_RECORD_SPANS:,} spans and {MAX_RECORD_BYTES // 10**6} MB of them, "
-    f"of which {MAX_FIELDS_BYTES // 10**6} MB of input, output, contexts and tool calls. Its spans are in SPANS."
-)
+TOO_LARGE = f"Too large: a record may have {MAX_RECORD_SPANS:,} spans and {MAX_RECORD_BYTES // 10**6} MB. See SPANS."
 UNREADABLE = "Unreadable: a span of this record is nested too deeply, or its columns are not JSON objects."
 
 
@@ -49,7 +46,7 @@ def _record(spans: str) -> str | None:
     if record is None:
         return None
     result = to_json(_present(record), inf_nan_mode="null")
-    return result.decode() if len(result) <= MAX_FIELDS_BYTES else _json({"error": TOO_LARGE})
+    return result.decode() if len(result) <= MAX_RECORD_BYTES else _json({"error": TOO_LARGE})
 
 
 def _span(span: str) -> str | None:
