@@ -50,10 +50,10 @@ def _create_stage(stage: str) -> str:
 
 
 def _create_viewer(home: str) -> list[str]:
-    name = f"IDENTIFIER('{home}.VIEWER')"
+    name = f"{home}.VIEWER"
     create = (
-        f"CREATE STREAMLIT IF NOT EXISTS {name}\nMAIN_FILE = 'streamlit_app.py'\nQUERY_WAREHOUSE = {WAREHOUSE}\n"
-        "TITLE = 'Evalhouse'\nRUNTIME_NAME = 'SYSTEM$WAREHOUSE_RUNTIME'"
+        f"CREATE STREAMLIT IF NOT EXISTS IDENTIFIER('{name}')\nMAIN_FILE = 'streamlit_app.py'\n"
+        f"QUERY_WAREHOUSE = {WAREHOUSE}\nTITLE = 'Evalhouse'\nRUNTIME_NAME = 'SYSTEM$WAREHOUSE_RUNTIME'"
     )
     return [create, f"ALTER STREAMLIT {name} ADD LIVE VERSION FROM LAST"]
 

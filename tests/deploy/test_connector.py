@@ -53,7 +53,7 @@ def test_the_main_job_gives_what_it_gives_in_process(account, session, embedded,
     assert frames[0].set_index("metric").loc["exact_match", "mean_delta"] == pytest.approx(-0.31)
     assert (frames[0]["n_items"] * 2).tolist() == [200] * 3  # It came as int8.
     for remote, local in zip(frames, main_job(embedded)[1], strict=True):
-        assert_frame_equal(remote, local, check_dtype=False)
+        assert_frame_equal(*(frame.astype(object).where(frame.notna(), None) for frame in (remote, local)))
     assert not any(sql.upper().startswith("USE") for sql in account.received)
 
 

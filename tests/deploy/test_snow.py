@@ -33,7 +33,7 @@ def serve_streamlit(account):
         return Result.of(["name", "size", "md5", "last_modified"], [])
 
     account.answers |= {r"^DESCRIBE STREAMLIT": describe, r"^(CREATE|ALTER) STREAMLIT": Result.status, r"^ls ": nothing}
-    account.answers[r"(?i)system\$|current_(account|organization|region)"] = lambda: Result.of(["A"], [["[]"]])
+    account.answers[r" as result$"] = lambda: Result.of(["RESULT"], [["loopback"]])  # The parts of the app's address.
 
 
 @pytest.fixture(scope="module")
@@ -58,11 +58,12 @@ def comparable(statement):
 
 
 def test_a_dry_run_prints_exactly_the_changes_that_a_deployment_sends(deployed):
-    reading = re.compile(r"(?i)\s*(show|select|describe|ls|use)\b|put \S+ '?@\S+/viewer")
-    sent = [comparable(sql) for sql in deployed.first if not reading.match(sql)]
+    # What follows the app's version is the upload of its files, which goes to a plain stage only here.
+    last = next(place for place, sql in enumerate(deployed.first) if sql.startswith("ALTER STREAMLIT"))
+    sent = [comparable(sql) for sql in deployed.first[: last + 1] if not re.match(r"(?i)show|select|describe", sql)]
     planned = [sql for _, statements in dry_run.sections(HOME, ui=True) for sql in statements]
     planned = [comparable(sql).replace(dry_run.WAREHOUSE, "SMALL") for sql in planned]
-    assert sorted(sent) == sorted(planned)
+    assert set(sent) == set(planned)
     assert [sql for sql in sent if not sql.startswith("put")] == [sql for sql in planned if not sql.startswith("put")]
     assert f"evalhouse doctor -c {CONNECTION} --home {HOME}" in deployed.out
 

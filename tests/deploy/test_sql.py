@@ -68,9 +68,20 @@ def test_the_check_finds_what_snowflake_would_refuse(sql, problem):
     assert problem in " ".join(problems_of(sql))
 
 
-def test_the_check_finds_a_lost_order_and_a_missing_grant():
-    assert snowflake_sql.order_problems(tree_of("SELECT A FROM (SELECT A, B FROM T ORDER BY B)"))
-    assert not snowflake_sql.order_problems(tree_of("SELECT A FROM (SELECT A, B FROM T) ORDER BY B"))
+@pytest.mark.parametrize(
+    ("doubtful", "sound"),
+    [
+        ("SELECT A FROM (SELECT A, B FROM T ORDER BY B)", "SELECT A FROM (SELECT A, B FROM T) ORDER BY B"),
+        ("SELECT A IN (SELECT B FROM U) FROM T", "SELECT A IN (1, 2) FROM T WHERE A IN (SELECT B FROM U)"),
+        ("SELECT COALESCE(A) FROM T", "SELECT COALESCE(A, B) FROM T"),
+    ],
+)
+def test_the_check_finds_what_only_duckdb_promises(doubtful, sound):
+    assert len(snowflake_sql.query_problems(tree_of(doubtful))) == 1
+    assert snowflake_sql.query_problems(tree_of(sound)) == []
+
+
+def test_the_check_finds_a_missing_grant():
     update = tree_of("UPDATE EVALHOUSE.CORE.RUNS SET LABEL = 'a'")
     assert "takes UPDATE on RUNS" in snowflake_sql.privilege_problems(update, "READER")[0]
     assert not snowflake_sql.privilege_problems(update, "USER")

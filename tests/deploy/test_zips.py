@@ -27,18 +27,35 @@ SPAN["attributes"] = {"ai.observability.span_type": "record_root", "ai.observabi
 
 # A value for each required argument, by its name; then those that one routine needs otherwise.
 VALUES = {
-    "app_name": "app", "app_version": "v1", "run_name": "a", "baseline": "a", "candidate": "b", "job_id": "none",
-    "config": {"run_name": "new", "dataset_name": "d", "dataset_spec": {}}, "model": "scripted", "state": "running",
-    "metrics": ["token_f1", "coherence"], "metric": "s", "labels": "t", "margins": {"s": 0.5}, "slice_by": "topic",
-    "name": "polite", "definition": {"criteria": "Is it polite?"}, "stage_file": f"@{HOME}.CODE/diff.csv",
-    "spans_table": f"{HOME}.EVENTS", "agent": AGENT, "source_run": "traced", "monitor_name": "watch",
-
-        "input": "Why?",
-        "cell": "a context",
-        "selected": '{"output": "a", "expected": "a", "answer": "a"}',
-        "reply": None
-    ,
-    "spans": json.dumps([SPAN]), "span": json.dumps(SPAN), "lowest": 0.0, "record_id": "r1",
+    "app_name": "app",
+    "app_version": "v1",
+    "run_name": "a",
+    "baseline": "a",
+    "candidate": "b",
+    "job_id": "none",
+    "config": {"run_name": "new", "dataset_name": "d", "dataset_spec": {}},
+    "model": "scripted",
+    "state": "running",
+    "metrics": ["token_f1", "coherence"],
+    "metric": "s",
+    "labels": "t",
+    "margins": {"s": 0.5},
+    "slice_by": "topic",
+    "name": "polite",
+    "definition": {"criteria": "Is it polite?"},
+    "stage_file": f"@{HOME}.CODE/diff.csv",
+    "spans_table": f"{HOME}.EVENTS",
+    "agent": AGENT,
+    "source_run": "traced",
+    "monitor_name": "watch",
+    "input": "Why?",
+    "cell": "a context",
+    "selected": '{"output": "a", "expected": "a", "answer": "a"}',
+    "reply": None,
+    "spans": json.dumps([SPAN]),
+    "span": json.dumps(SPAN),
+    "lowest": 0.0,
+    "record_id": "r1",
 }
 CODE, JUDGE = (sealed(parse_metric({"name": name}, "builtin").definition) for name in ("exact_match", "coherence"))
 OTHERWISE = {
@@ -140,15 +157,11 @@ def test_every_procedure_runs_and_takes_its_declared_arguments(zips, account, se
     assert {status for _, status, *_ in results["DOCTOR"]} == {"ok", "skipped"}, results["DOCTOR"]
 
 
-@pytest.mark.parametrize(
-    ("folder", "allowed"),
-    [
-        ("udfs", {"evalhouse_udfs", "numpy", "pandas", "pydantic", "pydantic_core"}),
-        ("procedures", {"evalhouse_procedures", "evalhouse_udfs", "numpy", "pandas", "pydantic", "snowflake"}),
-    ],
-)
-def test_no_line_of_the_servers_code_imports_anything_else(folder, allowed):
+@pytest.mark.parametrize(("folder", "own"), [("udfs", set()), ("procedures", {"evalhouse_procedures", "snowflake"})])
+def test_no_line_of_the_servers_code_imports_an_undeclared_package(folder, own):
     nodes = [node for file in (ROOT / folder).rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    assert {name.partition(".")[0] for name in modules} - sys.stdlib_module_names <= allowed
+    declared = {Requirement(package).name for routine in manifest.load_routines() for package in routine.packages}
+    allowed = declared | own | {"evalhouse_udfs", "pydantic_core"} | sys.stdlib_module_names
+    assert {name.partition(".")[0] for name in modules} - allowed == set()

@@ -16,6 +16,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from fakesnow.arrow import to_ipc, to_sf
 from fakesnow.converter import from_binding
 from fakesnow.rowtype import describe_as_rowtype
@@ -188,26 +189,29 @@ def _load_parquet(session, sql, binds):
 
 
 def _encoded(result, in_arrow):
-    """As Snowflake does, spread JSON over lines, and send whole numbers in the narrowest type."""
     rowtype = describe_as_rowtype([(*column, None, None, None, None) for column in result.columns])
-    table = result.reader().read_all()
-    columns = [
-        pa.chunked_array([[_spread(cell) for cell in values.to_pylist()]], pa.string())
-        if column.type == "JSON"
-        else _narrowest(values)
-        for column, values in zip(result.columns, table.columns, strict=True)
-    ]
-    data = {"rowtype": rowtype, "total": table.num_rows, "queryResultFormat": "arrow" if in_arrow else "json"}
+    columns = list(map(_as_sent, result.columns, result.reader().read_all().columns))
+    data = {"rowtype": rowtype, "total": result.rows, "queryResultFormat": "arrow" if in_arrow else "json"}
     if not in_arrow:
-        return data | {
-            "rowset": [list(map(_as_text, row)) for row in zip(*(each.to_pylist() for each in columns), strict=True)]
-        }
-    table = pa.table(columns, names=[column.name for column in result.columns])
-    return data | {"rowsetBase64": base64.b64encode(to_ipc(to_sf(table, rowtype))).decode() if table.num_rows else ""}
+        rows = zip(*(column.to_pylist() for column in columns), strict=True)
+        return data | {"rowset": [list(map(_as_text, row)) for row in rows]}
+    if not result.rows:
+        return data | {"rowsetBase64": ""}
+    table = to_sf(pa.table(columns, names=[column.name for column in result.columns]), rowtype)
+    # fakesnow turns a NULL timestamp into 1970.
+    kept = [
+        pc.if_else(old.is_valid(), new, pa.scalar(None, new.type))
+        for old, new in zip(columns, table.columns, strict=True)
+    ]
+    return data | {"rowsetBase64": base64.b64encode(to_ipc(pa.table(kept, schema=table.schema))).decode()}
 
 
-def _spread(text):
-    return text and json.dumps(json.loads(text), indent=2, ensure_ascii=False)
+def _as_sent(column, values):
+    """As Snowflake does, spread JSON over lines, and send whole numbers in the narrowest type."""
+    if column.type != "JSON":
+        return _narrowest(values)
+    texts = [text and json.dumps(json.loads(text), indent=2, ensure_ascii=False) for text in values.to_pylist()]
+    return pa.chunked_array([texts], pa.string())
 
 
 def _as_text(value):

@@ -58,7 +58,9 @@ def problems_of(sql, defined=(), *, thorough=False):
         names = {name.name.upper() for name in tree.find_all(exp.Identifier) if not name.quoted}
         problems += [f"uses the reserved word {name} as a name" for name in sorted(names & RESERVED)]
     problems += [f"calls {name}, which is not in {FUNCTIONS_FILE.name}" for name in sorted(unknown)]
-    if (body := re.search(r"\$\$(.*)\$\$", sql, re.DOTALL)) and not re.search(r"(?i)LANGUAGE\s+(?!SQL)", sql):
+    if (body := re.match(r"(?is)\s*CREATE [A-Z ]*FUNCTION.*?\$\$(.*)\$\$", sql)) and not re.search(
+        r"(?i)LANGUAGE\s+(?!SQL)", sql
+    ):
         problems += problems_of(body[1] if _QUERY.match(body[1]) else f"SELECT {body[1]}", defined, thorough=thorough)
     return problems
 
@@ -77,11 +79,19 @@ def _grammar_problems(sql):
     return [f"does not parse: {found.desc()[:300]}" for found in _linter().parse_string(f"{sql};\n").violations]
 
 
-def order_problems(tree):
-    """Snowflake keeps a subquery's order for nothing but its own LIMIT."""
-    inner = [each for each in tree.find_all(exp.Select) if each is not tree and each.args.get("order")]
-    lost = any(not each.args.get("limit") for each in inner)
-    return ["sorts in a subquery, whose order Snowflake does not keep"] if lost else []
+def query_problems(tree):
+    """What DuckDB does and Snowflake's documentation does not promise."""
+    problems = []
+    if any(
+        each.args.get("order") and not each.args.get("limit") for each in tree.find_all(exp.Select) if each is not tree
+    ):
+        problems.append("sorts in a subquery, whose order Snowflake does not keep")
+    tests = [each for each in tree.find_all(exp.In, exp.Exists) if each.key == "exists" or each.args.get("query")]
+    if not all(isinstance(each.find_ancestor(exp.Where, exp.Select), exp.Where) for each in tests):
+        problems.append("has an IN or EXISTS subquery outside a WHERE clause")
+    if not all(each.expressions for each in tree.find_all(exp.Coalesce)):
+        problems.append("gives COALESCE one argument")
+    return problems
 
 
 @cache

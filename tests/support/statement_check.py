@@ -31,7 +31,7 @@ def _checked(cursor, sql, action, **options):
         functions = [each.name.name for kind in ("FUNCTION", "PROCEDURE") for each in engine.catalogue.all(kind)]
         problems = snowflake_sql.problems_of(sql, functions)
         if role and not problems and (tree := snowflake_sql.tree_of(sql)):
-            problems = snowflake_sql.order_problems(tree) + snowflake_sql.privilege_problems(tree, role)
+            problems = snowflake_sql.query_problems(tree) + snowflake_sql.privilege_problems(tree, role)
         _found.extend(f"A statement {problem}:\n{' '.join(sql.split()):.2000}" for problem in problems)
     return result
 
