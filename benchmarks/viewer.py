@@ -18,6 +18,8 @@ _RUNS = ("baseline", "candidate")
 def fill(folder: Path, count: int) -> None:
     with eh.connect(folder) as house:
         app = eh.App(app_name="large", connector=house)
+        for name in _SCORES.values():
+            house.register_metric(name, {"kind": "imported", "higher_is_better": True})
         for seed, name in enumerate(_RUNS):
             spec = SPEC | _SCORES | {"METADATA.topic": "topic"}
             config = eh.RunConfig(run_name=name, dataset_name="logs", mode="LOG_INGESTION", dataset_spec=spec)
@@ -51,7 +53,7 @@ def browse(folder: Path) -> Stopwatch:
             page.get_by_text("1 to 1", exact=True).wait_for()
             settle(page)
         timed("A record", "Open", "text=Retrieved contexts")
-        page.get_by_role("button", name="Close").click()
+        page.get_by_role("button", name="Close", exact=True).click()
         page.wait_for_url(lambda url: "record" not in url)
         settle(page)
         timed("Compare: the verdict and the worst 10 regressions", "Compare", ".item")

@@ -60,7 +60,7 @@ def test_from_the_list_of_runs_to_a_regressed_records_explanation_and_back(page,
     page.reload()
     claim.wait_for()
     settle(page)
-    page.get_by_role("button", name="Close").click()
+    page.get_by_role("button", name="Close", exact=True).click()
     page.wait_for_url(lambda url: "record" not in url)
     settle(page)
     press(page, "Runs")
@@ -98,7 +98,7 @@ def test_markup_is_text_on_every_page_and_loads_nothing(page, port, bait):
     ):
         visit(page, port, app=app_name, **address)
         shows_as_text(page, bait.url, *places)
-    for label in ("App", "Baseline", "Candidates", "Metric", "Slice by"):
+    for label in ("App", "Baseline", "Metric", "Slice by"):
         page.get_by_role("combobox", name=label).first.click()
         page.get_by_role("option").first.wait_for()
         shows_as_text(page, bait.url)

@@ -8,6 +8,7 @@ import evalhouse as eh
 from evalhouse.viewer.pages.reader import READING, reading
 from evalhouse_deploy.embedded import observe
 from evalhouse_deploy.manifest import load_routines
+from tests.support.runs import log_run
 from tests.viewer.samples import UNSUPPORTED, Page
 
 pytest.importorskip("streamlit")
@@ -132,6 +133,18 @@ def test_a_regressed_span_or_session_opens_with_its_scores(visit):
     text = text_of(visit(app="steps", view="compare", metric="talk").button("open-0").click().run())
     assert "talk of the session 1 talk of the session 0" in text
     assert "second completed version v1 2 records" in text_of(visit(app="steps"))
+
+
+def test_several_candidates_each_get_a_verdict_and_a_row(visit, embedded, monkeypatch):
+    monkeypatch.setattr(main, "opener", lambda: nullcontext(embedded))
+    for name, score in (("base", 0.5), ("down", 0.0), ("up", 1.0)):
+        log_run(embedded, name, {"input": list(map(str, range(20))), "score.s": [score] * 20})
+    app = visit(view="compare", baseline="base", candidate=["down", "up"])
+    text = text_of(app)
+    for words in ("“down” is worse than", "“up” is better than", "s down worse 0.500 0", "s up better 0.500 1.00"):
+        assert words in text
+    assert "Candidate · down 0" in text
+    assert "No item regressed" in text_of(app.selectbox("control-of").select("up").run())
 
 
 def test_the_comparisons_options_reach_the_warehouse(visit):

@@ -25,10 +25,10 @@ def ranked(diff: RunDiff) -> list[MetricDiff]:
 
 
 def changes(diffs: Iterable[RunDiff]) -> list[dict[str, Any]]:
-    """The summaries' rows, each with its `candidate`, and a metric's rows together."""
+    """The summaries' rows, each with its candidate as `run`, and a metric's rows together."""
     diffs = list(diffs)
     order = [metric.metric_name for diff in diffs for metric in ranked(diff)]
-    rows = [row | {"candidate": diff.run_b} for diff in diffs for row in rows_of(diff.summary())]
+    rows = [row | {"run": diff.run_b} for diff in diffs for row in rows_of(diff.summary())]
     return sorted(rows, key=lambda row: order.index(row["metric"]))
 
 

@@ -21,6 +21,7 @@ _SETTINGS = {
     "browser.gatherUsageStats": False,
     "client.toolbarMode": "minimal",
     "client.showErrorLinks": False,
+    "global.developmentMode": False,
     "runner.magicEnabled": False,
     "theme.light.primaryColor": "#2b7fd4",
     "theme.dark.primaryColor": "#2b7fd4",

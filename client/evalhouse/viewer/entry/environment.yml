@@ -1,4 +1,4 @@
-# What the viewer needs in Snowsight.
+# What the viewer needs in Snowsight. The pages must keep to what this older Streamlit offers.
 name: evalhouse_viewer
 channels: [snowflake]
 dependencies:

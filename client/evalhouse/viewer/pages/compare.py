@@ -80,7 +80,7 @@ def _lower_is_better() -> dict[str, bool]:
 
 def _changes(diffs: list[RunDiff]) -> None:
     several = len(diffs) > 1
-    by = ("metric", "candidate") if several else ("metric",)
+    by = ("metric", "run") if several else ("metric",)
     show("comparison.changes", findings.changes(diffs), diffs[0].confidence, by)
     if several:
         show("parts.aside", "Each candidate is tested on its own. The more you try, the likelier one wins by chance.")
@@ -131,7 +131,7 @@ def _items(diff: RunDiff, metric: MetricDiff, only: str) -> None:
             sides = {diff.run_a: row["record_id_a"], diff.run_b: row["record_id_b"]}
             present = {run: record for run, record in sides.items() if record}
             controls.open_button(place, present, metric=metric.metric_name)
-    controls.pager(PAGE, len(rows), {"regressed": metric.n_regressed, "improved": metric.n_improved}.get(only))
+    controls.last_pager(PAGE, len(rows), {"regressed": metric.n_regressed, "improved": metric.n_improved}.get(only))
 
 
 def _slices(diff: RunDiff, metric: MetricDiff) -> None:

@@ -107,17 +107,20 @@ def page_offset(size: int) -> int:
 
 
 def pager(size: int, fetched: int, total: int | None, where: str = "top") -> None:
-    """Previous and Next. `fetched` counts the rows from the page's first on; more than `size` means a next page."""
+    """Previous and Next, in a row. `fetched` counts rows from the page's first; more than `size` means a next page."""
     offset = page_offset(size)
-    number = offset // size + 1
-    words = f"{offset + 1:,} to {offset + min(fetched, size):,}" + ("" if total is None else f" of {total:,}")
-    with st.container(horizontal=True, vertical_alignment="center", width="content"):
-        if fetched:
-            st.text(words)
-        if offset or fetched > size:
-            for label, step, possible in (("Previous", -1, offset > 0), ("Next", 1, fetched > size)):
-                to = {"page": str(number + step)}
-                st.button(label, key=f"{label}-{where}", disabled=not possible, on_click=change, kwargs=to)
+    if fetched:
+        st.text(f"{offset + 1:,} to {offset + min(fetched, size):,}" + ("" if total is None else f" of {total:,}"))
+    if offset or fetched > size:
+        for label, step, possible in (("Previous", -1, offset > 0), ("Next", 1, fetched > size)):
+            to = {"page": str(offset // size + 1 + step)}
+            st.button(label, key=f"{label}-{where}", disabled=not possible, on_click=change, kwargs=to)
+
+
+def last_pager(size: int, fetched: int, total: int | None) -> None:
+    """`pager`, on a line of its own below a list."""
+    with st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
+        pager(size, fetched, total, "bottom")
 
 
 def open_button(key: int, records: Mapping[str, str], **address: Value) -> None:

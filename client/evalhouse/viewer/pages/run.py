@@ -7,7 +7,18 @@ import streamlit as st
 from evalhouse.comparison.results import rows_of
 from evalhouse.house import House
 from evalhouse.viewer.display import overview
-from evalhouse.viewer.pages.controls import choice, fresh, open_button, page_offset, pager, show, switch, tabs, typed
+from evalhouse.viewer.pages.controls import (
+    choice,
+    fresh,
+    last_pager,
+    open_button,
+    page_offset,
+    pager,
+    show,
+    switch,
+    tabs,
+    typed,
+)
 from evalhouse.viewer.pages.runs import compare_button, over_time
 from evalhouse_udfs.record_columns import OVERVIEW_COLUMNS
 
@@ -50,7 +61,7 @@ def _records(house: House, names: dict[str, Any], run: dict[str, Any]) -> None:
         else:
             show("parts.aside", "No record matches.")
         if len(rows) > PAGE:
-            pager(PAGE, len(rows), known_total, "bottom")
+            last_pager(PAGE, len(rows), known_total)
 
 
 def _errors(house: House, names: dict[str, Any], rows: list[dict[str, Any]]) -> dict[str, str | None]:
