@@ -98,11 +98,14 @@ def test_markup_is_text_on_every_page_and_loads_nothing(page, port, bait):
     ):
         visit(page, port, app=app_name, **address)
         shows_as_text(page, bait.url, *places)
+    page.set_viewport_size({"width": 1360, "height": 2400})  # Scrolling to a menu would close it.
+    settle(page)
     for label in ("App", "Baseline", "Metric", "Slice by"):
         page.get_by_role("combobox", name=label).first.click()
         page.get_by_role("option").first.wait_for()
         shows_as_text(page, bait.url)
         page.keyboard.press("Escape")
+        page.get_by_role("option").first.wait_for(state="hidden")
 
 
 def test_the_report_opens_offline_and_its_markup_is_text(page, sampled, bait, tmp_path):
