@@ -23,7 +23,7 @@ def test_compare_says_what_happened(cli):
         "new against old: 40 rows matched, 0 new, 0 missing",
         "",
         "metric  verdict  baseline  candidate  change      95% interval  p (adj.)  inputs  regressed  improved",
-        "acc     worse        1.00      0.700  -0.300  -0.437 to -0.135    <0.001      40         12         0",
+        "acc     worse        1.00      0.700  -0.300  -0.457 to -0.133    <0.001      40         12         0",
         "",
         "acc is worse: it fell by 0.300 on average over 40 inputs.",
         "",
@@ -34,8 +34,8 @@ def test_compare_says_what_happened(cli):
         "",
         "By topic",
         "metric  slice  verdict  baseline  candidate  change      95% interval  p (adj.)  inputs  regressed  improved",
-        "acc     law    worse        1.00          0   -1.00   -1.00 to -0.441    <0.001      12         12         0",
-        "acc     tax    unclear      1.00       1.00       0  -0.107 to +0.110     1.000      28          0         0",
+        "acc     law    worse        1.00          0   -1.00   -1.00 to -0.352    <0.001      12         12         0",
+        "acc     tax    unclear      1.00       1.00       0  -0.111 to +0.114     1.000      28          0         0",
     ]
 
 

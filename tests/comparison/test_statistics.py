@@ -65,6 +65,14 @@ def test_score_range(declared, seen, expected):
     assert score_range(declared, seen) == expected
 
 
+@pytest.mark.parametrize("n", [10, 14, 20, 30, 50])
+def test_no_rate_of_broken_inputs_slips_through_the_gate_one_time_in_twenty(n):
+    """A margin just past the bound for `broken` inputs passes every sample with that many or fewer."""
+    for broken in range(n):
+        margin = -bootstrap(histogram(np.repeat([-1.0, 0.0], [broken, n - broken])), -1, 1, 0.95).lower
+        assert stats.binom.cdf(broken, n, margin) <= 0.05, broken
+
+
 def test_holm():
     assert holm([0.01, None, 0.04, 0.03, 0.005]) == pytest.approx([0.03, None, 0.06, 0.06, 0.02])
 

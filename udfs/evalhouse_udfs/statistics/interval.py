@@ -12,6 +12,7 @@ DRAWS = 10_000
 # With a weight of 1, a loss so rare that the sample misses it falls outside a 95% interval 5.0% of the time.
 # A quarter more keeps that under 4%, and still fades as the data grows.
 PSEUDO_WEIGHT = 1.25
+SMALL_SAMPLE = 50
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,13 @@ def bootstrap(cells: Histogram, lowest: float, highest: float, confidence: float
     noise, weights = _draws(tuple(count), draws)
     within_cells = np.sqrt((variance_in_cell / (cells.count + 1)) @ weights[:-2] ** 2) * noise
     shifts = (residual @ weights + within_cells) / (size @ weights)
+    # In a small sample the pseudo-clusters also dilute the real ones, which would let a rare loss through.
+    shifts *= 1 + 2 * PSEUDO_WEIGHT * max(0, 1 / cells.n_clusters - 1 / SMALL_SAMPLE)
 
     below, above = np.quantile(shifts, [(1 - confidence) / 2, (1 + confidence) / 2])
+    # The pseudo-clusters pull every draw towards the middle of the range. That may widen the interval, never cut it.
+    pull = float(shifts.mean())
+    below, above = below - max(pull, 0), above - min(pull, 0)
     return Interval(
         lower=float(max(mean + min(below, 0) * unit, lowest)),
         upper=float(min(mean + max(above, 0) * unit, highest)),
