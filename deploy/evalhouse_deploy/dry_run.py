@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evalhouse_deploy import migrations
 from evalhouse_deploy.installer import DEPLOY_ROUTINES, DEPLOY_VIEWER, ROLES
-from evalhouse_deploy.manifest import Routine, load_routines
+from evalhouse_deploy.manifest import Parameter, Routine, load_routines
 from evalhouse_udfs.names import home_parts
 from evalhouse_udfs.version import __version__
 
@@ -62,11 +62,14 @@ def _zips(routine: Routine) -> list[str]:
     return sorted(f"{folder.rstrip('/')}.zip" for folder in routine.artifacts)
 
 
+def _argument(parameter: Parameter) -> str:
+    default = "null" if parameter.default == "NULL" else parameter.default
+    return f"{parameter.name} {parameter.type}" + (f" default {default}" if default else "")
+
+
 def create_routine(routine: Routine) -> str:
     """The statement that the Snowflake CLI sends for an entity."""
-    arguments = ", ".join(
-        f"{each.name} {each.type}" + (f" default {each.default}" if each.default else "") for each in routine.signature
-    )
+    arguments = ", ".join(map(_argument, routine.signature))
     imports = ", ".join(f"'@{routine.stage}/{name}'" for name in _zips(routine))
     lines = [
         f"create or replace {routine.kind} IDENTIFIER('{routine.qualified_name}')({arguments})",

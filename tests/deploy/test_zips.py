@@ -122,6 +122,7 @@ def call_all(kind, zips, folder, connection=None):
         env=os.environ | {"PYTHONPATH": path},
         capture_output=True,
         text=True,
+        timeout=600,  # The connector retries for ever what the server does not answer.
     )
     assert done.returncode == 0, done.stderr[-3000:]
     return json.loads(done.stdout)

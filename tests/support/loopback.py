@@ -245,6 +245,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(text)
 
+    do_GET = do_POST
+
     def _data(self, body):
         account, url = self.server.account, urlsplit(self.path)
         token = "".join(re.findall(r'Token="(\w+)"', self.headers.get("Authorization", "")))
@@ -252,6 +254,8 @@ class _Handler(BaseHTTPRequestHandler):
             return account.log_in(parse_qs(url.query))
         if url.path == "/queries/v1/query-request":
             return account.query(token, json.loads(body))
+        if url.path.startswith("/monitoring/queries/"):
+            return {"queries": [{"status": "SUCCESS"}]}  # No query outlives its request here.
         if url.path == "/session":
             account.log_out(token)
         return {}

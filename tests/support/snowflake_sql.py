@@ -26,12 +26,11 @@ _BEYOND_SQLFLUFF = {
     r"\nARTIFACT_REPOSITORY= [\w.]+": "",
     r"^put (file://\S+)": r"put '\1'",
     r"^DROP DATABASE ROLE IF EXISTS \w+\.": "DROP ROLE IF EXISTS ",
+    r"^CREATE TEMP STAGE /\* Python:snowflake\.connector.*": "CREATE TEMP STAGE S",
 }
 _BEFORE_A_BRACKET = RESERVED | {"CASE", "WHEN", "JOIN", "OVER", "USING", "IF", "STRING", "VARCHAR", "NUMBER", "DECIMAL"}
 _OPAQUE = re.compile(r"""\$\$.*?\$\$|'(?:[^'\\]|\\.|'')*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
-_CALLED = re.compile(
-    r"(?:\b(INTO|CALL|EXISTS|FUNCTION|PROCEDURE|VIEW|(?<=[A-Z] )TABLE)\s+)?(?<![\w.$])([A-Z_][\w$]*)\s*\("
-)
+_CALLED = re.compile(r"(?:\b(INTO|CALL|EXISTS|FUNCTION|PROCEDURE|VIEW|TABLE)\s+)?(?<![\w.$])([A-Z_][\w$]*)\s*\(")
 _QUERY = re.compile(r"[\s(]*(SELECT|WITH|INSERT|UPDATE|DELETE|MERGE|CALL|CREATE [A-Z ]*(TABLE|VIEW))\b", re.IGNORECASE)
 
 
@@ -40,6 +39,7 @@ def tree_of(sql):
     if not _QUERY.match(sql):
         return None
     sql = re.sub(r"(?i)^\s*CALL\b", "SELECT", sql).replace("SCOPED TEMPORARY", "TEMPORARY")
+    sql = re.sub(r"\sIf\s+NOT\s+EXISTS", "", sql)  # Snowpark puts it after the table's name.
     tree = sqlglot.parse_one(sql, dialect="snowflake")
     return None if isinstance(tree, exp.Command) else tree
 
