@@ -20,14 +20,14 @@ def refuse(monkeypatch):
     """Have the warehouse refuse the statements that match a pattern, as Snowflake does for want of a privilege."""
 
     def matching(pattern):
-        read = connector.Cursor._read
+        perform = connector.Cursor.perform
 
-        def refusing(cursor, sql, params):
+        def refusing(cursor, sql, action, **options):
             if re.search(pattern, sql):
                 raise sql_error("SQL access control error: Insufficient privileges to operate on it.", 3001, "42501")
-            return read(cursor, sql, params)
+            return perform(cursor, sql, action, **options)
 
-        monkeypatch.setattr(connector.Cursor, "_read", refusing)
+        monkeypatch.setattr(connector.Cursor, "perform", refusing)
 
     return matching
 

@@ -26,7 +26,7 @@ _BEYOND_SQLFLUFF = {
     r"\nARTIFACT_REPOSITORY= [\w.]+": "",
     r"^put (file://\S+)": r"put '\1'",
     r"^DROP DATABASE ROLE IF EXISTS \w+\.": "DROP ROLE IF EXISTS ",
-    r"^CREATE TEMP STAGE /\* Python:snowflake\.connector.*": "CREATE TEMP STAGE S",
+    r"^CREATE TEMP STAGE /\* Python:snowflake\.connector.*": "CREATE TEMPORARY STAGE S",
 }
 _BEFORE_A_BRACKET = RESERVED | {"CASE", "WHEN", "JOIN", "OVER", "USING", "IF", "STRING", "VARCHAR", "NUMBER", "DECIMAL"}
 _OPAQUE = re.compile(r"""\$\$.*?\$\$|'(?:[^'\\]|\\.|'')*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
