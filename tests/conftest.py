@@ -10,7 +10,7 @@ from evalhouse.cli.main import main
 from tests.support import offline
 from tests.support.local_testing import LocalTestingHouse
 
-pytest_plugins = ["tests.support.live"]
+pytest_plugins = ["tests.support.live", "tests.support.statement_check"]
 
 offline.enforce()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
