@@ -31,7 +31,7 @@ def sections(home: str, *, ui: bool = False) -> Iterator[tuple[str, list[str]]]:
         [f"CREATE DATABASE IF NOT EXISTS {database}", f"CREATE SCHEMA IF NOT EXISTS {home}"],
     )
     yield from _files(migrations.scripts("migrations"), home)
-    routines = load_routines(home)
+    routines = sorted(load_routines(home), key=lambda routine: routine.kind == "function")  # In the CLI's order.
     stage = routines[0].stage
     zips = sorted({name for routine in routines for name in _zips(routine)})
     uploads = [f"put file://{name} @{stage}/ auto_compress=false parallel=4 overwrite=True" for name in zips]

@@ -63,7 +63,7 @@ def test_a_dry_run_prints_exactly_the_changes_that_a_deployment_sends(deployed):
     sent = [comparable(sql) for sql in deployed.first[: last + 1] if not re.match(r"(?i)show|select|describe", sql)]
     planned = [sql for _, statements in dry_run.sections(HOME, ui=True) for sql in statements]
     planned = [comparable(sql).replace(dry_run.WAREHOUSE, "SMALL") for sql in planned]
-    assert set(sent) == set(planned)
+    assert sorted(set(sent) ^ set(planned)) == []
     assert [sql for sql in sent if not sql.startswith("put")] == [sql for sql in planned if not sql.startswith("put")]
     assert f"evalhouse doctor -c {CONNECTION} --home {HOME}" in deployed.out
 
