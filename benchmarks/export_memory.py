@@ -1,6 +1,6 @@
 """How much memory an export adds. The embedded warehouse shares the process, so its part is shown separately.
 
-python benchmarks/export_memory.py --rows 1000000
+python -m benchmarks.export_memory --rows 1000000
 """
 
 import argparse
@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from workload import peak_megabytes, print_table
 
 import evalhouse as eh
+from benchmarks.workload import peak_megabytes, print_table
 
 
 def ingest(folder: Path, rows: int) -> None:

@@ -168,7 +168,7 @@ def test_bad_margins_are_refused(embedded):
     for margins, message in [
         ({}, "margins cannot be {}"),
         (0.1, "margins cannot be"),
-        ({"m": -0.1}, "margins.m cannot be -0.1"),
+        ({"m": -0.1}, "margins.m cannot be '?-0.1"),
         ({"m": None}, "margins.m cannot be None"),
         ({"m": float("nan")}, "margins.m cannot be"),
         ({"m": 2}, "would let anything pass"),

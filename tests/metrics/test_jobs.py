@@ -98,7 +98,7 @@ def test_callers_at_once_leave_one_result_each(embedded, folder, judge):
 
 
 def test_a_terminal_sees_progress_while_the_warehouse_works(embedded, judge, held, monkeypatch, capsys):
-    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "_POLL_SECONDS", (0.05,))
     run, drawn = log_run(embedded, "r", rag_rows(3)), []
