@@ -61,7 +61,7 @@ RECORD_ORDER = ("ROW_INDEX", "STARTED_AT", "INPUT_ID", "RECORD_ID")
 def digest(parts: Sequence[Column]) -> Column:
     """32 hex digits that depend on each part and its place. NULL differs from an empty text."""
     texts = [F.coalesce(part.cast(TEXT), F.lit("\x1e")) for part in parts]
-    return F.substring(F.sha2(F.concat_ws(F.lit("\x1f"), *texts), 256), 1, 32)
+    return F.md5(F.concat_ws(F.lit("\x1f"), *texts))
 
 
 def as_records(

@@ -7,10 +7,12 @@ import tokenize
 import warnings
 
 import pandas as pd
+from pydantic import TypeAdapter, ValidationError
 
 from evalhouse_udfs.text import json_text
 from evalhouse_udfs.vectorized import map_text, vectorized
 
+_TEXTS = TypeAdapter(list[str])
 _LAYOUT = {tokenize.NL, tokenize.NEWLINE, tokenize.ENDMARKER}
 
 
@@ -50,4 +52,12 @@ def _numpy_strings(text: str) -> list[str] | None:
 @vectorized
 def context_lists(batch: pd.DataFrame) -> "pd.Series[str]":
     """The contexts in a cell, as a JSON list of strings."""
-    return map_text(batch[0], lambda cell: json_text(context_list(cell)))
+    return map_text(batch[0], _as_json)
+
+
+def _as_json(cell: str) -> str:
+    try:
+        _TEXTS.validate_json(cell)  # The usual cell is such a list already, and need not be written again.
+    except ValidationError:
+        return json_text(context_list(cell))
+    return cell

@@ -1,11 +1,13 @@
 """Give a column of Python values one type that the warehouse can load."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pydantic_core import PydanticSerializationError, to_json
 
 from evalhouse_udfs.dataset_spec import Role
 from evalhouse_udfs.text import json_text, storable
@@ -35,6 +37,9 @@ def _series(values: Any) -> "pd.Series[Any]":
 def _text(cell: object) -> str | None:
     if isinstance(cell, str):
         return storable(cell)
+    if type(cell) is list and all(type(item) is str for item in cell):  # Contexts: worth the faster encoder.
+        with suppress(PydanticSerializationError):
+            return to_json(cell).decode()
     if isinstance(cell, list | tuple | np.ndarray | dict | bool | np.bool_):
         return json_text(cell)
     if cell is None or cell is pd.NA or cell is pd.NaT:
