@@ -13,6 +13,7 @@ from benchmarks.workload import SPEC, logs, print_table, word_count
 from evalhouse_deploy.embedded import observe
 
 FULL_SPEC = SPEC | {"SCORE.passed": "passed", "METADATA.topic": "topic"}
+PASS_OR_FAIL = {"kind": "imported", "higher_is_better": True, "min_score": 0, "max_score": 1}
 
 
 class Cost(NamedTuple):
@@ -30,7 +31,7 @@ def log_run(house: eh.House, name: str, count: int, seed: int) -> eh.Run:
 
 def steps(house: eh.House, count: int) -> Iterator[str]:
     """Do each step, then yield its name."""
-    house.register_metric("passed", {"kind": "imported", "higher_is_better": True, "min_score": 0, "max_score": 1})
+    house.register_metric("passed", PASS_OR_FAIL)
     yield "REGISTER_METRIC"
     baseline = log_run(house, "a", count, 1)
     yield "CREATE_RUN, upload and START_RUN"
@@ -85,7 +86,7 @@ def reading_times(baseline: eh.Run, candidate: eh.Run) -> list[float]:
     return [min(timeit.repeat(read, number=1, repeat=5)) for read in readers]
 
 
-def main() -> None:
+def print_costs() -> None:
     by_size = []
     for count in (100, 100_000):
         with tempfile.TemporaryDirectory() as folder, eh.connect(folder) as house:
@@ -96,7 +97,10 @@ def main() -> None:
         [(name, *cost, *large.get(name, ("", "", ""))) for name, cost in small.items()],
     )
 
+
+def print_crowding() -> None:
     with tempfile.TemporaryDirectory() as folder, eh.connect(folder) as house:
+        house.register_metric("passed", PASS_OR_FAIL)
         runs = [log_run(house, name, 10_000, seed) for seed, name in enumerate("ab")]
         alone = reading_times(*runs)
         for number in range(200):
@@ -109,4 +113,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    print_costs()
+    print_crowding()

@@ -1,6 +1,7 @@
 """One Evalhouse schema, as a handler sees it. Whatever needs SQL text is here and nowhere else."""
 
-import uuid
+import secrets
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -28,8 +29,12 @@ def now() -> datetime:
 
 
 def new_id() -> str:
-    """A random id for a run, a job or a temporary table."""
-    return uuid.uuid4().hex
+    """32 hex digits for a run, a job or a temporary table.
+
+    They start with the time, so rows that are stored together have ids close together, and a reader of one run can
+    skip the other runs' partitions.
+    """
+    return f"{int(time.time()):08x}{secrets.token_hex(12)}"
 
 
 class Store:
