@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.workload import SPEC, Stopwatch, logs, peak_megabytes, print_table, word_count
 
@@ -25,14 +25,22 @@ STEPS = {
     "compare": ("Compare, with `summary()` and `items_df()`", 1),
     "whole": ("Two ingests, two scorings, one comparison", 1),
 }
-Product = tuple[Callable[[str, str], Any], Any, Any]
+
+
+class Product(NamedTuple):
+    """`settle` waits until what a step wrote is stored."""
+
+    make_app: Callable[[str, str], Any]
+    make_config: Any
+    api: Any
+    settle: Callable[[], object] = lambda: None
 
 
 def evalhouse(folder: Path) -> Product:
     import evalhouse as eh
 
     house = eh.connect(folder)
-    return lambda name, version: eh.App(app_name=name, app_version=version, connector=house), eh.RunConfig, eh
+    return Product(lambda name, version: eh.App(app_name=name, app_version=version, connector=house), eh.RunConfig, eh)
 
 
 def trulens(folder: Path) -> Product:
@@ -41,15 +49,15 @@ def trulens(folder: Path) -> Product:
     from trulens.core.run import RunConfig
 
     session = core.TruSession(database_url=f"sqlite:///{folder}/default.sqlite")
-    return (
-        lambda name, version: TruApp(None, app_name=name, app_version=version, connector=session.connector),
-        RunConfig,
-        core,
-    )
+
+    def make_app(name: str, version: str) -> Any:
+        return TruApp(None, app_name=name, app_version=version, connector=session.connector)
+
+    return Product(make_app, RunConfig, core, lambda: session.force_flush(600_000))
 
 
 def job(product: Product, name: str, count: int) -> dict[str, Any]:
-    make_app, make_config, api = product
+    make_app, make_config, api, settle = product
     watch, runs, content = Stopwatch(), [], hashlib.sha256()
     selectors = {"text": api.Selector.select_record_output()}
     for seed in (1, 2):
@@ -59,8 +67,10 @@ def job(product: Product, name: str, count: int) -> dict[str, Any]:
         with watch("ingest"):
             runs.append(app.add_run(config))
             runs[-1].start(input_df=frame)
+            settle()
         with watch("score"):
             runs[-1].compute_metrics([metric])
+            settle()
         with watch("records"):
             records = runs[-1].get_records()
         content.update(records.sort_values("input")[["input", "output", "words"]].to_csv(index=False).encode())
@@ -104,7 +114,8 @@ def main() -> None:
         ours, theirs = measure(sys.executable, "evalhouse", count), measure(options.trulens_python, "trulens", count)
         same = ours["content"] == theirs["content"] and ours["items"] == theirs["items"] == count
         if not (same and math.isclose(ours["delta"], theirs["delta"], abs_tol=1e-9)):
-            sys.exit(f"The two products disagree:\n{ours}\n{theirs}")
+            a, b = (logs(count, seed)["answer"].map(word_count).mean() for seed in (1, 2))
+            sys.exit(f"The products disagree, and the true delta is {b - a}.\nEvalhouse: {ours}\nTruLens: {theirs}")
         rows = [
             (label, f"{theirs[step] / times:.2f} s", f"{ours[step] / times:.3f} s", f"{theirs[step] / ours[step]:.1f}x")
             for step, (label, times) in STEPS.items()
