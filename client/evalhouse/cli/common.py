@@ -114,9 +114,9 @@ def print_frame(frame: "pd.DataFrame", output: Format) -> None:
         table.add_column(
             printable(name), justify="right" if frame[name].dtype.kind in "iuf" else "left", overflow="fold"
         )
-    for row in cells.itertuples(index=False):
+    for values in cells.itertuples(index=False):
         table.add_row(
-            *("" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else printable(cell) for cell in row)
+            *("" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else printable(cell) for cell in values)
         )
     console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 10_000)
     if len(frame.columns) * 10 > console.width:  # Too many columns to fit: one block a row reads better.
