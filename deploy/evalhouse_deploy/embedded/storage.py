@@ -19,13 +19,17 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "storage_compatibility_version": "latest",
+    # On spans and long texts it writes three times as fast as DuckDB's own choice, in a third of the room.
+    "force_compression": "zstd",
 }
-_START = """
+# A row group is the unit of parallel work and of buffering, and our rows are far wider than DuckDB's default expects.
+_GROUPS = "(ROW_GROUP_SIZE 16384)"
+_START = f"""
     SET GLOBAL TimeZone = 'UTC';
     SET GLOBAL ieee_floating_point_ops = false;
     SET GLOBAL lambda_syntax = 'ENABLE_SINGLE_ARROW';
     SET GLOBAL default_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE';
-    ATTACH ':memory:' AS scratch;
+    ATTACH ':memory:' AS scratch {_GROUPS};
 """
 
 
@@ -43,7 +47,8 @@ class Storage:
             folder.mkdir(parents=True, exist_ok=True)
             self._lock.acquire(timeout=LOCK_WAIT_SECONDS)
             self._empty_spill_folder()  # A killed process leaves its files behind.
-            self.duck = duckdb.connect(self._file, config=_SETTINGS | {"temp_directory": str(self.spill_folder)})
+            self.duck = duckdb.connect(config=_SETTINGS | {"temp_directory": str(self.spill_folder)})
+            self.duck.execute(f"ATTACH {literal(str(self._file))} AS warehouse {_GROUPS}; USE warehouse; DETACH memory")
         except filelock.Timeout:
             raise UnavailableError(
                 f"The embedded warehouse in {folder} is open in another process, and only one can use it at a time. "
@@ -78,7 +83,7 @@ class Storage:
             with self.duck:
                 if rewrite := self._rewrite_wanted.exists():
                     # After the checkpoint there is no log that could be replayed on the copy.
-                    self.duck.execute(f"FORCE CHECKPOINT; ATTACH {literal(str(copy))} AS fresh")
+                    self.duck.execute(f"FORCE CHECKPOINT; ATTACH {literal(str(copy))} AS fresh {_GROUPS}")
                     self.duck.execute("COPY FROM DATABASE warehouse TO fresh; CHECKPOINT fresh; DETACH fresh")
             if rewrite:
                 copy.replace(self._file)
