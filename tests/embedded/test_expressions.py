@@ -91,6 +91,12 @@ VALUES = [
     ("'NaN'::FLOAT = 'NaN'", True),
     ("GREATEST(1, NULL)", None),
     ("CONCAT('a', NULL)", None),
+    ("CONCAT('a', COALESCE(V:absent, 'b'), 1)", "ab1"),
+    ("CONCAT('a', COALESCE(V:absent, V:nil))", None),
+    ("CONCAT(X, D)", "x2.5"),
+    ("CONCAT_WS(',', '', COALESCE(NULL, ''), 'a')", ",,a"),
+    ("LISTAGG(X)", "x"),
+    ("LISTAGG(V:absent, ',')", ""),
     ("CONCAT_WS(',', 'a', NULL)", None),
     ("REGEXP_REPLACE('aa', 'a', 'b')", "bb"),
     ("REGEXP_SUBSTR('ab12', '[0-9]+')", "12"),
@@ -190,6 +196,11 @@ def test_array_agg_skips_null_and_keeps_its_order(session):
     rows = "FROM VALUES (1), (NULL), (3), (2)"
     assert run(session, f"SELECT ARRAY_AGG(COLUMN1) WITHIN GROUP (ORDER BY COLUMN1 DESC) {rows}") == [("[3,2,1]",)]
     assert run(session, f"SELECT DISTINCT ARRAY_SIZE(ARRAY_AGG(COLUMN1) OVER ()) {rows}") == [(3,)]
+    assert run(session, f"SELECT LISTAGG(COLUMN1) WITHIN GROUP (ORDER BY COLUMN1 DESC) {rows}") == [("321",)]
+    assert run(session, f"SELECT LISTAGG(DISTINCT COLUMN1 * 0, '-') {rows}") == [("0",)]
+    assert run(session, f"SELECT DISTINCT LISTAGG(COLUMN1, '-') WITHIN GROUP (ORDER BY COLUMN1) OVER () {rows}") == [
+        ("1-2-3",)
+    ]
 
 
 @pytest.mark.parametrize("key", ["J", "N", "1", "[J][0]"])

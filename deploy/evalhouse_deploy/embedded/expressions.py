@@ -10,10 +10,9 @@ from evalhouse_deploy.embedded.translation import Translation, rule, stored_name
 from evalhouse_deploy.embedded.values import Value, filled, kind_of, named_type, sql_type
 
 _TAKE_TEXT = (
-    *(exp.Upper, exp.Lower, exp.Trim, exp.Length, exp.Concat, exp.DPipe, exp.Like, exp.ILike),
+    *(exp.Upper, exp.Lower, exp.Trim, exp.Length, exp.DPipe, exp.Like, exp.ILike),
     *(exp.Substring, exp.Left, exp.Right, exp.Replace, exp.StartsWith, exp.EndsWith, exp.Contains, exp.SplitPart),
-    *(exp.RegexpLike, exp.RegexpReplace, exp.RegexpCount, exp.SHA2, exp.MD5, exp.GroupConcat),
-    exp.Pad,
+    *(exp.RegexpLike, exp.RegexpReplace, exp.RegexpCount, exp.SHA2, exp.MD5, exp.Pad),
 )
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Between)
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Sum, exp.Avg, exp.Abs, exp.Round)
@@ -104,21 +103,6 @@ def construct_array(translation: Translation, node: Expr) -> Expr:
     return written(Value(f"json_array({', '.join(map(translation.sql, node.expressions))})", "variant"))
 
 
-@rule(exp.ArrayAgg, exp.WithinGroup, exp.Window)
-def _array_agg(translation: Translation, node: Expr) -> Expr:
-    """ARRAY_AGG with its WITHIN GROUP and OVER clauses: it skips NULL, and gives [] for no rows."""
-    grouped = node.this if isinstance(node, exp.Window) else node
-    call = grouped.this if isinstance(grouped, exp.WithinGroup) else grouped
-    if not isinstance(call, exp.ArrayAgg):
-        return translation.descend(node)
-    order = translation.sql(grouped.expression) if grouped is not call else ""
-    sql = f"list({translation.sql(call.this)} {order})"
-    if grouped is not node:
-        node.set("this", exp.Var(this=sql))
-        sql = translation.write(translation.descend(node))
-    return written(Value(f"to_json(list_filter(coalesce({sql}, []), lambda e: e IS NOT NULL))", "variant"))
-
-
 @rule(*_TAKE_TEXT)
 def _text_function(translation: Translation, node: Expr) -> Expr:
     """Snowflake turns these functions' arguments into text, which takes the quotes off a VARIANT."""
@@ -144,12 +128,22 @@ def _regexp_substr(translation: Translation, node: exp.RegexpExtract) -> Expr:
     return written(Value(f"{matches}[{occurrence}]", "text"))
 
 
-@rule(exp.ConcatWs)
-def _concat_ws(translation: Translation, node: exp.ConcatWs) -> Expr:
-    """Any NULL makes the result NULL."""
+@rule(exp.Concat, exp.ConcatWs)
+def _concat(translation: Translation, node: exp.Concat) -> Expr:
+    """Any NULL makes the result NULL. DuckDB's own functions skip a NULL, and each || copies the text so far."""
+    sure = all(map(_is_never_null, node.expressions))
     texts = [translation.value(each).as_text() for each in node.expressions]
-    template = " || {0} || ".join(f"({{{place}}})" for place in range(1, len(texts)))
+    if sure:
+        return written(Value(f"{'concat_ws' if type(node) is exp.ConcatWs else 'concat'}({', '.join(texts)})", "text"))
+    places = [f"({{{place}}})" for place in range(len(texts))]
+    template = " || {0} || ".join(places[1:]) if type(node) is exp.ConcatWs else " || ".join(places)
     return written(Value(filled(f"({template})", texts), "text"))
+
+
+def _is_never_null(node: Expr) -> bool:
+    return isinstance(
+        node.expressions[-1] if isinstance(node, exp.Coalesce) and node.expressions else node, exp.Literal
+    )
 
 
 @rule(exp.Greatest, exp.Least)

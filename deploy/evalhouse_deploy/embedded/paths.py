@@ -1,6 +1,7 @@
 """Rules for paths into VARIANT values: `v:a.b[0]`, `v['a']`, GET and GET_PATH."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from sqlglot import Expr, exp
 
@@ -10,21 +11,31 @@ from evalhouse_deploy.embedded.translation import Translation, rule, written
 from evalhouse_deploy.embedded.values import Value
 
 _WORTH_SHARING = 4
+# DuckDB moves a filter below the select list that it reads, and so parses twice, unless what it reads is volatile.
+_VOLATILE_ZERO = "CAST(random() < 0 AS INTEGER)"
 _TRANSPARENT = (exp.Alias, exp.Cast, exp.Paren, exp.Bracket, exp.JSONExtract)
 
 
-def element(translation: Translation, container: Expr, keys: list[Expr], siblings: list[str] | None = None) -> Expr:
+class _Shared(NamedTuple):
+    keys: list[str]
+    all_as_text: bool
+
+
+def element(translation: Translation, container: Expr, keys: list[Expr], shared: _Shared | None = None) -> Expr:
     """An element of a VARIANT, by a path of keys and indexes."""
-    sql = translation.value(container).only("variant", "GET")
+    sql, text = translation.value(container).only("variant", "GET"), ""
     for key in keys:
-        if siblings and key is keys[0]:
-            sql = f"json_extract({sql}, [{', '.join(map(_pointer, siblings))}])[{siblings.index(key.name) + 1}]"
+        together = shared if key is keys[0] else None
+        if together:
+            place = together.keys.index(key.name) + 1
+            call = f"({sql}, [{', '.join(map(_pointer, together.keys))}])[{place} + {_VOLATILE_ZERO}]"
         elif isinstance(key, exp.Literal):
-            sql = f"json_extract({sql}, {_pointer(key.name) if key.is_string else key.name})"
+            call = f"({sql}, {_pointer(key.name) if key.is_string else key.name})"
         else:
-            escaped = f"replace(replace({translation.value(key).as_text()}, '~', '~0'), '/', '~1')"
-            sql = f"json_extract({sql}, '/' || {escaped})"
-    return written(Value(sql, "variant"))
+            call = f"({sql}, '/' || replace(replace({translation.value(key).as_text()}, '~', '~0'), '/', '~1'))"
+        sql = f"json_extract{call}"
+        text = "" if together and not together.all_as_text else f"json_extract_string{call}"
+    return written(Value(sql, "variant", text))
 
 
 def share_parsing(selected: list[Expr]) -> None:
@@ -34,16 +45,21 @@ def share_parsing(selected: list[Expr]) -> None:
         while isinstance(node, _TRANSPARENT) and not isinstance(node.this, exp.Column):
             node = node.this
         if isinstance(node, exp.Bracket | exp.JSONExtract) and (keys := _keys(node)) and keys[0].is_string:
-            readers[node.this].append((node, keys[0].name))
+            readers[node.this].append((node, keys))
     for paths in readers.values():
-        siblings = sorted({key for _, key in paths})
-        for node, _ in paths if len(siblings) >= _WORTH_SHARING else ():
-            node.meta["siblings"] = siblings
+        all_as_text = all(len(keys) == 1 and _is_cast_to_text(node) for node, keys in paths)
+        shared = _Shared(sorted({keys[0].name for _, keys in paths}), all_as_text)
+        for node, _ in paths if len(shared.keys) >= _WORTH_SHARING else ():
+            node.meta["shared"] = shared
+
+
+def _is_cast_to_text(node: Expr) -> bool:
+    return isinstance(node.parent, exp.Cast) and node.parent.to.this in exp.DataType.TEXT_TYPES
 
 
 @rule(exp.Bracket, exp.JSONExtract)
 def _path(translation: Translation, node: Expr) -> Expr:
-    return element(translation, node.this, _keys(node), node.meta.get("siblings"))
+    return element(translation, node.this, _keys(node), node.meta.get("shared"))
 
 
 @rule(exp.JSONExtractScalar)

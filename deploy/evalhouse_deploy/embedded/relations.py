@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sqlglot import Expr, exp
 
-from evalhouse_deploy.embedded import listings, macros, ordering, procedures  # noqa: F401  ordering registers its rules.
+from evalhouse_deploy.embedded import aggregates, listings, macros, ordering, procedures  # noqa: F401  Two only add rules.
 from evalhouse_deploy.embedded.catalogue import Entry, Field
 from evalhouse_deploy.embedded.failures import compilation_error, not_covered
 from evalhouse_deploy.embedded.functions import cast_arguments, choose, dotted_call

@@ -108,7 +108,7 @@ class Translation:
 
     def value_of(self, rewritten: Expr) -> Value:
         kind = kind_of_node(rewritten)
-        return Value(self.write(rewritten), kind)
+        return Value(self.write(rewritten), kind, rewritten.args.get("text", ""))
 
     def source(self, result: Result) -> str:
         """A query over a result that is not in DuckDB."""
@@ -137,7 +137,7 @@ def rule(*types: type[Expr]) -> Callable[[_Rule], _Rule]:
 
 def written(value: Value) -> Expr:
     """A node that stands for finished DuckDB SQL."""
-    return exp.Var(this=value.sql, kind=value.kind)
+    return exp.Var(this=value.sql, kind=value.kind, text=value.text)
 
 
 def stored_name(identifier: Expr | str) -> str:

@@ -1,7 +1,9 @@
 """Python functions, plain and vectorized, as DuckDB functions over Arrow."""
 
 import inspect
+import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import duckdb
@@ -32,12 +34,15 @@ class Registry:
     def register(self, function: Entry) -> None:
         self.remove(function)
         types = [named_type(argument.type) for argument in function.arguments]
+        # Threads that take turns leave one in Python while the others do DuckDB's part. Otherwise all wait together.
+        turn = nullcontext() if function.body else threading.Lock()
 
         def run(*columns: pa.ChunkedArray) -> pa.Array:
             if not self._catalogue.find("FUNCTION", function.name):
                 raise carried(missing("Function", function.name))
             try:
-                return _apply(function, types, columns)
+                with turn:
+                    return _apply(function, types, columns)
             except Exception as error:
                 raise carried(handler_error(error, function.name.name, function.options["HANDLER"])) from None
 

@@ -1,6 +1,5 @@
 """Snowflake's types and casts as DuckDB SQL."""
 
-import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -15,7 +14,6 @@ Kind = Literal["variant", "text", "whole", "float", "plain", "null", "unknown"]
 KIND_OF_STORED: dict[str, Kind] = {"JSON": "variant", "VARCHAR": "text", "BIGINT": "whole", "DOUBLE": "float"}
 SEMI_STRUCTURED = ("VARIANT", "OBJECT", "ARRAY")
 
-_ONE_KEY = re.compile(r"""json_extract\(("[^"]*", '[^']*')\)""")
 _T = exp.DataType.Type
 _NAMES = {
     **dict.fromkeys(exp.DataType.TEXT_TYPES, "VARCHAR"),
@@ -61,21 +59,24 @@ def named_type(text: str) -> SqlType:
 
 
 class Value(NamedTuple):
-    """A DuckDB expression and what is known of its type. For an unknown one, DuckDB decides while it plans."""
+    """A DuckDB expression and what is known of its type. For an unknown one, DuckDB decides while it plans.
+
+    `text` is the value as text, where there is a shorter way to that than through the value itself.
+    """
 
     sql: str
     kind: Kind
+    text: str = ""
 
     def as_text(self) -> str:
-        if self.kind == "text":
-            return self.sql
+        if self.text or self.kind == "text":
+            return self.text or self.sql
         plain = f"CAST({self.sql} AS VARCHAR)"
         unquoted, no_point = f"json_extract_string({plain}, '$')", f"regexp_replace({plain}, '\\.0$', '')"
         if self.kind == "unknown":
             return f"CASE typeof({self.sql}) WHEN 'JSON' THEN {unquoted} WHEN 'DOUBLE' THEN {no_point} ELSE {plain} END"
         if self.kind == "variant":
-            one_key = _ONE_KEY.fullmatch(self.sql)
-            return f"json_extract_string({one_key[1]})" if one_key else f"json_extract_string({self.sql}, '$')"
+            return f"json_extract_string({self.sql}, '$')"
         return no_point if self.kind == "float" else plain
 
     def as_variant(self) -> str:
