@@ -35,16 +35,22 @@ def time_trulens(folder):
 
 
 def requests(numbers):
-    """The first request in the fixture, once for each number, with its own ids and question."""
+    """The first request in the fixture, once for each number, with its own ids, times and question."""
     from evalhouse.traces.otlp import read_otlp
+    from tests.support.traces import hex_id
 
     template = read_otlp(DATA / "trulens.jsonl")[:3]
     for number in numbers:
-        own = {"France": f"Country {number}", template[0].attributes["ai.observability.record_id"]: f"{number:036x}"}
+        own = {"France": f"Country {number}", template[0].attributes["ai.observability.record_id"]: hex_id(-number, 36)}
         for span in template:
             attributes = {key: own.get(it, it) if isinstance(it, str) else it for key, it in span.attributes.items()}
             yield span._replace(
-                trace_id=f"{number * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 16**32:032x}", attributes=attributes
+                trace_id=hex_id(number, 32),
+                span_id=hex_id((number, span.span_id)),
+                parent_span_id=span.parent_span_id and hex_id((number, span.parent_span_id)),
+                start_ns=span.start_ns + number * 10**7,
+                end_ns=span.end_ns + number * 10**7,
+                attributes=attributes,
             )
 
 
@@ -80,7 +86,7 @@ def timed(house, step, records):
 def time_evalhouse(folder, size):
     import evalhouse as eh
     from evalhouse.traces.sending import send_spans
-    from tests.support.traces import add_events
+    from tests.support.traces import add_events, hex_id
 
     with eh.connect(folder / "house") as house:
         app = eh.App(app_name="atlas", connector=house)
@@ -97,7 +103,7 @@ def time_evalhouse(folder, size):
         with timed(house, "IMPORT_EVENTS again, with nothing new", size):
             app.import_events(f"DB.APPS.OF_{size}", run_name=str(size), source_run="run")
         with timed(house, f"One record's spans, of {size:,}", 1):
-            assert len(run.get_spans(f"{50:036x}")) == 3
+            assert len(run.get_spans(hex_id(-50, 36))) == 3
         write_otlp(folder / "traces.jsonl", requests(range(1, size // 10 + 1)))
         with timed(house, "OTLP file", size // 10):
             app.import_traces(folder / "traces.jsonl", run_name="file")
