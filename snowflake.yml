@@ -9,7 +9,8 @@ mixins:
     stage: <% ctx.env.home %>.CODE
     runtime: "3.12"
     artifact_repository: snowflake.snowpark.pypi_shared_repository
-    packages: [numpy>=1.26, pandas<3, pydantic>=2.9]  # Snowflake's connector supports no later pandas on this runtime.
+    # Snowflake's connector supports no later pandas on this runtime.
+    packages: [msgspec>=0.19, numpy>=1.26, pandas<3, pydantic>=2.9]
     artifacts: [udfs/]
   procedure:
     execute_as_caller: true

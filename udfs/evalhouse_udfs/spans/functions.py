@@ -7,11 +7,12 @@ A span is packed as an object: `trace`, `record` and `attributes` are its TRACE,
 from typing import Any
 
 import pandas as pd
-from pydantic_core import from_json, to_json
+from msgspec.json import encode
+from pydantic_core import from_json
 
 from evalhouse_udfs.spans.conventions import GROUPING
 from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES, MAX_RECORD_SPANS
-from evalhouse_udfs.spans.record import fields_of, outline_of, record_of
+from evalhouse_udfs.spans.record import Record, fields_of, outline_of, record_of
 from evalhouse_udfs.spans.scores import result_of
 from evalhouse_udfs.spans.step import Step
 from evalhouse_udfs.spans.values import number, text
@@ -24,7 +25,7 @@ UNREADABLE = "Unreadable: a span of this record is nested too deeply, or its col
 def unpacked(spans: str) -> list[Step]:
     """The spans in a packed array; none if one of them cannot be read."""
     try:
-        return [Step(span) for span in from_json(spans, cache_strings="keys")]
+        return list(map(Step, from_json(spans, cache_strings="keys")))
     except (ValueError, AttributeError, TypeError):
         return []
 
@@ -35,18 +36,18 @@ def _present(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _json(value: object) -> str:
-    return to_json(value, inf_nan_mode="null").decode()
+    return encode(value).decode()
 
 
 def _record(spans: str) -> str | None:
     if spans == "[]":
-        return _json({"error": TOO_LARGE})
+        return _json(Record(error=TOO_LARGE))
     steps = unpacked(spans)
-    record = record_of(steps) if steps else {"error": UNREADABLE}
+    record = record_of(steps) if steps else Record(error=UNREADABLE)
     if record is None:
         return None
-    result = to_json(_present(record), inf_nan_mode="null")
-    return result.decode() if len(result) <= MAX_RECORD_BYTES else _json({"error": TOO_LARGE})
+    result = encode(record)
+    return result.decode() if len(result) <= MAX_RECORD_BYTES else _json(Record(error=TOO_LARGE))
 
 
 def _span(span: str) -> str | None:

@@ -1,38 +1,71 @@
-"""The record that a request's spans make. Its keys are the columns of RECORDS, in lower case."""
+"""The record that a request's spans make."""
 
 from collections import defaultdict
+from datetime import datetime
 from typing import Any
 
+from msgspec import Struct, to_builtins
+
 from evalhouse_udfs.spans.messages import answer_in, question_in
-from evalhouse_udfs.spans.step import GENERATION, RETRIEVAL, ROOT, TOOL, USAGE_FIELDS, Step
+from evalhouse_udfs.spans.step import GENERATION, RETRIEVAL, ROOT, TOOL, Step
 from evalhouse_udfs.spans.tree import app_steps, nearest_above, outermost, walk
-from evalhouse_udfs.spans.values import amount, as_object, contexts, structured, text
+from evalhouse_udfs.spans.values import as_object, contexts, count, structured, text
 
 INCOMPLETE = "Incomplete: the root span of this record has not arrived."
 
 _NEVER_THE_ANSWER = frozenset({RETRIEVAL, TOOL, "embedding", "reranking", "guardrail"})
+_NO_SESSION = ("", 0, "0")  # A Cortex Agent's thread 0 is no thread.
 
 
-def record_of(spans: list[Step]) -> dict[str, Any] | None:
-    """The record's fields, or None when the spans hold no request to an LLM app."""
+class Record(Struct, omit_defaults=True):
+    """The columns of RECORDS, in lower case. JSON leaves out those that are None, so they read as SQL NULL."""
+
+    trace_id: str | None = None
+    span_id: str | None = None
+    started_at: datetime | None = None
+    span_count: int | None = None
+    input_id: str | None = None
+    session_id: str | None = None
+    input: str | None = None
+    output: str | None = None
+    error: str | None = None
+    latency: float | None = None
+    ground_truth_output: str | None = None
+    ground_truth_contexts: list[str] | None = None
+    query_text: str | None = None
+    retrieved_contexts: list[str] | None = None
+    context_queries: list[str] | None = None
+    tool_calls: list[dict[str, str]] | None = None
+    model: str | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+    cost: float | None = None
+    cost_currency: str | None = None
+    metadata: dict[str, Any] | None = None
+
+
+def record_of(spans: list[Step]) -> Record | None:
+    """The record, or None when the spans hold no request to an LLM app."""
     steps = app_steps(spans)
-    root = entry = next((step for step in steps if step.type == ROOT), None)
-    if entry is None:
-        root = next((step for step in steps if step.parent_id is None), None)
-        entry = next((step for step in steps if step.follows_a_convention), None)
+    root, entry = _tops(steps)
     if entry is None:
         return None
-
     top = root or entry
-    record = _exchange(root, steps)
-    record.update(trace_id=top.trace_id, span_id=top.span_id, started_at=top.started_at, span_count=len(steps))
-    record |= _work(steps)
-    for field in ("input_id", "ground_truth_output"):
-        if field in entry.fields:
-            record[field] = text(entry.fields[field])
-    if "ground_truth_contexts" in entry.fields:
-        record["ground_truth_contexts"] = contexts(entry.fields["ground_truth_contexts"])
-    return record | _labels(entry, steps)
+    record = Record(top.trace_id, top.span_id, top.started_at, len(steps))
+    _add_exchange(record, root, steps)
+    _add_work(record, steps)
+    _add_labels(record, entry, steps)
+    return record
+
+
+def _tops(steps: list[Step]) -> tuple[Step | None, Step | None]:
+    """The span of the whole request, and the first that is the LLM app's. A web framework's may enclose that one."""
+    for step in steps:
+        if step.type == ROOT:
+            return step, step
+    root = next((step for step in steps if step.parent_id is None), None)
+    return root, next((step for step in steps if step.follows_a_convention), None)
 
 
 def outline_of(spans: list[Step]) -> list[dict[str, Any]]:
@@ -42,13 +75,10 @@ def outline_of(spans: list[Step]) -> list[dict[str, Any]]:
 
 def fields_of(step: Step) -> dict[str, Any]:
     """One span's own fields, under the names that a record has."""
-    exchange = {"input": step.input, "output": step.output, "error": step.error, "latency": step.latency}
-    return (
-        _identity(step)
-        | exchange
-        | _work([step])
-        | {"started_at": step.started_at, "dropped_attributes": _dropped(step)}
-    )
+    own = Record(started_at=step.started_at, input=step.input, output=step.output, error=step.error)
+    own.latency = step.latency
+    _add_work(own, [step])
+    return _identity(step) | dict(to_builtins(own), dropped_attributes=_dropped(step))
 
 
 def _identity(step: Step) -> dict[str, Any]:
@@ -56,19 +86,18 @@ def _identity(step: Step) -> dict[str, Any]:
     return ids | {"span_name": step.name, "span_type": step.type, "function_name": text(step.fields.get("function"))}
 
 
-def _exchange(root: Step | None, steps: list[Step]) -> dict[str, Any]:
+def _add_exchange(record: Record, root: Step | None, steps: list[Step]) -> None:
     """Input, output, error and latency: the root's own, filled from the other spans where it has none."""
     fields = root.fields if root else {}
-    question = text(fields["root_input"]) if "root_input" in fields else _first_question(root, steps)
-    if root is None:
-        latency = max(max(step.end for step in steps) - steps[0].start, 0) / 1e6
-        if any("record_id" in step.fields for step in steps):
-            return {"input": question, "error": INCOMPLETE}
-        return {"input": question, "latency": latency} | _last_answer(None, steps)
-    exchange = {"input": question, "output": text(fields.get("root_output")), "error": root.error}
-    if exchange["output"] is None and exchange["error"] is None:
-        exchange |= _last_answer(root, steps)
-    return exchange | {"latency": root.latency}
+    record.input = text(fields["root_input"]) if "root_input" in fields else _first_question(root, steps)
+    if root:
+        record.output, record.error, record.latency = text(fields.get("root_output")), root.error, root.latency
+    elif any("record_id" in step.fields for step in steps):
+        record.error = INCOMPLETE
+    else:
+        record.latency = max(max(step.end for step in steps) - steps[0].start, 0) / 1e6
+    if record.output is None and record.error is None:
+        record.output, record.error = _last_answer(root, steps)
 
 
 def _first_question(root: Step | None, steps: list[Step]) -> str | None:
@@ -76,17 +105,17 @@ def _first_question(root: Step | None, steps: list[Step]) -> str | None:
     return next((question_in(question) for question in questions if question), None)
 
 
-def _last_answer(root: Step | None, steps: list[Step]) -> dict[str, str]:
-    """A failure that came after the last answer stands in its place: an earlier step's output is no answer."""
+def _last_answer(root: Step | None, steps: list[Step]) -> tuple[str | None, str | None]:
+    """The answer, or the error of a failure that came after it: an earlier step's output is no answer."""
     for step in sorted(steps, key=lambda step: (step is not root, -step.end)):
         if step.follows_a_convention and (error := step.error):
-            return {} if root and root.type == ROOT else {"error": error}
+            return None, None if root and root.type == ROOT else error
         if (step is root or step.type not in _NEVER_THE_ANSWER) and (answer := step.output) is not None:
-            return {"output": answer if "output_messages" in step.fields else answer_in(answer)}
-    return {}
+            return answer if "output_messages" in step.fields else answer_in(answer), None
+    return None, None
 
 
-def _work(steps: list[Step]) -> dict[str, Any]:
+def _add_work(record: Record, steps: list[Step]) -> None:
     """Retrievals, tool calls, usage and the model that answered last."""
     searches, tools, replies, paid = [], [], [], []
     answerer = None
@@ -98,37 +127,35 @@ def _work(steps: list[Step]) -> dict[str, Any]:
             tools.append(step)
         if "output_messages" in fields:
             replies.append(step)
-        if not USAGE_FIELDS.isdisjoint(fields):
+        if "total_tokens" in fields or "prompt_tokens" in fields or "completion_tokens" in fields or "cost" in fields:
             paid.append(step)
         if "model" in fields and (answerer is None or step.type == GENERATION):
             answerer = step
-    work = _retrieved(steps, searches) if searches else {}
+    if searches:
+        _add_retrievals(record, steps, searches)
     if tools or replies:
-        work["tool_calls"] = [step.tool_call for step in outermost(steps, tools)] or _requested_calls(replies) or None
+        record.tool_calls = [step.tool_call for step in outermost(steps, tools)] or _requested_calls(replies) or None
     if paid:
-        work |= _used(steps, paid)
+        _add_usage(record, steps, paid)
     if answerer:
-        work["model"] = text(answerer.fields["model"])
-    return work
+        record.model = text(answerer.fields["model"])
 
 
 def _query(step: Step) -> str | None:
     return text(step.fields["query"]) if "query" in step.fields else question_in(step.input or "") or None
 
 
-def _retrieved(steps: list[Step], searches: list[Step]) -> dict[str, Any]:
+def _add_retrievals(record: Record, steps: list[Step], searches: list[Step]) -> None:
+    record.query_text = _query(searches[0])
     if len(searches) == 1:
-        return {"query_text": _query(searches[0]), "retrieved_contexts": searches[0].contexts}
+        record.retrieved_contexts = searches[0].contexts
+        return
     found = {step: texts for step in searches if (texts := step.contexts) is not None}
-    queries = {step: _query(step) for step in outermost(steps, list(found))}
-    if not queries:
-        return {"query_text": _query(searches[0])}
-    behind = [query or "" for step, query in queries.items() for _ in found[step]]
-    return {
-        "query_text": next(iter(queries.values())),
-        "retrieved_contexts": [context for step in queries for context in found[step]],
-        "context_queries": behind if len(set(queries.values())) > 1 else None,
-    }
+    if queries := {step: _query(step) for step in outermost(steps, list(found))}:
+        record.query_text = next(iter(queries.values()))
+        record.retrieved_contexts = [context for step in queries for context in found[step]]
+        if len(set(queries.values())) > 1:
+            record.context_queries = [query or "" for step, query in queries.items() for _ in found[step]]
 
 
 def _requested_calls(replies: list[Step]) -> list[dict[str, str]]:
@@ -144,43 +171,49 @@ def _requested_calls(replies: list[Step]) -> list[dict[str, str]]:
     return [{key: value for key, value in call.items() if value is not None} for call in once.values()]
 
 
-def _used(steps: list[Step], paid: list[Step]) -> dict[str, Any]:
-    used: dict[str, Any] = paid[0].usage if len(paid) == 1 else _total_usage(steps, paid)
-    if "cost" in used:
-        currencies = {text(step.fields.get("currency", "USD")) for step in paid if step.fields.get("cost")}
-        if len(currencies) > 1:  # Credits and dollars are never added.
-            del used["cost"]
-        else:
-            used["cost_currency"] = currencies.pop() if currencies else "USD"
-    return used
+def _add_usage(record: Record, steps: list[Step], paid: list[Step]) -> None:
+    used = paid[0].usage if len(paid) == 1 else _total_usage(steps, paid)
+    record.prompt_tokens, record.completion_tokens, record.total_tokens, cost = used
+    if cost is not None:
+        currencies = set()
+        for step in paid:
+            if step.fields.get("cost"):
+                currencies.add(text(step.fields.get("currency", "USD")))
+        if len(currencies) < 2:  # Credits and dollars are never added.
+            record.cost, record.cost_currency = cost, currencies.pop() if currencies else "USD"
 
 
-def _total_usage(steps: list[Step], paid: list[Step]) -> dict[str, float]:
+def _total_usage(steps: list[Step], paid: list[Step]) -> tuple[Any, ...]:
     """An agent's span often repeats the total of the calls beneath it, so a span counts as the larger of the two."""
-    beneath: dict[Step | None, dict[str, float]] = defaultdict(dict)
+    beneath: dict[Step | None, list[Any]] = defaultdict(lambda: [None] * 4)
     for step, above in reversed(nearest_above(steps, paid).items()):
-        own, inner, outer = step.usage, beneath.pop(step, {}), beneath[above]
-        for name in own | inner:
-            outer[name] = outer.get(name, 0) + max(own.get(name, 0), inner.get(name, 0))
-    return beneath[None]
+        outer = beneath[above]
+        for place, (own, inner) in enumerate(zip(step.usage, beneath[step], strict=True)):
+            if own is not None or inner is not None:
+                outer[place] = (outer[place] or 0) + max(own or 0, inner or 0)
+    return tuple(beneath[None])
 
 
 def _dropped(step: Step) -> int:
-    return int(amount(step.record.get("dropped_attributes_count")) or 0)
+    return count(step.record.get("dropped_attributes_count")) or 0
 
 
-def _labels(entry: Step, steps: list[Step]) -> dict[str, Any]:
-    """The session, and what goes into METADATA."""
-    labels: dict[str, Any] = {}
-    metadata = dict(as_object(structured(entry.fields["metadata"]))) if "metadata" in entry.fields else {}
+def _add_labels(record: Record, entry: Step, steps: list[Step]) -> None:
+    """The input's id, the ground truth, the session, and what goes into METADATA."""
+    given = entry.fields
+    record.input_id, record.ground_truth_output = text(given.get("input_id")), text(given.get("ground_truth_output"))
+    if "ground_truth_contexts" in given:
+        record.ground_truth_contexts = contexts(given["ground_truth_contexts"])
+    metadata = dict(as_object(structured(given["metadata"]))) if "metadata" in given else {}
     dropped = 0
     for step in steps:
-        if step.fields.get("session_id", "") not in ("", 0, "0"):  # A Cortex Agent's thread 0 is no thread.
-            labels.setdefault("session_id", text(step.fields["session_id"]))
-        if "tools" in step.fields:
-            metadata.setdefault("available_tools", text(step.fields["tools"]))
+        fields = step.fields
+        if "session_id" in fields and record.session_id is None and fields["session_id"] not in _NO_SESSION:
+            record.session_id = text(fields["session_id"])
+        if "tools" in fields:
+            metadata.setdefault("available_tools", text(fields["tools"]))
         if "dropped_attributes_count" in step.record:
             dropped += _dropped(step)
     if dropped:
         metadata["dropped_attributes"] = dropped
-    return labels | {"metadata": metadata} if metadata else labels
+    record.metadata = metadata or None

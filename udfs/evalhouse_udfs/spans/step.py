@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from evalhouse_udfs.spans import conventions
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.spans.messages import Message, last_text, read_messages
-from evalhouse_udfs.spans.values import amount, as_list, as_object, contexts, put_nested, structured, text
+from evalhouse_udfs.spans.values import amount, as_list, as_object, contexts, count, put_nested, structured, text
 
 ROOT = SpanAttributes.SpanType.RECORD_ROOT.value
 RETRIEVAL = SpanAttributes.SpanType.RETRIEVAL.value
@@ -15,7 +15,8 @@ GENERATION = SpanAttributes.SpanType.GENERATION.value
 TOOL = SpanAttributes.SpanType.TOOL.value
 UNKNOWN = SpanAttributes.SpanType.UNKNOWN.value
 JUDGE_TYPES = frozenset({"eval_root", "eval", "eval_decision"})
-USAGE_FIELDS = frozenset({"prompt_tokens", "completion_tokens", "total_tokens", "cost"})
+
+Usage = tuple[int | None, int | None, int | None, float | None]  # prompt, completion and total tokens, and cost
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _KWARGS = f"{SpanAttributes.CALL.KWARGS}."
@@ -45,14 +46,13 @@ def _layout(attributes: tuple[str, ...]) -> _Layout:
 class Step:
     """A span as SQL packs it: its `trace`, `record` and `attributes`, and its `start` and `end` in microseconds."""
 
-    __slots__ = ("attributes", "end", "fields", "parent_id", "record", "span_id", "start", "trace_id", "type")
+    __slots__ = ("attributes", "end", "fields", "record", "span_id", "start", "trace_id", "type")
 
     def __init__(self, packed: dict[str, Any]) -> None:
         ids = packed.get("trace") or {}
         self.trace_id: str | None = ids.get("trace_id")
         self.span_id: str | None = ids.get("span_id")
         self.record: dict[str, Any] = packed.get("record") or {}
-        self.parent_id: str | None = text(self.record.get("parent_span_id") or None)
         self.end: int = packed.get("end") or 0
         self.start: int = packed.get("start") or self.end
         self.attributes: dict[str, Any] = packed.get("attributes") or {}
@@ -60,16 +60,16 @@ class Step:
         if "events" in self.record:
             attributes = _from_events(self.record["events"]) | attributes
         named, spread = _layout(tuple(attributes))
-        self.fields: dict[str, Any] = {field: value for field, key in named if (value := attributes[key]) is not None}
-        if spread:
-            self.fields = _gathered(spread, attributes) | self.fields
-        self.type: str = self._type()
-
-    def _type(self) -> str:
-        fields = self.fields
+        fields = _gathered(spread, attributes) if spread else {}
+        for field, key in named:
+            if (value := attributes[key]) is not None:
+                fields[field] = value
+        self.fields: dict[str, Any] = fields
         declared = fields.get("type", UNKNOWN)
-        if declared != UNKNOWN:
-            return TOOL if declared == "MCP" else str(declared)
+        self.type: str = self._inferred_type() if declared == UNKNOWN else TOOL if declared == "MCP" else str(declared)
+
+    def _inferred_type(self) -> str:
+        fields = self.fields
         if "foreign_type" in fields:
             return conventions.FOREIGN_TYPES.get(str(fields["foreign_type"]).lower(), UNKNOWN)
         if "root_input" in fields or "root_output" in fields or self.name == conventions.AGENT_ROOT_NAME:
@@ -77,6 +77,10 @@ class Step:
         if "contexts" in fields or "query" in fields:
             return RETRIEVAL
         return TOOL if "tool_name" in fields else GENERATION if "model" in fields else UNKNOWN
+
+    @property
+    def parent_id(self) -> str | None:
+        return text(self.record.get("parent_span_id") or None)
 
     @property
     def name(self) -> str:
@@ -93,8 +97,9 @@ class Step:
 
     @property
     def latency(self) -> float:
-        milliseconds = amount(self.fields.get("milliseconds"))
-        return max(self.end - self.start, 0) / 1e6 if milliseconds is None else milliseconds / 1e3
+        if "milliseconds" in self.fields and (milliseconds := amount(self.fields["milliseconds"])) is not None:
+            return milliseconds / 1e3
+        return (self.end - self.start) / 1e6 if self.end > self.start else 0.0
 
     @property
     def error(self) -> str | None:
@@ -164,15 +169,12 @@ class Step:
         return {key: value for key, value in call.items() if value is not None}
 
     @property
-    def usage(self) -> dict[str, float]:
-        """The tokens and the cost, as far as the span gives them."""
-        used: dict[str, float] = {}
-        for name in USAGE_FIELDS:
-            if name in self.fields and (found := amount(self.fields[name])) is not None:
-                used[name] = found if name == "cost" else int(found)
-        if "total_tokens" not in used and ("prompt_tokens" in used or "completion_tokens" in used):
-            used["total_tokens"] = used.get("prompt_tokens", 0) + used.get("completion_tokens", 0)
-        return used
+    def usage(self) -> Usage:
+        given = self.fields.get
+        prompt, completion = count(given("prompt_tokens")), count(given("completion_tokens"))
+        if (total := count(given("total_tokens"))) is None and (prompt, completion) != (None, None):
+            total = (prompt or 0) + (completion or 0)
+        return prompt, completion, total, amount(given("cost"))
 
 
 def _gathered(spread: list[tuple[list[str], str]], attributes: dict[str, Any]) -> dict[str, Any]:

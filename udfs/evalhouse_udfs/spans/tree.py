@@ -53,10 +53,16 @@ def outermost(steps: list[Step], marked: list[Step]) -> list[Step]:
 def app_steps(steps: list[Step]) -> list[Step]:
     """The app's own spans in time order: no judge's span, nothing beneath one, and no earlier attempt."""
     steps = sorted(steps, key=_time_order)
-    if judges := [step for step in steps if step.type in JUDGE_TYPES]:
+    judges, trace_id, retried = [], steps[0].trace_id if steps else None, False
+    for step in steps:
+        if step.type in JUDGE_TYPES:
+            judges.append(step)
+        if step.trace_id != trace_id:
+            retried = True
+    if judges:
         above = nearest_above(steps, judges)
         steps = [step for step in steps if above[step] is None and step.type not in JUDGE_TYPES]
-    if len({step.trace_id for step in steps}) > 1:
-        latest = ([step for step in steps if step.type == ROOT] or steps)[-1]
-        steps = [step for step in steps if step.trace_id == latest.trace_id]
+    if retried and steps:
+        latest = ([step for step in steps if step.type == ROOT] or steps)[-1].trace_id
+        steps = [step for step in steps if step.trace_id == latest]
     return steps

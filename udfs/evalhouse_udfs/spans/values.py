@@ -9,7 +9,7 @@ from evalhouse_udfs.contexts import context_list
 from evalhouse_udfs.spans.conventions import DOCUMENT_KEYS
 from evalhouse_udfs.text import json_text
 
-_LARGEST_NUMBER = 1e13  # A record's sum of such counts still fits a BIGINT.
+_LARGEST_NUMBER = 10**13  # A record's sum of such counts still fits a BIGINT.
 
 
 def text(value: Any) -> str | None:
@@ -42,9 +42,16 @@ def amount(value: Any) -> float | None:
     return found if found is not None and 0 <= found < _LARGEST_NUMBER else None
 
 
+def count(value: Any) -> int | None:
+    """An amount as a whole number."""
+    if type(value) is int and 0 <= value < _LARGEST_NUMBER:
+        return value
+    return None if (found := amount(value)) is None else int(found)
+
+
 def contexts(value: Any) -> list[str]:
     """The texts of the documents in a list, in JSON text or in plain text."""
-    items = structured(value)
+    items = value if isinstance(value, list) else structured(value)
     if isinstance(items, str):
         return context_list(items)
     if isinstance(items, dict):
