@@ -59,7 +59,7 @@ _TEMPLATES = {
     "CHECK_JSON t>t": "CASE WHEN NOT json_valid({0}) AND trim({0}) <> '' THEN 'invalid JSON' END",
     "TO_JSON v>t": "CAST({0} AS VARCHAR)",
     "TO_VARIANT j>v": "{0}",
-    "TO_ARRAY j>v": "CASE json_type({0}) WHEN 'ARRAY' THEN {0} WHEN 'NULL' THEN NULL"
+    "TO_ARRAY j>v": "CASE WHEN starts_with({0}, '[') THEN {0} WHEN starts_with({0}, 'n') THEN NULL"
                     " ELSE CAST('[' || {0} || ']' AS JSON) END",
     "TO_OBJECT v>v": "CASE coalesce(json_type({0}), 'NULL') WHEN 'OBJECT' THEN {0} WHEN 'NULL' THEN NULL"
                      f" ELSE to_json({_NOT_AN_OBJECT}) END",
