@@ -128,6 +128,34 @@ def test_steps_around_the_main_method_join_its_record(embedded):
     assert contexts == [["From the cache.", "About a.", "In general."]]
 
 
+def test_steps_between_several_calls_of_the_main_method_are_stored_and_change_no_record(embedded):
+    rag, shared = Rag(), retrieval(lambda query: ["From the cache."])
+    app = app_of(embedded, rag)
+
+    eh.trace_with_run(app, "live")(lambda batch: [shared(q) and rag.ask(q) for q in batch])(["a", "b"])
+
+    contexts = app.get_run("live").get_record_details()["retrieved_contexts"].tolist()
+    assert contexts == [["About a.", "In general."], ["About b.", "In general."]]
+    apart = embedded.query("""SELECT INPUT FROM RUN_SPANS WHERE ATTRIBUTES:"evalhouse.between_records"::BOOLEAN""")
+    assert sorted(apart["INPUT"]) == ["a", "b"]
+
+
+def test_a_step_before_several_unread_streams_waits_for_the_first_of_them(embedded):
+    class Streamer:
+        def ask(self, q):
+            yield q
+
+    target = Streamer()
+    app = app_of(embedded, target, main_method=target.ask)
+    handle = eh.trace_with_run(app, "live")(lambda batch: Rag().retrieve("x") and [target.ask(q) for q in batch])
+
+    streams = handle(["a", "b"])
+
+    assert app.list_runs() == []
+    assert ["".join(stream) for stream in streams] == outputs(app) == ["a", "b"]
+    assert len(stored_spans(embedded)) == 3
+
+
 def test_a_stream_that_is_read_after_the_handler_has_returned(embedded):
     class Streamer:
         def ask(self, q):

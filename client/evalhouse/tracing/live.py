@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
@@ -21,8 +20,8 @@ from evalhouse.tracing.traced import Traced, original_of
 from evalhouse.tracing.wrapping import run, wrapped
 from evalhouse_udfs.run_config import RunConfig
 from evalhouse_udfs.spans.attributes import SpanAttributes
+from evalhouse_udfs.spans.conventions import BETWEEN_RECORDS
 
-logger = logging.getLogger("evalhouse")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -99,12 +98,8 @@ class _Request(Record):
             self._deliver(spans)
             return
         for span in spans:
-            if span.span_id == self.root_id:
-                continue
-            if self._several:
-                _warn_of_stray(span.name)
-            else:
-                self._first.add(self._moved(span, self._first))
+            if span.span_id != self.root_id:  # It is sent with the first record, which makes the run.
+                self._first.add(_set_apart(span) if self._several else self._moved(span, self._first))
 
     def _moved(self, span: Span, record: Record) -> Span:
         """A step before or after the main method, such as a guardrail, belongs to that method's record."""
@@ -115,13 +110,9 @@ class _Request(Record):
         )
 
 
-@functools.cache
-def _warn_of_stray(name: str) -> None:
-    logger.warning(
-        "%s ran between several calls of the main method, so it belongs to no record. "
-        "Put @trace_with_run on a function that serves one request.",
-        name,
-    )
+def _set_apart(span: Span) -> Span:
+    """Nothing says whose a step between several calls of the main method is, so it changes none of their records."""
+    return span._replace(attributes={**span.attributes, SpanAttributes.RECORD_ID: span.span_id, BETWEEN_RECORDS: True})
 
 
 def _watch_main_method(main: Callable[..., Any]) -> None:

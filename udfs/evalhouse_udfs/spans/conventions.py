@@ -6,6 +6,7 @@ SNOW = "snow.ai.observability."
 AGENT = f"{SNOW}agent."
 AGENT_TOOL = f"{AGENT}tool."
 AGENT_ROOT_NAME = "AgentV2RequestResponseInfo"
+BETWEEN_RECORDS = "evalhouse.between_records"  # Marks a span that is stored, but is no part of any request.
 
 # The attributes that SQL reads, to group and select spans. Best first.
 RECORD_IDS = (A.EVAL.TARGET_RECORD_ID, A.RECORD_ID)

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
+from evalhouse_udfs.spans.conventions import BETWEEN_RECORDS
 from evalhouse_udfs.spans.messages import answer_in, question_in
 from evalhouse_udfs.spans.step import GENERATION, RETRIEVAL, ROOT, TOOL, Step
 from evalhouse_udfs.spans.tree import app_steps, nearest_above, outermost, walk
@@ -49,7 +50,7 @@ def record_of(spans: list[Step]) -> Record | None:
     """The record, or None when the spans hold no request to an LLM app."""
     steps = app_steps(spans)
     root, entry = _tops(steps)
-    if entry is None:
+    if entry is None or BETWEEN_RECORDS in entry.attributes:
         return None
     top = root or entry
     record = Record(top.trace_id, top.span_id, top.started_at, len(steps))
