@@ -3,6 +3,7 @@
 import ast
 import csv
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -40,6 +41,34 @@ def trulens(embedded):
 
 def ids(run):
     return list(run.get_records().record_id)
+
+
+@pytest.mark.usefixtures("trulens")
+def test_two_imports_and_one_comparison_on_the_command_line(cli):
+    first = cli("ingest", "app", "v1", "--agent", AGENT, "--source-run", "run_v1", "--since", "2020-01-01")
+    cli("ingest", "app", "v2", "--agent", AGENT, "--agent-type", "external_agent", "--agent-version", "v2")
+
+    compared = cli("compare", "app", "v1", "v2", "--metric", "Answer Length", "--format", "json")
+
+    assert "holds 4 records" in first.out
+    assert [row["mean_delta"] for row in json.loads(compared.out)] == [pytest.approx(0.4)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--table", "T", "--agent", AGENT], "either a file, --table or --agent"),
+        (["--table", "T", "--since", "2026-01-01"], "--since .* needs --agent"),
+        (["--agent", AGENT, "--map", "input=q"], "events need none"),
+        (["--agent", AGENT, "--until", "soon"], "until"),
+        (["--agent", AGENT], "has no spans"),
+    ],
+)
+def test_the_command_refuses_events_that_it_cannot_choose(cli, arguments, cause):
+    refused = cli("ingest", "app", "run", *arguments)
+
+    assert refused.code == 2
+    assert re.search(cause, refused.err)
 
 
 @pytest.mark.usefixtures("trulens")

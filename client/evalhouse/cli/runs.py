@@ -31,6 +31,18 @@ def ingest(
         Path | None, typer.Argument(help="CSV, TSV, JSON, JSON Lines, Parquet, or OTLP JSON traces.")
     ] = None,
     table: Annotated[str | None, typer.Option(help="A table or view to read instead of a file.")] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="DB.SCHEMA.NAME", help="An agent whose Snowflake events to read instead.")
+    ] = None,
+    agent_type: Annotated[
+        str | None, typer.Option(help="external_agent (TruLens; the default) or cortex_agent.")
+    ] = None,
+    source_run: Annotated[str | None, typer.Option(help="Only the records of this run of the agent.")] = None,
+    agent_version: Annotated[str | None, typer.Option(help="Only the records of this version of the agent.")] = None,
+    since: Annotated[
+        str | None, typer.Option(help="Only the agent's records from this time on (ISO 8601, UTC).")
+    ] = None,
+    until: Annotated[str | None, typer.Option(help="Only the agent's records before this time.")] = None,
     columns: Annotated[
         list[str] | None,
         typer.Option("--map", "-m", metavar="KEY=COLUMN", help="Such as input=question or score.accuracy=correct."),
@@ -45,25 +57,32 @@ def ingest(
     home: Home = DEFAULT_HOME,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Store logged results or traces as a run."""
+    """Store logged results, traces or an agent's events as a run."""
     from evalhouse.app import App
     from evalhouse.datasets.ingesting import ingest_logs
     from evalhouse.traces.otlp import is_otlp
 
-    if (file is None) == (table is None):
-        raise InvalidArgumentError("Give either a file or --table.")
+    if [file, table, agent].count(None) != 2:
+        raise InvalidArgumentError("Give either a file, --table or --agent.")
     spec = pairs(columns, "--map")
+    selection = {"agent_type": agent_type, "source_run": source_run, "agent_version": agent_version}
+    chosen = {name: it for name, it in (selection | {"since": since, "until": until}).items() if it is not None}
+    if chosen and agent is None:
+        raise InvalidArgumentError(f"--{next(iter(chosen)).replace('_', '-')} chooses among events: it needs --agent.")
+    if spec and agent is not None:
+        raise InvalidArgumentError("--map names the columns of a file or a table. An agent's events need none.")
     traces = file if file is not None and not spec and file.is_file() and is_otlp(file) else None
-    if not spec and traces is None:
+    if not spec and traces is None and agent is None:
         raise InvalidArgumentError("Say which column holds what, such as: --map input=question --map output=answer")
 
     with open_house(local, connection, home, create=True) as house:
         app = App(app_name=app_name, app_version=app_version, connector=house)
-        run = (
-            app.import_traces(traces, run_name=run_name)
-            if traces
-            else ingest_logs(app, run_name, file, table, spec, append)
-        )
+        if agent is not None:
+            run = app.import_events(agent, run_name, **chosen)
+        elif traces:
+            run = app.import_traces(traces, run_name)
+        else:
+            run = ingest_logs(app, run_name, file, table, spec, append)
         if (description, label, judge) != (None, None, None):
             run.update(description, label, llm_judge_name=judge)
         described = run.describe()
