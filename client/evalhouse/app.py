@@ -1,8 +1,6 @@
 """An app and its runs."""
 
-import os
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any
 
 import pandas as pd
@@ -64,36 +62,9 @@ class App:
         """The app's runs, oldest first."""
         return [Run(self, metadata) for metadata in self.house.call("GET_RUNS", app_name=self.app_name)]
 
-    def import_traces(self, path: str | os.PathLike[str], run_name: str) -> Run:
-        """Make or extend a run from a file of OTLP JSON. A file that is refused stores nothing."""
-        return importing.import_traces(self, path, run_name=run_name)
-
-    def import_events(
-        self,
-        agent: str,
-        run_name: str,
-        *,
-        agent_type: str = "EXTERNAL AGENT",
-        source_run: str | None = None,
-        agent_version: str | None = None,
-        since: datetime | str | None = None,
-        until: datetime | str | None = None,
-    ) -> Run:
-        """Make or extend a run from the events that Snowflake holds for an agent, named as DATABASE.SCHEMA.NAME."""
-        return importing.import_events(
-            self,
-            agent,
-            run_name=run_name,
-            agent_type=agent_type,
-            source_run=source_run,
-            agent_version=agent_version,
-            since=since,
-            until=until,
-        )
-
-    def copy_traces(self, source_run: str, run_name: str, *, llm_judge_name: str | None = None) -> Run:
-        """Make a run over another run's records and spans, with no scores, to try another judge or rubric."""
-        return importing.copy_traces(self, source_run, run_name=run_name, llm_judge_name=llm_judge_name)
+    import_traces = importing.import_traces
+    import_events = importing.import_events
+    copy_traces = importing.copy_traces
 
     def leaderboard(self, *, label: str | None = None, confidence: float | None = None) -> pd.DataFrame:
         """Each run's mean, interval and coverage for each metric, with its latency, tokens and cost."""

@@ -9,9 +9,8 @@ import pandas as pd
 
 from evalhouse.comparison import RunDiff, compare_runs
 from evalhouse.datasets import Dataset, upload_frames
-from evalhouse.scoring.computing import ScoringReport, compute_metrics, estimate_metrics
-from evalhouse.scoring.metric import Metric
-from evalhouse.traces.importing import get_spans
+from evalhouse.scoring import computing
+from evalhouse.traces import importing
 from evalhouse.tracing.invocation import invoke
 from evalhouse_udfs.errors import InvalidArgumentError
 from evalhouse_udfs.record_columns import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
@@ -120,44 +119,8 @@ class Run:
             else:
                 self.call("START_RUN", source_table=source_table, append=append)
 
-    def compute_metrics(
-        self,
-        metrics: Sequence[str | Metric],
-        *,
-        replace: bool = False,
-        wait: bool = True,
-        max_credits: float | None = None,
-        use_cache: bool = True,
-        sample: float = 1.0,
-        batch_size: int | None = None,
-    ) -> ScoringReport:
-        """Score what has no result yet, or failed. Names are computed in the warehouse; a `Metric` may hold a callable.
-
-        Args:
-            metrics: Names of built-in or registered metrics, and `Metric` objects.
-            replace: Score again under a definition that has changed.
-            wait: With False, hand the work to a task and return at once.
-            max_credits: Stop before the judge would cost more. Calling again resumes.
-            use_cache: Reuse the judge's earlier replies to the same prompt.
-            sample: The share of records to score. It is the same records each time.
-            batch_size: Records between commits.
-        """
-        return compute_metrics(
-            self,
-            metrics,
-            replace=replace,
-            wait=wait,
-            max_credits=max_credits,
-            use_cache=use_cache,
-            sample=sample,
-            batch_size=batch_size,
-        )
-
-    def estimate_metrics(
-        self, metrics: Sequence[str | Metric], *, replace: bool = False, use_cache: bool = True, sample: float = 1.0
-    ) -> pd.DataFrame:
-        """The calls, tokens, credits and cache hits that `compute_metrics` would take. Nothing is spent."""
-        return estimate_metrics(self, metrics, replace=replace, use_cache=use_cache, sample=sample)
+    compute_metrics = computing.compute_metrics
+    estimate_metrics = computing.estimate_metrics
 
     def get_judge_usage(self) -> pd.DataFrame:
         """The judge's calls, tokens and credits so far, for each metric."""
@@ -213,9 +176,7 @@ class Run:
                 records[name] = pd.Series(cells, dtype=object)
         return records
 
-    def get_spans(self, record_id: str) -> pd.DataFrame:
-        """One record's spans, parents before children."""
-        return get_spans(self, record_id)
+    get_spans = importing.get_spans
 
     def _records(
         self, procedure: str, fields: Sequence[str], ids: Sequence[str] | None, offset: int | None, limit: int | None

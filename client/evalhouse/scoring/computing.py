@@ -100,7 +100,7 @@ def compute_metrics(
         summary["warnings"] += more["warnings"]
         summary["state"] = more["state"] if more["state"] == Ending.CANCELLED else summary["state"]
     for text in summary["warnings"]:
-        warnings.warn(text, ScoringWarning, stacklevel=3)
+        warnings.warn(text, ScoringWarning, stacklevel=2)
     return ScoringReport.of(summary)
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from evalhouse.run import Run
 
 
-def import_traces(app: "App", path: str | os.PathLike[str], *, run_name: str) -> "Run":
+def import_traces(app: "App", path: str | os.PathLike[str], run_name: str) -> "Run":
     """Make or extend a run from a file of OTLP JSON. A file that is refused stores nothing."""
     spans = read_otlp(Path(path).expanduser())
     return _imported(app, send_spans(app.house, app.app_name, run_name, spans, app.app_version))
@@ -26,8 +26,8 @@ def import_traces(app: "App", path: str | os.PathLike[str], *, run_name: str) ->
 def import_events(
     app: "App",
     agent: str,
-    *,
     run_name: str,
+    *,
     agent_type: str = "EXTERNAL AGENT",
     source_run: str | None = None,
     agent_version: str | None = None,
@@ -54,7 +54,7 @@ def import_events(
     return _imported(app, result)
 
 
-def copy_traces(app: "App", source_run: str, *, run_name: str, llm_judge_name: str | None = None) -> "Run":
+def copy_traces(app: "App", source_run: str, run_name: str, *, llm_judge_name: str | None = None) -> "Run":
     """Make a run over another run's records and spans, with no scores, to try another judge or rubric."""
     names = {"app_name": app.app_name, "source_run": source_run, "run_name": run_name}
     return _imported(app, app.house.call("COPY_TRACES", llm_judge_name=llm_judge_name, **names))
@@ -70,5 +70,5 @@ def get_spans(run: "Run", record_id: str) -> pd.DataFrame:
 
 def _imported(app: "App", result: dict[str, Any]) -> "Run":
     for warning in result.get("warnings", ()):
-        warnings.warn(warning, stacklevel=4)
+        warnings.warn(warning, stacklevel=3)
     return app.get_run(result["run_name"])
