@@ -3,9 +3,20 @@
 from collections.abc import Sequence
 
 from evalhouse_procedures.store import Store
+from evalhouse_udfs.errors import InvalidArgumentError
 from evalhouse_udfs.names import checked_identifier
 
 _LONGEST_TIMEOUT_MS = 7 * 24 * 3600 * 1000  # A task is stopped after one hour unless it says otherwise.
+_SECONDS = {"S": 1, "M": 60, "H": 3600}
+
+
+def check_interval(schedule: str) -> None:
+    """Refuse a schedule such as '5 SECONDS', which is outside the range that a task takes."""
+    count, unit, *_ = schedule.upper().split()
+    if count.isdigit() and not 10 <= int(count) * _SECONDS[unit[0]] <= 8 * 24 * 3600:
+        raise InvalidArgumentError(
+            f"schedule cannot be {schedule!r}: a task's interval is from 10 seconds to 8 days. For more, use cron."
+        )
 
 
 def sql_text(text: str) -> str:
