@@ -223,13 +223,26 @@ def test_a_records_spans_come_as_a_tree(embedded):
         run.get_spans("absent")
 
 
-def test_any_table_in_the_event_shape_can_be_ingested(embedded):
+@pytest.mark.parametrize(
+    "start",
+    [
+        "'2026-01-01 09:00:00+09:00'::TIMESTAMP_TZ",
+        "'2026-01-01T02:00:00+02:00'",
+        "'2025-12-31 19:00:00.000 -0500'",
+        "'2026-01-01T00:00:00Z'",
+        "'2026-01-01'::DATE",
+        "1767225600",
+        "1767225600000::VARIANT",
+        "1767225600000000000",
+    ],
+)
+def test_any_table_in_the_event_shape_can_be_ingested(embedded, start):
     add_events(embedded, rag("r"))
     add_events(embedded, rag("log"), record_type="LOG")
     embedded.query("ALTER SESSION SET TIMEZONE = 'Asia/Tokyo'")
     embedded.query(
-        "CREATE VIEW KEPT AS SELECT TRACE, RECORD, RECORD_ATTRIBUTES, RECORD_TYPE, "
-        "'2026-01-01 09:00:00+09:00'::TIMESTAMP_TZ AS START_TIMESTAMP, '2026-01-01 00:00:02' AS TIMESTAMP "
+        "CREATE VIEW KEPT AS SELECT TRACE, RECORD, TO_JSON(RECORD_ATTRIBUTES) AS RECORD_ATTRIBUTES, RECORD_TYPE, "
+        f"{start} AS START_TIMESTAMP, '2026-01-01 00:00:02' AS TIMESTAMP "
         "FROM SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS"
     )
 
@@ -237,6 +250,17 @@ def test_any_table_in_the_event_shape_can_be_ingested(embedded):
 
     record = only_record(embedded, [])
     assert (record["output"], record["started_at"], record["latency"]) == ("answer r", pd.Timestamp("2026-01-01"), 2)
+
+
+@pytest.mark.parametrize(("time", "trace", "shown"), [("soon", "{}", "soon"), ("2026-01-01", "{oops", "oops")])
+def test_a_table_with_an_unreadable_value_is_refused_with_that_value(embedded, time, trace, shown):
+    embedded.query(
+        f"CREATE TABLE BAD AS SELECT '{time}' AS TIMESTAMP, '{time}' AS START_TIMESTAMP, '{trace}' AS TRACE, "
+        "'{}' AS RECORD, '{}' AS RECORD_ATTRIBUTES"
+    )
+
+    with pytest.raises(InvalidDataError, match=f"BAD has a time or JSON that cannot be read.*{shown}"):
+        embedded.query("CALL INGEST_SPANS('app', 'run', 'BAD', 'v1')")
 
 
 def test_callers_that_race_on_one_new_run_and_one_record_lose_nothing(embedded, folder):

@@ -1,12 +1,14 @@
 """INGEST_SPANS and GET_RECORD_SPANS: spans in from a table, and out for one record."""
 
+from contextlib import ExitStack
 from typing import Any
 
 from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
+from snowflake.snowpark.exceptions import SnowparkSQLException
 
-from evalhouse_procedures.records import records_of
+from evalhouse_procedures.records import TEXT, records_of
 from evalhouse_procedures.runs import StoredRun, load_run
 from evalhouse_procedures.sources import column_types
 from evalhouse_procedures.store import Store
@@ -18,6 +20,9 @@ from evalhouse_udfs.errors import InvalidDataError, NotFoundError, listing
 from evalhouse_udfs.names import checked_identifier
 
 _SHOWN = ["STARTED_AT", "LATENCY", "INPUT", "OUTPUT", "ERROR", "RETRIEVED_CONTEXTS", "MODEL", "TOTAL_TOKENS", "COST"]
+_BAD_VALUE_CODES = range(100_000, 100_100)
+_ZONED = T.TimestampType(T.TimestampTimeZone.TZ)
+_ENDS_IN_OFFSET = ".*:[0-9.]+ ?[+-][0-9:]+"
 
 
 def ingest_spans(
@@ -26,8 +31,9 @@ def ingest_spans(
     """Add the spans in a table or view to a run, and return how many were new and how many records they touched.
 
     `spans_table` has an event table's columns TIMESTAMP, START_TIMESTAMP, TRACE, RECORD and RECORD_ATTRIBUTES, and may
-    have RESOURCE_ATTRIBUTES, SCOPE and RECORD_TYPE. Objects may be JSON text. A span that the run has already is
-    skipped. With `app_version`, a run that does not exist is made.
+    have RESOURCE_ATTRIBUTES, SCOPE and RECORD_TYPE. Objects may be JSON text. Times may be ISO 8601 text, UTC unless
+    it has an offset, or whole numbers of seconds to nanoseconds since 1970. A span that the run has already is skipped.
+    With `app_version`, a run that does not exist is made.
     """
     store = Store(session, home)
     if app_version is None:
@@ -36,7 +42,13 @@ def ingest_spans(
         stored = find_trace_run(store, app_name, run_name, app_version)
     run = stored or new_trace_run(store, app_name, run_name, str(app_version))
     events, columns = _events(store, checked_identifier(spans_table, "spans_table"))
-    with store.scratch(keyed(events, columns)) as rows:
+    with ExitStack() as stack:
+        try:
+            rows = stack.enter_context(store.scratch(keyed(events, columns)))
+        except SnowparkSQLException as error:
+            if error.sql_error_code not in _BAD_VALUE_CODES:
+                raise
+            raise InvalidDataError(f"{spans_table} has a time or JSON that cannot be read: {error.message}") from None
         batch = surveyed(rows, columns)
         if stored is None and not batch.count:
             raise InvalidDataError(f"{spans_table} holds no spans, so run {run_name!r} was not made.")
@@ -55,12 +67,20 @@ def _events(store: Store, name: str) -> tuple[DataFrame, list[str]]:
 
 def _stored(name: str, kind: T.DataType) -> Column:
     column = F.col(name)
-    if not name.endswith("TIMESTAMP"):
-        return F.parse_json(column) if isinstance(kind, T.StringType) else F.to_object(column)
-    zoned = isinstance(kind, T.TimestampType) and kind.tz in (T.TimestampTimeZone.TZ, T.TimestampTimeZone.LTZ)
-    return (F.convert_timezone(F.lit("UTC"), column) if zoned else column).cast(
-        T.TimestampType(T.TimestampTimeZone.NTZ)
-    )
+    if name.endswith("TIMESTAMP"):
+        return _utc(column, kind)
+    return F.parse_json(column.cast(TEXT)) if isinstance(kind, T.StringType | T.VariantType) else F.to_object(column)
+
+
+def _utc(time: Column, kind: T.DataType) -> Column:
+    """A cast would drop a text's offset, take any number for seconds, and read a VARIANT in the caller's zone."""
+    plain = T.TimestampType(T.TimestampTimeZone.NTZ)
+    if isinstance(kind, T.TimestampType):
+        zoned = kind.tz in (T.TimestampTimeZone.TZ, T.TimestampTimeZone.LTZ)
+        return (F.convert_timezone(F.lit("UTC"), time) if zoned else time).cast(plain)
+    text = time.cast(TEXT)
+    with_offset = _utc(text.cast(_ZONED), _ZONED)
+    return F.when(text.rlike(F.lit(_ENDS_IN_OFFSET)), with_offset).otherwise(F.call_function("to_timestamp_ntz", text))
 
 
 def get_record_spans(session: Session, app_name: str, run_name: str, record_id: str, home: str) -> DataFrame:
