@@ -127,6 +127,47 @@ def test_a_very_deep_trace_and_a_cycle_are_read():
     )
 
 
+def said(question, answer=None):
+    return CHAIN | {"input.value": question, "output.value": answer}
+
+
+@pytest.mark.parametrize("parent", [None, "in another service", "web"])
+@pytest.mark.parametrize("ending", [{}, FAILED])
+def test_a_child_that_outlives_the_top_span_does_not_replace_its_answer(parent, ending):
+    web = [packed("web", {}, end=6)] if parent == "web" else []
+    title = packed("title", said("Write a title", "A title"), "agent", start=4, end=9, **ending)
+
+    record = record_of(*web, packed("agent", said("Q", "A"), parent, end=6), title)
+
+    assert (record["input"], record["output"], record["latency"], record.get("error")) == ("Q", "A", 5e-6, None)
+
+
+@pytest.mark.parametrize(("outer", "inner"), ["ab", "ba"])
+def test_of_two_spans_with_the_same_times_the_outer_one_is_read(outer, inner):
+    chain, call = packed(outer, said("Q", "A"), "web", 2, 8), packed(inner, said("prompt", "draft"), outer, 2, 8)
+
+    record = record_of(packed("web", {}), call, chain)
+
+    assert (record["input"], record["output"]) == ("Q", "A")
+
+
+def test_a_tools_arguments_are_the_input_only_if_nothing_else_is():
+    tool = packed("tool", {"openinference.span.kind": "TOOL", "input.value": "7"}, "agent", start=2, end=3)
+
+    assert record_of(packed("agent", CHAIN), tool, packed("chat", said("Q", "A"), "agent", start=4))["input"] == "Q"
+    assert record_of(packed("agent", CHAIN), tool)["input"] == "7"
+
+
+def test_text_that_openinference_hides_is_absent():
+    hidden = "__REDACTED__"
+    reply = {"llm.output_messages.0.message.role": "assistant", "llm.output_messages.0.message.content": hidden}
+    found = {"retrieval.documents.0.document.content": hidden}
+
+    record = record_of(packed("chain", said(hidden, hidden)), packed("llm", CHAIN | reply | found, "chain"))
+
+    assert record.keys().isdisjoint(["input", "output", "retrieved_contexts"])
+
+
 NAMES = [name for names in conventions.FIELDS.values() for name in names] + [A.EVAL_ROOT.SCORE]
 NAMES += [prefix + rest for prefix in conventions.SPREAD_FIELDS for rest in ("0", "0.message", "0.message.content")]
 NAMES += [conventions.AGENT_TOOL + rest for rest in ("x", "x.name", "x.argument.name", "x.status")]

@@ -6,6 +6,8 @@ SNOW = "snow.ai.observability."
 AGENT = f"{SNOW}agent."
 AGENT_TOOL = f"{AGENT}tool."
 AGENT_ROOT_NAME = "AgentV2RequestResponseInfo"
+OPENINFERENCE_KIND = "openinference.span.kind"
+HIDDEN = "__REDACTED__"  # What OpenInference writes in place of a text that it was told to hide.
 BETWEEN_RECORDS = "evalhouse.between_records"  # Marks a span that is stored, but is no part of any request.
 
 # The attributes that SQL reads, to group and select spans. Best first.
@@ -18,7 +20,7 @@ GROUPING = {"record_id": RECORD_IDS, "metric": METRIC_NAMES, "run_name": RUN_NAM
 # Each field of a span, and the attributes that can hold it. Best first.
 FIELDS: dict[str, tuple[str, ...]] = {
     "type": (A.SPAN_TYPE,),
-    "foreign_type": ("openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"),
+    "foreign_type": (OPENINFERENCE_KIND, "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"),
     "record_id": (A.RECORD_ID,),
     "input_id": (A.INPUT_ID,),
     "session_id": (A.CONVERSATION_ID, "gen_ai.conversation.id", "session.id", f"{AGENT}thread_id"),

@@ -9,7 +9,7 @@ from msgspec import Struct, to_builtins
 from evalhouse_udfs.spans.conventions import BETWEEN_RECORDS
 from evalhouse_udfs.spans.messages import answer_in, question_in
 from evalhouse_udfs.spans.step import GENERATION, RETRIEVAL, ROOT, TOOL, Step
-from evalhouse_udfs.spans.tree import app_steps, nearest_above, outermost, walk
+from evalhouse_udfs.spans.tree import app_steps, nearest_above, outermost, parents_first, walk
 from evalhouse_udfs.spans.values import as_object, contexts, count, structured, text
 
 INCOMPLETE = "Incomplete: the root span of this record has not arrived."
@@ -66,7 +66,16 @@ def _tops(steps: list[Step]) -> tuple[Step | None, Step | None]:
         if step.type == ROOT:
             return step, step
     root = next((step for step in steps if step.parent_id is None), None)
-    return root, next((step for step in steps if step.follows_a_convention), None)
+    if root is None and not _names_a_record(steps):  # The parent may be in another service.
+        known = {step.span_id for step in steps}
+        tops = [step for step in steps if step.parent_id not in known]
+        root = tops[0] if len(tops) == 1 else None
+    return root, next((step for step in parents_first(steps) if step.follows_a_convention), None)
+
+
+def _names_a_record(steps: list[Step]) -> bool:
+    """Spans that carry a record's id have a root of their own, even if it has not come."""
+    return any("record_id" in step.fields for step in steps)
 
 
 def outline_of(spans: list[Step]) -> list[dict[str, Any]]:
@@ -93,7 +102,7 @@ def _add_exchange(record: Record, root: Step | None, steps: list[Step]) -> None:
     record.input = text(fields["root_input"]) if "root_input" in fields else _first_question(root, steps)
     if root:
         record.output, record.error, record.latency = text(fields.get("root_output")), root.error, root.latency
-    elif any("record_id" in step.fields for step in steps):
+    elif _names_a_record(steps):
         record.error = INCOMPLETE
     else:
         record.latency = max(max(step.end for step in steps) - steps[0].start, 0) / 1e6
@@ -102,18 +111,28 @@ def _add_exchange(record: Record, root: Step | None, steps: list[Step]) -> None:
 
 
 def _first_question(root: Step | None, steps: list[Step]) -> str | None:
-    questions = (step.input for step in ([root, *steps] if root else steps))
+    """A tool's arguments are the question only if nothing else is."""
+    ordered = sorted(parents_first(steps), key=lambda step: (step is not root, step.type == TOOL))
+    questions = (step.input for step in ordered)
     return next((question_in(question) for question in questions if question), None)
 
 
 def _last_answer(root: Step | None, steps: list[Step]) -> tuple[str | None, str | None]:
-    """The answer, or the error of a failure that came after it: an earlier step's output is no answer."""
-    for step in sorted(steps, key=lambda step: (step is not root, -step.end)):
-        if step.follows_a_convention and (error := step.error):
-            return None, None if root and root.type == ROOT else error
-        if (step is root or step.type not in _NEVER_THE_ANSWER) and (answer := step.output) is not None:
-            return answer if "output_messages" in step.fields else answer_in(answer), None
-    return None, None
+    """The answer, or the error of a failure that came after it: an earlier step's output is no answer.
+
+    A span's own outcome stands for all that is beneath it, even for a child that ends later.
+    """
+
+    def has_outcome(step: Step) -> bool:
+        may_answer = step is root or step.type not in _NEVER_THE_ANSWER
+        return bool(step.follows_a_convention and step.error) or (may_answer and step.output is not None)
+
+    ends = [root] if root and has_outcome(root) else outermost(steps, list(filter(has_outcome, steps)))
+    if (last := max(ends, key=lambda step: step.end, default=None)) is None:
+        return None, None
+    if last.follows_a_convention and last.error:
+        return None, None if root and root.type == ROOT else last.error
+    return last.output if "output_messages" in last.fields else answer_in(last.output or ""), None
 
 
 def _add_work(record: Record, steps: list[Step]) -> None:

@@ -59,6 +59,8 @@ class Step:
         attributes = self.attributes
         if "events" in self.record:
             attributes = _from_events(self.record["events"]) | attributes
+        if conventions.OPENINFERENCE_KIND in attributes:
+            attributes = {key: value for key, value in attributes.items() if value != conventions.HIDDEN}
         named, spread = _layout(tuple(attributes))
         fields = _gathered(spread, attributes) if spread else {}
         for field, key in named:

@@ -30,6 +30,13 @@ def walk(steps: list[Step]) -> Iterator[tuple[Step, int]]:
                 stack += [(child, depth + 1) for child in children.pop(step.span_id, ())]
 
 
+def parents_first(steps: list[Step]) -> list[Step]:
+    """The spans in the order of their starts. Of two that start in one tick of the clock, the outer one is first."""
+    if len({step.start for step in steps}) == len(steps):
+        return steps
+    return [step for step, _ in sorted(walk(steps), key=lambda placed: placed[0].start)]
+
+
 def nearest_above(steps: list[Step], marked: list[Step]) -> dict[Step, Step | None]:
     """For each span, in the order of `walk`, the nearest of the marked spans that encloses it."""
     chosen = set(marked)
