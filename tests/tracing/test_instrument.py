@@ -12,7 +12,9 @@ from fractions import Fraction
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
+from langchain_core.messages import AIMessage
 from opentelemetry import trace
 
 import evalhouse as eh
@@ -300,3 +302,35 @@ def test_an_oversized_answer_fails_its_own_record_only(embedded):
 
     assert "past the limit" in records["error"][0]
     assert records["output"][1] == "x"
+
+
+BLOCKS = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Five "}, {"type": "text", "text": "days."}]
+
+
+@pytest.mark.parametrize(
+    ("result", "output"),
+    [
+        (AIMessage(BLOCKS), "Five days."),
+        ({"messages": [AIMessage("Earlier."), AIMessage(BLOCKS)]}, "Five days."),
+        ({"role": "assistant", "content": BLOCKS}, "Five days."),
+        (iter([AIMessage(BLOCKS[:1]), AIMessage(BLOCKS[1:2]), AIMessage(BLOCKS[2:])]), "Five days."),
+        (iter([b"d\xc3", b"\xa9j\xc3\xa0"]), "déjà"),
+        (pd.DataFrame({"days": [5]}), '[{"days": 5}]'),
+    ],
+)
+def test_the_answer_is_read_from_blocks_bytes_and_tables(embedded, result, output):
+    assert answered(embedded, lambda q: result)["output"].tolist() == [output]
+
+
+def test_contexts_may_be_any_ordinary_collection(embedded):
+    found = {
+        "series": pd.Series(["a", "b"]),
+        "frame": pd.DataFrame({"text": ["a", "b"], "score": [2, 1]}),
+        "values": {1: "a", 2: "b"}.values(),
+        "map": map(str.lower, "AB"),
+    }
+    search = retrieval(lambda query: found[query])
+
+    records = answered(embedded, lambda q: len(list(search(q))), *found)
+
+    assert records["retrieved_contexts"].tolist() == [["a", "b"]] * 4

@@ -4,7 +4,8 @@ import dataclasses
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, MappingView
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -14,6 +15,7 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel
 
 from evalhouse_udfs.spans.attributes import SpanAttributes
@@ -25,6 +27,7 @@ MAX_CHARACTERS = 100_000
 MAX_ITEMS = 1_000
 _MAX_DEPTH = 50
 _CONTAINERS = (dict, list, tuple, set, np.ndarray)
+_LISTABLE = (np.ndarray, pd.Series, pd.DataFrame, MappingView, deque)
 _SECRET = re.compile(
     r"(?:^|[_-])(?:api[_-]?key|(?:access|private|secret)[_-]?key|passw(?:or)?d|"
     r"secret|token|authorization|cookies?|credentials?)$"
@@ -80,7 +83,7 @@ def first_input(arguments: dict[str, Any]) -> str | None:
 
 def output_text(value: object) -> str:
     """The answer in a result."""
-    return _text(_joined(value) if isinstance(value, Chunks) else _chosen(value, _OUTPUT_KEYS))
+    return _text(_joined(value) if isinstance(value, Chunks) else _answer(value))
 
 
 def error_text(error: BaseException) -> str:
@@ -90,8 +93,25 @@ def error_text(error: BaseException) -> str:
 
 def _chosen(value: Any, keys: tuple[str, ...]) -> object:
     """The text that a well-known wrapper holds, or else the value itself."""
-    if isinstance(value, str):
-        return value
+    return value if isinstance(value, str) else next((it for it in _held(value, keys) if isinstance(it, str)), value)
+
+
+def _answer(value: Any) -> object:
+    """As `_chosen`, and a message's content may be blocks: its text ones are the answer."""
+    if not isinstance(chosen := _chosen(value, _OUTPUT_KEYS), str):
+        for blocks in (it for it in _held(value, ()) if isinstance(it, list)):
+            texts = [_part(block, "text") for block in blocks if _part(block, "type") == "text"]
+            if texts and all(isinstance(text, str) for text in texts):
+                return "".join(texts)
+    return chosen
+
+
+def _part(item: object, name: str) -> Any:
+    return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
+
+
+def _held(value: Any, keys: tuple[str, ...]) -> list[Any]:
+    """What a value has in the places where well-known wrappers keep their text, best first."""
     if isinstance(value, Mapping):
         found = [value.get(key) for key in keys] + [value.get("content") if "role" in value else None]
         messages = value.get("messages")
@@ -104,18 +124,20 @@ def _chosen(value: Any, keys: tuple[str, ...]) -> object:
             parts = [getattr(choice, "message", None) or getattr(choice, "delta", None) for choice in choices[:1]]
             found.append("".join(getattr(part, "content", None) or "" for part in parts))
     if isinstance(messages, list) and messages:
-        found.append(_chosen(messages[-1], ()))
-    return next((text for text in found if isinstance(text, str)), value)
+        found += [messages[-1]] if isinstance(messages[-1], str) else _held(messages[-1], ())
+    return found
 
 
 def _joined(chunks: Chunks) -> object:
-    parts = [_chosen(chunk, _OUTPUT_KEYS) for chunk in chunks if chunk is not None]
+    if chunks and all(isinstance(chunk, bytes) for chunk in chunks):
+        return b"".join(chunks)
+    parts = [_answer(chunk) for chunk in chunks if chunk is not None]
     texts = [part for part in parts if isinstance(part, str)]
     return "".join(texts) if texts or not parts else parts
 
 
 def _contexts(value: object) -> list[str]:
-    items = value.tolist() if isinstance(value, np.ndarray) else value
+    items = _listed(value) if isinstance(value, _LISTABLE) else value
     if not isinstance(items, list | tuple | set | frozenset):
         items = [items]
     return [_context(item) for item in items if item is not None]
@@ -124,7 +146,7 @@ def _contexts(value: object) -> list[str]:
 def _context(item: object) -> str:
     if isinstance(item, str):
         return item
-    found = (item.get(key) if isinstance(item, Mapping) else getattr(item, key, None) for key in _CONTEXT_KEYS)
+    found = (_part(item, key) for key in _CONTEXT_KEYS)
     return _text(next((text for text in found if isinstance(text, str)), item))
 
 
@@ -162,6 +184,12 @@ def _plain(value: Any, unasked: bool, above: tuple[int, ...] = ()) -> Any:
     return _plain(_unwrapped(value, unasked), unasked, above)
 
 
+def _listed(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return value.to_dict("records")
+    return value.tolist() if isinstance(value, np.ndarray | pd.Series) else list(value)
+
+
 def _size(container: Any) -> int:
     return container.size if isinstance(container, np.ndarray) else len(container)
 
@@ -171,6 +199,8 @@ def _unwrapped(value: Any, unasked: bool) -> Any:
         return value.value
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, _LISTABLE) and not unasked:
+        return _listed(value)
     if isinstance(value, BaseModel):
         return {name: getattr(value, name, None) for name, field in type(value).model_fields.items() if field.repr}
     if dataclasses.is_dataclass(value):
