@@ -187,6 +187,26 @@ def test_a_conversation_is_played_in_order(embedded):
     assert run.get_record_details()["session_id"].tolist() == list("xyxyxyxy")
 
 
+def test_the_turns_after_a_failed_one_wait_for_its_retry(embedded):
+    heard, failing = [], {"b"}
+
+    def app(q):
+        if q in failing:
+            raise ValueError("rate limit")
+        heard.append(q)
+
+    run = calling_run(embedded, app, {"INPUT": "q", "CONVERSATION_ID": "chat"}, invocation_max_workers=1)
+    rows = pd.DataFrame({"q": list("abcd"), "chat": list("xxxy")})
+    run.start(rows)
+    errors = run.get_record_details()["error"].fillna("").tolist()
+    failing.clear()
+    run.start(rows)
+
+    assert errors == ["", "ValueError: rate limit", "NotAsked: An earlier turn of this conversation failed.", ""]
+    assert heard == list("adbc")
+    assert run.get_status() == eh.RunStatus.INVOCATION_COMPLETED
+
+
 def test_columns_reach_parameters_by_name_and_ground_truth_never_does(embedded):
     seen = []
 

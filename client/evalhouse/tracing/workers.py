@@ -22,6 +22,10 @@ from evalhouse.tracing.wrapping import run
 Report = list[Span] | BaseException | None
 
 
+class NotAsked(Exception):
+    """The error in the record of a row for which the app was not called."""
+
+
 class Workers:
     """Calls the main method for the rows that are handed to `submit`. The threads never keep a process alive."""
 
@@ -50,22 +54,24 @@ class Workers:
 
     def _serve(self) -> None:
         for rows in iter(self._work.get, None):
+            going_well = True
             for row in rows:
                 try:
                     if not self.skipping:
-                        self._answer(row)
+                        going_well = self._answer(row, self._whole if going_well else _wait_for_retry)
                 except BaseException as reason:
                     self.skipping = True
                     self.reports.put(reason)
                 self.reports.put(None)
 
-    def _answer(self, row: Row) -> None:
+    def _answer(self, row: Row, main: Callable[..., Any]) -> bool:
+        """Make the row's record, and say whether the call succeeded."""
         args, kwargs = self._arguments.of(row)
         args = (*self._owner, *args)
         record = Record(self.reports.put, row["record_id"])
         call = Call(self._root, record, Position(record), args, kwargs)
         try:
-            result = run(call, self._whole, args, kwargs)
+            result = run(call, main, args, kwargs)
             if inspect.isawaitable(result) or inspect.isasyncgen(result):
                 result = asyncio.run_coroutine_threadsafe(_finished(result), _loop()).result()
             if inspect.isgenerator(result):
@@ -75,6 +81,8 @@ class Workers:
         except BaseException:
             if not record.closed:  # The app's own errors are in its record by now.
                 raise
+            return False
+        return True
 
     def _whole(self, *args: Any, **kwargs: Any) -> Any:
         """Any iterator, such as an SDK's stream, is read to its end as a generator is."""
@@ -83,6 +91,11 @@ class Workers:
         return (
             (chunk for chunk in result) if isinstance(result, Iterator) and not inspect.isgenerator(result) else result
         )
+
+
+def _wait_for_retry(*_: Any, **__: Any) -> None:
+    """Asked now, a later turn would reach the app before the retry of the one that failed."""
+    raise NotAsked("An earlier turn of this conversation failed.")
 
 
 async def _finished(result: Any) -> Any:
