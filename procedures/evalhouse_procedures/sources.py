@@ -90,8 +90,9 @@ def new_rows(stored: DataFrame, run: StoredRun, source: Source, append: bool) ->
         added = rows.count()
         if (lacking := held - (source.count - added)) > 0:
             raise ConflictError(
-                f"Run {run.run_name!r} holds {lacking} records that are not in this source. To add the source's rows "
-                "beside them, pass append; to evaluate changed results, make a new run."
+                f"Run {run.run_name!r} holds {lacking} records that this source lacks, or has in another place: new "
+                "rows go after the old ones. To add all its rows beside them, pass append; to evaluate changed "
+                "results, make a new run."
             )
     columns = [changes.get(name, F.col(name)).alias(name) for name in (*COLUMNS, *source.scores.values())]
     return rows.select(columns), held, added

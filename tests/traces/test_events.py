@@ -323,3 +323,27 @@ def test_a_direction_is_taken_from_a_result_that_comes_after_its_judge_call(embe
     trace_run(embedded, "run", [result])
 
     assert embedded.query("SELECT SCORE, HIGHER_IS_BETTER FROM RUN_SCORES").to_numpy().tolist() == [[0.2, False]]
+
+
+@pytest.mark.parametrize(
+    "since",
+    ["'20260102'", "'2026-01-01 16:00:00.000 -0800'", "'2026-01-02 00:00:00.000 Z'", "'2026-01-02'::TIMESTAMP_TZ"],
+)
+def test_a_window_may_be_given_as_snowflake_writes_times(embedded, app, since):
+    add_events(embedded, rag("old", at=NOON + timedelta(hours=11)) + rag("new", at=NOON + timedelta(hours=13)))
+
+    embedded.query(f"CALL IMPORT_EVENTS(app_name => 'app', run_name => 'r', agent => '{AGENT}', since => {since})")
+
+    assert ids(app.get_run("r")) == ["new"]
+
+
+@pytest.mark.parametrize("chosen", [{"agent_version": "v2"}, {"source_run": "run_v2"}])
+@pytest.mark.usefixtures("trulens")
+def test_another_versions_records_join_a_run_only_when_asked_to(embedded, app, chosen):
+    app.import_events(AGENT, "r", agent_version="v1")
+
+    with pytest.raises(eh.ConflictError, match="version 'v1', and these records to 'v2'"):
+        app.import_events(AGENT, "r", **chosen)
+    both = eh.App(app_name="app", app_version="v1", connector=embedded).import_events(AGENT, "r", **chosen)
+
+    assert len(ids(both)) == 8

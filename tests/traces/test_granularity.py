@@ -193,3 +193,10 @@ def test_copying_again_keeps_the_scores_that_still_hold(embedded):
     counts = app.copy_traces("source", run_name="copy").describe()["metrics"]["of_session"]
 
     assert (counts["scored"], counts["missing"]) == (1, 1)
+
+
+def test_a_span_type_that_no_span_has_is_refused_with_those_that_there_are(embedded):
+    metric = eh.Metric(lambda text: 1, name="one", partition_type="span", span_type="GENERATION")
+
+    with pytest.raises(eh.InvalidDataError, match=r"Did you mean 'generation'.*'record_root', 'retrieval'"):
+        trace_run(embedded, "run", rag("r")).compute_metrics([metric])

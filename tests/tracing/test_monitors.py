@@ -142,6 +142,7 @@ def test_suspend_resume_and_drop(embedded):
         ({"metrics": ["groundednes"]}, "Did you mean 'groundedness'"),
         ({"metrics": ["coherence"]}, "has no price"),
         ({"schedule": "hourly"}, "schedule cannot be 'hourly'"),
+        ({"schedule": "USING CRON 0 * * * *"}, "five cron fields and a time zone"),
         ({"schedule": "9 seconds"}, "from 10 seconds to 8 days"),
         ({"schedule": "193 HOURS"}, "from 10 seconds to 8 days"),
         ({"sample_rate": 10}, "sample_rate cannot be 10"),

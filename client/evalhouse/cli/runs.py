@@ -73,7 +73,10 @@ def ingest(
         raise InvalidArgumentError("--map names the columns of a file or a table. An agent's events need none.")
     traces = file if file is not None and not spec and file.is_file() and is_otlp(file) else None
     if not spec and traces is None and agent is None:
-        raise InvalidArgumentError("Say which column holds what, such as: --map input=question --map output=answer")
+        raise InvalidArgumentError(
+            "Say which column holds what, such as: --map input=question --map output=answer. "
+            "Traces need no --map, but must be OTLP JSON in UTF-8, not compressed, and this is not."
+        )
 
     with open_house(local, connection, home, create=True) as house:
         app = App(app_name=app_name, app_version=app_version, connector=house)

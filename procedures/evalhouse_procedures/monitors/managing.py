@@ -15,7 +15,7 @@ from evalhouse_procedures.runs import default_judge, find_runs, named
 from evalhouse_procedures.scoring.definitions import resolve
 from evalhouse_procedures.scoring.judging import capped_prices
 from evalhouse_procedures.scoring.requests import judges_among
-from evalhouse_procedures.scoring.tasks import check_interval, create_task, drop_task, task_states
+from evalhouse_procedures.scoring.tasks import check_schedule, create_task, drop_task, task_states
 from evalhouse_procedures.store import Store, given, new_id, now
 from evalhouse_procedures.traces.events import check_readable
 from evalhouse_procedures.traces.trace_runs import open_trace_run
@@ -73,7 +73,7 @@ def create_monitor(
     if warehouse is not None:
         settings["warehouse"] = checked_identifier(warehouse, "warehouse")
     config = validated(MonitorConfig, {"source": source, "metrics": given(metrics), **settings})
-    check_interval(config.schedule)
+    check_schedule(config.schedule)
     asked = Monitor(new_id(), app_name, checked_name(monitor_name, "monitor_name"), config, now())
     _check_metrics(store, asked)
     check_readable(store, config.source.model_copy(update={"since": now() - OVERLAP}))

@@ -24,7 +24,7 @@ class MonitorConfig(BaseModel):
 
     source: EventSource
     metrics: Any
-    schedule: str = Field("60 MINUTES", pattern=r"(?i)^(\d+ (SECOND|MINUTE|HOUR)S?|USING CRON( [^ ]+){6})$")
+    schedule: str = "60 MINUTES"
     sample_rate: float = Field(1.0, gt=0, le=1)
     max_credits_per_day: float = Field(1.0, ge=0)
     warehouse: str | None = None

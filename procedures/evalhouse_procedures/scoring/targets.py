@@ -11,12 +11,12 @@ from evalhouse_procedures.runs import StoredRun
 from evalhouse_procedures.store import Store, among
 from evalhouse_procedures.traces.selection import span_values
 from evalhouse_procedures.traces.targets import ensure_targets
-from evalhouse_udfs.errors import InvalidDataError, NotFinishedError
+from evalhouse_udfs.errors import InvalidDataError, NotFinishedError, listing, nearest
 from evalhouse_udfs.metrics.arguments import CONTEXT_QUERIES, ERROR, OTHER_SPAN
 from evalhouse_udfs.metrics.definitions import Code, Definition, Metric
 from evalhouse_udfs.metrics.options import ScoringOptions
 from evalhouse_udfs.metrics.selectors import LIST_FIELDS, Selector
-from evalhouse_udfs.statuses import ScoreStatus
+from evalhouse_udfs.statuses import PartitionType, ScoreStatus
 
 RESULT_KEY = ["METRIC", "VERSION", "RECORD_ID", "CONTENT_HASH"]
 _METRICS = T.StructType([T.StructField(name, TEXT) for name in ("METRIC", "VERSION", "DEFINITION", "PARTITION_TYPE")])
@@ -76,12 +76,26 @@ def fitted(store: Store, run: StoredRun, metrics: Sequence[Metric], options: Sco
         raise NotFinishedError(f"Run {run.run_name!r} has no records to score. Start it first.")
     for name, definition, selector in needs:
         if not found[columns[_need_key(definition, selector)]]:
+            _check_chosen_spans(store, run, name, definition)
             kind = " ".join(filter(None, (definition.span_type, definition.span_name, definition.partition_type)))
             raise InvalidDataError(
                 f"{name!r} needs {selector}, which no {kind.replace('trace', 'record')} of run {run.run_name!r} has. "
                 "Supply it in the dataset_spec or the traces, or leave the metric out."
             )
     return [_in_currency(metric, found["CURRENCY"], found["LAST_CURRENCY"]) for metric in metrics]
+
+
+def _check_chosen_spans(store: Store, run: StoredRun, name: str, definition: Definition) -> None:
+    """Refuse a metric whose `span_type` or `span_name` no span has, and say which there are."""
+    spans = records_of(store, [run.run_id], PartitionType.SPAN)
+    for key, wanted in definition.model_dump(include={"span_type", "span_name"}, exclude_none=True).items():
+        values = spans.select(F.col("METADATA")[key].cast(TEXT).alias("FOUND"))
+        if not values.filter(F.col("FOUND") == wanted).count():
+            known = [row[0] for row in values.distinct().sort("FOUND").limit(1000).collect()]
+            raise InvalidDataError(
+                f"{name!r} is for the {key} {wanted!r}, which no span of run {run.run_name!r} has."
+                f"{nearest(wanted, known)} Its spans have {listing(known)}."
+            )
 
 
 def _in_currency(metric: Metric, currency: str | None, other: str | None) -> Metric:

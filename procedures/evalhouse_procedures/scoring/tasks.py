@@ -1,5 +1,6 @@
 """Snowflake tasks that call one of our procedures. A task runs with the role that made it."""
 
+import re
 from collections.abc import Sequence
 
 from evalhouse_procedures.store import Store
@@ -7,15 +8,17 @@ from evalhouse_udfs.errors import InvalidArgumentError
 from evalhouse_udfs.names import checked_identifier
 
 _LONGEST_TIMEOUT_MS = 7 * 24 * 3600 * 1000  # A task is stopped after one hour unless it says otherwise.
-_SECONDS = {"S": 1, "M": 60, "H": 3600}
+_SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600}
+_SCHEDULE = re.compile(r"(\d{1,9}) (SECOND|MINUTE|HOUR)S?|USING CRON( \S+){6}")
 
 
-def check_interval(schedule: str) -> None:
-    """Refuse a schedule such as '5 SECONDS', which is outside the range that a task takes."""
-    count, unit, *_ = schedule.upper().split()
-    if count.isdigit() and not 10 <= int(count) * _SECONDS[unit[0]] <= 8 * 24 * 3600:
+def check_schedule(schedule: str) -> None:
+    """Refuse a schedule that a task would not take."""
+    found = _SCHEDULE.fullmatch(schedule.upper())
+    if not found or (found[1] and not 10 <= int(found[1]) * _SECONDS[found[2]] <= 8 * 24 * 3600):
         raise InvalidArgumentError(
-            f"schedule cannot be {schedule!r}: a task's interval is from 10 seconds to 8 days. For more, use cron."
+            f"schedule cannot be {schedule!r}: give an interval from 10 seconds to 8 days, such as '60 MINUTES', "
+            "or five cron fields and a time zone, such as 'USING CRON 0 * * * * UTC'."
         )
 
 

@@ -1,5 +1,6 @@
 """IMPORT_EVENTS: a run from the spans that Snowflake holds for an External Agent or a Cortex Agent."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
@@ -16,7 +17,7 @@ from evalhouse_procedures.store import Store, union
 from evalhouse_procedures.traces.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, attribute, is_app_span, keyed
 from evalhouse_procedures.traces.storing import Batch, add_spans, surveyed
 from evalhouse_procedures.traces.trace_runs import find_trace_run, new_trace_run
-from evalhouse_udfs.errors import ForbiddenError, InvalidArgumentError, NotFoundError, listing
+from evalhouse_udfs.errors import ConflictError, ForbiddenError, InvalidArgumentError, NotFoundError, listing
 from evalhouse_udfs.names import identifier_parts, unquoted
 from evalhouse_udfs.spans import conventions
 from evalhouse_udfs.spans.attributes import SpanAttributes
@@ -52,6 +53,14 @@ class EventSource(BaseModel):
     @classmethod
     def _any_case(cls, value: object) -> object:
         return value.upper().replace("_", " ") if isinstance(value, str) else value
+
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _iso(cls, time: object) -> object:
+        """Pydantic would take 20260102 for seconds, and refuse the space that Snowflake prints before an offset."""
+        return (
+            datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", time.strip().upper())) if isinstance(time, str) else time
+        )
 
     @field_validator("since", "until")
     @classmethod
@@ -89,13 +98,20 @@ def import_events(
     asked = {"agent_type": agent_type, "source_run": source_run, "agent_version": agent_version}
     asked |= {"since": since, "until": until}
     source = validated(EventSource, {"agent": agent} | {name: it for name, it in asked.items() if it is not None})
-    if run := find_trace_run(store, app_name, run_name, app_version):
-        return import_agent_events(store, run, source)
-    with _read(store, source, None) as (batch, version):
-        if not batch.count:
-            raise _nothing_found(store, source)
-        version = app_version or agent_version or (version if source_run else None) or "base"
-        return add_spans(store, new_trace_run(store, app_name, run_name, version, agent), batch, is_new=True)
+    run = find_trace_run(store, app_name, run_name, app_version)
+    with _read(store, source, run) as (batch, found):
+        version = app_version or agent_version or (found if source_run else None)
+        if run is None:
+            if not batch.count:
+                raise _nothing_found(store, source)
+            run = new_trace_run(store, app_name, run_name, version or "base", agent)
+            return add_spans(store, run, batch, is_new=True)
+        if version and run.app_version.upper() not in (version.upper(), "BASE"):
+            raise ConflictError(
+                f"Run {run_name!r} belongs to version {run.app_version!r}, and these records to {version!r}. "
+                f"Choose another name, or give app_version {run.app_version!r} to add them anyway."
+            )
+        return add_spans(store, run, batch)
 
 
 def import_agent_events(store: Store, run: StoredRun, source: EventSource) -> dict[str, Any]:
