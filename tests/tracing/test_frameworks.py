@@ -162,6 +162,12 @@ def test_the_users_own_traces_are_as_they_would_be_without_us(embedded, users_sp
     assert span_named(embedded, "database")["parent_span_id"] == span_named(embedded, "handle")["span_id"]
 
 
+def test_a_run_adds_no_span_to_the_users_exporter(embedded, users_spans):
+    answered(embedded, Rag())
+
+    assert users_spans.get_finished_spans() == ()
+
+
 def test_a_users_span_stays_current_across_a_generators_pauses(embedded, users_spans):
     tracer = trace.get_tracer("mine")
 

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from opentelemetry import trace
 from snowflake.snowpark import DataFrame
 from sqlglot import Expr
 
@@ -15,6 +16,9 @@ from evalhouse_deploy.embedded.results import Column, Result
 from evalhouse_deploy.embedded.syntax import OWN, Statement, parse
 from evalhouse_deploy.embedded.translation import Translation
 from evalhouse_deploy.embedded.values import named_type
+
+# Snowpark makes a span for each action. A procedure's stay on the server, so here they stay out of the caller's traces.
+_UNSAMPLED = trace.NonRecordingSpan(trace.SpanContext(trace_id=1, span_id=1, is_remote=False))
 
 
 def call(engine: Engine, statement: Statement) -> Result:
@@ -64,7 +68,8 @@ def _run(translation: Translation, procedure: Entry, bound: list[Expr], *, reads
     if procedure.language != "PYTHON":
         raise not_covered(f"procedures in {procedure.language}")
     arguments = _evaluate(translation, procedure, bound)
-    with engine.calling(procedure, reads_only=reads_only or "READS_ONLY" in procedure.options):
+    reads_only = reads_only or "READS_ONLY" in procedure.options
+    with engine.calling(procedure, reads_only=reads_only), trace.use_span(_UNSAMPLED):
         try:
             returned = load_handler(procedure)(engine.session, *arguments)
             if procedure.returns != "TABLE":
