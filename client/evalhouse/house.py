@@ -75,6 +75,7 @@ class House:
         home: The schema that holds the procedures and the tables.
         pending: Functions that send what was traced in the background. They run before each call.
         turn: Held for each statement, since threads on one Snowflake session would share one transaction.
+        process_id: The process that opened it. A fork has a copy of the connection, which is not safe to write through.
     """
 
     def __init__(self, session: Session, home: str, *, owns_session: bool = False, folder: Path | None = None) -> None:
@@ -85,6 +86,7 @@ class House:
         self._database, self._schema = home_parts(home)
         self._owns_session = owns_session
         self.turn = threading.RLock()
+        self.process_id = os.getpid()
 
     def __repr__(self) -> str:
         return f"House({self.address!r})"
@@ -175,8 +177,8 @@ class House:
             yield f"{self.home}.{name}"
         finally:
             # The table ends with the session anyway, so a failure to drop it must not hide the call's own outcome.
-            with suppress(EvalhouseError), self.turn, translated(self.home):
-                self.session.sql(f"DROP TABLE IF EXISTS {self.home}.{name}").collect()
+            with suppress(EvalhouseError):
+                self._cursor(f"DROP TABLE IF EXISTS {self.home}.{name}")
 
     def _write(self, frame: pd.DataFrame, name: str) -> None:
         self.session.write_pandas(

@@ -10,6 +10,10 @@ from collections import UserDict
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from starlette.applications import Starlette
+from starlette.responses import StreamingResponse
+from starlette.routing import Route
+from starlette.testclient import TestClient
 
 import evalhouse as eh
 from evalhouse.tracing import sender
@@ -90,6 +94,69 @@ def test_each_call_of_an_uninstrumented_main_method_is_a_record(embedded):
 
     assert twin.ask("c") == "About c.?"
     assert outputs(app) == ["About a.!", "About b.!"]
+
+
+def bare_answer(q):
+    return f"{q}!"
+
+
+def test_each_call_of_an_uninstrumented_function_is_a_record(embedded):
+    app = app_of(embedded, bare_answer)
+
+    @eh.trace_with_run(app, "live")
+    def handle(user, batch):
+        return {"status": 200, "body": [bare_answer(q) for q in batch]}
+
+    assert handle(7, ["a", "b"])["body"] == ["a!", "b!"]
+    assert bare_answer("outside") == "outside!"
+    assert app.get_run("live").get_records()[["input", "output"]].to_numpy().tolist() == [["a", "a!"], ["b", "b!"]]
+
+
+@pytest.mark.parametrize("kind", ["plain", "async"])
+def test_a_web_response_that_calls_the_main_method_while_it_streams(embedded, kind):
+    class Streamer:
+        def ask(self, q):
+            yield from (Rag().retrieve(q)[0], " Done.")
+
+    target = Streamer()
+    app = app_of(embedded, target, main_method=target.ask)
+
+    @eh.trace_with_run(app, "live")
+    async def handle(request):
+        def plain():
+            for chunk in target.ask(request.query_params["q"]):
+                yield f"data: {chunk}\n"
+
+        async def asynchronous():
+            for event in plain():
+                yield event
+
+        return StreamingResponse(plain() if kind == "plain" else asynchronous())
+
+    reply = TestClient(Starlette(routes=[Route("/", handle)])).get("/?q=a")
+
+    (record,) = app.get_run("live").get_record_details().itertuples()
+    assert reply.text == "data: About a.\ndata:  Done.\n"
+    assert (record.input, record.output, record.retrieved_contexts[0]) == ("a", "About a. Done.", "About a.")
+
+
+def test_records_of_forked_workers_reach_the_run_through_their_parent(folder):
+    script = """
+import multiprocessing, sys, evalhouse as eh
+app = eh.App(app_name="app", connector=eh.connect(sys.argv[1]))
+
+@eh.trace_with_run(app, "live")
+def handle(q):
+    return q.upper()
+
+with multiprocessing.get_context("fork").Pool(3, maxtasksperchild=1) as pool:
+    pool.map(handle, "abc", chunksize=1)
+handle("d")
+print(*sorted(app.get_run("live").get_records()["output"]))
+"""
+    done = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, text=True, check=True)
+
+    assert done.stdout == "A B C D\n"
 
 
 def test_with_no_main_method_the_request_is_the_record(embedded):

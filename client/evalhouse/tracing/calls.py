@@ -43,6 +43,7 @@ class Call:
     """An open span. The app's code runs inside `with call:`, which may be entered once for each step of a generator."""
 
     _open = False
+    serves_request = False  # It is a live run's function, so its result may be a web response.
 
     def __init__(
         self, traced: Traced, record: Record, parent: Position, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -3,7 +3,6 @@
 import functools
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from evalhouse.app import App
@@ -17,7 +16,8 @@ from evalhouse.tracing.sender import sender_for
 from evalhouse.tracing.spool import Destination
 from evalhouse.tracing.threads import follow_threads
 from evalhouse.tracing.traced import Traced, original_of
-from evalhouse.tracing.wrapping import run, wrapped
+from evalhouse.tracing.watching import watch_function, watch_method
+from evalhouse.tracing.wrapping import wrapped
 from evalhouse_udfs.run_config import RunConfig
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.spans.conventions import BETWEEN_RECORDS
@@ -39,7 +39,8 @@ def trace_with_run(
 
     Args:
         app: The app; with None, nothing is traced.
-        input_selector: A function `(args, kwargs)` that picks the record's input. The default is the first argument.
+        input_selector: A function `(args, kwargs)` that picks the input from the arguments of the record's call:
+            the main method's, if that was called. The default is the first argument.
     """
     if app is None:
         return lambda function: function
@@ -48,14 +49,16 @@ def trace_with_run(
     destination = Destination(app.app_name, app.app_version, run_name, description, label)
     send = functools.partial(sender_for(app.house).put, destination)
     main = main_method_of(app.app, app.main_method)
-    if main is not None:
-        _watch_main_method(main)
+    if inspect.ismethod(main):
+        watch_method(main)
     follow_threads()
 
     def decorate(function: F) -> F:
         traced = traced_of(function, outermost=True)
         handler = function.__wrapped__ if traced else function  # type: ignore[attr-defined]
         known = traced or Traced(function)
+        if inspect.isfunction(main) and original_of(main) is not known.original:
+            watch_function(main, function)
 
         def begin_request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
             position = current.get()
@@ -63,7 +66,9 @@ def trace_with_run(
                 return begin(known, args, kwargs)  # Part of another record, such as an evaluation's: not live traffic.
             watch_global_provider()
             request = _Request(send, main, input_selector)
-            return Call(known, request, Position(request), args, kwargs)
+            call = Call(known, request, Position(request), args, kwargs)
+            call.serves_request = True
+            return call
 
         return cast(F, wrapped(handler, begin_request))
 
@@ -82,7 +87,6 @@ class _Request(Record):
         self._several = False
 
     def is_main(self, function: object, args: tuple[Any, ...]) -> bool:
-        """Whether this is the main method, called on this app's own object."""
         return function is self._main and (self._owner is None or any(first is self._owner for first in args[:1]))
 
     def record_for(self, function: object, args: tuple[Any, ...], declares_root: bool) -> Record | None:
@@ -113,41 +117,3 @@ class _Request(Record):
 def _set_apart(span: Span) -> Span:
     """Nothing says whose a step between several calls of the main method is, so it changes none of their records."""
     return span._replace(attributes={**span.attributes, SpanAttributes.RECORD_ID: span.span_id, BETWEEN_RECORDS: True})
-
-
-def _watch_main_method(main: Callable[..., Any]) -> None:
-    """Make calls of a main method visible even if it is not instrumented. Outside a live request nothing changes.
-
-    The class is changed, not the object, which must stay fit to copy and pickle.
-    """
-    if not inspect.ismethod(main):
-        return
-    kind = type(main.__self__)
-    method = inspect.getattr_static(kind, main.__name__, None)
-    if not inspect.isfunction(method) or vars(method).get("__evalhouse_watched__") is method:
-        return
-    traced = traced_of(method, outermost=True)
-    bare = method.__wrapped__ if traced else method  # type: ignore[attr-defined]
-    known = traced or Traced(method)
-
-    def begin_main(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-        position = current.get()
-        if traced or (
-            position and isinstance(position.record, _Request) and position.record.is_main(known.original, args)
-        ):
-            return begin(known, args, kwargs)
-        return None
-
-    @functools.wraps(bare)
-    def stream(*args: Any, **kwargs: Any) -> Any:
-        # A web framework reads a stream after the request's function has returned, so the record opens at the call.
-        call = begin_main(args, kwargs)
-        return bare(*args, **kwargs) if call is None else run(call, bare, args, kwargs)
-
-    streams = inspect.isgeneratorfunction(bare) or inspect.isasyncgenfunction(bare)
-    watcher = stream if streams else wrapped(bare, begin_main)
-    vars(watcher)["__evalhouse_watched__"] = watcher
-    if traced:
-        vars(watcher)["__evalhouse__"] = (watcher, traced)
-    with suppress(TypeError):  # An extension type cannot be changed; the request itself is then the record.
-        setattr(kind, main.__name__, watcher)

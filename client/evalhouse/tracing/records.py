@@ -46,6 +46,10 @@ class Record:
             spans, self._spans = self._spans, []
         self.send(spans)
 
+    def is_main(self, function: object, args: tuple[Any, ...]) -> bool:
+        """Whether this is a live run's main method, called on its app's own object."""
+        return False
+
     def record_for(self, function: object, args: tuple[Any, ...], declares_root: bool) -> "Record | None":
         """The record of a call that starts here. Work that starts after the answer is no part of the answer."""
         return None if self.closed else self

@@ -4,6 +4,7 @@ import atexit
 import logging
 import os
 import threading
+import time
 from collections import defaultdict
 from contextlib import suppress
 
@@ -20,6 +21,7 @@ logger = logging.getLogger("evalhouse")
 INTERVAL_SECONDS = 5.0
 PATIENCE_SECONDS = 30.0
 _LONGEST_PAUSE_SECONDS = 300.0
+_WORK_PER_HAND_OVER = 10  # A fork spends a tenth of its time on the spool at most.
 _REFUSALS = (ConflictError, ValueError)
 
 Queue = dict[Destination, list[Span]]
@@ -35,7 +37,10 @@ def sender_for(house: House) -> "Sender":
 
 
 class Sender:
-    """A queue in memory, a spool behind it, and a thread that empties both. Calling it empties them now."""
+    """A queue in memory, a spool behind it, and a thread that empties both. Calling it empties them now.
+
+    In a fork of the process that connected, it only fills the spool, which that process empties.
+    """
 
     def __init__(self, house: House) -> None:
         self._house = house
@@ -43,7 +48,8 @@ class Sender:
         self._described: set[Destination] = set()
         self._down = False
         self._start_afresh()
-        os.register_at_fork(after_in_child=self._start_afresh)
+        self._has_forks = False
+        os.register_at_fork(after_in_child=self._start_afresh, after_in_parent=self._watch_forks)
         # An upload needs a thread pool, and Python has shut those down by the time that `atexit` functions run.
         threading._register_atexit(self._send_at_exit)  # type: ignore[attr-defined]
         atexit.register(self._keep_at_exit)
@@ -57,6 +63,13 @@ class Sender:
         self._size = 0
         self._sending = self._hurry = False
         self._thread: threading.Thread | None = None
+        self._is_fork = os.getpid() != self._house.process_id
+        self._next_hand_over = 0.0
+
+    def _watch_forks(self) -> None:
+        if not (self._has_forks or self._is_fork):
+            self._has_forks = True
+            self._wake()
 
     def put(self, destination: Destination, spans: list[Span]) -> None:
         """Queue a record's spans. When the warehouse falls behind, they go to disk; when that is full, this waits."""
@@ -68,9 +81,15 @@ class Sender:
             if self._thread is None or self._size > BATCH_BYTES / 2:
                 self._wake()
         for place, batch in overflow.items():
-            self._keep(place, batch, wait=True)
+            self._keep(place, batch, wait=not self._is_fork)
+        if self._is_fork and (began := time.monotonic()) >= self._next_hand_over:
+            self._keep_queue()  # A pool ends its workers without notice.
+            self._next_hand_over = began + _WORK_PER_HAND_OVER * (time.monotonic() - began)
 
     def __call__(self) -> None:
+        if self._is_fork:
+            self._keep_queue()
+            return
         with self._house.turn:
             if self._sending:  # Our own calls come through here too.
                 return
@@ -101,7 +120,7 @@ class Sender:
         pause, waited = 0.0, 0.0
         while True:
             with self._changed:
-                if not (self._queue or self._spool.waiting()):
+                if not (self._queue or (not self._is_fork and (self._has_forks or self._spool.waiting()))):
                     self._thread = None
                     return
                 hurried = self._changed.wait_for(lambda: self._hurry, INTERVAL_SECONDS)

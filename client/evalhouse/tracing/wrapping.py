@@ -4,12 +4,15 @@ import functools
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import nullcontext
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from evalhouse.tracing.calls import Call
 from evalhouse.tracing.values import Chunks
 
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
+
+_BODIES = ("body_iterator", "response", "_iterator")  # Starlette's, Flask's and Django's
 
 
 def wrapped(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
@@ -53,8 +56,19 @@ def _followed(call: Call, result: Any) -> Any:
         return _relay(call, result)
     if inspect.isasyncgen(result):
         return _async_relay(lambda: (call, result))()
-    call.end(result)
+    if isinstance(result, map | filter):
+        return _relay(call, (item for item in result))
+    if call.serves_request and (name := _streamed_body(result)):
+        setattr(result, name, _followed(call, getattr(result, name)))
+    else:
+        call.end(result)
     return result
+
+
+def _streamed_body(response: object) -> str | None:
+    """Where a web framework's response holds a generator, which the server reads once the handler has returned."""
+    held = getattr(response, "__dict__", {})
+    return next((name for name in _BODIES if isinstance(held.get(name), GeneratorType | AsyncGeneratorType)), None)
 
 
 async def _awaited(call: Call, pending: Awaitable[Any]) -> Any:

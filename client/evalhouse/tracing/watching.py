@@ -1,0 +1,57 @@
+"""Makes a live run see the calls of a main method, even one that is not instrumented."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from types import MethodType
+from typing import Any
+
+from evalhouse.tracing.calls import Call
+from evalhouse.tracing.instrument import begin, traced_of
+from evalhouse.tracing.records import current
+from evalhouse.tracing.traced import Traced, original_of
+from evalhouse.tracing.wrapping import run, wrapped
+
+
+def watch_method(main: MethodType) -> None:
+    """The class is changed, not the object, which must stay fit to copy and pickle."""
+    kind = type(main.__self__)
+    with suppress(TypeError):  # An extension type cannot be changed; the request itself is then the record.
+        if watcher := _watcher(inspect.getattr_static(kind, main.__name__, None)):
+            setattr(kind, main.__name__, watcher)
+
+
+def watch_function(main: Callable[..., Any], caller: Callable[..., Any]) -> None:
+    """A function is replaced wherever its own module or its caller's names it."""
+    if watcher := _watcher(main):
+        for module in (getattr(original_of(each), "__globals__", {}) for each in (main, caller)):
+            module.update({name: watcher for name, value in list(module.items()) if value is main})
+
+
+def _watcher(main: object) -> Callable[..., Any] | None:
+    """A wrapper that changes nothing outside a live request; None if `main` needs or can take none."""
+    if not inspect.isfunction(main) or vars(main).get("__evalhouse_watched__") is main:
+        return None
+    traced = traced_of(main, outermost=True)
+    bare = main.__wrapped__ if traced else main  # type: ignore[attr-defined]
+    known = traced or Traced(main)
+
+    def begin_main(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+        position = current.get()
+        if traced or (position and position.record.is_main(known.original, args)):
+            return begin(known, args, kwargs)
+        return None
+
+    @functools.wraps(bare)
+    def stream(*args: Any, **kwargs: Any) -> Any:
+        # A web framework reads a stream after the request's function has returned, so the record opens at the call.
+        call = begin_main(args, kwargs)
+        return bare(*args, **kwargs) if call is None else run(call, bare, args, kwargs)
+
+    streams = inspect.isgeneratorfunction(bare) or inspect.isasyncgenfunction(bare)
+    watcher = stream if streams else wrapped(bare, begin_main)
+    vars(watcher)["__evalhouse_watched__"] = watcher
+    if traced:
+        vars(watcher)["__evalhouse__"] = (watcher, traced)
+    return watcher
