@@ -17,7 +17,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnablePassthrough
 from langchain_core.tools import tool
 from langchain_core.vectorstores import InMemoryVectorStore
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from openinference.instrumentation.langchain import LangChainInstrumentor
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
@@ -123,6 +123,18 @@ def test_a_langgraph_agent_in_a_live_run_gives_its_tool_calls(embedded, instrume
     (record,) = app.get_run("live").get_record_details().itertuples()
     assert (record.input, record.output) == ("Peru", FACTS["Peru"])
     assert [call["name"] for call in record.tool_calls] == ["look_up"]
+
+
+@pytest.mark.parametrize("mode", ["values", "updates", "messages"])
+def test_the_answer_of_a_langgraph_stream_is_its_last_step(embedded, mode):
+    builder = StateGraph(MessagesState)
+    for name, said in {"think": "Let me see.", "reply": "It is 5."}.items():
+        builder.add_node(name, lambda state, said=said: {"messages": [AIMessage(said)]})
+    graph = builder.add_edge(START, "think").add_edge("think", "reply").compile()
+
+    records = answered(embedded, lambda q: graph.stream({"messages": [("user", q)]}, stream_mode=mode), "2 + 3?")
+
+    assert records["output"].tolist() == ["It is 5."]
 
 
 def test_an_instrumentor_on_the_users_provider_serves_both(embedded, users_spans, instrument_langchain):

@@ -314,6 +314,7 @@ BLOCKS = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Fiv
         ({"messages": [AIMessage("Earlier."), AIMessage(BLOCKS)]}, "Five days."),
         ({"role": "assistant", "content": BLOCKS}, "Five days."),
         (iter([AIMessage(BLOCKS[:1]), AIMessage(BLOCKS[1:2]), AIMessage(BLOCKS[2:])]), "Five days."),
+        (iter([{"messages": [AIMessage("Five ")]}, {"messages": [AIMessage("days.")]}]), "Five days."),
         (iter([b"d\xc3", b"\xa9j\xc3\xa0"]), "déjà"),
         (pd.DataFrame({"days": [5]}), '[{"days": 5}]'),
     ],

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import gc
 import inspect
 import subprocess
 import sys
@@ -96,20 +97,53 @@ def test_each_call_of_an_uninstrumented_main_method_is_a_record(embedded):
     assert outputs(app) == ["About a.!", "About b.!"]
 
 
-def bare_answer(q):
-    return f"{q}!"
+def test_a_main_function_must_be_instrumented_for_its_calls_to_be_records(embedded):
+    def bare(q):
+        return f"{q}!"
+
+    ask = eh.instrument(bare)
+    app = app_of(embedded, ask)
+
+    eh.trace_with_run(app, "live")(lambda user, batch: {"body": [ask(q) for q in batch]})(7, ["a", "b"])
+
+    assert app.get_run("live").get_records()[["input", "output"]].to_numpy().tolist() == [["a", "a!"], ["b", "b!"]]
+    with pytest.warns(UserWarning, match="bare.*cannot be seen.*@evalhouse.instrument"):
+        eh.trace_with_run(app_of(embedded, bare), "live")(lambda q: bare(q))
 
 
-def test_each_call_of_an_uninstrumented_function_is_a_record(embedded):
-    app = app_of(embedded, bare_answer)
+def test_a_stream_object_from_the_main_method_is_answered_by_what_the_handler_yields(embedded):
+    class Client:
+        def ask(self, q):
+            return iter([q, "!"])
+
+    target = Client()
+    app = app_of(embedded, target, main_method=target.ask)
 
     @eh.trace_with_run(app, "live")
-    def handle(user, batch):
-        return {"status": 200, "body": [bare_answer(q) for q in batch]}
+    def handle(user, q):
+        yield from target.ask(q)
 
-    assert handle(7, ["a", "b"])["body"] == ["a!", "b!"]
-    assert bare_answer("outside") == "outside!"
-    assert app.get_run("live").get_records()[["input", "output"]].to_numpy().tolist() == [["a", "a!"], ["b", "b!"]]
+    assert "".join(handle(7, "a")) == "a!"
+    eh.trace_with_run(app, "live")(lambda batch: [list(target.ask(q)) for q in batch])("bc")
+
+    one, *several = app.get_run("live").get_record_details().itertuples()
+    assert (one.input, one.output) == ("a", "a!")
+    assert ["cannot be read" in record.error for record in several] == [True, True]
+
+
+def test_a_stream_that_its_reader_abandons_keeps_what_was_read(embedded):
+    app = app_of(embedded, None)
+    stream = eh.trace_with_run(app, "live")(lambda q: (word for word in ("one ", "two")))("a")
+    cycle = [stream]
+    cycle.append(cycle)
+
+    next(stream)
+    del stream, cycle
+    gc.collect()
+
+    (record,) = app.get_run("live").get_record_details().itertuples()
+    assert record.output == "one "
+    assert not isinstance(record.error, str)
 
 
 @pytest.mark.parametrize("kind", ["plain", "async"])

@@ -10,6 +10,7 @@ from typing import Any
 from opentelemetry import context, trace
 
 from evalhouse.tracing import values
+from evalhouse.tracing.answers import Chunks
 from evalhouse.tracing.provider import placed, tracer
 from evalhouse.tracing.records import Position, Record, current
 from evalhouse.tracing.traced import SpanType, Traced
@@ -43,7 +44,7 @@ class Call:
     """An open span. The app's code runs inside `with call:`, which may be entered once for each step of a generator."""
 
     _open = False
-    serves_request = False  # It is a live run's function, so its result may be a web response.
+    _so_far: tuple[Chunks, int] | None = None
 
     def __init__(
         self, traced: Traced, record: Record, parent: Position, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -65,7 +66,9 @@ class Call:
         self._open = True
 
     def __del__(self) -> None:
-        if self._open:
+        if self._so_far:
+            self.abandoned()
+        elif self._open:
             self.end(error=RuntimeError("The call returned a generator or a coroutine that was never run."))
 
     def __enter__(self) -> None:
@@ -81,17 +84,35 @@ class Call:
         with suppress(ValueError):  # The collector closes an abandoned coroutine in whatever context it finds.
             current.reset(self._token)
 
-    def first_chunk(self) -> None:
-        """Note that a generator has begun to answer."""
-        self._attributes[SpanAttributes.GENERATION.IS_STREAMING] = True
-        self._attributes[SpanAttributes.GENERATION.TIME_TO_FIRST_TOKEN_MS] = (time.time_ns() - self._started) / 1e6
+    @property
+    def live_record(self) -> Record | None:
+        """The record, if this call is its root and the app, not an evaluation, reads the result."""
+        return self._record if self._is_root and self._record.is_live else None
+
+    def streamed(self, chunks: Chunks) -> None:
+        """Note what a generator has answered so far."""
+        now = time.time_ns()
+        if not self._so_far:
+            self._attributes[SpanAttributes.GENERATION.IS_STREAMING] = True
+            self._attributes[SpanAttributes.GENERATION.TIME_TO_FIRST_TOKEN_MS] = (now - self._started) / 1e6
+        self._so_far = chunks, now
+
+    def abandoned(self) -> None:
+        """End a stream that its reader has left, at its last chunk: the collector may find it much later."""
+        if self._open:
+            chunks, ended = self._so_far or (Chunks(), time.time_ns())
+            self._end(chunks, None, ended)
 
     def end(self, result: object = None, error: BaseException | None = None) -> None:
         """Finish the span and hand it to its record."""
-        if not self._open:
-            return
-        ended, record, span = time.time_ns(), self._record, self._span
+        if self._open:
+            self._end(result, error, time.time_ns())
+
+    def _end(self, result: object, error: BaseException | None, ended: int) -> None:
+        record, span = self._record, self._span
         self._open = False
+        if self._is_root:
+            self._guarded(record.root_ends, result, error)
         if self._is_root and error is None:
             self._attributes[ROOT.OUTPUT] = ""  # An app that returns None has not given its last step's answer.
         self._guarded(self._read_result, result)

@@ -2,21 +2,23 @@
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from evalhouse.app import App
 from evalhouse.traces.span import Span
+from evalhouse.tracing.answers import answer_in, is_unfinished
 from evalhouse.tracing.calls import Call
 from evalhouse.tracing.instrument import begin, traced_of
 from evalhouse.tracing.main_method import main_method_of
 from evalhouse.tracing.provider import watch_global_provider
-from evalhouse.tracing.records import InputSelector, Position, Record, Send, current
+from evalhouse.tracing.records import End, InputSelector, Position, Record, Send, current
 from evalhouse.tracing.sender import sender_for
 from evalhouse.tracing.spool import Destination
 from evalhouse.tracing.threads import follow_threads
 from evalhouse.tracing.traced import Traced, original_of
-from evalhouse.tracing.watching import watch_function, watch_method
+from evalhouse.tracing.watching import watch_method
 from evalhouse.tracing.wrapping import wrapped
 from evalhouse_udfs.run_config import RunConfig
 from evalhouse_udfs.spans.attributes import SpanAttributes
@@ -57,8 +59,12 @@ def trace_with_run(
         traced = traced_of(function, outermost=True)
         handler = function.__wrapped__ if traced else function  # type: ignore[attr-defined]
         known = traced or Traced(function)
-        if inspect.isfunction(main) and original_of(main) is not known.original:
-            watch_function(main, function)
+        if main and not (inspect.ismethod(main) or traced_of(main) or original_of(main) is known.original):
+            warnings.warn(
+                f"Calls of the main method {main!r} cannot be seen, so each call of {known.name} will be the record, "
+                "with its own arguments and result. Put @evalhouse.instrument on the main method.",
+                stacklevel=2,
+            )
 
         def begin_request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
             position = current.get()
@@ -66,9 +72,7 @@ def trace_with_run(
                 return begin(known, args, kwargs)  # Part of another record, such as an evaluation's: not live traffic.
             watch_global_provider()
             request = _Request(send, main, input_selector)
-            call = Call(known, request, Position(request), args, kwargs)
-            call.serves_request = True
-            return call
+            return Call(known, request, Position(request), args, kwargs)
 
         return cast(F, wrapped(handler, begin_request))
 
@@ -78,6 +82,8 @@ def trace_with_run(
 class _Request(Record):
     """A call of the decorated function. It is a record unless the app's main method is called inside it."""
 
+    is_live = True
+
     def __init__(self, send: Send, main: Callable[..., Any] | None, input_selector: InputSelector | None) -> None:
         super().__init__(self._finish, input_selector=input_selector)
         self._deliver = send
@@ -85,6 +91,7 @@ class _Request(Record):
         self._owner = getattr(main, "__self__", None)
         self._first: Record | None = None
         self._several = False
+        self.unfinished: list[tuple[End, object]] = []
 
     def is_main(self, function: object, args: tuple[Any, ...]) -> bool:
         return function is self._main and (self._owner is None or any(first is self._owner for first in args[:1]))
@@ -92,10 +99,21 @@ class _Request(Record):
     def record_for(self, function: object, args: tuple[Any, ...], declares_root: bool) -> Record | None:
         if not (declares_root or self.is_main(function, args)):
             return super().record_for(function, args, declares_root)
-        record = Record(self._deliver, input_selector=self.input_selector)
+        record = _MainCall(self._deliver, self)
         self._several = self._first is not None
         self._first = self._first or record
         return record
+
+    def root_ends(self, result: object, error: BaseException | None) -> None:
+        """A stream object may have its text by now. Failing that, a lone call's answer is the function's own."""
+        while self.unfinished:
+            end, held = self.unfinished.pop()
+            if isinstance(text := answer_in(held), str) and text:
+                end(text, None)
+            elif self._several and error is None:
+                end(None, TypeError(f"The answer in a {type(held).__name__} cannot be read. Yield or return its text."))
+            else:
+                end(result, error)
 
     def _finish(self, spans: list[Span]) -> None:
         if self._first is None:
@@ -112,6 +130,21 @@ class _Request(Record):
             parent_span_id=record.root_id if span.parent_span_id == self.root_id else span.parent_span_id,
             attributes={**span.attributes, SpanAttributes.RECORD_ID: record.record_id},
         )
+
+
+class _MainCall(Record):
+    """A call of the main method. If its answer is still to come, it lasts as long as the request."""
+
+    is_live = True
+
+    def __init__(self, send: Send, request: _Request) -> None:
+        super().__init__(send, input_selector=request.input_selector)
+        self._request = request
+
+    def ends_later(self, end: End, result: object) -> bool:
+        if waits := is_unfinished(result) and not self._request.closed:
+            self._request.unfinished.append((end, result))
+        return waits
 
 
 def _set_apart(span: Span) -> Span:

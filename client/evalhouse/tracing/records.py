@@ -13,6 +13,7 @@ from evalhouse.traces.span import Span
 from evalhouse.tracing import values
 
 Send = Callable[[list[Span]], None]
+End = Callable[[object, BaseException | None], None]
 InputSelector = Callable[[tuple[Any, ...], dict[str, Any]], object]
 
 
@@ -23,6 +24,8 @@ def new_id(size: int = 16) -> str:
 
 class Record:
     """Holds the spans of one request until its root ends, so that they are sent, and stored, together."""
+
+    is_live = False
 
     def __init__(self, send: Send, record_id: str | None = None, input_selector: InputSelector | None = None) -> None:
         self.send = send
@@ -53,6 +56,13 @@ class Record:
     def record_for(self, function: object, args: tuple[Any, ...], declares_root: bool) -> "Record | None":
         """The record of a call that starts here. Work that starts after the answer is no part of the answer."""
         return None if self.closed else self
+
+    def ends_later(self, end: End, result: object) -> bool:
+        """Whether the record takes it on itself to `end` its root, whose result is not the answer yet."""
+        return False
+
+    def root_ends(self, result: object, error: BaseException | None) -> None:
+        """Called with the root's outcome, before the root is added."""
 
     def input_of(self, arguments: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
         """The record's input, from the arguments of its root call."""

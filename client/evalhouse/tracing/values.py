@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from evalhouse.tracing.answers import Chunks, answer_in, part, question_in
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
 Attribute = str | bool | int | float | list[str]
@@ -33,13 +34,7 @@ _SECRET = re.compile(
     r"secret|token|authorization|cookies?|credentials?)$"
 )
 _PRINTABLE = (date, time, timedelta, Decimal, UUID, PurePath)
-_INPUT_KEYS = ("input", "question", "query")
-_OUTPUT_KEYS = ("answer", "output", "result")
 _CONTEXT_KEYS = ("page_content", "text", "content")
-
-
-class Chunks(list[Any]):
-    """What a generator has yielded."""
 
 
 def attribute(key: str, value: object) -> Attribute | None:
@@ -59,7 +54,7 @@ def captured(name: str, value: object) -> Attribute | None:
     """The value to store for an argument or a result, which nobody asked for: secrets are masked and bulk is cut."""
     if _is_secret(name):
         return MASK
-    flat = _flat(_plain(_joined(value) if isinstance(value, Chunks) else value, unasked=True))
+    flat = _flat(_plain(answer_in(value) if isinstance(value, Chunks) else value, unasked=True))
     if isinstance(flat, list) and sum(map(len, flat)) > MAX_CHARACTERS:
         flat = _text(flat)
     if isinstance(flat, str) and len(flat) > MAX_CHARACTERS:
@@ -69,71 +64,27 @@ def captured(name: str, value: object) -> Attribute | None:
 
 def input_text(value: object) -> str:
     """The question in an argument."""
-    return _text(_chosen(value, _INPUT_KEYS))
+    return _text(question_in(value))
 
 
 def first_input(arguments: dict[str, Any]) -> str | None:
     """The question, when nobody said where it is: the first argument that holds data, with any secrets masked."""
     for name, value in arguments.items():
-        plain = _plain(_chosen(value, _INPUT_KEYS), unasked=True)
-        if plain not in (None, _opaque(value)) and not _is_secret(name):
+        first = value[0] if name == "args" and isinstance(value, tuple) and value else value
+        plain = _plain(question_in(first), unasked=True)
+        if plain not in (None, _opaque(first)) and not _is_secret(name):
             return _text(plain)
     return None
 
 
 def output_text(value: object) -> str:
     """The answer in a result."""
-    return _text(_joined(value) if isinstance(value, Chunks) else _answer(value))
+    return _text(answer_in(value))
 
 
 def error_text(error: BaseException) -> str:
     """An exception's class and message."""
     return f"{type(error).__name__}: {error}".removesuffix(": ")
-
-
-def _chosen(value: Any, keys: tuple[str, ...]) -> object:
-    """The text that a well-known wrapper holds, or else the value itself."""
-    return value if isinstance(value, str) else next((it for it in _held(value, keys) if isinstance(it, str)), value)
-
-
-def _answer(value: Any) -> object:
-    """As `_chosen`, and a message's content may be blocks: its text ones are the answer."""
-    if not isinstance(chosen := _chosen(value, _OUTPUT_KEYS), str):
-        for blocks in (it for it in _held(value, ()) if isinstance(it, list)):
-            texts = [_part(block, "text") for block in blocks if _part(block, "type") == "text"]
-            if texts and all(isinstance(text, str) for text in texts):
-                return "".join(texts)
-    return chosen
-
-
-def _part(item: object, name: str) -> Any:
-    return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
-
-
-def _held(value: Any, keys: tuple[str, ...]) -> list[Any]:
-    """What a value has in the places where well-known wrappers keep their text, best first."""
-    if isinstance(value, Mapping):
-        found = [value.get(key) for key in keys] + [value.get("content") if "role" in value else None]
-        messages = value.get("messages")
-    else:
-        found = [getattr(value, "output_text", None)]
-        fields = getattr(value, "__dict__", {})  # Not properties: an HTTP response's `content` reads its stream.
-        found += [fields.get(name) for name in (*keys, "content", "response", "final_output")]
-        messages = None
-        if isinstance(choices := getattr(value, "choices", None), list):  # a chat completion, or a chunk of one
-            parts = [getattr(choice, "message", None) or getattr(choice, "delta", None) for choice in choices[:1]]
-            found.append("".join(getattr(part, "content", None) or "" for part in parts))
-    if isinstance(messages, list) and messages:
-        found += [messages[-1]] if isinstance(messages[-1], str) else _held(messages[-1], ())
-    return found
-
-
-def _joined(chunks: Chunks) -> object:
-    if chunks and all(isinstance(chunk, bytes) for chunk in chunks):
-        return b"".join(chunks)
-    parts = [_answer(chunk) for chunk in chunks if chunk is not None]
-    texts = [part for part in parts if isinstance(part, str)]
-    return "".join(texts) if texts or not parts else parts
 
 
 def _contexts(value: object) -> list[str]:
@@ -146,7 +97,7 @@ def _contexts(value: object) -> list[str]:
 def _context(item: object) -> str:
     if isinstance(item, str):
         return item
-    found = (_part(item, key) for key in _CONTEXT_KEYS)
+    found = (part(item, key) for key in _CONTEXT_KEYS)
     return _text(next((text for text in found if isinstance(text, str)), item))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from evalhouse.tracing.calls import Call
 from evalhouse.tracing.instrument import begin, traced_of
 from evalhouse.tracing.records import current
-from evalhouse.tracing.traced import Traced, original_of
+from evalhouse.tracing.traced import Traced
 from evalhouse.tracing.wrapping import run, wrapped
 
 
@@ -20,13 +20,6 @@ def watch_method(main: MethodType) -> None:
     with suppress(TypeError):  # An extension type cannot be changed; the request itself is then the record.
         if watcher := _watcher(inspect.getattr_static(kind, main.__name__, None)):
             setattr(kind, main.__name__, watcher)
-
-
-def watch_function(main: Callable[..., Any], caller: Callable[..., Any]) -> None:
-    """A function is replaced wherever its own module or its caller's names it."""
-    if watcher := _watcher(main):
-        for module in (getattr(original_of(each), "__globals__", {}) for each in (main, caller)):
-            module.update({name: watcher for name, value in list(module.items()) if value is main})
 
 
 def _watcher(main: object) -> Callable[..., Any] | None:

@@ -5,12 +5,13 @@ import inspect
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from evalhouse.traces.span import Span
+from evalhouse.tracing.answers import stream_in
 from evalhouse.tracing.arguments import Arguments, Row
 from evalhouse.tracing.calls import Call
 from evalhouse.tracing.instrument import traced_of
@@ -87,10 +88,13 @@ class Workers:
     def _whole(self, *args: Any, **kwargs: Any) -> Any:
         """Any iterator, such as an SDK's stream, is read to its end as a generator is."""
         result = self._main(*args, **kwargs)
-        result = getattr(result, "response_gen", result)  # LlamaIndex holds its stream there.
-        return (
-            (chunk for chunk in result) if isinstance(result, Iterator) and not inspect.isgenerator(result) else result
-        )
+        return _awaited_whole(result) if inspect.isawaitable(result) else stream_in(result)
+
+
+async def _awaited_whole(result: Any) -> Any:
+    while inspect.isawaitable(result):
+        result = await result
+    return stream_in(result)
 
 
 def _wait_for_retry(*_: Any, **__: Any) -> None:

@@ -7,12 +7,12 @@ from contextlib import nullcontext
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
+from evalhouse.tracing.answers import Chunks
 from evalhouse.tracing.calls import Call
-from evalhouse.tracing.values import Chunks
 
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
 
-_BODIES = ("body_iterator", "response", "_iterator")  # Starlette's, Flask's and Django's
+_BODIES = ("body_iterator", "response", "_iterator", "response_gen")  # Starlette, Flask, Django, LlamaIndex
 
 
 def wrapped(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
@@ -58,15 +58,16 @@ def _followed(call: Call, result: Any) -> Any:
         return _async_relay(lambda: (call, result))()
     if isinstance(result, map | filter):
         return _relay(call, (item for item in result))
-    if call.serves_request and (name := _streamed_body(result)):
+    live = call.live_record
+    if live and (name := _streamed_body(result)):
         setattr(result, name, _followed(call, getattr(result, name)))
-    else:
+    elif not (live and live.ends_later(call.end, result)):
         call.end(result)
     return result
 
 
 def _streamed_body(response: object) -> str | None:
-    """Where a web framework's response holds a generator, which the server reads once the handler has returned."""
+    """Where a response holds a generator, which is read once the function has returned."""
     held = getattr(response, "__dict__", {})
     return next((name for name in _BODIES if isinstance(held.get(name), GeneratorType | AsyncGeneratorType)), None)
 
@@ -90,18 +91,18 @@ class _Stream:
 
     def keep(self, chunk: Any) -> Any:
         if self._call:
-            if not self._chunks:
-                self._call.first_chunk()
             self._chunks.append(chunk)
+            self._call.streamed(self._chunks)
         return chunk
 
     def __enter__(self) -> "_Stream":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._call:
-            failure = None if isinstance(error, GeneratorExit) else error
-            self._call.end(None if failure and not self._chunks else self._chunks, failure)
+        if self._call and isinstance(error, GeneratorExit):
+            self._call.abandoned()
+        elif self._call:
+            self._call.end(None if error and not self._chunks else self._chunks, error)
 
 
 def _relay(call: Call, inner: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
