@@ -151,6 +151,14 @@ def test_of_two_spans_with_the_same_times_the_outer_one_is_read(outer, inner):
     assert (record["input"], record["output"]) == ("Q", "A")
 
 
+def test_an_agents_turn_with_no_answer_is_incomplete_until_its_root_comes():
+    turn = packed("Agent", {A.RECORD_ID: "r", f"{conventions.AGENT}messages": "Q"})
+    root = packed(conventions.AGENT_ROOT_NAME, {A.RECORD_ID: "r", A.RECORD_ROOT.OUTPUT: "A"}, "Agent")
+
+    assert record_of(turn)["error"].startswith("Incomplete")
+    assert "error" not in record_of(turn, root)
+
+
 def test_a_tools_arguments_are_the_input_only_if_nothing_else_is():
     tool = packed("tool", {"openinference.span.kind": "TOOL", "input.value": "7"}, "agent", start=2, end=3)
 

@@ -17,7 +17,7 @@ def check_schedule(schedule: str) -> None:
     found = _SCHEDULE.fullmatch(schedule.upper())
     if not found or (found[1] and not 10 <= int(found[1]) * _SECONDS[found[2]] <= 8 * 24 * 3600):
         raise InvalidArgumentError(
-            f"schedule cannot be {schedule!r}: give an interval from 10 seconds to 8 days, such as '60 MINUTES', "
+            f"schedule cannot be {schedule!r}: give SECONDS, MINUTES or HOURS, from 10 seconds to 8 days, "
             "or five cron fields and a time zone, such as 'USING CRON 0 * * * * UTC'."
         )
 

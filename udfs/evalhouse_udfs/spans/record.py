@@ -108,6 +108,8 @@ def _add_exchange(record: Record, root: Step | None, steps: list[Step]) -> None:
         record.latency = max(max(step.end for step in steps) - steps[0].start, 0) / 1e6
     if record.output is None and record.error is None:
         record.output, record.error = _last_answer(root, steps)
+        if record.output is None and root and root.type != ROOT and _names_a_record(steps):
+            record.error = record.error or INCOMPLETE
 
 
 def _first_question(root: Step | None, steps: list[Step]) -> str | None:
