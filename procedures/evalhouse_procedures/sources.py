@@ -18,6 +18,7 @@ from evalhouse_udfs.names import checked_identifier, quoted, unquoted
 from evalhouse_udfs.text import MAX_TEXT_LENGTH
 
 _NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
+_NO_ERROR = [*_NO_NUMBER, "false", "0", "0.0"]
 _LARGEST = {Role.COUNT: 1e15, Role.NUMBER: 1e100, Role.SCORE: 1e100}
 _FLOATS = (T.DoubleType, T.FloatType)
 _NUMBERS = (*_FLOATS, T.LongType, T.IntegerType, T.ShortType, T.ByteType, T.DecimalType)
@@ -188,7 +189,9 @@ class _Cell:
             return F.to_array(F.parse_json(store.function("CONTEXT_LIST", self.text())))
         if role is Role.METADATA and isinstance(self.kind, (*_NUMBERS, *_JSON, T.BooleanType)):
             return self.present()
-        if role is Role.METADATA or target in ("ERROR", "INPUT_ID", "SESSION_ID"):
+        if role is not Role.METADATA and target == "ERROR":
+            return F.when(~F.lower(F.trim(self.text())).isin(_NO_ERROR), self.text())
+        if role is Role.METADATA or target in ("INPUT_ID", "SESSION_ID"):
             return F.when(F.trim(self.text()) != "", self.text())
         return self.text()
 

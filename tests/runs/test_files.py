@@ -25,6 +25,7 @@ SAVED = {
     "title.csv": "Results for question,,\n\n" + CSV + ",,\n\n",
     "excel_hint.csv": "sep=;\n" + FRAME.to_csv(index=False, sep=";"),
     "header_again.csv": FRAME[:1].to_csv(index=False) + "\n" + FRAME[1:].to_csv(index=False),
+    "joined.csv": "".join("\ufeff" + part.to_csv(index=False, quoting=1) for part in (FRAME[:1], FRAME[1:])),
     "list.json": json.dumps(OBJECTS, indent=2),
     "wrapped.json": json.dumps({"version": 1, "rows": OBJECTS}),
     "columns.json": FRAME.to_json(),
@@ -115,3 +116,19 @@ def test_a_published_tsv_with_no_quoting(embedded, shared_data):
     expected = pd.read_csv(path, sep="\t", quoting=3, keep_default_na=False)
     assert run.get_records()["output"].tolist() == expected["response"].tolist()
     assert len(expected) == 430
+
+
+@pytest.mark.parametrize(
+    ("answers", "expected"),
+    [([4, 5, 6], [4, 5, None]), ([4, 5, None], [4.0, 5.0, 2.5]), (["4.0", "v1", None], [4, 5, 6])],
+)
+def test_whole_numbers_with_a_gap_read_from_csv_as_from_the_dataframe(embedded, tmp_path, answers, expected):
+    frame, read = pd.DataFrame({"q": list("abc"), "a": answers, "e": expected}), []
+    frame.to_csv(tmp_path / "logs.csv", index=False)
+
+    for name, source in {"frame": frame, "file": tmp_path / "logs.csv"}.items():
+        run = add_run(embedded, name, {"input": "q", "output": "a", "ground_truth_output": "e"})
+        run.start(source)
+        read.append(run.get_record_details()[["output", "ground_truth_output"]])
+
+    pd.testing.assert_frame_equal(*read)

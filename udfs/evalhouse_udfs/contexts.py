@@ -35,16 +35,23 @@ def _items(text: str) -> list[object] | None:
         pass
     try:
         with warnings.catch_warnings(action="ignore"):  # Python warns of escapes such as \d.
-            value = _numpy_strings(text) or ast.literal_eval(text)
+            value = _numpy_items(text) or ast.literal_eval(_Unwrapping().visit(ast.parse(text, mode="eval")))
         return list(json.loads(json_text(value))) if isinstance(value, list | tuple) else None
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, tokenize.TokenError):
         return None
 
 
-def _numpy_strings(text: str) -> list[str] | None:
-    """NumPy prints ['a' 'b'], which Python would read as the one string 'ab'."""
+class _Unwrapping(ast.NodeTransformer):
+    """NumPy 2 prints an item of a list as np.str_('a')."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        return node.args[0] if len(node.args) == 1 and ast.unparse(node.func).startswith("np.") else node
+
+
+def _numpy_items(text: str) -> list[object] | None:
+    """NumPy prints [1 2], and ['a' 'b'], which Python would read as the one string 'ab'."""
     tokens = [token for token in tokenize.generate_tokens(io.StringIO(text).readline) if token.type not in _LAYOUT]
-    if text[0] == "[" and all(token.type == tokenize.STRING for token in tokens[1:-1]):
+    if text[0] == "[" and all(token.type in (tokenize.STRING, tokenize.NUMBER) for token in tokens[1:-1]):
         return [ast.literal_eval(token.string) for token in tokens[1:-1]]
     return None
 

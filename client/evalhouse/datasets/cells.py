@@ -40,6 +40,8 @@ def _text(cell: object) -> str | None:
     if type(cell) is list and all(type(item) is str for item in cell):  # Contexts: worth the faster encoder.
         with suppress(PydanticSerializationError):
             return to_json(cell).decode()
+    if isinstance(cell, set | frozenset):
+        return json_text(sorted(cell, key=str))
     if isinstance(cell, list | tuple | np.ndarray | dict | bool | np.bool_):
         return json_text(cell)
     if cell is None or cell is pd.NA or cell is pd.NaT:

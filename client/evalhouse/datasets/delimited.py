@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from evalhouse.datasets.numbers import Columns, plain_numbers
+from evalhouse.datasets.numbers import Columns, plain_numbers, whole_numbers
 from evalhouse_udfs.dataset_spec import Role, field_of, find_column, match_columns
 from evalhouse_udfs.errors import InvalidDataError
 
@@ -36,7 +36,7 @@ def read_delimited(path: Path, spec: Mapping[str, str]) -> Columns:
     for key in spec:
         if field_of(key).role is Role.METADATA:  # A stray space would make a slice of its own.
             columns[key] = [cell and cell.strip() for cell in columns[key]]
-    return columns | plain_numbers(columns, header.separator, path.name)
+    return columns | whole_numbers(columns) | plain_numbers(columns, header.separator, path.name)
 
 
 def _find_header(path: Path, spec: Mapping[str, str]) -> _Header:
@@ -74,7 +74,7 @@ def _rows(path: Path, header: _Header, quoted: bool) -> Iterator[list[str]]:
         start = header.line + 1
         try:
             for row in reader:
-                if any(map(str.strip, row)) and row != header.names:
+                if any(map(str.strip, row)) and not _is_header(row, header):
                     if len(row) < width or any(map(str.strip, row[width:])):
                         raise csv.Error(f"it has {len(row)} cells and the header has {width}")
                     yield row
@@ -84,6 +84,11 @@ def _rows(path: Path, header: _Header, quoted: bool) -> Iterator[list[str]]:
                 f"The row on line {start} of {path.name} cannot be read: {error}. A cell that holds "
                 f"{header.separator!r}, a quote or a line break needs double quotes around it, and its quotes doubled."
             ) from None
+
+
+def _is_header(row: list[str], header: _Header) -> bool:
+    """In files that were joined, a later header may begin with a byte-order mark, and so keep its quotes."""
+    return row[1:] == header.names[1:] and header.names[0] in (row[0], row[0][:1] == "\ufeff" and row[0][1:].strip('"'))
 
 
 def _tab_rows(path: Path, header: _Header) -> list[list[str]]:

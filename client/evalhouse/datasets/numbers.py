@@ -9,6 +9,7 @@ Columns = dict[str, list[str | None]]
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,.\s'])\d{3}(\1\d{3})*")
+_FLOAT = re.compile(r"-?\d+\.\d+")
 
 
 def plain_numbers(columns: Columns, separator: str, file_name: str) -> Columns:
@@ -51,3 +52,14 @@ def _has_decimal_commas(cells: list[str], separator: str, file_name: str) -> boo
             "Save the numbers with no thousands separator, and with a decimal point in a comma-separated file."
         )
     return bool(commas)
+
+
+def whole_numbers(columns: Columns) -> Columns:
+    """Undo the 4.0 that pandas writes for 4 once a column has a gap; in every column of numbers, so that they agree."""
+    texts = {key: cells for key, cells in columns.items() if field_of(key).role in (Role.TEXT, Role.METADATA)}
+    floats = {
+        key: cells for key, cells in texts.items() if any(cells) and all(map(_FLOAT.fullmatch, filter(None, cells)))
+    }
+    if not any(None in cells and all(it.endswith(".0") for it in cells if it) for cells in floats.values()):
+        return {}
+    return {key: [cell and cell.removesuffix(".0") for cell in cells] for key, cells in floats.items()}
