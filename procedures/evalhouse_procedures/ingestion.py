@@ -7,7 +7,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.invocation.start import start_invocation
 from evalhouse_procedures.jobs import resume
-from evalhouse_procedures.records import COLUMNS, records_of
+from evalhouse_procedures.records import COLUMNS, imported_result, records_of
 from evalhouse_procedures.runs import load_run, writing
 from evalhouse_procedures.scoring.definitions import bind, imported_metrics
 from evalhouse_procedures.sources import Source, new_rows, read_source, score_names
@@ -55,14 +55,12 @@ def start_run(
 
 def _scores(rows: DataFrame, source: Source, metric: dict[str, Any]) -> DataFrame:
     score = F.col(source.scores[metric["METRIC"]])
-    status = F.when(score.is_null(), F.lit(ScoreStatus.NOT_APPLICABLE.value)).otherwise(F.lit(ScoreStatus.SCORED.value))
+    absent = F.when(score.is_null(), F.lit("The source has no score for this row."))
     return rows.select(
         "RUN_ID",
         "RECORD_ID",
         "CONTENT_HASH",
         F.lit(metric["METRIC"]).alias("METRIC"),
         F.lit(metric["VERSION"]).alias("VERSION"),
-        status.alias("STATUS"),
-        score.alias("SCORE"),
-        F.when(score.is_null(), F.lit("The source has no score for this row.")).alias("EXPLANATION"),
+        *imported_result(score, ScoreStatus.NOT_APPLICABLE, absent),
     )

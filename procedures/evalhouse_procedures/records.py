@@ -17,7 +17,7 @@ from snowflake.snowpark.types import (
 
 from evalhouse_procedures.runs import StoredRun
 from evalhouse_procedures.store import Store, among
-from evalhouse_udfs.statuses import PartitionType
+from evalhouse_udfs.statuses import PartitionType, ScoreStatus
 
 TEXT = StringType()
 
@@ -61,7 +61,7 @@ RECORD_ORDER = ("ROW_INDEX", "STARTED_AT", "INPUT_ID", "RECORD_ID")
 def digest(parts: Sequence[Column]) -> Column:
     """32 hex digits that depend on each part and its place. NULL differs from an empty text."""
     texts = [F.coalesce(part.cast(TEXT), F.lit("\x1e")) for part in parts]
-    return F.md5(F.concat_ws(F.lit("\x1f"), *texts))
+    return F.md5(F.concat_ws(F.lit("\x1f"), *(texts or [F.lit("")])))
 
 
 def as_records(
@@ -85,6 +85,18 @@ def as_records(
         columns["TOTAL_TOKENS"] = F.col("PROMPT_TOKENS") + F.col("COMPLETION_TOKENS")
     columns["CONTENT_HASH"] = digest([F.col(name) for name in (*CONTENT, *also) if name in values or name in also])
     return first.select([value.alias(name) for name, value in columns.items()])
+
+
+def imported_result(score: Column, absent: ScoreStatus, explanation: Column) -> list[Column]:
+    """STATUS, SCORE and EXPLANATION of a score made elsewhere, beside its record's ERROR. A crash earns no score."""
+    crashed, text = F.col("ERROR").is_not_null(), F.coalesce(score.cast(TEXT), F.lit("absent"))
+    status = F.when(crashed, F.lit(ScoreStatus.NOT_APPLICABLE.value)).when(score.is_null(), F.lit(absent.value))
+    set_aside = F.concat(F.lit("The app failed, so the imported score ("), text, F.lit(") does not count."))
+    return [
+        status.otherwise(F.lit(ScoreStatus.SCORED.value)).alias("STATUS"),
+        F.when(~crashed, score).alias("SCORE"),
+        F.when(crashed, set_aside).otherwise(explanation).alias("EXPLANATION"),
+    ]
 
 
 def records_of(

@@ -35,6 +35,27 @@ def test_a_rise_is_the_loss_when_lower_is_better(embedded):
     assert high.compare(low).gate({"m": 0}).verdict == "pass"
 
 
+def test_a_crash_with_a_good_imported_score_is_lost_coverage(embedded):
+    declare(embedded, higher_is_better=False)
+    crashing = scored_run(embedded, "b", [0] * 30 + [0.2] * 70, columns={"error": ["timeout"] * 30 + [None] * 70})
+
+    diff = scored_run(embedded, "a", [0.2] * 100).compare(crashing)
+
+    assert diff.summary()[["mean_delta", "lost_coverage"]].to_numpy().tolist() == [[0, pytest.approx(0.3)]]
+    assert diff.gate({"m": 0.1}).verdict == "inconclusive"
+    assert "imported score (0) does not count" in crashing.get_record_details()["m__explanation"][0]
+
+
+def test_a_baseline_that_mostly_crashed_vouches_for_nothing(embedded):
+    declare(embedded)
+    baseline = scored_run(embedded, "a", [1] * 100 + [None] * 200, columns={"error": [None] * 100 + ["429"] * 200})
+
+    result = baseline.compare(scored_run(embedded, "b", [1] * 100 + [0] * 200)).gate({"m": 0.1})
+
+    assert result.verdict == "inconclusive"
+    assert "200 of its 300 rows crashed" in result.reason
+
+
 def test_a_few_identical_scores_do_not_pass(embedded):
     assert gate(embedded, [1] * 10, [1] * 10, margin=0.05).verdict == "inconclusive"
 
@@ -134,7 +155,7 @@ def test_a_half_scored_baseline_never_passes(embedded):
         run.start(
             pd.DataFrame({"input": [f"more {row}" for row in range(100)], "output": "x", "truth": "y"}), append=True
         )
-    assert "100 of its 200 rows failed or have no result" in a.compare(b).gate({"exact_match": 0.1}).reason
+    assert "100 of its 200 rows crashed, failed or have no result" in a.compare(b).gate({"exact_match": 0.1}).reason
 
 
 def test_changed_code_never_passes(embedded):

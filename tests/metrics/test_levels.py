@@ -61,7 +61,7 @@ def test_a_span_metric_scores_the_chosen_spans(traced):
     counts = traced.compute_metrics([of_spans("oslo", "tool")]).metrics["oslo"]
     assert (counts["scored"], counts["not_applicable"], counts["missing"]) == (2, 4, 0)
     assert traced.get_status() == eh.RunStatus.COMPLETED
-    with pytest.raises(eh.InvalidDataError, match="no agent span"):
+    with pytest.raises(eh.InvalidDataError, match="span_type 'agent', which no span"):
         traced.compute_metrics([of_spans("other", "agent")])
 
 

@@ -32,6 +32,9 @@ def test_context_cells(house):
         ('["a","b"]', ["a", "b"]),
         ("['a', 'b']", ["a", "b"]),
         ("['a' 'b']", ["a", "b"]),
+        ("[11 12]", ["11", "12"]),
+        ("[np.str_('a'), np.int64(2)]", ["a", "2"]),
+        ({"b", "a"}, ["a", "b"]),
         (["a", "b"], ["a", "b"]),
         (("a", "b"), ["a", "b"]),
         (np.array(["a", "b"]), ["a", "b"]),
@@ -43,6 +46,23 @@ def test_context_cells(house):
     ]
     run = log_run(house, "r", {"input": "q", "contexts": pd.Series([cell for cell, _ in cells], dtype=object)})
     assert run.get_record_details()["retrieved_contexts"].tolist() == [contexts for _, contexts in cells]
+
+
+@pytest.mark.parametrize("errors", [[False, True], [0, 1], ["NA", "timeout"], ["None", "timeout"]])
+def test_an_error_column_may_say_that_there_was_none(house, errors):
+    run = log_run(house, "r", {"input": ["a", "b"], "error": errors})
+    assert run.get_record_details()["error"].notna().tolist() == [False, True]
+
+
+def test_ids_and_scores_alone_make_records(house):
+    run = log_run(house, "r", {"input_id": ["a", "b"], "score.s": [0.5, 1.0]})
+    assert run.get_records()["s"].tolist() == [0.5, 1.0]
+
+
+def test_a_run_in_which_every_call_failed_says_so_when_it_is_scored(embedded):
+    run = log_run(embedded, "r", {"input": ["a"], "error": "timeout"})
+    with pytest.raises(eh.InvalidDataError, match=r"failed on every record.*timeout"):
+        run.compute_metrics(["exact_match"])
 
 
 def test_missing_values_are_missing(house):

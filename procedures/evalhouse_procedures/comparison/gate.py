@@ -154,9 +154,11 @@ def _gaps_in_the_scores(found: Evidence, progress: list[Progress], asked: GateOp
         yield f"{coverage_warning(found)} The allowance is {asked.max_lost * 100:g}%."
     for run in progress:
         results = run.metrics()[name]
-        unfinished, planned = results["failed"] + results["missing"] + run.pending, sum(results.values()) + run.pending
+        crashed = min(run.errors, results["not_applicable"])  # A metric that selects the error scores them.
+        unfinished = results["failed"] + results["missing"] + run.pending + crashed
+        planned = sum(results.values()) + run.pending
         if unfinished > planned * max(MOST_UNFINISHED, asked.max_lost):
             yield (
                 f"Run {run.run.run_name!r} is not fully scored on {name!r}: {unfinished:,} of its {planned:,} rows "
-                "failed or have no result yet. Resume it."
+                "crashed, failed or have no result yet. Resume it."
             )

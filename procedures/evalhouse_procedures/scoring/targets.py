@@ -63,9 +63,13 @@ def fitted(store: Store, run: StoredRun, metrics: Sequence[Metric], options: Sco
     flags = {_need_key(it, selector): _has(it, selector, read(it, selector)) for _, it, selector in needs}
     columns = {key: f"HAS_{place}" for place, key in enumerate(flags)}
     found = (
-        records.select("RECORD_ID", "COST_CURRENCY", *(flag.alias(columns[key]) for key, flag in flags.items()))
+        records.select(
+            "RECORD_ID", "COST_CURRENCY", "ERROR", *(flag.alias(columns[key]) for key, flag in flags.items())
+        )
         .agg(
             F.count("RECORD_ID").alias("RECORDS"),
+            F.count("ERROR").alias("CRASHED"),
+            F.min("ERROR").alias("AN_ERROR"),
             F.min("COST_CURRENCY").alias("CURRENCY"),
             F.max("COST_CURRENCY").alias("LAST_CURRENCY"),
             *(F.max(column).alias(column) for column in columns.values()),
@@ -76,6 +80,11 @@ def fitted(store: Store, run: StoredRun, metrics: Sequence[Metric], options: Sco
         raise NotFinishedError(f"Run {run.run_name!r} has no records to score. Start it first.")
     for name, definition, selector in needs:
         if not found[columns[_need_key(definition, selector)]]:
+            if found["CRASHED"] == found["RECORDS"]:
+                raise InvalidDataError(
+                    f"The app failed on every record of run {run.run_name!r}, so {name!r} has nothing to score. "
+                    f"One of the errors: {found['AN_ERROR'][:500]}"
+                )
             _check_chosen_spans(store, run, name, definition)
             kind = " ".join(filter(None, (definition.span_type, definition.span_name, definition.partition_type)))
             raise InvalidDataError(

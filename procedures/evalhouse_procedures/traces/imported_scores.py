@@ -6,7 +6,7 @@ from snowflake.snowpark import DataFrame, Row
 from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
-from evalhouse_procedures.records import TEXT, records_of
+from evalhouse_procedures.records import TEXT, imported_result, records_of
 from evalhouse_procedures.runs import StoredRun
 from evalhouse_procedures.scoring.definitions import bind, check_imported_scores, imported_metrics
 from evalhouse_procedures.store import Store
@@ -63,13 +63,11 @@ def _scores(store: Store, run: StoredRun, spans: DataFrame) -> DataFrame:
     groups: DataFrame = (
         gathered(spans.select(*key, packed().alias("SPAN")), key)
         .join(store.table("RUN_METRICS").filter(run.rows).select("METRIC", "VERSION", "MIN_SCORE"), "METRIC")
-        .join(records_of(store, [run.run_id]).select("RUN_ID", "RECORD_ID", "CONTENT_HASH"), "RECORD_ID")
+        .join(records_of(store, [run.run_id]).select("RUN_ID", "RECORD_ID", "CONTENT_HASH", "ERROR"), "RECORD_ID")
     )
     kept = ["RUN_ID", *key, "VERSION", "CONTENT_HASH"]
     results = groups.select(
-        *kept, F.parse_json(store.function("SCORE_FIELDS", F.col("SPANS"), F.col("MIN_SCORE"))).alias("RESULT")
+        *kept, "ERROR", F.parse_json(store.function("SCORE_FIELDS", F.col("SPANS"), F.col("MIN_SCORE"))).alias("RESULT")
     )
     score = F.col("RESULT")["score"].cast(T.DoubleType())
-    status = F.when(score.is_null(), F.lit(ScoreStatus.FAILED.value)).otherwise(F.lit(ScoreStatus.SCORED.value))
-    explanation = F.col("RESULT")["explanation"].cast(TEXT)
-    return results.select(*kept, status.alias("STATUS"), score.alias("SCORE"), explanation.alias("EXPLANATION"))
+    return results.select(*kept, *imported_result(score, ScoreStatus.FAILED, F.col("RESULT")["explanation"].cast(TEXT)))
