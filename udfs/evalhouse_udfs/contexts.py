@@ -3,6 +3,7 @@
 import ast
 import io
 import json
+import re
 import tokenize
 import warnings
 
@@ -13,6 +14,7 @@ from evalhouse_udfs.text import json_text
 from evalhouse_udfs.vectorized import map_text, vectorized
 
 _TEXTS = TypeAdapter(list[str])
+_SIDE_BY_SIDE = re.compile(r"""['"\d.]\s+['"\d]""")  # Without it there is no need to tokenize, which is slow.
 _LAYOUT = {tokenize.NL, tokenize.NEWLINE, tokenize.ENDMARKER}
 
 
@@ -35,10 +37,14 @@ def _items(text: str) -> list[object] | None:
         pass
     try:
         with warnings.catch_warnings(action="ignore"):  # Python warns of escapes such as \d.
-            value = _numpy_items(text) or ast.literal_eval(_Unwrapping().visit(ast.parse(text, mode="eval")))
+            value = (_SIDE_BY_SIDE.search(text) and _numpy_items(text)) or _literal(text)
         return list(json.loads(json_text(value))) if isinstance(value, list | tuple) else None
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, tokenize.TokenError):
         return None
+
+
+def _literal(text: str) -> object:
+    return ast.literal_eval(_Unwrapping().visit(ast.parse(text, mode="eval")) if "np." in text else text)
 
 
 class _Unwrapping(ast.NodeTransformer):

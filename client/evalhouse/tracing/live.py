@@ -59,7 +59,7 @@ def trace_with_run(
         traced = traced_of(function, outermost=True)
         handler = function.__wrapped__ if traced else function  # type: ignore[attr-defined]
         known = traced or Traced(function)
-        if main and not (inspect.ismethod(main) or traced_of(main) or original_of(main) is known.original):
+        if not (main is None or inspect.ismethod(main) or traced_of(main) or original_of(main) is known.original):
             warnings.warn(
                 f"Calls of the main method {main!r} cannot be seen, so each call of {known.name} will be the record, "
                 "with its own arguments and result. Put @evalhouse.instrument on the main method.",
