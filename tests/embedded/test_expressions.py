@@ -96,6 +96,7 @@ VALUES = [
     ("CONCAT(X, D)", "x2.5"),
     ("CONCAT_WS(',', '', COALESCE(NULL, ''), 'a')", ",,a"),
     ("LISTAGG(X)", "x"),
+    ("TO_TIMESTAMP_TZ('2026-01-01 19:00:00 -0500') = '2026-01-02 00:00:00+00:00'::TIMESTAMP_TZ", True),
     ("LISTAGG(V:absent, ',')", ""),
     ("CONCAT_WS(',', 'a', NULL)", None),
     ("REGEXP_REPLACE('aa', 'a', 'b')", "bb"),

@@ -103,7 +103,8 @@ _TEMPLATES = {
     "TO_VARCHAR|TO_CHAR t>t": "{0}",
     "TO_TIMESTAMP|TO_TIMESTAMP_NTZ t>x": _TIMESTAMP,
     "TO_TIMESTAMP|TO_TIMESTAMP_NTZ xx>x": _SCALED,
-    "TO_TIMESTAMP_TZ|TO_TIMESTAMP_LTZ t>x": "CAST({0} AS TIMESTAMPTZ)",
+    # Snowflake prints a space before the offset, which DuckDB does not read.
+    "TO_TIMESTAMP_TZ|TO_TIMESTAMP_LTZ t>x": r"CAST(regexp_replace({0}, ' ([+-][0-9:]+)$', '\1') AS TIMESTAMPTZ)",
     "TRY_TO_TIMESTAMP|TRY_TO_TIMESTAMP_NTZ t>x": f"TRY({_TIMESTAMP})",
     "TO_DOUBLE x>x": "CAST({0} AS DOUBLE)",
     "SYSDATE >x": "make_timestamp(epoch_us(now()))",

@@ -119,9 +119,9 @@ class Value(NamedTuple):
             return builtin(f"TO_{to.name}", [self])
         if to.name == "BINARY" and self.kind == "text":
             return Value(f"unhex({self.sql})", "plain")
+        if to.stored_as == "TIMESTAMPTZ" and self.kind == "text":
+            return builtin(f"TO_{to.name}", [self])
         sql = f"CAST({self.sql} AS {to.stored_as})"
-        if to.stored_as == "TIMESTAMPTZ" and self.kind == "text":  # Snowflake prints a space before the offset.
-            sql = f"CAST(regexp_replace({self.sql}, ' ([+-][0-9:]+)$', '\\1') AS TIMESTAMPTZ)"
         if to.stored_as == "BIGINT" and self.kind == "variant":
             sql = f"CAST(replace(replace({self.as_text()}, 'true', '1'), 'false', '0') AS BIGINT)"
         elif to.stored_as == "BIGINT" and self.kind not in ("text", "whole"):
