@@ -88,7 +88,9 @@ def _rows(path: Path, header: _Header, quoted: bool) -> Iterator[list[str]]:
 
 def _is_header(row: list[str], header: _Header) -> bool:
     """In files that were joined, a later header may begin with a byte-order mark, and so keep its quotes."""
-    return row[1:] == header.names[1:] and header.names[0] in (row[0], row[0][:1] == "\ufeff" and row[0][1:].strip('"'))
+    if row == header.names:
+        return True
+    return row[0].startswith("\ufeff") and [row[0][1:].strip('"'), *row[1:]] == header.names
 
 
 def _tab_rows(path: Path, header: _Header) -> list[list[str]]:

@@ -120,7 +120,7 @@ class Sender:
         pause, waited = 0.0, 0.0
         while True:
             with self._changed:
-                if not (self._queue or (not self._is_fork and (self._has_forks or self._spool.waiting()))):
+                if not (self._queue or self._spool_needs_watching()):
                     self._thread = None
                     return
                 hurried = self._changed.wait_for(lambda: self._hurry, INTERVAL_SECONDS)
@@ -132,6 +132,10 @@ class Sender:
                 waited = 0.0
             else:
                 self._keep_queue()
+
+    def _spool_needs_watching(self) -> bool:
+        """Forks may add to the spool at any time, and never empty it."""
+        return not self._is_fork and (self._has_forks or bool(self._spool.waiting()))
 
     def _send_queue(self) -> bool:
         """Send the queue, or keep it. False means that the warehouse is down."""

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-from collections.abc import Callable
 from contextlib import suppress
 from types import MethodType
 from typing import Any
@@ -15,20 +14,17 @@ from evalhouse.tracing.wrapping import run, wrapped
 
 
 def watch_method(main: MethodType) -> None:
-    """The class is changed, not the object, which must stay fit to copy and pickle."""
+    """Wrap the method. Outside a live request nothing changes.
+
+    The class is changed, not the object, which must stay fit to copy and pickle.
+    """
     kind = type(main.__self__)
-    with suppress(TypeError):  # An extension type cannot be changed; the request itself is then the record.
-        if watcher := _watcher(inspect.getattr_static(kind, main.__name__, None)):
-            setattr(kind, main.__name__, watcher)
-
-
-def _watcher(main: object) -> Callable[..., Any] | None:
-    """A wrapper that changes nothing outside a live request; None if `main` needs or can take none."""
-    if not inspect.isfunction(main) or vars(main).get("__evalhouse_watched__") is main:
-        return None
-    traced = traced_of(main, outermost=True)
-    bare = main.__wrapped__ if traced else main  # type: ignore[attr-defined]
-    known = traced or Traced(main)
+    method = inspect.getattr_static(kind, main.__name__, None)
+    if not inspect.isfunction(method) or vars(method).get("__evalhouse_watched__") is method:
+        return
+    traced = traced_of(method, outermost=True)
+    bare = method.__wrapped__ if traced else method  # type: ignore[attr-defined]
+    known = traced or Traced(method)
 
     def begin_main(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
         position = current.get()
@@ -47,4 +43,5 @@ def _watcher(main: object) -> Callable[..., Any] | None:
     vars(watcher)["__evalhouse_watched__"] = watcher
     if traced:
         vars(watcher)["__evalhouse__"] = (watcher, traced)
-    return watcher
+    with suppress(TypeError):  # An extension type cannot be changed; the request itself is then the record.
+        setattr(kind, main.__name__, watcher)

@@ -97,8 +97,8 @@ def fitted(store: Store, run: StoredRun, metrics: Sequence[Metric], options: Sco
 def _check_chosen_spans(store: Store, run: StoredRun, name: str, definition: Definition) -> None:
     """Refuse a metric whose `span_type` or `span_name` no span has, and say which there are."""
     spans = records_of(store, [run.run_id], PartitionType.SPAN)
-    for key, wanted in definition.model_dump(include={"span_type", "span_name"}, exclude_none=True).items():
-        values = spans.select(F.col("METADATA")[key].cast(TEXT).alias("FOUND"))
+    for key, found, wanted in _span_choices(definition):
+        values = spans.select(found.alias("FOUND"))
         if not values.filter(F.col("FOUND") == wanted).count():
             known = [row[0] for row in values.distinct().sort("FOUND").limit(1000).collect()]
             raise InvalidDataError(
@@ -167,10 +167,16 @@ def _selected(definition: Definition, read: _Reader) -> Column:
     return F.to_json(F.object_construct(*(part for name, value in values.items() for part in (F.lit(name), value))))
 
 
+def _span_choices(definition: Definition) -> list[tuple[str, Column, str]]:
+    """Each setting by which the metric chooses spans, with a span's own value and the wanted one."""
+    asked = definition.model_dump(include={"span_type", "span_name"}, exclude_none=True)
+    return [(key, F.col("METADATA")[key].cast(TEXT), wanted) for key, wanted in asked.items()]
+
+
 def _is_chosen_span(definition: Definition) -> Column | None:
     """Whether a row is among the spans that the metric is for; None if it is for all rows."""
     chosen = None
-    for key, wanted in definition.model_dump(include={"span_type", "span_name"}, exclude_none=True).items():
-        matches = F.col("METADATA")[key].cast(TEXT) == wanted
+    for _, found, wanted in _span_choices(definition):
+        matches = found == wanted
         chosen = matches if chosen is None else chosen & matches
     return chosen

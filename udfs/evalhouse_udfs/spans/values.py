@@ -44,8 +44,6 @@ def amount(value: Any) -> float | None:
 
 def count(value: Any) -> int | None:
     """An amount as a whole number."""
-    if type(value) is int and 0 <= value < _LARGEST_NUMBER:
-        return value
     return None if (found := amount(value)) is None else int(found)
 
 
