@@ -19,7 +19,7 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "storage_compatibility_version": "latest",
-    # On spans and long texts it writes three times as fast as DuckDB's own choice, in a third of the room.
+    # It writes spans more than twice as fast as DuckDB's own choice, and in less room.
     "force_compression": "zstd",
 }
 # A row group is the unit of parallel work and of buffering, and our rows are far wider than DuckDB's default expects.
