@@ -11,10 +11,10 @@ mixins:
     artifact_repository: snowflake.snowpark.pypi_shared_repository
     # Snowflake's connector supports no later pandas on this runtime.
     packages: [msgspec>=0.19, numpy>=1.26, pandas<3, pydantic>=2.9]
-    artifacts: [udfs/]
+    artifacts: [core/, udfs/]
   procedure:
     execute_as_caller: true
-    packages: [snowflake-snowpark-python>=1.53, pyarrow]
+    packages: ["snowflake-snowpark-python>=1.53,<1.60", pyarrow]
     artifacts: [procedures/]
   # Marks a procedure that the reader role can call. The embedded warehouse refuses any write by it.
   reads_only:
@@ -26,7 +26,7 @@ entities:
   create_run:
     type: procedure
     identifier: <% ctx.env.home %>.CREATE_RUN
-    handler: evalhouse_procedures.runs.create_run
+    handler: evalhouse_procedures.runs.lifecycle.create_run
     signature:
       - {name: app_name, type: varchar}
       - {name: app_version, type: varchar}
@@ -38,7 +38,7 @@ entities:
   start_run:
     type: procedure
     identifier: <% ctx.env.home %>.START_RUN
-    handler: evalhouse_procedures.ingestion.start_run
+    handler: evalhouse_procedures.ingestion.start.start_run
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -52,7 +52,7 @@ entities:
   get_run:
     type: procedure
     identifier: <% ctx.env.home %>.GET_RUN
-    handler: evalhouse_procedures.runs.get_run
+    handler: evalhouse_procedures.runs.lifecycle.get_run
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -63,7 +63,7 @@ entities:
   get_runs:
     type: procedure
     identifier: <% ctx.env.home %>.GET_RUNS
-    handler: evalhouse_procedures.runs.get_runs
+    handler: evalhouse_procedures.runs.lifecycle.get_runs
     signature:
       - {name: app_name, type: varchar}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
@@ -73,7 +73,7 @@ entities:
   describe_run:
     type: procedure
     identifier: <% ctx.env.home %>.DESCRIBE_RUN
-    handler: evalhouse_procedures.status.describe_run
+    handler: evalhouse_procedures.runs.status.describe_run
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -84,7 +84,7 @@ entities:
   get_run_status:
     type: procedure
     identifier: <% ctx.env.home %>.GET_RUN_STATUS
-    handler: evalhouse_procedures.status.get_run_status
+    handler: evalhouse_procedures.runs.status.get_run_status
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -95,7 +95,7 @@ entities:
   list_runs:
     type: procedure
     identifier: <% ctx.env.home %>.LIST_RUNS
-    handler: evalhouse_procedures.status.list_runs
+    handler: evalhouse_procedures.runs.status.list_runs
     signature:
       - {name: app_name, type: varchar, default: null}
       - {name: label, type: varchar, default: null}
@@ -108,7 +108,7 @@ entities:
   update_run:
     type: procedure
     identifier: <% ctx.env.home %>.UPDATE_RUN
-    handler: evalhouse_procedures.runs.update_run
+    handler: evalhouse_procedures.runs.lifecycle.update_run
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -122,7 +122,7 @@ entities:
   cancel_run:
     type: procedure
     identifier: <% ctx.env.home %>.CANCEL_RUN
-    handler: evalhouse_procedures.jobs.cancel_run
+    handler: evalhouse_procedures.runs.lifecycle.cancel_run
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -133,7 +133,7 @@ entities:
   delete_run:
     type: procedure
     identifier: <% ctx.env.home %>.DELETE_RUN
-    handler: evalhouse_procedures.deletion.delete_run
+    handler: evalhouse_procedures.runs.deletion.delete_run
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -145,7 +145,7 @@ entities:
   get_records:
     type: procedure
     identifier: <% ctx.env.home %>.GET_RECORDS
-    handler: evalhouse_procedures.record_pages.get_records
+    handler: evalhouse_procedures.browsing.record_pages.get_records
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -162,7 +162,7 @@ entities:
   get_record_details:
     type: procedure
     identifier: <% ctx.env.home %>.GET_RECORD_DETAILS
-    handler: evalhouse_procedures.record_pages.get_record_details
+    handler: evalhouse_procedures.browsing.record_pages.get_record_details
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -176,7 +176,7 @@ entities:
   set_default_judge:
     type: procedure
     identifier: <% ctx.env.home %>.SET_DEFAULT_JUDGE
-    handler: evalhouse_procedures.runs.set_default_judge
+    handler: evalhouse_procedures.runs.lifecycle.set_default_judge
     signature:
       - {name: model, type: varchar}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
@@ -186,7 +186,7 @@ entities:
   input_key:
     type: function
     identifier: <% ctx.env.home %>.INPUT_KEY
-    handler: evalhouse_udfs.inputs.input_keys
+    handler: evalhouse_udfs.keys.input_keys
     signature:
       - {name: input, type: varchar}
     returns: varchar
@@ -206,7 +206,7 @@ entities:
   compute_metrics:
     type: procedure
     identifier: <% ctx.env.home %>.COMPUTE_METRICS
-    handler: evalhouse_procedures.scoring.computing.compute_metrics
+    handler: evalhouse_procedures.scoring.scoring_jobs.compute_metrics
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -219,7 +219,7 @@ entities:
   estimate_metrics:
     type: procedure
     identifier: <% ctx.env.home %>.ESTIMATE_METRICS
-    handler: evalhouse_procedures.scoring.requests.estimate_metrics
+    handler: evalhouse_procedures.scoring.judge_requests.estimate_metrics
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -270,7 +270,7 @@ entities:
   get_run_logs:
     type: procedure
     identifier: <% ctx.env.home %>.GET_RUN_LOGS
-    handler: evalhouse_procedures.scoring.reports.get_run_logs
+    handler: evalhouse_procedures.scoring.job_reports.get_run_logs
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -296,7 +296,7 @@ entities:
   run_scoring_job:
     type: procedure
     identifier: <% ctx.env.home %>.RUN_SCORING_JOB
-    handler: evalhouse_procedures.scoring.computing.run_scoring_job
+    handler: evalhouse_procedures.scoring.scoring_jobs.run_scoring_job
     signature:
       - {name: job_id, type: varchar}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
@@ -434,7 +434,7 @@ entities:
   check_gate:
     type: procedure
     identifier: <% ctx.env.home %>.CHECK_GATE
-    handler: evalhouse_procedures.comparison.gate.check_gate
+    handler: evalhouse_procedures.comparison.gating.check_gate
     signature:
       - {name: app_name, type: varchar}
       - {name: baseline, type: varchar}
@@ -449,7 +449,7 @@ entities:
   diff_rows:
     type: procedure
     identifier: <% ctx.env.home %>.DIFF_ROWS
-    handler: evalhouse_procedures.comparison.export.diff_rows
+    handler: evalhouse_procedures.comparison.diff_rows.diff_rows
     signature:
       - {name: app_name, type: varchar}
       - {name: baseline, type: varchar}
@@ -463,7 +463,7 @@ entities:
   export_diff:
     type: procedure
     identifier: <% ctx.env.home %>.EXPORT_DIFF
-    handler: evalhouse_procedures.comparison.export.export_diff
+    handler: evalhouse_procedures.comparison.diff_rows.export_diff
     signature:
       - {name: app_name, type: varchar}
       - {name: baseline, type: varchar}
@@ -497,7 +497,7 @@ entities:
   ingest_spans:
     type: procedure
     identifier: <% ctx.env.home %>.INGEST_SPANS
-    handler: evalhouse_procedures.traces.spans.ingest_spans
+    handler: evalhouse_procedures.ingestion.spans.span_tables.ingest_spans
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -510,7 +510,7 @@ entities:
   import_events:
     type: procedure
     identifier: <% ctx.env.home %>.IMPORT_EVENTS
-    handler: evalhouse_procedures.traces.events.import_events
+    handler: evalhouse_procedures.ingestion.events.import_events
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -528,7 +528,7 @@ entities:
   copy_traces:
     type: procedure
     identifier: <% ctx.env.home %>.COPY_TRACES
-    handler: evalhouse_procedures.traces.trace_runs.copy_traces
+    handler: evalhouse_procedures.ingestion.spans.trace_runs.copy_traces
     signature:
       - {name: app_name, type: varchar}
       - {name: source_run, type: varchar}
@@ -541,7 +541,7 @@ entities:
   get_record_spans:
     type: procedure
     identifier: <% ctx.env.home %>.GET_RECORD_SPANS
-    handler: evalhouse_procedures.traces.spans.get_record_spans
+    handler: evalhouse_procedures.browsing.record_view.get_record_spans
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -596,7 +596,7 @@ entities:
   plan_invocation:
     type: procedure
     identifier: <% ctx.env.home %>.PLAN_INVOCATION
-    handler: evalhouse_procedures.invocation.client_calls.plan_invocation
+    handler: evalhouse_procedures.ingestion.invocations.python_app.plan_invocation
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -610,7 +610,7 @@ entities:
   get_remaining_calls:
     type: procedure
     identifier: <% ctx.env.home %>.GET_REMAINING_CALLS
-    handler: evalhouse_procedures.invocation.client_calls.get_remaining_calls
+    handler: evalhouse_procedures.ingestion.invocations.python_app.get_remaining_calls
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -623,7 +623,7 @@ entities:
   report_invocation:
     type: procedure
     identifier: <% ctx.env.home %>.REPORT_INVOCATION
-    handler: evalhouse_procedures.invocation.client_calls.report_invocation
+    handler: evalhouse_procedures.ingestion.invocations.python_app.report_invocation
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -733,7 +733,7 @@ entities:
   doctor:
     type: procedure
     identifier: <% ctx.env.home %>.DOCTOR
-    handler: evalhouse_procedures.doctor.report.doctor
+    handler: evalhouse_procedures.doctor.checklist.doctor
     signature:
       - {name: judge, type: varchar, default: null}
       - {name: agent, type: varchar, default: null}
@@ -748,7 +748,7 @@ entities:
   list_apps:
     type: procedure
     identifier: <% ctx.env.home %>.LIST_APPS
-    handler: evalhouse_procedures.browsing.list_apps
+    handler: evalhouse_procedures.browsing.overviews.list_apps
     signature:
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: table(app_name varchar, runs integer, last_run_at timestamp_ntz)
@@ -757,7 +757,7 @@ entities:
   get_score_distribution:
     type: procedure
     identifier: <% ctx.env.home %>.GET_SCORE_DISTRIBUTION
-    handler: evalhouse_procedures.browsing.get_score_distribution
+    handler: evalhouse_procedures.browsing.overviews.get_score_distribution
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -768,7 +768,7 @@ entities:
   list_metadata:
     type: procedure
     identifier: <% ctx.env.home %>.LIST_METADATA
-    handler: evalhouse_procedures.browsing.list_metadata
+    handler: evalhouse_procedures.browsing.overviews.list_metadata
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -779,7 +779,7 @@ entities:
   describe_record:
     type: procedure
     identifier: <% ctx.env.home %>.DESCRIBE_RECORD
-    handler: evalhouse_procedures.browsing.describe_record
+    handler: evalhouse_procedures.browsing.record_view.describe_record
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -799,4 +799,5 @@ entities:
     runtime_name: SYSTEM$WAREHOUSE_RUNTIME
     artifacts:
       - {src: client/evalhouse/, dest: ./, ignore: [__pycache__, entry]}
+      - {src: core/evalhouse_core/, dest: ./, ignore: [__pycache__]}
       - {src: udfs/evalhouse_udfs/, dest: ./, ignore: [__pycache__]}

@@ -116,7 +116,7 @@ def samples(kind: str, n: int, repeats: str, worse: bool, trials: int) -> Iterat
 
 def histogram(deltas: np.ndarray):
     """The cells that the warehouse makes of these deltas. The tests check that the two agree."""
-    from evalhouse_udfs.statistics.histogram import KEPT_AT_EACH_END, ROUNDING, Histogram
+    from evalhouse_core.statistics.histogram import KEPT_AT_EACH_END, ROUNDING, Histogram
 
     values, counts = np.unique(deltas.round(12), return_counts=True)
     rank = np.arange(1, len(values) + 1)
@@ -136,7 +136,7 @@ def histogram(deltas: np.ndarray):
 
 def evalhouse(a: np.ndarray, b: np.ndarray, span: float | None) -> tuple[float, float, bool]:
     """The interval, and whether the candidate is called better or worse."""
-    from evalhouse_udfs.statistics.change import DRAWS, Change
+    from evalhouse_core.statistics.change import DRAWS, Change
 
     cells = histogram(np.nanmean(b, axis=1) - np.nanmean(a, axis=1))
     draws = DRAWS if len(cells.count) <= 7 else FEWER_DRAWS

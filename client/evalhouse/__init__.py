@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from evalhouse_udfs.version import __version__ as __version__
+from evalhouse_core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from evalhouse._api import *  # noqa: F403

@@ -19,8 +19,8 @@ from evalhouse.scoring.selector import Selector
 from evalhouse.tracing.instrument import instrument
 from evalhouse.tracing.live import trace_with_run
 from evalhouse.tracing.provider import tracer_provider
-from evalhouse_udfs.dataset_spec import validate_dataset_spec
-from evalhouse_udfs.errors import (
+from evalhouse_core.dataset_spec import validate_dataset_spec
+from evalhouse_core.errors import (
     AuthError,
     ConflictError,
     EvalhouseError,
@@ -39,10 +39,10 @@ from evalhouse_udfs.errors import (
     UnavailableError,
     WarehouseError,
 )
+from evalhouse_core.run_config import RunConfig
+from evalhouse_core.statuses import Mode, RunStatus
 from evalhouse_udfs.metrics.outcomes import NotApplicable
-from evalhouse_udfs.run_config import RunConfig
 from evalhouse_udfs.spans.attributes import SpanAttributes
-from evalhouse_udfs.statuses import Mode, RunStatus
 
 __all__ = [
     "App",

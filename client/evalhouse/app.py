@@ -8,10 +8,10 @@ import pandas as pd
 from evalhouse.house import House, connect
 from evalhouse.run import Run
 from evalhouse.traces import importing
-from evalhouse_udfs.errors import InvalidArgumentError
-from evalhouse_udfs.names import checked_name
-from evalhouse_udfs.run_config import RunConfig
-from evalhouse_udfs.validation import validated
+from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.names import check_name
+from evalhouse_core.run_config import RunConfig
+from evalhouse_core.validation import validate_model
 
 
 class App:
@@ -37,8 +37,8 @@ class App:
         if not isinstance(connector, House | None):
             raise InvalidArgumentError(f"connector cannot be {connector!r}: pass what evalhouse.connect returns.")
         self.app = app
-        self.app_name = checked_name(app_name, "app_name")
-        self.app_version = checked_name(app_version, "app_version")
+        self.app_name = check_name(app_name, "app_name")
+        self.app_version = check_name(app_version, "app_version")
         self.main_method = main_method
         self.house = connector or connect()
 
@@ -47,16 +47,14 @@ class App:
 
     def add_run(self, run_config: RunConfig) -> Run:
         """Make a run. Adding the same configuration again gives the same run."""
-        config = validated(RunConfig, run_config).model_dump(mode="json", exclude_none=True)
+        config = validate_model(RunConfig, run_config).model_dump(mode="json", exclude_none=True)
         return Run(
             self, self.house.call("CREATE_RUN", app_name=self.app_name, app_version=self.app_version, config=config)
         )
 
     def get_run(self, run_name: str) -> Run:
         """The app's run of that name, whichever version made it."""
-        return Run(
-            self, self.house.call("GET_RUN", app_name=self.app_name, run_name=checked_name(run_name, "run_name"))
-        )
+        return Run(self, self.house.call("GET_RUN", app_name=self.app_name, run_name=check_name(run_name, "run_name")))
 
     def list_runs(self) -> list[Run]:
         """The app's runs, oldest first."""

@@ -3,9 +3,9 @@
 import pandas as pd
 
 from evalhouse.house import House
-from evalhouse_udfs.errors import ForbiddenError, StoreVersionError, WarehouseError
-from evalhouse_udfs.findings import Check, Finding, Health, expect, findings_of
-from evalhouse_udfs.version import __version__
+from evalhouse_core.errors import ForbiddenError, StoreVersionError, WarehouseError
+from evalhouse_core.health_checks import Check, Finding, Health, expect, run_checks
+from evalhouse_core.version import __version__
 
 
 def diagnose(
@@ -22,7 +22,7 @@ def diagnose(
         return pd.DataFrame([Finding("version", Health.FAILED.value, error.message, fix)])
     fix = "Let this machine reach the storage hosts that SELECT SYSTEM$ALLOWLIST() names, or ingest from tables."
     return pd.concat(
-        [rows, pd.DataFrame(findings_of([Check("upload", lambda: _upload(house), fix)]))], ignore_index=True
+        [rows, pd.DataFrame(run_checks([Check("upload", lambda: _upload(house), fix)]))], ignore_index=True
     )
 
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from snowflake.connector import errors as connector
 from snowflake.snowpark.exceptions import SnowparkClientException
 
-from evalhouse_udfs import errors
-from evalhouse_udfs.names import home_parts, unquoted
+from evalhouse_core import errors
+from evalhouse_core.names import split_home, unquote_identifier
 
 _PASSING = (
     connector.OperationalError,
@@ -55,5 +55,5 @@ def _classified(error: Exception, home: str) -> errors.EvalhouseError:
 
 
 def _lacks_home(text: str, home: str) -> bool:
-    database, schema = map(unquoted, home_parts(home))
+    database, schema = map(unquote_identifier, split_home(home))
     return any(f"{what} does not exist" in text for what in (f"Database '{database}'", f"Schema '{database}.{schema}'"))

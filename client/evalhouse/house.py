@@ -19,9 +19,9 @@ from snowflake.snowpark import Session
 from evalhouse.failures import translated
 from evalhouse.scoring.computing import register_metric
 from evalhouse.scoring.metric import Metric
-from evalhouse_udfs.errors import EvalhouseError, InvalidArgumentError, UnavailableError
-from evalhouse_udfs.names import DEFAULT_FOLDER, DEFAULT_HOME, home_parts
-from evalhouse_udfs.text import json_text, storable
+from evalhouse_core.errors import EvalhouseError, InvalidArgumentError, UnavailableError
+from evalhouse_core.names import DEFAULT_FOLDER, DEFAULT_HOME, split_home
+from evalhouse_core.text import json_text, replace_surrogates
 
 _BATCH_ROWS = 50_000
 
@@ -83,7 +83,7 @@ class House:
         self.home = home
         self.folder = folder
         self.pending: list[Callable[[], None]] = []
-        self._database, self._schema = home_parts(home)
+        self._database, self._schema = split_home(home)
         self._owns_session = owns_session
         self.turn = threading.RLock()
         self.process_id = os.getpid()
@@ -207,7 +207,9 @@ class House:
         for name, value in arguments.items():
             plain = isinstance(value, str | bool | int | float)
             named.append(f"{name} => {mark}" if plain else f"{name} => PARSE_JSON({mark})")
-            binds.append(storable(str(value)) if isinstance(value, str) else value if plain else json_text(value))
+            binds.append(
+                replace_surrogates(str(value)) if isinstance(value, str) else value if plain else json_text(value)
+            )
         return self._cursor(f"CALL {self.home}.{procedure}({', '.join(named)})", binds)
 
     def _cursor(self, statement: str, binds: list[object] | None = None) -> SnowflakeCursor:

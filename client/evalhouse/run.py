@@ -12,10 +12,10 @@ from evalhouse.datasets import Dataset, upload_frames
 from evalhouse.scoring import computing
 from evalhouse.traces import importing
 from evalhouse.tracing.invocation import invoke
-from evalhouse_udfs.errors import InvalidArgumentError
-from evalhouse_udfs.record_columns import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
-from evalhouse_udfs.run_config import RunConfig
-from evalhouse_udfs.statuses import Mode, RunStatus
+from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.record_fields import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
+from evalhouse_core.run_config import RunConfig
+from evalhouse_core.statuses import Mode, RunStatus
 
 if TYPE_CHECKING:
     from evalhouse.app import App

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from evalhouse_core.names import split_home
+from evalhouse_core.version import __version__
 from evalhouse_deploy import migrations
 from evalhouse_deploy.installer import DEPLOY_ROUTINES, DEPLOY_VIEWER, ROLES
 from evalhouse_deploy.manifest import Parameter, Routine, load_routines
-from evalhouse_udfs.names import home_parts
-from evalhouse_udfs.version import __version__
 
 WAREHOUSE = "<the connection's warehouse>"
 
@@ -25,7 +25,7 @@ def script(home: str, *, ui: bool = False) -> str:
 
 def sections(home: str, *, ui: bool = False) -> Iterator[tuple[str, list[str]]]:
     """Each step's heading and statements."""
-    database = home_parts(home)[0]
+    database = split_home(home)[0]
     yield (
         "The database and the schema",
         [f"CREATE DATABASE IF NOT EXISTS {database}", f"CREATE SCHEMA IF NOT EXISTS {home}"],

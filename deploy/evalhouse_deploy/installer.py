@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from snowflake.snowpark import Session
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
+from evalhouse_core.errors import ConflictError, InvalidArgumentError, NotFoundError, WarehouseError, format_names
+from evalhouse_core.names import split_home
 from evalhouse_deploy import migrations, signatures
 from evalhouse_deploy.manifest import project_root
 from evalhouse_deploy.snow import Project
-from evalhouse_udfs.errors import ConflictError, InvalidArgumentError, NotFoundError, WarehouseError, listing
-from evalhouse_udfs.names import home_parts
 
 ROLES = project_root() / "sql" / "roles.sql"
 UNINSTALL = project_root() / "sql" / "uninstall.sql"
@@ -86,7 +86,7 @@ def _explained() -> Iterator[None]:
 
 def _absent(session: Session, home: str) -> list[tuple[str, str]]:
     """What must be created. IF NOT EXISTS alone would ask for the privilege even when there is nothing to create."""
-    database, schema = home_parts(home)
+    database, schema = split_home(home)
     if database not in _names(session, f"SHOW DATABASES LIKE '{database}'"):
         return [("DATABASE", database), ("SCHEMA", home)]
     return (
@@ -112,5 +112,6 @@ def _refuse_if_taken(session: Session, home: str) -> None:
     relations = _relations(session, home)
     if relations - {"MIGRATIONS"} and not _is_ours(relations):
         raise ConflictError(
-            f"{home} already holds {listing(sorted(relations))}. Evalhouse needs a schema of its own: name a new one."
+            f"{home} already holds {format_names(sorted(relations))}. "
+            "Evalhouse needs a schema of its own: name a new one."
         )

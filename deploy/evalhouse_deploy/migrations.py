@@ -7,8 +7,8 @@ from snowflake.connector.util_text import split_statements
 from snowflake.snowpark import Session
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
+from evalhouse_core.errors import StoreVersionError
 from evalhouse_deploy.manifest import DEFAULT_HOME, project_root, render
-from evalhouse_udfs.errors import StoreVersionError
 
 _DOES_NOT_EXIST = 2003
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from snowflake.snowpark import Session
 
+from evalhouse_core.errors import ConflictError, format_names
+from evalhouse_core.names import quote_identifier, split_home
 from evalhouse_deploy.manifest import load_routines
-from evalhouse_udfs.errors import ConflictError, listing
-from evalhouse_udfs.names import home_parts, quoted
 
 _OUR_PACKAGES = ("evalhouse_procedures.", "evalhouse_udfs.")
 _STORED_AS = {"INTEGER": "NUMBER", "BIGINT": "NUMBER"}
@@ -23,7 +23,7 @@ class Signature(NamedTuple):
     types: tuple[str, ...]
 
     def sql(self, home: str) -> str:
-        return f"{self.kind} {home}.{quoted(self.name)}({', '.join(self.types)})"
+        return f"{self.kind} {home}.{quote_identifier(self.name)}({', '.join(self.types)})"
 
 
 def replaced(session: Session, home: str) -> list[Signature]:
@@ -42,14 +42,14 @@ def replaced(session: Session, home: str) -> list[Signature]:
             foreign.append(signature.name)
     if foreign:
         raise ConflictError(
-            f"{home} holds procedures that are not Evalhouse's: {listing(foreign)}. Its roles may call every "
+            f"{home} holds procedures that are not Evalhouse's: {format_names(foreign)}. Its roles may call every "
             "procedure there, so move them to another schema."
         )
     return ours
 
 
 def _installed(session: Session, home: str) -> Iterator[tuple[Signature, str]]:
-    database, schema = home_parts(home)
+    database, schema = split_home(home)
     for kind in ("PROCEDURE", "FUNCTION"):
         query = (
             f"SELECT {kind}_NAME, ARGUMENT_SIGNATURE, {kind}_LANGUAGE FROM {database}.INFORMATION_SCHEMA.{kind}S "

@@ -11,11 +11,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from evalhouse_core.errors import UnavailableError, WarehouseError
 from evalhouse_deploy.manifest import project_root
-from evalhouse_udfs.errors import UnavailableError, WarehouseError
 
 # The folder that snowflake.yml names for each package.
-FOLDERS = {"evalhouse_udfs": "udfs", "evalhouse_procedures": "procedures", "evalhouse": "client"}
+FOLDERS = {
+    "evalhouse_core": "core",
+    "evalhouse_udfs": "udfs",
+    "evalhouse_procedures": "procedures",
+    "evalhouse": "client",
+}
 
 
 def find_snow() -> str:

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from benchmarks.calibration import histogram
-from evalhouse_udfs.statistics.change import Change
-from evalhouse_udfs.statistics.interval import PSEUDO_WEIGHT
+from evalhouse_core.statistics.change import Change
+from evalhouse_core.statistics.interval import PSEUDO_WEIGHT
 from tests.comparison.support import diff_of, resampled_p, scored_run
 
 FIGURES = ["mean_delta", "ci_lower", "ci_upper", "p_value", "mean_a", "mean_b"]

@@ -4,10 +4,10 @@ import pytest
 from snowflake.connector import errors as connector
 
 import evalhouse as eh
-from evalhouse_procedures.jobs import Job
-from evalhouse_procedures.runs import load_run
-from evalhouse_procedures.store import Store
-from evalhouse_udfs.statuses import JobKind
+from evalhouse_core.statuses import JobKind
+from evalhouse_procedures.storage.jobs import Job
+from evalhouse_procedures.storage.runs import load_run
+from evalhouse_procedures.storage.store import Store
 from tests.comparison.support import diff_of, scored_run
 from tests.support.runs import add_run
 

@@ -8,9 +8,9 @@ from scipy import stats
 
 from benchmarks import calibration
 from benchmarks.calibration import histogram
-from evalhouse_udfs.statistics.change import Change
-from evalhouse_udfs.statistics.interval import PSEUDO_WEIGHT, bootstrap, score_range
-from evalhouse_udfs.statistics.significance import holm, sign_flip_p
+from evalhouse_core.statistics.change import Change
+from evalhouse_core.statistics.interval import PSEUDO_WEIGHT, bootstrap, score_range
+from evalhouse_core.statistics.significance import holm, sign_flip_p
 from tests.comparison.support import resampled_p
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from evalhouse_core.errors import UnavailableError
 from evalhouse_deploy import dry_run
 from evalhouse_deploy.snow import find_snow
-from evalhouse_udfs.errors import UnavailableError
 
 ROOT = Path(__file__).parents[2]
 EVALHOUSE = [sys.executable, "-c", "from evalhouse.cli.main import main; main()"]

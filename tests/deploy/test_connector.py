@@ -7,7 +7,7 @@ from snowflake import connector
 from snowflake.snowpark import Session
 
 import evalhouse as eh
-from evalhouse_udfs import errors
+from evalhouse_core import errors
 from tests.deploy.support import install
 from tests.support.runs import log_run
 from tests.support.traced_apps import calling_run

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from evalhouse_deploy import migrations
-from evalhouse_deploy.embedded import connector
-from evalhouse_deploy.embedded.failures import sql_error
+from evalhouse_embedded import connector
+from evalhouse_embedded.failures import sql_error
 from evalhouse_procedures.doctor import installation
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from tests.support.runs import log_run

@@ -8,9 +8,9 @@ import pytest
 from snowflake.snowpark import Session
 
 from evalhouse.cli.main import main
+from evalhouse_core import errors
 from evalhouse_deploy import dry_run, installer, manifest
-from evalhouse_deploy.embedded.failures import sql_error
-from evalhouse_udfs import errors
+from evalhouse_embedded.failures import sql_error
 from tests.deploy.support import install
 
 HOME = "EVALHOUSE.CORE"
@@ -116,7 +116,7 @@ def test_a_schema_with_someones_tables_is_neither_adopted_nor_dropped(account, s
 def test_only_our_own_leftovers_are_dropped(account, session):
     install(account)
     account.rows(FOREIGN.format(kind="FUNCTION", name="MINE", handler="math.sqrt"))
-    account.rows(FOREIGN.format(kind="FUNCTION", name="RETIRED", handler="evalhouse_udfs.inputs.input_keys"))
+    account.rows(FOREIGN.format(kind="FUNCTION", name="RETIRED", handler="evalhouse_udfs.keys.input_keys"))
     account.rows(FOREIGN.format(kind="PROCEDURE", name="THEIRS", handler="math.pow"))
     with pytest.raises(errors.ConflictError, match="'THEIRS'"):
         deploy(session)

@@ -11,9 +11,9 @@ from types import SimpleNamespace
 import pytest
 
 from evalhouse_deploy import dry_run, manifest
-from evalhouse_deploy.embedded import stages
-from evalhouse_deploy.embedded.failures import missing
-from evalhouse_deploy.embedded.results import Result
+from evalhouse_embedded import stages
+from evalhouse_embedded.failures import missing
+from evalhouse_embedded.results import Result
 from tests.deploy.support import EVALHOUSE, ROOT, blocks, run, snow_folder
 from tests.support.loopback import CONNECTION, Account
 
@@ -73,9 +73,13 @@ def test_the_stage_gets_our_two_packages_and_the_viewer_and_nothing_else(deploye
         archive.name: {name.partition("/")[0] for name in zipfile.ZipFile(archive).namelist()}
         for archive in deployed.stage.glob("*.zip")
     }
-    assert tops == {"udfs.zip": {"evalhouse_udfs"}, "procedures.zip": {"evalhouse_procedures"}}
+    assert tops == {
+        "core.zip": {"evalhouse_core"},
+        "udfs.zip": {"evalhouse_udfs"},
+        "procedures.zip": {"evalhouse_procedures"},
+    }
     viewer = {path.name for path in (deployed.stage / "viewer").iterdir()}
-    assert viewer == {"streamlit_app.py", "environment.yml", "evalhouse", "evalhouse_udfs"}
+    assert viewer == {"streamlit_app.py", "environment.yml", "evalhouse", "evalhouse_core", "evalhouse_udfs"}
 
 
 def test_an_upgrade_keeps_data_and_grants_and_drops_a_replaced_signature(deployed):
@@ -103,13 +107,13 @@ def test_an_upgrade_keeps_data_and_grants_and_drops_a_replaced_signature(deploye
 
 def test_the_plain_route_of_the_manual_and_then_the_readmes_sql(account):
     checkout = account.folder / "checkout"
-    for name in ("sql", "udfs", "procedures"):
+    for name in ("sql", "core", "udfs", "procedures"):
         shutil.copytree(ROOT / name, checkout / name)
     for name in ("snowflake.yml", "pyproject.toml"):
         shutil.copy(ROOT / name, checkout)
     (route,) = [block for block in blocks("docs/deploying.md", "sh") if "snow snowpark deploy" in block]
     run(account, ["bash", "-e", "-c", route.replace("prod", CONNECTION)], cwd=checkout)
-    assert {archive.name for archive in checkout.glob("*.zip")} == {"udfs.zip", "procedures.zip"}
+    assert {archive.name for archive in checkout.glob("*.zip")} == {"core.zip", "udfs.zip", "procedures.zip"}
 
     (checkout / "readme.sql").write_text("\n".join(blocks("README.md", "sql")))
     printed = run(account, ["snow", "sql", "-c", CONNECTION, "-f", "readme.sql", "--format", "json"], cwd=checkout)

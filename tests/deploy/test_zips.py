@@ -15,7 +15,7 @@ import evalhouse as eh
 from evalhouse.traces.sending import event_rows
 from evalhouse_deploy import manifest
 from evalhouse_deploy.snow import built_project
-from evalhouse_udfs.metrics.specs import parse_metric, sealed
+from evalhouse_udfs.metrics.specs import parse_metric, stamp_version
 from tests.deploy.support import ROOT, install, snow_folder
 from tests.support.loopback import CONNECTION, Account
 from tests.support.runs import add_run, log_run
@@ -57,7 +57,9 @@ VALUES = {
     "lowest": 0.0,
     "record_id": "r1",
 }
-CODE, JUDGE = (sealed(parse_metric({"name": name}, "builtin").definition) for name in ("exact_match", "coherence"))
+CODE, JUDGE = (
+    stamp_version(parse_metric({"name": name}, "builtin").definition) for name in ("exact_match", "coherence")
+)
 OTHERWISE = {
     "START_RUN": {"run_name": "empty", "source_table": f"{HOME}.QUESTIONS"},
     "PLAN_INVOCATION": {"run_name": "calling", "source_table": f"{HOME}.QUESTIONS"},
@@ -158,11 +160,18 @@ def test_every_procedure_runs_and_takes_its_declared_arguments(zips, account, se
     assert {status for _, status, *_ in results["DOCTOR"]} == {"ok", "skipped"}, results["DOCTOR"]
 
 
-@pytest.mark.parametrize(("folder", "own"), [("udfs", set()), ("procedures", {"evalhouse_procedures", "snowflake"})])
+@pytest.mark.parametrize(
+    ("folder", "own"),
+    [
+        ("core", {"pyarrow"}),
+        ("udfs", {"evalhouse_udfs"}),
+        ("procedures", {"evalhouse_udfs", "evalhouse_procedures", "snowflake"}),
+    ],
+)
 def test_no_line_of_the_servers_code_imports_an_undeclared_package(folder, own):
     nodes = [node for file in (ROOT / folder).rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     declared = {Requirement(package).name for routine in manifest.load_routines() for package in routine.packages}
-    allowed = declared | own | {"evalhouse_udfs", "pydantic_core"} | sys.stdlib_module_names
+    allowed = declared | own | {"evalhouse_core", "pydantic_core"} | sys.stdlib_module_names
     assert {name.partition(".")[0] for name in modules} - allowed == set()

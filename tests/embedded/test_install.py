@@ -9,9 +9,10 @@ import pytest
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
 import evalhouse as eh
+from evalhouse_core.errors import StoreVersionError, UnavailableError
 from evalhouse_deploy import manifest, migrations
-from evalhouse_deploy.embedded import EmbeddedSession, observe, open_warehouse, storage
-from evalhouse_udfs.errors import StoreVersionError, UnavailableError
+from evalhouse_deploy.embedded import EmbeddedSession, observe, open_warehouse
+from evalhouse_embedded import storage
 from tests.embedded.support import refused, run
 from tests.support.runs import log_run
 

@@ -3,8 +3,8 @@ import json
 import pytest
 from snowflake.snowpark import functions as F
 
+from evalhouse_core.errors import NotFoundError, from_sql_error
 from evalhouse_deploy.embedded import observe
-from evalhouse_udfs.errors import NotFoundError, from_sql_error
 from tests.embedded.support import procedure, refused, run
 
 ROWS = "return session.create_dataframe([(2, 'b'), (1, 'a')], ['N', 'TXT']).sort('N')"
@@ -52,7 +52,7 @@ def test_none_cannot_be_bound_inside_a_procedure(session):
 
 
 def test_an_exception_arrives_as_a_sql_error_with_its_traceback(session):
-    procedure(session, "P()", "from evalhouse_udfs.errors import NotFoundError\nraise NotFoundError('No run.')")
+    procedure(session, "P()", "from evalhouse_core.errors import NotFoundError\nraise NotFoundError('No run.')")
     error = refused(session, "CALL P()", "(?s)Python Interpreter Error:.Traceback.* in function P with handler main$")
     rebuilt = from_sql_error(error.message)
     assert (type(rebuilt), rebuilt.message) == (NotFoundError, "No run.")

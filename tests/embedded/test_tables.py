@@ -7,7 +7,8 @@ import pytest
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.types import ArrayType, DoubleType, LongType, StringType, StructField, StructType
 
-from evalhouse_deploy.embedded import EmbeddedSession, observe, results, storage
+from evalhouse_deploy.embedded import EmbeddedSession, observe
+from evalhouse_embedded import results, storage
 from tests.embedded.support import refused, run
 
 

@@ -5,20 +5,14 @@ import functools
 import os
 import re
 import runpy
-import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import httpx
 import pytest
 
 import evalhouse as eh
-import evalhouse_udfs
-from evalhouse_udfs.metrics.catalog import BUILTINS
-from evalhouse_udfs.metrics.fingerprints import fingerprint
-from tests.metrics.support import outcome
 
 
 def _identity(function, **more):
@@ -73,7 +67,7 @@ def test_comments_names_and_layout_do_not(loaded):
 
 def test_the_version_is_the_same_in_every_process(tmp_path):
     (tmp_path / "m.py").write_text(
-        "from evalhouse_udfs.metrics.fingerprints import fingerprint\nimport json\nWORDS = set('abcdefgh')\n"
+        "from evalhouse.scoring.fingerprints import fingerprint\nimport json\nWORDS = set('abcdefgh')\n"
         "print(fingerprint(lambda text: len(WORDS & set(json.loads(text))))[:2])"
     )
     printed = {
@@ -129,16 +123,3 @@ def test_a_file_edited_after_it_was_loaded_is_unknown(loaded, tmp_path):
     path.write_text("def f(text): return 22")
     os.utime(path, (time.time() + 5,) * 2)
     assert not _identity(function)[1]
-
-
-def test_built_in_code_has_one_version_whatever_has_run_and_when_loaded_from_a_zip(tmp_path):
-    archive = shutil.make_archive(tmp_path / "udfs", "zip", Path(evalhouse_udfs.__file__).parents[1], "evalhouse_udfs")
-    program = (
-        "from evalhouse_udfs.metrics import catalog, fingerprints; assert '.zip' in catalog.__file__\n"
-        "print([fingerprints.fingerprint(it.function).digest for it in catalog.BUILTINS.values()])"
-    )
-    fresh = subprocess.check_output(
-        [sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": archive}, text=True
-    )
-    outcome("token_f1", output="Слова, 言葉", expected="and words")
-    assert fresh.strip() == str([fingerprint(builtin.function).digest for builtin in BUILTINS.values()])

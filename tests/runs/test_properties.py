@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import evalhouse as eh
 from evalhouse_udfs.contexts import context_list
-from evalhouse_udfs.inputs import input_key
+from evalhouse_udfs.keys import input_key
 from tests.support.runs import add_run, log_run
 
 AWKWARD = st.sampled_from(["'", '"', "\\", "$$", "%s", "?", ":1", "--", "/*", "{", "<%", ";", "."])

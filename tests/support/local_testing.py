@@ -14,9 +14,9 @@ from snowflake.snowpark import types as T
 from sqlglot import exp
 
 from evalhouse.house import House
+from evalhouse_core.names import DEFAULT_HOME, unquote_identifier
+from evalhouse_core.text import json_text
 from evalhouse_deploy import manifest, migrations
-from evalhouse_udfs.names import DEFAULT_HOME, unquoted
-from evalhouse_udfs.text import json_text
 from tests.support import patches
 from tests.support.patches.expressions import scalar
 
@@ -121,7 +121,7 @@ class _Cursor:
     def __init__(self, result):
         if isinstance(result, DataFrame):
             self.rows, fields = [tuple(row) for row in result.collect()], result.schema.fields
-            self.description = [SimpleNamespace(name=unquoted(field.name)) for field in fields]
+            self.description = [SimpleNamespace(name=unquote_identifier(field.name)) for field in fields]
             self.floats = [place for place, field in enumerate(fields) if isinstance(field.datatype, T.DoubleType)]
         else:
             self.rows = [(json_text(result),)]

@@ -23,10 +23,11 @@ from fakesnow.rowtype import describe_as_rowtype
 from snowflake.connector.errors import ProgrammingError
 
 from evalhouse_deploy import migrations
-from evalhouse_deploy.embedded import EmbeddedSession, stages
-from evalhouse_deploy.embedded.connector import _narrowest
-from evalhouse_deploy.embedded.results import Result
-from evalhouse_deploy.embedded.syntax import Statement
+from evalhouse_deploy.embedded import EmbeddedSession
+from evalhouse_embedded import stages
+from evalhouse_embedded.connector import _narrowest
+from evalhouse_embedded.results import Result
+from evalhouse_embedded.syntax import Statement
 
 CONNECTION = "loopback"
 _PARAMETERS = {"AUTOCOMMIT": True, "CLIENT_TELEMETRY_ENABLED": False, "CLIENT_STAGE_ARRAY_BINDING_THRESHOLD": 0}

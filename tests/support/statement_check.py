@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from evalhouse_deploy.embedded.connector import Cursor
+from evalhouse_embedded.connector import Cursor
 from tests.support import snowflake_sql
 
 _VARYING = re.compile(r"'[^'\\]*(?:(?:\\.|'')[^'\\]*)*'|[0-9A-F]{32}|SNOWPARK_TEMP_\w+|\b[lr]_\w{4}_|\d+", re.DOTALL)

@@ -13,7 +13,7 @@ import pytest
 import evalhouse as eh
 from evalhouse.traces.otlp import read_otlp
 from evalhouse.traces.span import Span
-from evalhouse_udfs.errors import ForbiddenError, InvalidArgumentError, NotFoundError
+from evalhouse_core.errors import ForbiddenError, InvalidArgumentError, NotFoundError
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
 from tests.support.traces import AGENT, NOON, add_events, judged, rag, span, trace_run
 

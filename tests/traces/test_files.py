@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import evalhouse as eh
 from evalhouse.traces.otlp import is_otlp, read_otlp
-from evalhouse_udfs.errors import EvalhouseError, InvalidDataError, LimitExceededError, NotFoundError
+from evalhouse_core.errors import EvalhouseError, InvalidDataError, LimitExceededError, NotFoundError
 
 DATA = Path(__file__).parent / "data"
 QUESTION, ANSWER = "Is it raining in Oslo?", "Yes, it is raining in Oslo."

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import evalhouse as eh
-from evalhouse_udfs.errors import ConflictError, IncomparableRunsError, InvalidDataError
+from evalhouse_core.errors import ConflictError, IncomparableRunsError, InvalidDataError
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
 from tests.support.runs import log_run
 from tests.support.traces import hex_id, judged, rag, trace_run, traced
@@ -81,7 +81,7 @@ def test_logged_rows_make_sessions_too(embedded):
 
 
 def test_a_conversation_past_the_limit_is_not_scored(embedded, monkeypatch):
-    monkeypatch.setattr("evalhouse_procedures.traces.targets.MAX_RECORD_BYTES", 60)
+    monkeypatch.setattr("evalhouse_procedures.storage.levels.MAX_RECORD_BYTES", 60)
     run = trace_run(embedded, "run", chat() + rag("e", "Short", "Yes", session="other"))
 
     assert seen_by(run, "session", "input") == ["Short"]

@@ -8,7 +8,7 @@ import pytest
 
 import evalhouse as eh
 from evalhouse.traces.sending import send_spans
-from evalhouse_udfs.errors import ConflictError, InvalidDataError, LimitExceededError, NotFoundError
+from evalhouse_core.errors import ConflictError, InvalidDataError, LimitExceededError, NotFoundError
 from evalhouse_udfs.spans import functions
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
 from evalhouse_udfs.spans.record import record_of
@@ -169,7 +169,7 @@ def test_a_span_past_the_limit_is_refused_by_name_and_nothing_is_stored(house):
 
 
 def test_a_record_past_the_limit_fails_alone_and_keeps_its_spans(embedded, monkeypatch):
-    monkeypatch.setattr("evalhouse_procedures.traces.rows.MAX_RECORD_SPANS", 3)
+    monkeypatch.setattr("evalhouse_procedures.storage.span_rows.MAX_RECORD_SPANS", 3)
 
     run = trace_run(
         embedded,

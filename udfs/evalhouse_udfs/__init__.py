@@ -1,1 +1,1 @@
-"""Pure Python with no Session: what the warehouse, the procedures and the client must agree on."""
+"""Code that runs as a function in the warehouse: keys, span conventions, metrics and prompts."""

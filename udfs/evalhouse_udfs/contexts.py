@@ -10,7 +10,7 @@ import warnings
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
-from evalhouse_udfs.text import json_text
+from evalhouse_core.text import json_text
 from evalhouse_udfs.vectorized import map_text, vectorized
 
 _TEXTS = TypeAdapter(list[str])

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalhouse_udfs.errors import InvalidArgumentError, NotFoundError
-from evalhouse_udfs.names import DEFAULT_FOLDER, DEFAULT_HOME
-from evalhouse_udfs.text import printable
+from evalhouse_core.errors import InvalidArgumentError, NotFoundError
+from evalhouse_core.names import DEFAULT_FOLDER, DEFAULT_HOME
+from evalhouse_core.text import make_printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,12 +28,12 @@ __all__ = [
     "FormatOption",
     "Home",
     "Local",
+    "make_printable",
     "open_app",
     "open_house",
     "pairs",
     "print_frame",
     "print_json",
-    "printable",
 ]
 
 
@@ -112,15 +112,18 @@ def print_frame(frame: "pd.DataFrame", output: Format) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name in frame.columns:
         table.add_column(
-            printable(name), justify="right" if frame[name].dtype.kind in "iuf" else "left", overflow="fold"
+            make_printable(name), justify="right" if frame[name].dtype.kind in "iuf" else "left", overflow="fold"
         )
     for values in cells.itertuples(index=False):
         table.add_row(
-            *("" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else printable(cell) for cell in values)
+            *(
+                "" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else make_printable(cell)
+                for cell in values
+            )
         )
     console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 10_000)
     if len(frame.columns) * 10 > console.width:  # Too many columns to fit: one block a row reads better.
         for row in cells.to_dict("records"):
-            console.print(*(printable(f"{name}: {cell}") for name, cell in row.items()), sep="\n", end="\n\n")
+            console.print(*(make_printable(f"{name}: {cell}") for name, cell in row.items()), sep="\n", end="\n\n")
     else:
         console.print(table)

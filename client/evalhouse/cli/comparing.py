@@ -17,14 +17,14 @@ from evalhouse.cli.common import (
     FormatOption,
     Home,
     Local,
+    make_printable,
     open_house,
     pairs,
     print_frame,
     print_json,
-    printable,
 )
-from evalhouse_udfs.errors import InvalidArgumentError
-from evalhouse_udfs.statistics.verdicts import GateVerdict
+from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.verdicts import GateVerdict
 
 if TYPE_CHECKING:
     from evalhouse.comparison.pairing import Pairing
@@ -107,7 +107,7 @@ def compare(
             return
         print(diff.to_text(worst))
         if slices is not None:
-            print(printable(f"\nBy {slice_by}\n{wording.table(rows_of(slices), confidence)}"))
+            print(make_printable(f"\nBy {slice_by}\n{wording.table(rows_of(slices), confidence)}"))
 
 
 def gate(
@@ -219,7 +219,7 @@ def export(
             return
         with whole_file(file) as target:
             count = stream_rows(pairing, target, filters)
-    print(printable(f"Wrote {count:,} rows to {file}."))
+    print(make_printable(f"Wrote {count:,} rows to {file}."))
 
 
 def leaderboard(

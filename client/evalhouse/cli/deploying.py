@@ -12,14 +12,14 @@ from evalhouse.cli.common import (
     FormatOption,
     Home,
     Local,
+    make_printable,
     open_house,
     print_frame,
-    printable,
 )
-from evalhouse_udfs.errors import InvalidArgumentError
-from evalhouse_udfs.names import home_parts
+from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.names import split_home
 
-_DATABASE, _SCHEMA = home_parts(DEFAULT_HOME)
+_DATABASE, _SCHEMA = split_home(DEFAULT_HOME)
 
 Database = Annotated[str, typer.Option(metavar="NAME", help="The database.")]
 Schema = Annotated[str, typer.Option(metavar="NAME", help="The schema, which holds Evalhouse alone.")]
@@ -48,7 +48,7 @@ def deploy(
         return
     name = _named(connection)
     with open_house(None, name, home) as house, snow.built_project(name, home) as project:
-        installer.deploy(house.session, project, ui=ui, say=lambda step: print(printable(step), flush=True))
+        installer.deploy(house.session, project, ui=ui, say=lambda step: print(make_printable(step), flush=True))
     elsewhere = "" if home == DEFAULT_HOME else f" --home {home}"
     print(
         f"\nEvalhouse is in {home}. Check it:\n  evalhouse doctor -c {name}{elsewhere}\n"
@@ -88,7 +88,7 @@ def doctor(
 ) -> None:
     """Check an installation with a tiny evaluation, and print the fix for each failure. Exits with 1 if any fails."""
     from evalhouse.doctor import diagnose
-    from evalhouse_udfs.findings import Health
+    from evalhouse_core.health_checks import Health
 
     with open_house(local, connection, home) as house:
         findings = diagnose(house, judge, agent, agent_type)
@@ -97,6 +97,6 @@ def doctor(
     else:
         for name, status, detail, fix in findings.fillna("").itertuples(index=False):
             text = "\n".join([detail, f"Fix: {fix}"] if fix else [detail])
-            print(f"{status:8} {name:14} {textwrap.indent(printable(text), ' ' * 24).lstrip()}")
+            print(f"{status:8} {name:14} {textwrap.indent(make_printable(text), ' ' * 24).lstrip()}")
     if (findings["status"] == Health.FAILED).any():
         raise typer.Exit(1)

@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from evalhouse.cli import comparing, demo, deploying, runs, scoring, viewing
-from evalhouse.cli.common import printable
-from evalhouse_udfs.errors import EvalhouseError
-from evalhouse_udfs.version import __version__
+from evalhouse.cli.common import make_printable
+from evalhouse_core.errors import EvalhouseError
+from evalhouse_core.version import __version__
 
 ERROR_EXIT = 2
 
@@ -48,7 +48,7 @@ def _options(
 
 
 def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"Warning: {printable(message)}", file=sys.stderr)
+    print(f"Warning: {make_printable(message)}", file=sys.stderr)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -58,7 +58,7 @@ def main(arguments: list[str] | None = None) -> None:
             warnings.showwarning = _print_warning
             app(arguments, prog_name="evalhouse")
     except (EvalhouseError, OSError) as error:
-        print(f"Error: {printable(error)}", file=sys.stderr)
+        print(f"Error: {make_printable(error)}", file=sys.stderr)
         sys.exit(ERROR_EXIT)
     except Exception:
         traceback.print_exc()

@@ -15,13 +15,13 @@ from evalhouse.cli.common import (
     FormatOption,
     Home,
     Local,
+    make_printable,
     open_house,
     pairs,
     print_frame,
     print_json,
-    printable,
 )
-from evalhouse_udfs.errors import InvalidArgumentError
+from evalhouse_core.errors import InvalidArgumentError
 
 
 def ingest(
@@ -128,6 +128,6 @@ def sql(
             frame = house.query(statement)
             cell = frame.iat[0, 0] if frame.shape == (1, 1) else None
             if output is Format.TABLE and isinstance(cell, str) and cell.startswith(("{", "[")):
-                print(printable(cell))
+                print(make_printable(cell))
             else:
                 print_frame(frame, output)

@@ -17,12 +17,12 @@ from evalhouse.cli.common import (
     FormatOption,
     Home,
     Local,
+    make_printable,
     open_app,
     print_frame,
     print_json,
-    printable,
 )
-from evalhouse_udfs.errors import InvalidArgumentError, NotFoundError
+from evalhouse_core.errors import InvalidArgumentError, NotFoundError
 
 if TYPE_CHECKING:
     from evalhouse.scoring.computing import MetricLike
@@ -67,9 +67,9 @@ def score(
     if output is Format.JSON:
         print_json(vars(report))
     else:
-        print(printable(report))
+        print(make_printable(report))
     for text in report.warnings:
-        print(f"Warning: {printable(text)}", file=sys.stderr)
+        print(f"Warning: {make_printable(text)}", file=sys.stderr)
     if not report.complete:
         raise typer.Exit(INCOMPLETE_EXIT)
 

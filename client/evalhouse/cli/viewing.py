@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evalhouse.cli.common import DEFAULT_HOME, AppName, Connection, Home, Local, open_house, printable
+from evalhouse.cli.common import DEFAULT_HOME, AppName, Connection, Home, Local, make_printable, open_house
 from evalhouse.cli.comparing import (
     Baseline,
     Candidate,
@@ -19,7 +19,7 @@ from evalhouse.cli.comparing import (
     Tolerance,
     open_pairing,
 )
-from evalhouse_udfs.errors import NotFoundError
+from evalhouse_core.errors import NotFoundError
 
 
 def report(
@@ -52,7 +52,7 @@ def report(
     runs, place = (app_name, baseline, candidate), (local, connection, home)
     with open_pairing(runs, place, directions, metrics=metrics or None, **options) as pairing:
         write_report(RunDiff(pairing), file, slice_by or None, worst)
-    print(printable(f"Wrote {file}."))
+    print(make_printable(f"Wrote {file}."))
 
 
 def ui(

@@ -14,11 +14,11 @@ from evalhouse.comparison.export import export_rows
 from evalhouse.comparison.gate import GateResult, check_gate
 from evalhouse.comparison.pairing import Pairing
 from evalhouse.comparison.results import ConfigIdentityMatch, MetricDiff, rows_of
-from evalhouse_udfs.errors import ForbiddenError, InvalidArgumentError, NotFoundError, listing, nearest
-from evalhouse_udfs.statistics.options import CompareOptions
-from evalhouse_udfs.statistics.verdicts import Verdict
-from evalhouse_udfs.text import printable
-from evalhouse_udfs.validation import validated
+from evalhouse_core.compare_options import CompareOptions
+from evalhouse_core.errors import ForbiddenError, InvalidArgumentError, NotFoundError, format_names, suggest_name
+from evalhouse_core.text import make_printable
+from evalhouse_core.validation import validate_model
+from evalhouse_core.verdicts import Verdict
 
 if TYPE_CHECKING:
     from evalhouse.run import Run
@@ -73,7 +73,7 @@ def compare_runs(
         "confidence": confidence,
         "candidate_app": run_b.app_name,
     }
-    checked = validated(CompareOptions, options).model_dump()
+    checked = validate_model(CompareOptions, options).model_dump()
     diff = RunDiff(Pairing(run_a.house, run_a.app_name, run_a.run_name, run_b.run_name, checked))
     for warning in diff.warnings:
         _logger.warning(warning)
@@ -94,7 +94,7 @@ class RunDiff:
         self.pairing = pairing
         self.run_a = self.run_a_name = pairing.baseline
         self.run_b = self.run_b_name = pairing.candidate
-        self.confidence = validated(CompareOptions, pairing.arguments()["options"]).confidence
+        self.confidence = validate_model(CompareOptions, pairing.arguments()["options"]).confidence
         self._summary = pairing.house.frame("COMPARE_RUNS", **pairing.arguments())
         self.metrics: dict[str, MetricDiff] = {}
         for row in rows_of(self._summary):
@@ -132,8 +132,8 @@ class RunDiff:
         """
         if metric_name not in self.metrics:
             raise _UnknownMetricError(
-                f"The comparison has no metric {metric_name!r}.{nearest(str(metric_name), self.metrics)} "
-                f"It has {listing(self.metrics)}."
+                f"The comparison has no metric {metric_name!r}.{suggest_name(str(metric_name), self.metrics)} "
+                f"It has {format_names(self.metrics)}."
             )
         selection = {"only": only, "sort": sort, "limit": limit, "offset": offset, "details": details}
         arguments = self.pairing.arguments()
@@ -261,4 +261,4 @@ class RunDiff:
         for metric in hit[:_METRICS_WITH_EXAMPLES]:
             items = self.items_df(metric.metric_name, only="regressed", sort="worst", limit=worst, details=True)
             parts.append(wording.regressions(metric, rows_of(items)))
-        return printable("\n\n".join(parts))
+        return make_printable("\n\n".join(parts))

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from evalhouse.comparison.pairing import Pairing
-from evalhouse_udfs.errors import NotFoundError
-from evalhouse_udfs.statistics.csv_export import write_csv
+from evalhouse_core.csv_export import write_csv
+from evalhouse_core.errors import NotFoundError
 
 
 def stream_rows(pairing: Pairing, target: IO[bytes], filters: Mapping[str, object]) -> int:

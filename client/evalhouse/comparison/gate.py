@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 from evalhouse.comparison.pairing import Pairing
 from evalhouse.comparison.wording import figure, interval
-from evalhouse_udfs.statistics.verdicts import GateVerdict
-from evalhouse_udfs.text import printable
+from evalhouse_core.text import make_printable
+from evalhouse_core.verdicts import GateVerdict
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class GateResult:
 
     def __str__(self) -> str:
         lines = [f"Gate: {self.verdict.upper()} for {self.candidate} against {self.baseline}"]
-        return printable("\n".join(lines + [f"  {check.verdict}: {check.reason}" for check in self.checks]))
+        return make_printable("\n".join(lines + [f"  {check.verdict}: {check.reason}" for check in self.checks]))
 
     def to_markdown(self) -> str:
         """A table and the reasons, for a pull request."""
@@ -75,19 +75,21 @@ class GateResult:
         failures = str(sum(check.verdict != GateVerdict.PASS for check in self.checks))
         counts = {"tests": str(len(self.checks)), "failures": failures, "errors": "0", "skipped": "0"}
         root = ElementTree.Element("testsuites", counts)
-        name = printable(f"{self.candidate} against {self.baseline}")
+        name = make_printable(f"{self.candidate} against {self.baseline}")
         suite = ElementTree.SubElement(root, "testsuite", counts, name=name)
         for check in self.checks:
-            case = ElementTree.SubElement(suite, "testcase", classname="evalhouse.gate", name=printable(check.metric))
+            case = ElementTree.SubElement(
+                suite, "testcase", classname="evalhouse.gate", name=make_printable(check.metric)
+            )
             if check.verdict != GateVerdict.PASS:
-                ElementTree.SubElement(case, "failure", type=check.verdict, message=printable(check.reason))
-            ElementTree.SubElement(case, "system-out").text = printable(check.reason)
+                ElementTree.SubElement(case, "failure", type=check.verdict, message=make_printable(check.reason))
+            ElementTree.SubElement(case, "system-out").text = make_printable(check.reason)
         ElementTree.indent(root)
         return str(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode()) + "\n"
 
 
 def _escaped(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|~&$@#]", r"\\\g<0>", printable(text))
+    return re.sub(r"[\\`*_\[\]<>|~&$@#]", r"\\\g<0>", make_printable(text))
 
 
 def check_gate(

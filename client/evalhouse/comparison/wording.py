@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalhouse.comparison.results import MetricDiff
-from evalhouse_udfs.statistics.options import LOST_ALLOWANCE
-from evalhouse_udfs.statistics.verdicts import Verdict
+from evalhouse_core.compare_options import LOST_ALLOWANCE
+from evalhouse_core.verdicts import Verdict
 
 _WIDTH = 116
 _LONGEST_TEXT = 300

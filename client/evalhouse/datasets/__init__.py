@@ -8,8 +8,8 @@ import pandas as pd
 
 from evalhouse.datasets.cells import typed_column
 from evalhouse.datasets.files import read_file
-from evalhouse_udfs.dataset_spec import UPLOAD_ROW_INDEX, field_of, match_columns, upload_columns
-from evalhouse_udfs.errors import InvalidArgumentError, InvalidDataError
+from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX, get_field, match_columns, upload_columns
+from evalhouse_core.errors import InvalidArgumentError, InvalidDataError
 
 Dataset = pd.DataFrame | str | os.PathLike[str]
 
@@ -27,7 +27,7 @@ def upload_frames(dataset: Dataset, spec: Mapping[str, str]) -> Iterator[pd.Data
 
     count = 0
     for part in parts:
-        columns = {name: typed_column(part[key], field_of(key).role) for key, name in upload_columns(spec).items()}
+        columns = {name: typed_column(part[key], get_field(key).role) for key, name in upload_columns(spec).items()}
         frame = pd.DataFrame(columns)
         if len(frame):
             yield frame.assign(**{UPLOAD_ROW_INDEX: range(count, count + len(frame))})

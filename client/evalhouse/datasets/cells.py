@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from pydantic_core import PydanticSerializationError, to_json
 
-from evalhouse_udfs.dataset_spec import Role
-from evalhouse_udfs.text import json_text, storable
+from evalhouse_core.dataset_spec import Role
+from evalhouse_core.text import json_text, replace_surrogates
 
 _TYPES = {"boolean": pa.bool_(), "integer": pa.int64(), "floating": pa.float64(), "mixed-integer-float": pa.float64()}
 
@@ -36,7 +36,7 @@ def _series(values: Any) -> "pd.Series[Any]":
 
 def _text(cell: object) -> str | None:
     if isinstance(cell, str):
-        return storable(cell)
+        return replace_surrogates(cell)
     if type(cell) is list and all(type(item) is str for item in cell):  # Contexts: worth the faster encoder.
         with suppress(PydanticSerializationError):
             return to_json(cell).decode()
@@ -48,4 +48,4 @@ def _text(cell: object) -> str | None:
         return None
     if isinstance(cell, float | np.floating):
         return None if math.isnan(cell) else str(cell).removesuffix(".0")
-    return cell.decode(errors="replace") if isinstance(cell, bytes) else storable(str(cell))
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else replace_surrogates(str(cell))

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from evalhouse.datasets.numbers import Columns, plain_numbers, whole_numbers
-from evalhouse_udfs.dataset_spec import Role, field_of, find_column, match_columns
-from evalhouse_udfs.errors import InvalidDataError
+from evalhouse_core.dataset_spec import Role, find_column, get_field, match_columns
+from evalhouse_core.errors import InvalidDataError
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
@@ -34,7 +34,7 @@ def read_delimited(path: Path, spec: Mapping[str, str]) -> Columns:
         _refuse_totals(rows[-1], path)
     columns: Columns = {key: [row[place] or None for row in rows] for key, place in places.items()}
     for key in spec:
-        if field_of(key).role is Role.METADATA:  # A stray space would make a slice of its own.
+        if get_field(key).role is Role.METADATA:  # A stray space would make a slice of its own.
             columns[key] = [cell and cell.strip() for cell in columns[key]]
     return columns | whole_numbers(columns) | plain_numbers(columns, header.separator, path.name)
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evalhouse.datasets.delimited import read_delimited
-from evalhouse_udfs.dataset_spec import find_column, match_columns
-from evalhouse_udfs.errors import InvalidDataError, NotFoundError, listing
+from evalhouse_core.dataset_spec import find_column, match_columns
+from evalhouse_core.errors import InvalidDataError, NotFoundError, format_names
 
 Columns = dict[str, "pd.Series[Any]"]
 
@@ -31,7 +31,7 @@ def read_file(path: Path, spec: Mapping[str, str]) -> Iterator[Columns]:
         raise NotFoundError(f"There is no file {str(path)!r}.")
     if suffix not in (endings := (*_DELIMITED, *_JSON, *_PARQUET)):
         raise InvalidDataError(
-            f"Cannot tell the format of {path.name!r}: its name must end in one of {listing(endings)}."
+            f"Cannot tell the format of {path.name!r}: its name must end in one of {format_names(endings)}."
         )
     try:
         if suffix in _PARQUET:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from evalhouse.app import App
 from evalhouse.run import Run
-from evalhouse_udfs.errors import ConflictError, EvalhouseError, NotFoundError
-from evalhouse_udfs.run_config import RunConfig
+from evalhouse_core.errors import ConflictError, EvalhouseError, NotFoundError
+from evalhouse_core.run_config import RunConfig
 
 
 def ingest_logs(

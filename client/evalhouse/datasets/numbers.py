@@ -2,8 +2,8 @@
 
 import re
 
-from evalhouse_udfs.dataset_spec import Role, field_of
-from evalhouse_udfs.errors import InvalidDataError
+from evalhouse_core.dataset_spec import Role, get_field
+from evalhouse_core.errors import InvalidDataError
 
 Columns = dict[str, list[str | None]]
 
@@ -16,7 +16,7 @@ def plain_numbers(columns: Columns, separator: str, file_name: str) -> Columns:
     """The columns that hold numbers, with a decimal point and no thousands separator."""
     numbers: Columns = {}
     for key, cells in columns.items():
-        if (role := field_of(key).role) in (Role.SCORE, Role.NUMBER, Role.COUNT):
+        if (role := get_field(key).role) in (Role.SCORE, Role.NUMBER, Role.COUNT):
             numbers[key] = [cell and cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
             if role is Role.COUNT:
                 numbers[key] = _ungrouped(numbers[key])
@@ -56,7 +56,7 @@ def _has_decimal_commas(cells: list[str], separator: str, file_name: str) -> boo
 
 def whole_numbers(columns: Columns) -> Columns:
     """Undo the 4.0 that pandas writes for 4 once a column has a gap; in every column of numbers, so that they agree."""
-    texts = {key: cells for key, cells in columns.items() if field_of(key).role in (Role.TEXT, Role.METADATA)}
+    texts = {key: cells for key, cells in columns.items() if get_field(key).role in (Role.TEXT, Role.METADATA)}
     floats = {
         key: cells for key, cells in texts.items() if any(cells) and all(map(_FLOAT.fullmatch, filter(None, cells)))
     }

@@ -7,9 +7,9 @@ from evalhouse.comparison import RunDiff
 from evalhouse.demo.help_desk import HelpDesk
 from evalhouse.house import House
 from evalhouse.run import Run
-from evalhouse_udfs.errors import NotFoundError
-from evalhouse_udfs.run_config import RunConfig
-from evalhouse_udfs.text import json_text
+from evalhouse_core.errors import NotFoundError
+from evalhouse_core.run_config import RunConfig
+from evalhouse_core.text import json_text
 
 APP_NAME = "help-desk-demo"
 PLAIN_METRICS = ["exact_match", "token_f1"]

@@ -17,11 +17,11 @@ from pydantic_core import from_json
 
 from evalhouse.progress import progress_bar
 from evalhouse.scoring.metric import Metric
-from evalhouse_udfs.metrics.arguments import arguments_of
-from evalhouse_udfs.metrics.options import Ending
-from evalhouse_udfs.metrics.outcomes import Outcome, combined, from_exception, from_value
+from evalhouse_core.scoring_options import Ending
+from evalhouse_core.text import MAX_TEXT_LENGTH, replace_surrogates
+from evalhouse_udfs.metrics.arguments import build_arguments
+from evalhouse_udfs.metrics.outcomes import Outcome, combine_parts, from_exception, from_value
 from evalhouse_udfs.metrics.specs import parse_metric
-from evalhouse_udfs.text import MAX_TEXT_LENGTH, storable
 
 if TYPE_CHECKING:
     from evalhouse.run import Run
@@ -128,8 +128,8 @@ def _scorer(metric: Metric, spec: dict[str, Any]) -> Callable[[str], Outcome]:
 
     def outcome(selected: str) -> Outcome:
         try:
-            calls = arguments_of(definition, from_json(selected)).calls()
-            return combined(definition, [one(arguments) for arguments in calls], metric.agg or fmean)
+            calls = build_arguments(definition, from_json(selected)).calls()
+            return combine_parts(definition, [one(arguments) for arguments in calls], metric.agg or fmean)
         except Exception as error:
             return from_exception(error)
 
@@ -163,7 +163,9 @@ def _commit(run: "Run", job_id: str, results: list[Row], finished: object = None
     columns = dict(zip(_COLUMNS, zip(*results, strict=True), strict=True))
     scores = pd.Series(columns.pop("SCORE"), dtype="float64")
     columns["STATUS"] = tuple(map(str, columns["STATUS"]))
-    columns["EXPLANATION"] = tuple(text and storable(text[:MAX_TEXT_LENGTH]) for text in columns["EXPLANATION"])
+    columns["EXPLANATION"] = tuple(
+        text and replace_surrogates(text[:MAX_TEXT_LENGTH]) for text in columns["EXPLANATION"]
+    )
     frame = pd.DataFrame({name: pd.Series(values, dtype="string") for name, values in columns.items()})
     with run.house.upload(frame.assign(SCORE=scores)) as table:
         answer = run.call("SAVE_SCORES", job_id=job_id, results_table=table, finished=finished)

@@ -10,8 +10,8 @@ import pandas as pd
 from evalhouse.scoring.callables import score_here
 from evalhouse.scoring.metric import Metric
 from evalhouse.scoring.progress import watching
-from evalhouse_udfs.errors import InvalidArgumentError
-from evalhouse_udfs.metrics.options import Ending
+from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.scoring_options import Ending
 
 if TYPE_CHECKING:
     from evalhouse.house import House

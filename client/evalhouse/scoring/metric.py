@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from evalhouse.scoring.fingerprints import fingerprint
 from evalhouse.scoring.provider import BuiltinJudge
 from evalhouse.scoring.selector import Selector
-from evalhouse_udfs.errors import InvalidArgumentError, listing
-from evalhouse_udfs.metrics.fingerprints import fingerprint
+from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_udfs.metrics.selectors import SPELLINGS
 from evalhouse_udfs.metrics.specs import parse_metric
 
@@ -79,7 +79,7 @@ class Metric:
         if callable(self.implementation):
             return self._given(_COMMON) | self._callable_spec(self.implementation)
         if misplaced := self._given(("agg", "version")):
-            raise InvalidArgumentError(f"Metric {self.name!r}: only a Python callable takes {listing(misplaced)}.")
+            raise InvalidArgumentError(f"Metric {self.name!r}: only a Python callable takes {format_names(misplaced)}.")
         spec = self._given(_COMMON + _RUBRIC + _IN_WAREHOUSE)
         if self.selectors is not None:
             selectors = _specs(self.selectors)
@@ -98,12 +98,14 @@ class Metric:
 
     def _callable_spec(self, function: Callable[..., Any]) -> dict[str, Any]:
         if misplaced := self._given(_IN_WAREHOUSE):
-            raise InvalidArgumentError(f"Metric {self.name!r}: a Python callable does not take {listing(misplaced)}.")
+            raise InvalidArgumentError(
+                f"Metric {self.name!r}: a Python callable does not take {format_names(misplaced)}."
+            )
         selectors = _specs(_by_argument_names(function) if self.selectors is None else self.selectors)
         try:
             inspect.signature(function).bind(**dict.fromkeys(selectors), **self.rubric)
         except (TypeError, ValueError) as error:
-            arguments = listing([*selectors, *self.rubric])
+            arguments = format_names([*selectors, *self.rubric])
             raise InvalidArgumentError(f"Metric {self.name!r} cannot be called with {arguments}: {error}.") from None
         found = fingerprint(function, self.rubric, self.agg, self.version)
         spec: dict[str, Any] = {"kind": "client", "selectors": selectors, "source": found.digest}
@@ -136,7 +138,9 @@ def _renamed(spec: dict[str, Any], judge: BuiltinJudge) -> dict[str, Any]:
 
     def ours(values: Mapping[str, Any]) -> dict[str, Any]:
         if unknown := values.keys() - judge.arguments.keys():
-            raise InvalidArgumentError(f"This judge takes {listing(judge.arguments)}, not {listing(sorted(unknown))}.")
+            raise InvalidArgumentError(
+                f"This judge takes {format_names(judge.arguments)}, not {format_names(sorted(unknown))}."
+            )
         return {judge.arguments[name]: value for name, value in values.items()}
 
     selectors = ours(spec.get("selectors", {}))

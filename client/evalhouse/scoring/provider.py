@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from evalhouse_udfs.errors import listing, nearest
+from evalhouse_core.errors import format_names, suggest_name
 
 # For each method: the built-in, and its selector for each of the method's arguments.
 _METHODS = {
@@ -44,5 +44,7 @@ class Cortex:
 
     def __getattr__(self, name: str) -> BuiltinJudge:
         if (method := _METHODS.get(name.removesuffix("_with_cot_reasons"))) is None:
-            raise AttributeError(f"Cortex has no judge {name!r}.{nearest(name, _METHODS)} It has {listing(_METHODS)}.")
+            raise AttributeError(
+                f"Cortex has no judge {name!r}.{suggest_name(name, _METHODS)} It has {format_names(_METHODS)}."
+            )
         return BuiltinJudge(*method, self.model_engine)

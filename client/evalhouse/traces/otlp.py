@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from evalhouse.datasets.files import json_documents
 from evalhouse.traces.otlp_messages import LogRecord, OtlpSpan, Request
 from evalhouse.traces.span import Span
-from evalhouse_udfs.errors import InvalidDataError, LimitExceededError, NotFoundError, listing
+from evalhouse_core.errors import InvalidDataError, LimitExceededError, NotFoundError, format_names
 from evalhouse_udfs.spans.limits import MAX_FILE_BYTES
 
 _SIGN = re.compile(
@@ -81,7 +81,7 @@ def _request(document: Any, place: str) -> Request:
         reason = "" if problem["type"] == "missing" else f" {problem['msg'].removeprefix('Value error, ')}."
         raise InvalidDataError(f"{place}: {where or 'the request'} {cause}.{reason} Nothing was stored.") from None
     if document and not request.model_fields_set and document.keys().isdisjoint(_OTHER_SIGNALS):
-        raise InvalidDataError(f"{place} is not OTLP: it has no 'resourceSpans', only {listing(document)}.")
+        raise InvalidDataError(f"{place} is not OTLP: it has no 'resourceSpans', only {format_names(document)}.")
     return request
 
 

@@ -10,9 +10,9 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from evalhouse.house import House
 from evalhouse.traces.span import Span
-from evalhouse_udfs.errors import LimitExceededError
+from evalhouse_core.errors import LimitExceededError
+from evalhouse_core.text import json_text
 from evalhouse_udfs.spans.limits import MAX_SPAN_BYTES
-from evalhouse_udfs.text import json_text
 
 _SPANS_AN_UPLOAD = 50_000
 _OBJECTS = ["TRACE", "RECORD", "RECORD_ATTRIBUTES", "RESOURCE_ATTRIBUTES", "SCOPE"]

@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from evalhouse.tracing.traced import original_of, signature_of
-from evalhouse_udfs.dataset_spec import Role, field_of, folded
-from evalhouse_udfs.errors import InvalidArgumentError, listing
+from evalhouse_core.dataset_spec import Role, get_field, normalize_column_name
+from evalhouse_core.errors import InvalidArgumentError, format_names
 
 Row = Mapping[str, str | None]
 _INPUT = "record_root.input"
@@ -33,7 +33,7 @@ class Arguments:
         keys = _matched(parameters, offered)
         unfilled = [p.name for p in parameters if _required(p) and p.name not in keys]
         if unfilled or not keys:
-            needs = f"needs {listing(unfilled)}, which no column supplies" if keys else "takes no input"
+            needs = f"needs {format_names(unfilled)}, which no column supplies" if keys else "takes no input"
             raise InvalidArgumentError(
                 f"The main method {getattr(main, '__qualname__', main)} {needs}. A parameter takes the column of its "
                 'name: map one in dataset_spec, as {"METADATA.name": "name"}, or give the parameter a default.'
@@ -67,9 +67,13 @@ def _required(parameter: inspect.Parameter) -> bool:
 
 def _matched(parameters: list[inspect.Parameter], offered: dict[str, str]) -> dict[str, str]:
     """The spec's key for each parameter that gets a value."""
-    by_name = {folded(key.partition(".")[2]): key for key in offered}
-    by_name |= {folded(column): key for key, column in offered.items()} | {folded(offered[_INPUT]): _INPUT}
-    keys = {p.name: by_name[folded(p.name)] for p in parameters if folded(p.name) in by_name}
+    by_name = {normalize_column_name(key.partition(".")[2]): key for key in offered}
+    by_name |= {normalize_column_name(column): key for key, column in offered.items()} | {
+        normalize_column_name(offered[_INPUT]): _INPUT
+    }
+    keys = {
+        p.name: by_name[normalize_column_name(p.name)] for p in parameters if normalize_column_name(p.name) in by_name
+    }
     if parameters and _INPUT not in keys.values():
         first = next((p for p in parameters if p.name not in keys and _required(p)), parameters[0])
         keys[first.name] = _INPUT
@@ -96,7 +100,7 @@ def _adapter(hint: Any) -> TypeAdapter[Any] | None:
 
 def _value(key: str, adapter: TypeAdapter[Any] | None, input_is_text: bool, row: Row) -> Any:
     """A cell, which the warehouse holds as text, as the value that it was or that the annotation asks for."""
-    field = field_of(key)
+    field = get_field(key)
     cell = row["metadata" if field.role is Role.METADATA else field.target.lower()]
     if cell is not None and field.role is Role.METADATA:
         cell = json.loads(cell).get(field.target)

@@ -7,7 +7,7 @@ from evalhouse.tracing.calls import Call
 from evalhouse.tracing.records import current
 from evalhouse.tracing.traced import AttributeSource, SpanType, Traced
 from evalhouse.tracing.wrapping import wrapped
-from evalhouse_udfs.errors import InvalidArgumentError, listing
+from evalhouse_core.errors import InvalidArgumentError, format_names
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -37,7 +37,7 @@ def instrument(
             `(result, exception, *args, **kwargs)` that returns the attributes.
     """
     if span_type not in list(SpanType):
-        raise InvalidArgumentError(f"{span_type!r} is not a span type. Use one of {listing(map(str, SpanType))}.")
+        raise InvalidArgumentError(f"{span_type!r} is not a span type. Use one of {format_names(map(str, SpanType))}.")
 
     def decorate(function: Any) -> Any:
         if isinstance(function, staticmethod | classmethod):

@@ -22,11 +22,11 @@ from evalhouse.tracing.provider import watch_global_provider
 from evalhouse.tracing.sizes import BATCH_BYTES, fitted
 from evalhouse.tracing.threads import follow_threads
 from evalhouse.tracing.workers import Workers
-from evalhouse_udfs.dataset_spec import find_column
-from evalhouse_udfs.errors import ConflictError, EvalhouseError, InvalidArgumentError, UnavailableError
-from evalhouse_udfs.planning import check_calls_app
+from evalhouse_core.dataset_spec import find_column
+from evalhouse_core.errors import ConflictError, EvalhouseError, InvalidArgumentError, UnavailableError
+from evalhouse_core.planning import check_calls_app
+from evalhouse_core.statuses import JobState
 from evalhouse_udfs.spans.attributes import SpanAttributes
-from evalhouse_udfs.statuses import JobState
 
 if TYPE_CHECKING:
     from evalhouse.run import Run

@@ -20,7 +20,7 @@ from evalhouse.tracing.threads import follow_threads
 from evalhouse.tracing.traced import Traced, original_of
 from evalhouse.tracing.watching import watch_method
 from evalhouse.tracing.wrapping import wrapped
-from evalhouse_udfs.run_config import RunConfig
+from evalhouse_core.run_config import RunConfig
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.spans.conventions import BETWEEN_RECORDS
 

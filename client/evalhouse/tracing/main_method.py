@@ -6,7 +6,7 @@ from typing import Any
 
 from evalhouse.tracing.instrument import traced_of
 from evalhouse.tracing.traced import SpanType
-from evalhouse_udfs.errors import InvalidArgumentError, listing
+from evalhouse_core.errors import InvalidArgumentError, format_names
 
 
 def main_method_of(app: object, given: Callable[..., Any] | None) -> Callable[..., Any] | None:
@@ -18,7 +18,7 @@ def main_method_of(app: object, given: Callable[..., Any] | None) -> Callable[..
     roots = [name for name, member in inspect.getmembers_static(type(app)) if _is_root(member)]
     if len(roots) > 1:
         raise InvalidArgumentError(
-            f"The methods {listing(roots)} of {type(app).__name__} are all instrumented as RECORD_ROOT. "
+            f"The methods {format_names(roots)} of {type(app).__name__} are all instrumented as RECORD_ROOT. "
             "Name one as the App's main_method."
         )
     found = (getattr(app, name, None) for name in (*roots, "invoke", "__call__"))

@@ -14,7 +14,7 @@ from evalhouse.traces.span import Span
 from evalhouse.tracing.records import current
 from evalhouse.tracing.sizes import BATCH_BYTES, fitted
 from evalhouse.tracing.spool import Destination, Spool
-from evalhouse_udfs.errors import ConflictError
+from evalhouse_core.errors import ConflictError
 
 logger = logging.getLogger("evalhouse")
 

@@ -15,7 +15,7 @@ from platformdirs import user_state_path
 from evalhouse.traces.span import Span
 from evalhouse.tracing.records import new_id
 from evalhouse.tracing.sizes import BATCH_BYTES
-from evalhouse_udfs.errors import InvalidArgumentError
+from evalhouse_core.errors import InvalidArgumentError
 
 logger = logging.getLogger("evalhouse")
 

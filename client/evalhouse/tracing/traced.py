@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from evalhouse_udfs.errors import InvalidArgumentError, listing, nearest
+from evalhouse_core.errors import InvalidArgumentError, format_names, suggest_name
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
 AttributeSource = Mapping[str, str] | Callable[..., Mapping[str, Any]]
@@ -44,7 +44,7 @@ class Traced:
             if source not in known:
                 raise InvalidArgumentError(
                     f"Attribute {key!r} of {self.function_name} is mapped to {source!r}, which is none of "
-                    f"{listing(known)}.{nearest(str(source), known)} For any other value, give a function."
+                    f"{format_names(known)}.{suggest_name(str(source), known)} For any other value, give a function."
                 )
 
     def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

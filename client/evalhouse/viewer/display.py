@@ -10,8 +10,8 @@ from evalhouse.comparison.wording import figure
 from evalhouse.house import House
 from evalhouse.viewer import findings
 from evalhouse.viewer.rendering import counted, fragment, share, status_words, style
-from evalhouse_udfs.errors import EvalhouseError
-from evalhouse_udfs.text import printable
+from evalhouse_core.errors import EvalhouseError
+from evalhouse_core.text import make_printable
 
 if TYPE_CHECKING:
     from evalhouse.run import Run
@@ -50,7 +50,7 @@ def run_text(run: "Run") -> str:
     lines = [f"{run.run_name} of {run.app_name} {run.app_version}: {', '.join(facts)}"]
     if scores := [_score_line(row, described["metrics"].get(row["metric"], {})) for row in board if row["metric"]]:
         lines.append(pd.DataFrame(scores).to_string(index=False))
-    return printable("\n".join(lines))
+    return make_printable("\n".join(lines))
 
 
 def _score_line(row: dict[str, Any], results: dict[str, int]) -> dict[str, str]:

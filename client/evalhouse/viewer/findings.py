@@ -6,7 +6,7 @@ from typing import Any
 from evalhouse.comparison import ConfigIdentityMatch, MetricDiff, RunDiff
 from evalhouse.comparison.results import rows_of
 from evalhouse.house import House
-from evalhouse_udfs.statistics.verdicts import Verdict
+from evalhouse_core.verdicts import Verdict
 
 _URGENCY = {Verdict.WORSE.value: 0, Verdict.BETTER.value: 1, Verdict.UNCLEAR.value: 2}
 _MOST_SLICES = 30

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from evalhouse.comparison import wording
 from evalhouse.viewer import charts
-from evalhouse_udfs.text import storable
+from evalhouse_core.text import replace_surrogates
 
 _TEMPLATES = Path(__file__).parent / "templates"
 
@@ -69,7 +69,7 @@ def macro(name: str, *arguments: object, **options: object) -> Markup:
     """What a macro draws. `name` is its template and its own name, such as 'comparison.changes'."""
     template, _, function = name.partition(".")
     module = _environment.get_template(f"{template}.html").module
-    return Markup(storable(getattr(module, function)(*arguments, **options)))
+    return Markup(replace_surrogates(getattr(module, function)(*arguments, **options)))
 
 
 def fragment(name: str, *arguments: object, **options: object) -> Markup:

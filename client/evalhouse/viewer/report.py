@@ -10,8 +10,8 @@ from evalhouse.comparison import MetricDiff, RunDiff
 from evalhouse.comparison.export import whole_file
 from evalhouse.viewer import findings
 from evalhouse.viewer.rendering import macro
-from evalhouse_udfs.errors import InvalidArgumentError, LimitExceededError
-from evalhouse_udfs.version import __version__
+from evalhouse_core.errors import InvalidArgumentError, LimitExceededError
+from evalhouse_core.version import __version__
 
 MOST_ITEMS = 100
 _DEFAULT_SLICINGS = 3

@@ -12,9 +12,9 @@ from snowflake.snowpark import Session
 from snowflake.snowpark.session import _add_session
 
 from evalhouse_deploy import manifest
-from evalhouse_deploy.embedded.connector import Sent
 from evalhouse_deploy.embedded.install import install, prepare
-from evalhouse_deploy.embedded.session import EmbeddedSession
+from evalhouse_embedded.connector import Sent
+from evalhouse_embedded.session import EmbeddedSession
 
 __all__ = ["EmbeddedSession", "Sent", "install", "observe", "open_warehouse", "wait_for_tasks"]
 

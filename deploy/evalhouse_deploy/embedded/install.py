@@ -5,15 +5,15 @@ import logging
 import re
 from pathlib import Path
 
+from evalhouse_core.version import __version__
 from evalhouse_deploy import manifest, migrations
-from evalhouse_deploy.embedded.catalogue import Entry, Field
-from evalhouse_deploy.embedded.engine import INSTALLED
-from evalhouse_deploy.embedded.failures import as_snowflake_errors
-from evalhouse_deploy.embedded.names import Name
-from evalhouse_deploy.embedded.routines import read_returns
-from evalhouse_deploy.embedded.session import EmbeddedSession
-from evalhouse_deploy.embedded.syntax import Statement, unreserved
-from evalhouse_udfs.version import __version__
+from evalhouse_embedded.catalogue import Entry, Field
+from evalhouse_embedded.engine import INSTALLED
+from evalhouse_embedded.failures import as_snowflake_errors
+from evalhouse_embedded.names import Name
+from evalhouse_embedded.routines import read_returns
+from evalhouse_embedded.session import EmbeddedSession
+from evalhouse_embedded.syntax import Statement, unreserved
 
 _log = logging.getLogger(__name__)
 

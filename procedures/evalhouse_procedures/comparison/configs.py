@@ -4,9 +4,9 @@ from typing import Any
 
 from snowflake.snowpark import Session
 
-from evalhouse_procedures.comparison.plan import compare_options, find_sides, metric_pairs
-from evalhouse_procedures.store import Store
-from evalhouse_udfs.statistics.verdicts import ConfigMatch
+from evalhouse_core.verdicts import ConfigMatch
+from evalhouse_procedures.comparison.pairing import find_sides, load_metric_pairs, parse_options
+from evalhouse_procedures.storage.store import Store
 
 
 def compare_configs(
@@ -17,9 +17,9 @@ def compare_configs(
     Each has the `metric`, both runs' identities, and `match`, which is false only when both runs used stored
     definitions and these differ. `param_diff` then gives each differing parameter as [baseline's, candidate's].
     """
-    sides = find_sides(Store(session, home), app_name, baseline, candidate, compare_options(options))
+    sides = find_sides(Store(session, home), app_name, baseline, candidate, parse_options(options))
     entries: dict[str, Any] = {}
-    for metric in metric_pairs(sides).values():
+    for metric in load_metric_pairs(sides).values():
         a, b = metric.identities
         match = a is None or b is None or metric.match is not ConfigMatch.DIFFERENT
         differences = None if match else {name: list(values) for name, values in metric.differences.items()}

@@ -6,24 +6,24 @@ from dataclasses import dataclass
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.comparison.definitions import MetricPair
-from evalhouse_procedures.comparison.expressions import (
+from evalhouse_core.statistics.change import Change
+from evalhouse_core.statistics.interval import score_range
+from evalhouse_core.statuses import PartitionType
+from evalhouse_procedures.comparison.metric_pairs import MetricPair
+from evalhouse_procedures.comparison.pairing import RunPair
+from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
+from evalhouse_procedures.comparison.sides import SCORE_KEY, Counts, select_scored
+from evalhouse_procedures.storage.expressions import (
     NUMBER,
     Fold,
+    aggregate,
     falls,
     flag,
-    grouped,
     mean_of,
     mean_parts,
-    projected,
+    project,
     rounding,
 )
-from evalhouse_procedures.comparison.plan import Plan
-from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
-from evalhouse_procedures.comparison.sides import SCORE_KEY, Counts, scored
-from evalhouse_udfs.statistics.change import Change
-from evalhouse_udfs.statistics.interval import score_range
-from evalhouse_udfs.statuses import PartitionType
 
 _GROUP = ["METRIC", "SLICE"]
 _COUNTED = ["SCORED_A", "SCORED_B", "PAIRS", "FELL", "ROSE"]
@@ -61,7 +61,7 @@ class Evidence:
         return round(self.tally("LOST") / max(self.tally("INPUTS_A"), 1), 12)
 
 
-def gather(plan: Plan, metrics: Sequence[MetricPair]) -> list[Evidence]:
+def gather_evidence(plan: RunPair, metrics: Sequence[MetricPair]) -> list[Evidence]:
     """The evidence for each metric and slice, in one statement."""
     options = plan.sides.options
     clustered = bool(options.cluster_by) or any(metric.partition_type == PartitionType.SPAN for metric in metrics)
@@ -81,13 +81,13 @@ def gather(plan: Plan, metrics: Sequence[MetricPair]) -> list[Evidence]:
     return evidence
 
 
-def _pairs(plan: Plan, metrics: Sequence[MetricPair], clustered: bool) -> DataFrame:
+def _pairs(plan: RunPair, metrics: Sequence[MetricPair], clustered: bool) -> DataFrame:
     """One row for each metric, input and place among its repeats that either run scored."""
     sides = plan.sides
     columns = {"CLUSTER_KEY": sides.cluster} if clustered else {}
-    scores = scored(sides.store, sides.run_ids, [metric.name for metric in metrics])
+    scores = select_scored(sides.store, sides.run_ids, [metric.name for metric in metrics])
     names = ["SCORE", *columns, *(["TRIALS"] if plan.repeats else [])]
-    return grouped(
+    return aggregate(
         scores.join(sides.numbered(columns, plan.repeats), SCORE_KEY),
         [*_GROUP, "PAIR_KEY", "PLACE"],
         {f"{name}_{side}": (F.max, sides.of(side, F.col(name))) for name in names for side in "AB"},
@@ -111,15 +111,15 @@ def _inputs(pairs: DataFrame, tolerance: float, repeats: bool, clustered: bool) 
     if not repeats:
         alone = {"SCORED_A": flag(a.is_not_null()), "SCORED_B": flag(b.is_not_null()), "A": a, "B": b}
         columns = {name: column for name, (_, column) in measures.items()}
-        return projected(pairs, keys, {**columns, **alone, "KEPT": flag(b.is_not_null())})
+        return project(pairs, keys, {**columns, **alone, "KEPT": flag(b.is_not_null())})
 
     trials = {name: (F.max, F.col(name)) for name in ("TRIALS_A", "TRIALS_B")}
-    inputs = grouped(pairs, keys, {**measures, **trials, **mean_parts("SCORED_A", a), **mean_parts("SCORED_B", b)})
+    inputs = aggregate(pairs, keys, {**measures, **trials, **mean_parts("SCORED_A", a), **mean_parts("SCORED_B", b)})
     # An input is lost in part when a smaller share of its repeats was scored: those that survive may be the easy ones.
     due = F.greatest(F.col("SCORED_A") * F.col("TRIALS_B"), F.lit(1))
     kept = F.coalesce((F.col("SCORED_B") * F.col("TRIALS_A")).cast(NUMBER) / due, F.lit(0.0))
     means = {"A": mean_of("SCORED_A"), "B": mean_of("SCORED_B"), "KEPT": kept}
-    return projected(inputs, [*keys, *measures, "SCORED_A", "SCORED_B"], means)
+    return project(inputs, [*keys, *measures, "SCORED_A", "SCORED_B"], means)
 
 
 def _deltas(inputs: DataFrame, clustered: bool) -> DataFrame:
@@ -139,7 +139,7 @@ def _deltas(inputs: DataFrame, clustered: bool) -> DataFrame:
     }
     if clustered:
         columns["CLUSTER_KEY"] = F.coalesce("CLUSTER_KEY_A", "CLUSTER_KEY_B", F.concat(F.lit("input "), "PAIR_KEY"))
-    return projected(inputs, [*_GROUP, *_COUNTED, "LOWEST", "HIGHEST"], columns)
+    return project(inputs, [*_GROUP, *_COUNTED, "LOWEST", "HIGHEST"], columns)
 
 
 def _or_zero(condition: Column, value: Column) -> Column:

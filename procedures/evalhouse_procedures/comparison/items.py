@@ -5,15 +5,15 @@ from typing import Any
 from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.comparison.definitions import MetricPair
-from evalhouse_procedures.comparison.expressions import TEXT
-from evalhouse_procedures.comparison.plan import compare_options, make_plan
-from evalhouse_procedures.comparison.rows import ROW_ORDER, ROW_STATUS, either, paired_rows, result, worsened
+from evalhouse_core.compare_options import ItemSelection
+from evalhouse_core.names import check_name
+from evalhouse_core.validation import validate_model
+from evalhouse_procedures.comparison.item_rows import ROW_ORDER, ROW_STATUS, either, is_worse, pair_rows, result
+from evalhouse_procedures.comparison.metric_pairs import MetricPair
+from evalhouse_procedures.comparison.pairing import pair_runs, parse_options
 from evalhouse_procedures.comparison.sides import pair_key
-from evalhouse_procedures.store import given
-from evalhouse_udfs.names import checked_name
-from evalhouse_udfs.statistics.options import ItemSelection
-from evalhouse_udfs.validation import validated
+from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.store import none_if_sql_null
 
 LARGEST_PAGE = 1000
 _OF_RECORDS = ("OUTPUT", "ERROR")
@@ -37,9 +37,9 @@ def compare_items(
     and explanations. 'lost' rows have a score in the baseline and none in the candidate. `options` are those of
     `COMPARE_RUNS`.
     """
-    asked = validated(ItemSelection, given(selection) or {})
-    plan = make_plan(session, home, app_name, baseline, candidate, compare_options(options))
-    (pair,) = plan.named([checked_name(metric, "metric")])
+    asked = validate_model(ItemSelection, none_if_sql_null(selection) or {})
+    plan = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
+    (pair,) = plan.named([check_name(metric, "metric")])
     tolerance = plan.sides.options.tolerance
     wanted, order = _wanted(pair, asked, tolerance), [*_order(pair, asked), *ROW_ORDER]
 
@@ -49,11 +49,11 @@ def compare_items(
     store, limit, offset, inputs = plan.sides.store, asked.limit, asked.offset, None
     if limit is not None and limit <= LARGEST_PAGE:
         # Find the page from the scores alone, so that only its own texts are read.
-        slim = paired_rows(plan, [pair], ids).filter(wanted)
+        slim = pair_rows(plan, [pair], ids).filter(wanted)
         page = store.ordered(slim, [F.col("PAIR_KEY"), either("RECORD").alias("ID")], order, limit, offset).collect()
         inputs = pair_key(plan.sides.options.match_on).isin(sorted({row["PAIR_KEY"] for row in page}) or [""])
         wanted, offset = wanted & either("RECORD").isin([row["ID"] for row in page] or [""]), 0
-    rows = paired_rows(plan, [pair], texts, of_scores, inputs).filter(wanted)
+    rows = pair_rows(plan, [pair], texts, of_scores, inputs).filter(wanted)
 
     a, b = result(0)
     details = {
@@ -67,7 +67,7 @@ def compare_items(
         "SCORE_A": a,
         "SCORE_B": b,
         "DELTA": b - a,
-        "REGRESSED": worsened(pair, a, b, tolerance),
+        "REGRESSED": is_worse(pair, a, b, tolerance),
         "ROW_STATUS": ROW_STATUS,
         "INPUT_ID": either("INPUT_ID"),
         "RECORD_ID_A": F.col("RECORD_A"),
@@ -79,8 +79,8 @@ def compare_items(
 def _wanted(metric: MetricPair, asked: ItemSelection, tolerance: float) -> Column:
     a, b = result(0)
     return {
-        "regressed": worsened(metric, a, b, tolerance),
-        "improved": worsened(metric, b, a, tolerance),
+        "regressed": is_worse(metric, a, b, tolerance),
+        "improved": is_worse(metric, b, a, tolerance),
         "lost": a.is_not_null() & b.is_null(),
         "all": F.col("PAIR_KEY").is_not_null(),
     }.get(asked.only, F.lit(asked.only) == ROW_STATUS)

@@ -7,31 +7,31 @@ from snowflake.snowpark import DataFrame, Row, Session
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.types import DataType
 
-from evalhouse_procedures.comparison.definitions import definitions_of
-from evalhouse_procedures.comparison.expressions import (
+from evalhouse_core.compare_options import LeaderboardOptions
+from evalhouse_core.errors import LimitExceededError, NotFoundError, format_names
+from evalhouse_core.statistics.interval import DRAWS, bootstrap, score_range
+from evalhouse_core.statuses import PartitionType
+from evalhouse_core.validation import validate_model
+from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
+from evalhouse_procedures.comparison.sides import SCORE_KEY, pair_key, select_scored, trace_of_span
+from evalhouse_procedures.storage.expressions import (
     COUNT,
     NUMBER,
     TEXT,
     TRUTH,
     Measures,
-    grouped,
+    aggregate,
+    make_schema,
     mean_of,
     mean_parts,
-    projected,
-    schema,
-    tidy,
+    project,
+    round_figure,
 )
-from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
-from evalhouse_procedures.comparison.sides import SCORE_KEY, pair_key, scored, trace_of_span
-from evalhouse_procedures.records import records_of
-from evalhouse_procedures.runs import live_runs, not_found, runs_of
-from evalhouse_procedures.status import Progress, progress_of
-from evalhouse_procedures.store import Store, given
-from evalhouse_udfs.errors import LimitExceededError, NotFoundError, listing
-from evalhouse_udfs.statistics.interval import DRAWS, bootstrap, score_range
-from evalhouse_udfs.statistics.options import LeaderboardOptions
-from evalhouse_udfs.statuses import PartitionType
-from evalhouse_udfs.validation import validated
+from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.run_counts import RunCounts, count_runs
+from evalhouse_procedures.storage.run_metrics import load_bindings
+from evalhouse_procedures.storage.runs import list_stored_runs, live_runs, not_found
+from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 MOST_ROWS = 2000
 COLUMNS: dict[str, DataType] = {
@@ -55,10 +55,10 @@ def leaderboard(
     a run with costs in several currencies shows none. Means made under different `metric_version`s are not
     comparable, and to tell two runs apart, `COMPARE_RUNS` is far sharper.
     """
-    arguments = {"confidence": confidence, "run_names": given(run_names)}
-    asked = validated(LeaderboardOptions, {name: value for name, value in arguments.items() if value is not None})
+    arguments = {"confidence": confidence, "run_names": none_if_sql_null(run_names)}
+    asked = validate_model(LeaderboardOptions, {name: value for name, value in arguments.items() if value is not None})
     store = Store(session, home)
-    runs = runs_of(store, app_name, label)
+    runs = list_stored_runs(store, app_name, label)
     if asked.run_names:
         if unknown := set(asked.run_names) - {run.run_name for run in runs}:
             raise not_found(store, app_name or "", min(unknown))
@@ -67,7 +67,7 @@ def leaderboard(
         raise _no_runs(store, app_name, label)
 
     ids = [run.run_id for run in runs]
-    definitions = definitions_of(store, runs)
+    definitions = load_bindings(store, runs)
     if (count := sum(len(metrics) or 1 for metrics in definitions)) > MOST_ROWS:
         raise LimitExceededError(
             f"These {len(runs):,} runs and their metrics give {count:,} rows, and the limit is {MOST_ROWS:,}. "
@@ -76,18 +76,18 @@ def leaderboard(
     of_spans = any(row["PARTITION_TYPE"] == PartitionType.SPAN for metrics in definitions for row in metrics.values())
     means, usage = _means(store, ids, of_spans), _usage(store, ids)
     rows = []
-    for progress, metrics in zip(progress_of(store, runs), definitions, strict=True):
+    for progress, metrics in zip(count_runs(store, runs), definitions, strict=True):
         run_id = progress.run.run_id
         scores = [
             _of_metric(progress, metric, means.get((run_id, name)), asked.confidence)
             for name, metric in metrics.items()
         ]
         for row in (_of_run(progress) | usage.get(run_id, {}) | figures for figures in scores or [{}]):
-            rows.append([tidy(row.get(name)) for name in COLUMNS])
+            rows.append([round_figure(row.get(name)) for name in COLUMNS])
 
     mean, direction = F.col("MEAN"), F.coalesce(F.col("HIGHER_IS_BETTER"), F.lit(True))
     best_first = F.when(direction, -mean).otherwise(mean).asc_nulls_last()
-    return store.literal_rows(rows, schema(COLUMNS)).sort(
+    return store.literal_rows(rows, make_schema(COLUMNS)).sort(
         F.col("METRIC").asc_nulls_last(), best_first, "APP_NAME", "RUN_NAME"
     )
 
@@ -96,15 +96,15 @@ def _no_runs(store: Store, app_name: str | None, label: str | None) -> NotFoundE
     known = live_runs(store).select("APP_NAME", "LABEL").collect()
     apps, labels = (sorted({row[place] for row in known} - {None}) for place in (0, 1))
     asked = "".join(f" with the {what} {name!r}" for what, name in (("app", app_name), ("label", label)) if name)
-    return NotFoundError(f"{store.home} has no run{asked}. Apps: {listing(apps)}. Labels: {listing(labels)}.")
+    return NotFoundError(f"{store.home} has no run{asked}. Apps: {format_names(apps)}. Labels: {format_names(labels)}.")
 
 
-def _of_run(progress: Progress) -> dict[str, Any]:
+def _of_run(progress: RunCounts) -> dict[str, Any]:
     counts = {"n_records": progress.records(), "run_records": progress.records(), "n_errors": progress.errors}
     return progress.run.metadata() | counts | {"status": progress.status.value}
 
 
-def _of_metric(progress: Progress, metric: Row, reduced: Reduced | None, confidence: float) -> dict[str, Any]:
+def _of_metric(progress: RunCounts, metric: Row, reduced: Reduced | None, confidence: float) -> dict[str, Any]:
     n_records = progress.records(metric["PARTITION_TYPE"])
     n_scored = round(reduced.tallies["SCORED"]) if reduced else 0
     row = {
@@ -127,16 +127,16 @@ def _of_metric(progress: Progress, metric: Row, reduced: Reduced | None, confide
 def _means(store: Store, run_ids: Sequence[str], clustered: bool) -> dict[tuple[str, ...], Reduced]:
     """Each input's mean score, reduced for each run and metric."""
     keys = {"PAIR_KEY": pair_key(), "CLUSTER_KEY": F.coalesce(trace_of_span(), pair_key())}
-    records = projected(records_of(store, run_ids, None), SCORE_KEY, keys)
+    records = project(select_records(store, run_ids, None), SCORE_KEY, keys)
     group, score = ["RUN_ID", "METRIC"], F.col("SCORE")
     measures: Measures = {
         "LOWEST": (F.min, score),
         "HIGHEST": (F.max, score),
         **mean_parts("SCORED", score),
     }
-    inputs = grouped(scored(store, run_ids).join(records, SCORE_KEY), [*group, *keys], measures)
+    inputs = aggregate(select_scored(store, run_ids).join(records, SCORE_KEY), [*group, *keys], measures)
     values = {"SIZE": F.lit(1), "TOTAL": mean_of("SCORED"), "ROUNDING": F.lit(0.0)}
-    inputs = projected(inputs, [*group, "CLUSTER_KEY", "SCORED", "LOWEST", "HIGHEST"], values)
+    inputs = project(inputs, [*group, "CLUSTER_KEY", "SCORED", "LOWEST", "HIGHEST"], values)
     return reduce_inputs(inputs, group, ["SCORED"], clustered)
 
 
@@ -150,7 +150,9 @@ def _usage(store: Store, run_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
         "LAST_CURRENCY": (F.max, currency),
     }
     usage = {}
-    for row in grouped(records_of(store, run_ids).filter(F.col("ERROR").is_null()), ["RUN_ID"], measures).collect():
+    for row in aggregate(
+        select_records(store, run_ids).filter(F.col("ERROR").is_null()), ["RUN_ID"], measures
+    ).collect():
         usage[row["RUN_ID"]] = {"mean_latency": row["MEAN_LATENCY"], "mean_tokens": row["MEAN_TOKENS"]}
         if row["FIRST_CURRENCY"] == row["LAST_CURRENCY"]:
             usage[row["RUN_ID"]] |= {"mean_cost": row["MEAN_COST"], "cost_currency": row["FIRST_CURRENCY"] or None}

@@ -15,8 +15,8 @@ import numpy as np
 from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.comparison.expressions import NUMBER, Measures, flag, grouped, projected
-from evalhouse_udfs.statistics.histogram import KEPT_AT_EACH_END, Floats, Histogram
+from evalhouse_core.statistics.histogram import KEPT_AT_EACH_END, Floats, Histogram
+from evalhouse_procedures.storage.expressions import NUMBER, Measures, aggregate, flag, project
 
 _STEPS_PER_LOG = 1e9  # Totals within a billionth of each other are equal.
 _OFF_ROUND_NUMBERS = 0.382  # Keeps 1, whose logarithm is 0, away from the edge of a step.
@@ -54,8 +54,8 @@ def reduce_inputs(
 def _clusters(inputs: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
     sums = {"SUM": (F.sum, F.col("TOTAL")), "SIZE": (F.sum, F.col("SIZE"))}
     total = F.when(F.abs(F.col("SUM")) > F.col("ROUNDING"), F.col("SUM")).otherwise(F.lit(0.0))
-    clusters = grouped(inputs, [*groups, "CLUSTER_KEY"], {**sums, **along})
-    return projected(clusters, [*groups, "SIZE", *along], {"TOTAL": total})
+    clusters = aggregate(inputs, [*groups, "CLUSTER_KEY"], {**sums, **along})
+    return project(clusters, [*groups, "SIZE", *along], {"TOTAL": total})
 
 
 def _distinct(clusters: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
@@ -63,8 +63,8 @@ def _distinct(clusters: DataFrame, groups: Sequence[str], along: Measures) -> Da
     magnitude = F.when(total == 0, F.lit(1.0)).otherwise(F.abs(total))
     step = F.floor(F.ln(magnitude) * _STEPS_PER_LOG + _OFF_ROUND_NUMBERS)
     keys = {"SIGN": F.call_function("sign", total), "STEP": F.call_function("sign", total) * step}
-    return grouped(
-        projected(clusters, [*groups, "SIZE", "TOTAL", *along], keys),
+    return aggregate(
+        project(clusters, [*groups, "SIZE", "TOTAL", *along], keys),
         [*groups, *keys, "SIZE"],
         {"N": (F.count, total), "LEAST": (F.min, total), "MOST": (F.max, total), **along},
     )
@@ -72,7 +72,7 @@ def _distinct(clusters: DataFrame, groups: Sequence[str], along: Measures) -> Da
 
 def _cells(distinct: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
     group = Window.partition_by(*groups)
-    ranked = projected(
+    ranked = project(
         distinct,
         [*groups, "N", "SIZE", *along],
         {
@@ -96,8 +96,8 @@ def _cells(distinct: DataFrame, groups: Sequence[str], along: Measures) -> DataF
     shares = {"UNIT": unit, "X": F.col("TOTAL") / unit, "Y": F.col("SIZE").cast(NUMBER)}
     n, x, y = F.col("N"), F.col("X"), F.col("Y")
     moments = {"N": n, "KINDS": F.lit(1), "X": n * x, "Y": n * y, "XX": n * x * x, "XY": n * x * y, "YY": n * y * y}
-    return grouped(
-        projected(ranked, [*groups, "N", *along], {**keys, **shares}),
+    return aggregate(
+        project(ranked, [*groups, "N", *along], {**keys, **shares}),
         [*groups, *keys],
         {"UNIT": (F.max, F.col("UNIT")), **{name: (F.sum, value) for name, value in moments.items()}, **along},
     )

@@ -6,13 +6,13 @@ from dataclasses import dataclass, fields
 from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.comparison.expressions import TEXT, flag, grouped, projected
-from evalhouse_procedures.records import records_of
-from evalhouse_procedures.runs import StoredRun
-from evalhouse_procedures.store import Store, among
-from evalhouse_udfs.errors import LimitExceededError
-from evalhouse_udfs.statistics.options import CompareOptions
-from evalhouse_udfs.statuses import PartitionType, ScoreStatus
+from evalhouse_core.compare_options import CompareOptions
+from evalhouse_core.errors import LimitExceededError
+from evalhouse_core.statuses import PartitionType, ScoreStatus
+from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, is_in, project
+from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.store import Store
 
 MAX_SLICES = 200
 NO_VALUE = ""
@@ -40,11 +40,11 @@ def trace_of_span() -> Column:
     return F.when(F.col("PARTITION_TYPE") == PartitionType.SPAN.value, F.col("TRACE_ID"))
 
 
-def scored(store: Store, run_ids: Sequence[str], metrics: Sequence[str] | None = None) -> DataFrame:
+def select_scored(store: Store, run_ids: Sequence[str], metrics: Sequence[str] | None = None) -> DataFrame:
     """The runs' scores. Joining them to the records on SCORE_KEY drops those whose record has changed since."""
-    wanted = among("RUN_ID", run_ids) & (F.col("STATUS") == ScoreStatus.SCORED.value)
+    wanted = is_in("RUN_ID", run_ids) & (F.col("STATUS") == ScoreStatus.SCORED.value)
     if metrics is not None:
-        wanted &= among("METRIC", metrics)
+        wanted &= is_in("METRIC", metrics)
     return store.table("SCORES").filter(wanted).select(*SCORE_KEY, "METRIC", "SCORE")
 
 
@@ -92,12 +92,12 @@ class Sides:
 
     def records(self, columns: Mapping[str, Column], where: Column | None = None) -> DataFrame:
         """Both runs' rows, with SCORE_KEY, INPUT and the given expressions over RECORDS."""
-        rows = records_of(self.store, self.run_ids, None)
+        rows = select_records(self.store, self.run_ids, None)
         keys = {
             "PAIR_KEY": pair_key(self.options.match_on),
             "SLICE": _metadata(self.slice_by) if self.slice_by else F.lit(NO_VALUE),
         }
-        rows = projected(
+        rows = project(
             rows if where is None else rows.filter(where), [*SCORE_KEY, "PARTITION_TYPE"], {**keys, **columns}
         )
         return self._sliced(rows, list(columns)) if self.slice_by else rows
@@ -112,7 +112,7 @@ class Sides:
         keep = [*SCORE_KEY, "PARTITION_TYPE", "PAIR_KEY", *keep]
         first, last = map(F.col, ends)
         agreed = F.coalesce(F.when(first == last, first), own, F.lit(NO_VALUE))
-        return projected(projected(rows, [*keep, "SLICE"], ends), keep, {"SLICE": agreed})
+        return project(project(rows, [*keep, "SLICE"], ends), keep, {"SLICE": agreed})
 
     def numbered(self, columns: Mapping[str, Column], repeats: bool, where: Column | None = None) -> DataFrame:
         """`records`, with each one's PLACE among its run's trials of that input, and how many TRIALS there are."""
@@ -124,7 +124,7 @@ class Sides:
             "PLACE": F.row_number().over(same_input.order_by(*order, "RECORD_ID")),
             "TRIALS": F.count("RECORD_ID").over(same_input),
         }
-        return projected(self.records({**columns, **order}, where), [*SCORE_KEY, *INPUT, *columns], counts)
+        return project(self.records({**columns, **order}, where), [*SCORE_KEY, *INPUT, *columns], counts)
 
     def census(self) -> dict[tuple[str, str], Counts]:
         """Count the rows by partition type and slice, in one statement that reads no scores."""
@@ -133,7 +133,7 @@ class Sides:
             "CLUSTER_KEY": self.cluster,
             "TRACE": F.col("TRACE_ID"),
         }
-        inputs = grouped(
+        inputs = aggregate(
             self.records(columns),
             INPUT,
             {
@@ -154,7 +154,7 @@ class Sides:
             "CLUSTERED": F.col("CLUSTERED"),
             "SAME_TRACE": flag(F.col("TRACE_A") == F.col("TRACE_B")),
         }
-        counts = grouped(inputs, INPUT[:2], {name: (F.sum, column) for name, column in totals.items()})
+        counts = aggregate(inputs, INPUT[:2], {name: (F.sum, column) for name, column in totals.items()})
         rows = counts.limit(len(PartitionType) * MAX_SLICES + 1).collect()
         if len({row["SLICE"] for row in rows}) > MAX_SLICES:
             raise LimitExceededError(f"{self.slice_by!r} has more than {MAX_SLICES} values. Slice by a coarser column.")

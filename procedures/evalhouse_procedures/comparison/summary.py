@@ -6,14 +6,14 @@ from typing import Any
 from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark.types import DataType
 
-from evalhouse_procedures.comparison.evidence import Evidence, gather
-from evalhouse_procedures.comparison.expressions import COUNT, NUMBER, TEXT, TRUTH, schema, tidy
-from evalhouse_procedures.comparison.plan import Plan, compare_options, make_plan
-from evalhouse_udfs.errors import LimitExceededError, listing, nearest
-from evalhouse_udfs.names import checked_name
-from evalhouse_udfs.statistics.options import LOST_ALLOWANCE
-from evalhouse_udfs.statistics.significance import holm
-from evalhouse_udfs.statistics.verdicts import ConfigMatch, Verdict
+from evalhouse_core.compare_options import LOST_ALLOWANCE
+from evalhouse_core.errors import LimitExceededError, format_names, suggest_name
+from evalhouse_core.names import check_name
+from evalhouse_core.statistics.significance import holm
+from evalhouse_core.verdicts import ConfigMatch, Verdict
+from evalhouse_procedures.comparison.evidence import Evidence, gather_evidence
+from evalhouse_procedures.comparison.pairing import RunPair, pair_runs, parse_options
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TRUTH, make_schema, round_figure
 
 MOST_SLICE_ROWS = 1000
 COLUMNS: dict[str, DataType] = {
@@ -41,7 +41,7 @@ def compare_runs(session: Session, app_name: str, baseline: str, candidate: str,
     metadata column whose inputs are resampled together), `confidence` (0.95) and `candidate_app` (if the candidate
     belongs to another app). Read the `warning` column.
     """
-    plan = make_plan(session, home, app_name, baseline, candidate, compare_options(options))
+    plan = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
     return _table(plan, COLUMNS).sort("METRIC")
 
 
@@ -53,8 +53,8 @@ def compare_slices(
     The columns and `options` are those of `COMPARE_RUNS`, and `p_adjusted` corrects over all the rows returned.
     Records with no value form the slice NULL. A warning that holds for many slices is given in the first.
     """
-    checked_name(slice_by, "slice_by")
-    plan = make_plan(session, home, app_name, baseline, candidate, compare_options(options), slice_by)
+    check_name(slice_by, "slice_by")
+    plan = pair_runs(session, home, app_name, baseline, candidate, parse_options(options), slice_by)
     kinds = [metric.partition_type for metric in plan.shared()]
     if (rows := sum(kinds.count(kind) for kind, _ in plan.census)) > MOST_SLICE_ROWS:
         raise LimitExceededError(
@@ -64,8 +64,8 @@ def compare_slices(
     return _table(plan, {"slice": TEXT, **COLUMNS}).sort("METRIC", "SLICE")
 
 
-def _table(plan: Plan, columns: dict[str, DataType]) -> DataFrame:
-    evidence = gather(plan, plan.shared())
+def _table(plan: RunPair, columns: dict[str, DataType]) -> DataFrame:
+    evidence = gather_evidence(plan, plan.shared())
     notes, said = list(_about_the_runs(plan)), set[str]()
     rows = []
     for found, p_adjusted in zip(evidence, holm([_p_value(found) for found in evidence]), strict=True):
@@ -78,8 +78,8 @@ def _table(plan: Plan, columns: dict[str, DataType]) -> DataFrame:
             "verdict": _verdict(found, p_adjusted).value,
             "warning": "\n".join(warnings) or None,
         }
-        rows.append([tidy(row[name]) for name in columns])
-    return plan.sides.store.literal_rows(rows, schema(columns))
+        rows.append([round_figure(row[name]) for name in columns])
+    return plan.sides.store.literal_rows(rows, make_schema(columns))
 
 
 def figures(found: Evidence) -> dict[str, Any]:
@@ -146,7 +146,7 @@ def coverage_warning(found: Evidence) -> str:
 
 def definition_warning(found: Evidence) -> str:
     """What to say of definitions that differ."""
-    differing = listing(found.metric.differences)
+    differing = format_names(found.metric.differences)
     return (
         f"The runs used different definitions of {found.metric.name!r} ({differing}), which alone can move its scores."
     )
@@ -161,10 +161,10 @@ def _about_the_metric(found: Evidence) -> Iterator[str]:
         yield coverage_warning(found)
 
 
-def _about_the_runs(plan: Plan) -> Iterator[str]:
+def _about_the_runs(plan: RunPair) -> Iterator[str]:
     options = plan.sides.options
     for name in sorted(options.metric_directions.keys() - plan.metrics.keys()):
-        yield f"metric_directions names {name!r}, which neither run has.{nearest(name, plan.metrics)}"
+        yield f"metric_directions names {name!r}, which neither run has.{suggest_name(name, plan.metrics)}"
     if not options.metrics:
         for metric in plan.metrics.values():
             if reason := plan.absence(metric) or plan.obstacle(metric):

@@ -5,8 +5,8 @@ from contextlib import suppress
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
-from evalhouse_procedures.store import Store, new_id, now
-from evalhouse_udfs.findings import expect
+from evalhouse_core.health_checks import expect
+from evalhouse_procedures.storage.store import Store, new_id, now
 
 _SPLIT = float(2**27 + 1)
 _DOES_NOT_EXIST = 2003

@@ -4,15 +4,15 @@ import platform
 
 from snowflake.snowpark import __version__ as snowpark_version
 
-from evalhouse_procedures.runs import default_judge
+from evalhouse_core.health_checks import Skip, expect
+from evalhouse_core.names import split_identifier, unquote_identifier
+from evalhouse_core.validation import validate_model
+from evalhouse_core.version import __version__
+from evalhouse_procedures.ingestion.events import EventSource, check_readable
 from evalhouse_procedures.scoring import cortex
-from evalhouse_procedures.scoring.tasks import sql_text
-from evalhouse_procedures.store import Store
-from evalhouse_procedures.traces.events import EventSource, check_readable
-from evalhouse_udfs.findings import Skip, expect
-from evalhouse_udfs.names import identifier_parts, unquoted
-from evalhouse_udfs.validation import validated
-from evalhouse_udfs.version import __version__
+from evalhouse_procedures.storage.settings import default_judge
+from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.tasks import quote_literal
 
 LAST_MIGRATION = 5
 READABLE = (
@@ -52,7 +52,7 @@ def judge(store: Store, model: str | None) -> str:
 def _source(agent: str | None, agent_type: str | None) -> EventSource:
     if agent is None:
         raise Skip("Name an agent to check that its events can be read unredacted.")
-    return validated(EventSource, {"agent": agent} | ({"agent_type": agent_type} if agent_type else {}))
+    return validate_model(EventSource, {"agent": agent} | ({"agent_type": agent_type} if agent_type else {}))
 
 
 def redaction(store: Store, agent: str | None, agent_type: str | None) -> str:
@@ -64,6 +64,8 @@ def redaction(store: Store, agent: str | None, agent_type: str | None) -> str:
 def wrappers(store: Store, agent: str | None, agent_type: str | None) -> str:
     """Snowflake does not say whether its reader functions work inside a SQL function."""
     source = _source(agent, agent_type)
-    arguments = ", ".join(map(sql_text, [*map(unquoted, identifier_parts(agent, "agent")), source.agent_type]))
+    arguments = ", ".join(
+        map(quote_literal, [*map(unquote_identifier, split_identifier(agent, "agent")), source.agent_type])
+    )
     count = store.sql(f"SELECT COUNT(*) FROM TABLE({store.name('AGENT_RECORDS')}({arguments}))").collect()[0][0]
     return f"AGENT_RECORDS finds {count:,} records."

@@ -3,9 +3,9 @@
 from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.runs import load_run, named
-from evalhouse_procedures.store import Store
-from evalhouse_udfs.errors import InvalidArgumentError
+from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_procedures.storage.runs import load_run, match_names
+from evalhouse_procedures.storage.store import Store
 
 _COUNTS = ("RECORDS", "ERRORS", "SCORED", "NOT_APPLICABLE", "FAILED")
 
@@ -20,6 +20,6 @@ def get_metrics_over_time(session: Session, app_name: str, run_name: str, grain:
         raise InvalidArgumentError(f"grain cannot be {grain!r}: give 'day' or 'hour'.")
     store = Store(session, home)
     load_run(store, app_name, run_name)
-    rows = store.table("METRICS_OVER_TIME").filter(named(app_name, [run_name]) & (F.col("GRAIN") == period))
+    rows = store.table("METRICS_OVER_TIME").filter(match_names(app_name, [run_name]) & (F.col("GRAIN") == period))
     columns = ["METRIC", "PERIOD_START", "MEAN_SCORE", "STANDARD_ERROR", "HIGHER_IS_BETTER", *_COUNTS]
     return rows.select(columns).sort("METRIC", "PERIOD_START")

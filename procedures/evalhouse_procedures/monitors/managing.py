@@ -8,22 +8,23 @@ from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import types as T
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
+from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, format_names
+from evalhouse_core.names import check_identifier, check_name
+from evalhouse_core.text import json_text
+from evalhouse_core.validation import validate_model
+from evalhouse_procedures.ingestion.events import check_readable
+from evalhouse_procedures.ingestion.spans.trace_runs import open_trace_run
+from evalhouse_procedures.monitors.monitor_rows import TASK_PREFIX, Monitor, MonitorConfig, all_monitors, load_monitor
 from evalhouse_procedures.monitors.rounds import OVERLAP
-from evalhouse_procedures.monitors.stored import TASK_PREFIX, Monitor, MonitorConfig, all_monitors, load_monitor
-from evalhouse_procedures.records import TEXT
-from evalhouse_procedures.runs import default_judge, find_runs, named
-from evalhouse_procedures.scoring.definitions import resolve
-from evalhouse_procedures.scoring.judging import capped_prices
-from evalhouse_procedures.scoring.requests import judges_among
-from evalhouse_procedures.scoring.tasks import check_schedule, create_task, drop_task, task_states
-from evalhouse_procedures.store import Store, given, new_id, now
-from evalhouse_procedures.traces.events import check_readable
-from evalhouse_procedures.traces.trace_runs import open_trace_run
-from evalhouse_udfs.errors import ConflictError, ForbiddenError, InvalidArgumentError, listing
+from evalhouse_procedures.scoring.judge_requests import find_judges
+from evalhouse_procedures.scoring.judging import load_prices_for_cap
+from evalhouse_procedures.scoring.resolution import resolve_metrics
+from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.runs import find_runs, match_names
+from evalhouse_procedures.storage.settings import default_judge
+from evalhouse_procedures.storage.store import Store, new_id, none_if_sql_null, now
+from evalhouse_procedures.storage.tasks import check_schedule, create_task, drop_task, task_states
 from evalhouse_udfs.metrics.definitions import Client
-from evalhouse_udfs.names import checked_identifier, checked_name
-from evalhouse_udfs.text import json_text
-from evalhouse_udfs.validation import validated
 
 _TEXTS = (
     "APP_NAME",
@@ -68,19 +69,19 @@ def create_monitor(
     an hour ago). The task runs with your role, on `warehouse` or else your current one.
     """
     store = Store(session, home)
-    source = _given(agent=agent, agent_type=agent_type, agent_version=agent_version, since=since)
-    settings = _given(schedule=schedule, sample_rate=sample_rate, max_credits_per_day=max_credits_per_day)
+    source = _drop_none(agent=agent, agent_type=agent_type, agent_version=agent_version, since=since)
+    settings = _drop_none(schedule=schedule, sample_rate=sample_rate, max_credits_per_day=max_credits_per_day)
     if warehouse is not None:
-        settings["warehouse"] = checked_identifier(warehouse, "warehouse")
-    config = validated(MonitorConfig, {"source": source, "metrics": given(metrics), **settings})
+        settings["warehouse"] = check_identifier(warehouse, "warehouse")
+    config = validate_model(MonitorConfig, {"source": source, "metrics": none_if_sql_null(metrics), **settings})
     check_schedule(config.schedule)
-    asked = Monitor(new_id(), app_name, checked_name(monitor_name, "monitor_name"), config, now())
+    asked = Monitor(new_id(), app_name, check_name(monitor_name, "monitor_name"), config, now())
     _check_metrics(store, asked)
     check_readable(store, config.source.model_copy(update={"since": now() - OVERLAP}))
     open_trace_run(store, app_name, monitor_name, agent_version)
-    monitor = _stored(store, asked)
+    monitor = _store_monitor(store, asked)
     try:
-        return _resumed(store, monitor)
+        return _resume_task(store, monitor)
     except ForbiddenError:
         if monitor is asked:
             store.table("MONITORS").delete(monitor.row)
@@ -88,20 +89,24 @@ def create_monitor(
         raise
 
 
-def _given(**arguments: object) -> dict[str, object]:
+def _drop_none(**arguments: object) -> dict[str, object]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
 def _check_metrics(store: Store, monitor: Monitor) -> None:
     """Refuse now what would otherwise fail in a task that nobody watches."""
-    runs = find_runs(store, named(monitor.app_name, [monitor.name]))
-    metrics = resolve(store, monitor.config.metrics, runs[0].config.llm_judge_name if runs else default_judge(store))
+    runs = find_runs(store, match_names(monitor.app_name, [monitor.name]))
+    metrics = resolve_metrics(
+        store, monitor.config.metrics, runs[0].config.llm_judge_name if runs else default_judge(store)
+    )
     if local := [metric.name for metric in metrics if isinstance(metric.definition, Client)]:
-        raise InvalidArgumentError(f"A task cannot run the Python metrics {listing(local)}. Register them as UDFs.")
-    capped_prices(store, judges_among(metrics), monitor.config.scoring())
+        raise InvalidArgumentError(
+            f"A task cannot run the Python metrics {format_names(local)}. Register them as UDFs."
+        )
+    load_prices_for_cap(store, find_judges(metrics), monitor.config.scoring())
 
 
-def _stored(store: Store, asked: Monitor) -> Monitor:
+def _store_monitor(store: Store, asked: Monitor) -> Monitor:
     with store.locked():
         monitor = all_monitors(store).get((asked.app_name, asked.name), asked)
         if monitor is asked:
@@ -115,14 +120,14 @@ def _stored(store: Store, asked: Monitor) -> Monitor:
             )
     if differing := [name for name, value in asked.config if getattr(monitor.config, name) != value]:
         raise ConflictError(
-            f"App {asked.app_name!r} already has a monitor {asked.name!r}, with another {listing(differing)}. "
+            f"App {asked.app_name!r} already has a monitor {asked.name!r}, with another {format_names(differing)}. "
             "Drop it and make it again: its records and scores stay."
         )
     return monitor
 
 
 @contextmanager
-def _managing(store: Store, monitor: Monitor) -> Iterator[None]:
+def _explain_task_errors(store: Store, monitor: Monitor) -> Iterator[None]:
     try:
         yield
     except SnowparkSQLException as error:
@@ -132,9 +137,9 @@ def _managing(store: Store, monitor: Monitor) -> Iterator[None]:
         ) from None
 
 
-def _resumed(store: Store, monitor: Monitor) -> dict[str, Any]:
+def _resume_task(store: Store, monitor: Monitor) -> dict[str, Any]:
     config = monitor.config
-    with _managing(store, monitor):
+    with _explain_task_errors(store, monitor):
         if monitor.task not in task_states(store, monitor.task):
             arguments = [monitor.app_name, monitor.name]
             create_task(store, monitor.task, "RUN_MONITOR", arguments, config.schedule, config.warehouse)
@@ -149,14 +154,14 @@ def _outcome(store: Store, monitor: Monitor, state: str) -> dict[str, Any]:
 def resume_monitor(session: Session, app_name: str, monitor_name: str, home: str) -> dict[str, Any]:
     """Start a suspended monitor again. It catches up on the events that it missed, within its daily cap."""
     store = Store(session, home)
-    return _resumed(store, load_monitor(store, app_name, monitor_name))
+    return _resume_task(store, load_monitor(store, app_name, monitor_name))
 
 
 def suspend_monitor(session: Session, app_name: str, monitor_name: str, home: str) -> dict[str, Any]:
     """Stop a monitor's schedule. A round that has begun is completed."""
     store = Store(session, home)
     monitor = load_monitor(store, app_name, monitor_name)
-    with _managing(store, monitor):
+    with _explain_task_errors(store, monitor):
         store.sql(f"ALTER TASK {store.name(monitor.task)} SUSPEND").collect()
     return _outcome(store, monitor, "suspended")
 
@@ -165,7 +170,7 @@ def drop_monitor(session: Session, app_name: str, monitor_name: str, home: str) 
     """Drop a monitor and its task. Its run stays, with the records and scores, until DELETE_RUN."""
     store = Store(session, home)
     monitor = load_monitor(store, app_name, monitor_name)
-    with _managing(store, monitor):
+    with _explain_task_errors(store, monitor):
         drop_task(store, monitor.task)
     store.table("MONITORS").delete(monitor.row)
     return _outcome(store, monitor, "dropped")

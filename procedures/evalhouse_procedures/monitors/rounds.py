@@ -6,16 +6,16 @@ from typing import Any
 from snowflake.snowpark import Session
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.jobs import live_jobs
-from evalhouse_procedures.monitors.stored import Monitor, load_monitor
-from evalhouse_procedures.records import records_of
-from evalhouse_procedures.scoring.computing import score_run
+from evalhouse_core.errors import NotFinishedError, WarehouseError
+from evalhouse_core.scoring_options import Ending
+from evalhouse_procedures.ingestion.events import import_agent_events
+from evalhouse_procedures.ingestion.spans.trace_runs import open_trace_run
+from evalhouse_procedures.monitors.monitor_rows import Monitor, load_monitor
+from evalhouse_procedures.scoring.scoring_jobs import score_run
 from evalhouse_procedures.scoring.usage import credits_spent
-from evalhouse_procedures.store import Store, now
-from evalhouse_procedures.traces.events import import_agent_events
-from evalhouse_procedures.traces.trace_runs import open_trace_run
-from evalhouse_udfs.errors import NotFinishedError, WarehouseError
-from evalhouse_udfs.metrics.options import Ending
+from evalhouse_procedures.storage.jobs import live_jobs
+from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.store import Store, now
 
 # Events reach Snowflake's table late and carry no arrival time, so each round reads this far back into the last one.
 OVERLAP = timedelta(hours=1)
@@ -42,7 +42,7 @@ def _round(store: Store, monitor: Monitor, began: datetime) -> dict[str, Any]:
     run = open_trace_run(store, monitor.app_name, monitor.name, config.source.agent_version)
     imported = import_agent_events(store, run, config.source.model_copy(update={"since": since}))
     outcome = {"monitor_name": monitor.name, "imported": imported, "state": Ending.FINISHED.value}
-    if not records_of(store, [run.run_id]).filter(F.col("STARTED_AT") >= F.lit(since)).count():
+    if not select_records(store, [run.run_id]).filter(F.col("STARTED_AT") >= F.lit(since)).count():
         return outcome
     if live_jobs(store).filter(run.rows).count():
         raise NotFinishedError(f"Run {run.run_name!r} is being scored already, so this round could pass the daily cap.")

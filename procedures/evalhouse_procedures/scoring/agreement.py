@@ -6,13 +6,13 @@ from snowflake.snowpark import Column, DataFrame, Session, Window
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.types import DoubleType
 
-from evalhouse_procedures.records import records_of, scores_of
-from evalhouse_procedures.runs import StoredRun, load_run
-from evalhouse_procedures.scoring.definitions import bound_metrics
-from evalhouse_procedures.store import Store
-from evalhouse_udfs.errors import InvalidArgumentError, InvalidDataError, NotFoundError, listing, nearest
+from evalhouse_core.errors import InvalidArgumentError, InvalidDataError, NotFoundError, format_names, suggest_name
+from evalhouse_core.statuses import ScoreStatus
+from evalhouse_procedures.storage.records import select_records, select_scores
+from evalhouse_procedures.storage.run_metrics import load_metrics
+from evalhouse_procedures.storage.runs import StoredRun, load_run
+from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.definitions import Definition
-from evalhouse_udfs.statuses import ScoreStatus
 
 MAX_DISAGREEMENTS = 1000
 _EXCERPT_LENGTH = 2000
@@ -44,7 +44,7 @@ def judge_agreement(
     store = Store(session, home)
     run = load_run(store, app_name, run_name)
     judge, people = _definitions(store, run, metric, labels)
-    scored = scores_of(store, [run.run_id]).filter(F.col("STATUS") == ScoreStatus.SCORED.value)
+    scored = select_scores(store, [run.run_id]).filter(F.col("STATUS") == ScoreStatus.SCORED.value)
     labelled = scored.filter(F.col("METRIC") == labels).select("RECORD_ID", F.col("SCORE").alias("LABEL"))
     judged = scored.filter(F.col("METRIC") == metric).select("RECORD_ID", "SCORE", "EXPLANATION")
     both = labelled.join(judged, "RECORD_ID", "left")
@@ -65,11 +65,12 @@ def judge_agreement(
 
 
 def _definitions(store: Store, run: StoredRun, *names: str) -> list[Definition]:
-    bound = bound_metrics(store, run)
+    bound = load_metrics(store, run)
     for name in names:
         if name not in bound:
             raise NotFoundError(
-                f"Run {run.run_name!r} has no metric {name!r}.{nearest(str(name), bound)} It has {listing(bound)}."
+                f"Run {run.run_name!r} has no metric {name!r}.{suggest_name(str(name), bound)} "
+                f"It has {format_names(bound)}."
             )
     return [bound[name].definition for name in names]
 
@@ -115,7 +116,7 @@ def _furthest(store: Store, run: StoredRun, pairs: DataFrame, worst: int) -> lis
     gaps = pairs.select("RECORD_ID", "SCORE", "LABEL", "EXPLANATION", F.abs(F.col("X") - F.col("Y")).alias("GAP"))
     texts = [F.substring(F.col(name), 1, _EXCERPT_LENGTH).alias(name) for name in ("INPUT", "OUTPUT")]
     rows = gaps.filter(F.col("GAP") > _ROUNDING).join(
-        records_of(store, [run.run_id], None).select("RECORD_ID", *texts), "RECORD_ID"
+        select_records(store, [run.run_id], None).select("RECORD_ID", *texts), "RECORD_ID"
     )
     found = rows.sort(F.col("GAP").desc(), F.col("RECORD_ID").asc()).limit(worst).collect()
     return [{name.lower(): value for name, value in row.as_dict().items()} for row in found]

@@ -5,25 +5,27 @@ from typing import Any
 from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.jobs import Job
-from evalhouse_procedures.records import TEXT
-from evalhouse_procedures.runs import load_run, writing
-from evalhouse_procedures.scoring.definitions import resolve
-from evalhouse_procedures.scoring.reports import Report
-from evalhouse_procedures.scoring.results import OUTCOME_COLUMNS, save
-from evalhouse_procedures.scoring.targets import RESULT_KEY, unscored
-from evalhouse_procedures.store import Store, given
-from evalhouse_udfs.metrics.options import Ending, ScoringOptions
-from evalhouse_udfs.names import checked_identifier
-from evalhouse_udfs.validation import validated
+from evalhouse_core.names import check_identifier
+from evalhouse_core.scoring_options import Ending, ScoringOptions
+from evalhouse_core.validation import validate_model
+from evalhouse_procedures.scoring.job_reports import JobReport
+from evalhouse_procedures.scoring.resolution import resolve_metrics
+from evalhouse_procedures.scoring.saving import OUTCOME_COLUMNS, save_results
+from evalhouse_procedures.scoring.unscored import RESULT_KEY, select_unscored
+from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.jobs import Job
+from evalhouse_procedures.storage.runs import load_run, lock_run
+from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 
 def get_unscored(session: Session, app_name: str, run_name: str, metrics: Any, options: Any, home: str) -> DataFrame:
     """Return what a Python client needs to compute its metrics: the selected values of each record that lacks one."""
     store = Store(session, home)
     run = load_run(store, app_name, run_name)
-    asked = resolve(store, given(metrics), run.config.llm_judge_name)
-    return unscored(store, run, asked, validated(ScoringOptions, given(options) or {})).select(*RESULT_KEY, "SELECTED")
+    asked = resolve_metrics(store, none_if_sql_null(metrics), run.config.llm_judge_name)
+    return select_unscored(store, run, asked, validate_model(ScoringOptions, none_if_sql_null(options) or {})).select(
+        *RESULT_KEY, "SELECTED"
+    )
 
 
 def save_scores(
@@ -36,12 +38,14 @@ def save_scores(
     store = Store(session, home)
     run, job = load_run(store, app_name, run_name), Job(store, job_id)
     if results_table is not None:
-        table = session.table(checked_identifier(results_table, "results_table"))
+        table = session.table(check_identifier(results_table, "results_table"))
         columns = dict.fromkeys(RESULT_KEY, TEXT) | OUTCOME_COLUMNS
-        with writing(store, run):
-            save(store, run, table.select([F.col(name).cast(kind).alias(name) for name, kind in columns.items()]))
-    if given(finished) is None:
+        with lock_run(store, run):
+            save_results(
+                store, run, table.select([F.col(name).cast(kind).alias(name) for name, kind in columns.items()])
+            )
+    if none_if_sql_null(finished) is None:
         return {"go_on": job.renew()}
     job.close()
     ending = Ending.CANCELLED if run.cancelled else Ending.FINISHED
-    return Report(run, resolve(store, finished, None), ending).summary(store)
+    return JobReport(run, resolve_metrics(store, finished, None), ending).summary(store)

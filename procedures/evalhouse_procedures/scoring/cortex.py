@@ -9,10 +9,10 @@ from snowflake.snowpark import Column
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
-from evalhouse_procedures.scoring.replies import error_text, is_passing
-from evalhouse_procedures.scoring.tasks import sql_text
-from evalhouse_procedures.store import Store
-from evalhouse_udfs.errors import JudgeUnavailableError
+from evalhouse_core.errors import JudgeUnavailableError
+from evalhouse_procedures.storage.judge_replies import error_text, is_transient
+from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.tasks import quote_literal
 
 RETRY_DELAYS = (0.5, 2.0, 8.0)
 PROBE_PROMPT = "Reply with OK."
@@ -36,7 +36,7 @@ def ai_complete(model: str, parameters: Mapping[str, object], response_format: M
     # These hold only our own keywords and numbers, so JSON with single quotes is an object constant.
     constants = "".join(f"{name} => {json.dumps(value)}, ".replace('"', "'") for name, value in options.items())
     return F.sql_expr(
-        f'TO_JSON(AI_COMPLETE(model => {sql_text(model)}, prompt => "PROMPT", {constants}'
+        f'TO_JSON(AI_COMPLETE(model => {quote_literal(model)}, prompt => "PROMPT", {constants}'
         "show_details => TRUE, return_error_details => TRUE))"
     )
 
@@ -61,7 +61,7 @@ def probe(store: Store, model: str) -> None:
         if answer and not json.loads(answer).get("error"):
             return
         said = store.session.create_dataframe([[answer or '{"error": "no reply"}']], ["REPLY"])
-        text, passing = said.select(error_text().alias("ERROR"), is_passing().alias("PASSING")).collect()[0]
+        text, passing = said.select(error_text().alias("ERROR"), is_transient().alias("PASSING")).collect()[0]
         if not passing:
             break
     raise _unavailable(model, text)

@@ -10,19 +10,25 @@ from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
-from evalhouse_procedures.jobs import Job
-from evalhouse_procedures.runs import StoredRun, writing
+from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.scoring_options import MAX_BATCH_SIZE, Ending, ScoringOptions
+from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.scoring import cortex
-from evalhouse_procedures.scoring.replies import best_replies, error_text, is_passing, is_reusable, reject
-from evalhouse_procedures.scoring.requests import judges_among, most_tokens, prompt_bytes, requests_for
-from evalhouse_procedures.scoring.results import outcomes_of, save
-from evalhouse_procedures.scoring.usage import Price, prices, usage_of
-from evalhouse_procedures.store import Store, new_id, now
-from evalhouse_udfs.errors import InvalidArgumentError
-from evalhouse_udfs.metrics.definitions import Judge, Metric
-from evalhouse_udfs.metrics.options import MAX_BATCH_SIZE, Ending, ScoringOptions
+from evalhouse_procedures.scoring.judge_requests import build_requests, find_judges, max_extra_tokens, prompt_bytes
+from evalhouse_procedures.scoring.saving import compute_outcomes, save_results
+from evalhouse_procedures.scoring.usage import Price, load_prices, sum_usage
+from evalhouse_procedures.storage.jobs import Job
+from evalhouse_procedures.storage.judge_replies import (
+    best_replies,
+    error_text,
+    is_reusable,
+    is_transient,
+    reject_replies,
+)
+from evalhouse_procedures.storage.runs import StoredRun, lock_run
+from evalhouse_procedures.storage.store import Store, new_id, now
+from evalhouse_udfs.metrics.definitions import Judge, NamedMetric
 from evalhouse_udfs.metrics.prompts import model_parameters, response_format
-from evalhouse_udfs.statuses import ScoreStatus
 
 _FIRST_BATCH_SIZE = 32
 _STATEMENT_SECONDS = 45  # Batches grow until one statement takes this long: Cortex is slow on small ones.
@@ -30,7 +36,7 @@ _OUTAGE_CALLS = 16  # When this many calls of a batch all fail every try, the ju
 
 
 @dataclass(frozen=True)
-class Plan:
+class RequestPlan:
     """The judge requests of a job. Those that need a call are numbered from 1 in POSITION; the rest have 0."""
 
     judges: dict[str, Judge]
@@ -47,13 +53,15 @@ class Plan:
 
 
 @contextmanager
-def planned(store: Store, run: StoredRun, metrics: Sequence[Metric], options: ScoringOptions) -> Iterator[Plan | None]:
+def plan_requests(
+    store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions
+) -> Iterator[RequestPlan | None]:
     """Work out the requests once, into a temporary table. None if no metric is a judge."""
-    if not (judges := judges_among(metrics)):
+    if not (judges := find_judges(metrics)):
         yield None
         return
     made_at = now()
-    requests = requests_for(store, run, [metric for metric in metrics if metric.name in judges], options)
+    requests = build_requests(store, run, [metric for metric in metrics if metric.name in judges], options)
     # A job that stops early has then scored a random sample on all its metrics, and two jobs at once seldom collide.
     shuffled = F.sha2(F.concat(F.col("RECORD_ID"), F.lit(new_id())), 256)
     requests = requests.select("*", shuffled.alias("SHUFFLED"))
@@ -63,14 +71,16 @@ def planned(store: Store, run: StoredRun, metrics: Sequence[Metric], options: Sc
         counts = rows.group_by("METRIC").agg(F.sum("TO_CALL"), F.count("REPLY_KEY"), F.count("RECORD_ID")).collect()
         calls = {name: int(to_call) for name, to_call, _, _ in counts}
         hits = {name: int(asked) - calls[name] for name, _, asked, _ in counts}
-        yield Plan(judges, rows, calls, hits, sum(int(total) - calls[name] for name, _, _, total in counts), made_at)
+        yield RequestPlan(
+            judges, rows, calls, hits, sum(int(total) - calls[name] for name, _, _, total in counts), made_at
+        )
 
 
-def capped_prices(store: Store, judges: dict[str, Judge], options: ScoringOptions) -> dict[str, Price]:
+def load_prices_for_cap(store: Store, judges: dict[str, Judge], options: ScoringOptions) -> dict[str, Price]:
     """Each judge metric's price, if the job has a cap. A cap cannot be kept without them."""
     if options.max_credits is None or not judges:
         return {}
-    table = prices(store)
+    table = load_prices(store)
     for judge in judges.values():
         if str(judge.model).lower() not in table:
             raise InvalidArgumentError(
@@ -80,10 +90,12 @@ def capped_prices(store: Store, judges: dict[str, Judge], options: ScoringOption
     return {name: table[str(judge.model).lower()] for name, judge in judges.items()}
 
 
-def try_models(store: Store, judges: Mapping[str, Judge], options: ScoringOptions, table: Mapping[str, Price]) -> None:
+def probe_models(
+    store: Store, judges: Mapping[str, Judge], options: ScoringOptions, table: Mapping[str, Price]
+) -> None:
     """Try each model that the job will call. Under a cap that cannot pay for one verdict, it calls none."""
     cap = options.max_credits
-    affordable = [it for name, it in judges.items() if cap is None or cap >= table[name].of(*most_tokens(it))]
+    affordable = [it for name, it in judges.items() if cap is None or cap >= table[name].of(*max_extra_tokens(it))]
     for model in sorted({str(judge.model) for judge in affordable}):
         cortex.probe(store, model)
 
@@ -94,9 +106,9 @@ class Judging:
 
     job: Job
     run: StoredRun
-    plan: Plan
+    plan: RequestPlan
     options: ScoringOptions
-    prices: dict[str, Price]
+    load_prices: dict[str, Price]
     errors: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -141,14 +153,14 @@ class Judging:
         """How many of the next calls fit under the cap even if each uses all the tokens that it can."""
         if self.options.max_credits is None:
             return size
-        left = self.options.max_credits - sum(usage.charged for usage in usage_of(self.store, self.own))
+        left = self.options.max_credits - sum(usage.charged for usage in sum_usage(self.store, self.own))
         left -= sum(price.of(cortex.PROBE_TOKENS, cortex.PROBE_TOKENS) for price in set(self.prices.values()))
         coming = self.plan.rows.filter((F.col("POSITION") >= start) & (F.col("POSITION") < start + size))
         calls = sorted(
             tuple(row) for row in coming.select("POSITION", "METRIC", prompt_bytes().alias("BYTES")).collect()
         )
         for count, (_, name, size_in_bytes) in enumerate(calls):
-            extra, completion = most_tokens(self.plan.judges[name])
+            extra, completion = max_extra_tokens(self.plan.judges[name])
             left -= self.prices[name].of(size_in_bytes + extra, completion)
             if left < 0:
                 return count
@@ -159,7 +171,7 @@ class Judging:
         names, seconds, sent = self._working(), 0.0, 0
         for _ in cortex.attempts():
             called_at = F.lit(now())
-            settled = self._recent_replies().filter(~is_passing()).select("REPLY_KEY")
+            settled = self._recent_replies().filter(~is_transient()).select("REPLY_KEY")
             open_requests = self.plan.rows.filter(batch).join(settled, "REPLY_KEY", "anti")
             for name in names:
                 began = time.monotonic()
@@ -168,7 +180,7 @@ class Judging:
                 if seconds > _STATEMENT_SECONDS / 4:
                     self.job.renew()  # Many slow statements could outlast the lease.
             made = self.store.table("JUDGE_REPLIES").filter(self.own & (F.col("CALLED_AT") == called_at))
-            passing = F.when(is_passing(), error_text()).alias("PASSING")
+            passing = F.when(is_transient(), error_text()).alias("PASSING")
             tally = (
                 made.select("METRIC", passing)
                 .group_by("METRIC")
@@ -185,7 +197,7 @@ class Judging:
 
     def _send(self, name: str, requests: DataFrame, called_at: Column) -> None:
         judge = self.plan.judges[name]
-        extra, completion = most_tokens(judge)
+        extra, completion = max_extra_tokens(judge)
         reply = cortex.ai_complete(str(judge.model), model_parameters(judge), response_format(judge))
         values: dict[str, object] = {
             "RUN_ID": self.run.run_id,
@@ -213,7 +225,10 @@ class Judging:
         replies = best_replies(replies.join(rows.select("REPLY_KEY"), "REPLY_KEY", "semi"))
         answered = rows.join(replies, "REPLY_KEY", "left")
         answered = answered.filter(F.col("REPLY_KEY").is_null() | F.col("CALLED_AT").is_not_null())
-        with outcomes_of(self.store, answered, "REPLY_KEY", "CALLED_AT") as results, writing(self.store, self.run):
-            save(self.store, self.run, results, judged=True)
+        with (
+            compute_outcomes(self.store, answered, "REPLY_KEY", "CALLED_AT") as results,
+            lock_run(self.store, self.run),
+        ):
+            save_results(self.store, self.run, results, judged=True)
             failures = results.filter((F.col("STATUS") == ScoreStatus.FAILED.value) & F.col("REPLY_KEY").is_not_null())
-            reject(self.store, failures)
+            reject_replies(self.store, failures)

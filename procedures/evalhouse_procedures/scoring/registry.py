@@ -6,14 +6,15 @@ from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
-from evalhouse_procedures.records import TEXT
-from evalhouse_procedures.runs import live_runs
-from evalhouse_procedures.scoring.definitions import check_imported_scores, definition_columns, registered, settled
-from evalhouse_procedures.store import Store, among, given, now
-from evalhouse_udfs.errors import InvalidArgumentError
+from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.metric_names import check_distinct_names
+from evalhouse_procedures.scoring.resolution import complete_definition
+from evalhouse_procedures.storage.expressions import TEXT, is_in
+from evalhouse_procedures.storage.run_metrics import check_imported_scores, definition_columns, load_registered
+from evalhouse_procedures.storage.runs import live_runs
+from evalhouse_procedures.storage.store import Store, none_if_sql_null, now
 from evalhouse_udfs.metrics.catalog import BUILTINS
-from evalhouse_udfs.metrics.definitions import Client, Definition, Imported, Metric
-from evalhouse_udfs.metrics.names import check_distinct
+from evalhouse_udfs.metrics.definitions import Client, Definition, Imported, NamedMetric
 from evalhouse_udfs.metrics.specs import parse_metric
 
 _LISTING = T.StructType(
@@ -35,16 +36,16 @@ def register_metric(session: Session, name: str, definition: Any, replace: bool 
     runs that imported it with none, and with `replace` those that have an earlier one.
     """
     store = Store(session, home)
-    if not isinstance(fields := given(definition), dict):
+    if not isinstance(fields := none_if_sql_null(definition), dict):
         raise InvalidArgumentError(f"definition cannot be {fields!r:.200}: give an object.")
     chosen = parse_metric(fields | {"name": name}, "registered").definition
     if isinstance(chosen, Client):
         raise InvalidArgumentError(f"{name!r} is a Python callable, which the warehouse cannot keep. Make it a UDF.")
     if name in BUILTINS and not isinstance(chosen, Imported):
         raise InvalidArgumentError(f"{name!r} is a built-in metric. Register your own under another name.")
-    chosen = settled(store, chosen, None)
+    chosen = complete_definition(store, chosen, None)
     with store.locked():
-        check_distinct([*registered(store), name])
+        check_distinct_names([*load_registered(store), name])
         store.table("METRICS").delete((F.col("METRIC") == name) & (F.col("VERSION") == chosen.version))
         row = {"METRIC": name, "VERSION": chosen.version, "KIND": chosen.kind, "DEFINITION": chosen.as_json()}
         store.insert("METRICS", **row, REGISTERED_AT=now())
@@ -69,7 +70,7 @@ def _declare(store: Store, name: str, definition: Definition, replace: bool) -> 
     if run_ids:
         columns = definition_columns(definition)
         check_imported_scores(store, run_ids, [columns | {"METRIC": name}])
-        theirs = (F.col("METRIC") == name) & among("RUN_ID", run_ids)
+        theirs = (F.col("METRIC") == name) & is_in("RUN_ID", run_ids)
         store.table("RUN_METRICS").update({column: F.lit(value) for column, value in columns.items()}, theirs)
         store.table("SCORES").update({"VERSION": F.lit(definition.version)}, theirs)
     return len(run_ids)
@@ -81,11 +82,11 @@ def list_metrics(session: Session, home: str) -> DataFrame:
     # A built-in with a required parameter can be shown only with some value for it.
     examples = {"regex_match": {"parameters": {"pattern": "..."}}}
     metrics = [parse_metric({"name": name, **examples.get(name, {})}, "builtin") for name in BUILTINS]
-    metrics += [Metric(name, "registered", definition) for name, definition in registered(store).items()]
+    metrics += [NamedMetric(name, "registered", definition) for name, definition in load_registered(store).items()]
     return store.literal_rows([_listed(metric) for metric in metrics], _LISTING).sort("SCOPE", "METRIC")
 
 
-def _listed(metric: Metric) -> list[object]:
+def _listed(metric: NamedMetric) -> list[object]:
     needs = ", ".join(str(selector) for selector in metric.definition.selectors.values() if not selector.optional)
     row = {"METRIC": metric.name, "SCOPE": metric.scope, "NEEDS": needs} | definition_columns(metric.definition)
     return [row[name] for name in _LISTING.names]

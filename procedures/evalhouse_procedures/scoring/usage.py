@@ -8,10 +8,10 @@ from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
-from evalhouse_procedures.records import TEXT
-from evalhouse_procedures.runs import load_run
-from evalhouse_procedures.scoring.replies import error_text, is_passing
-from evalhouse_procedures.store import Store, among
+from evalhouse_procedures.storage.expressions import TEXT, is_in
+from evalhouse_procedures.storage.judge_replies import error_text, is_transient
+from evalhouse_procedures.storage.runs import load_run
+from evalhouse_procedures.storage.store import Store
 
 _USAGE = T.StructType(
     [
@@ -48,13 +48,13 @@ class Usage(NamedTuple):
     charged: float
 
 
-def prices(store: Store) -> dict[str, Price]:
+def load_prices(store: Store) -> dict[str, Price]:
     """The price table, by model in lower case. Of two rows for one model, the dearer counts."""
     rows = [(row["MODEL"].lower(), Price(row[1], row[2])) for row in store.table("JUDGE_PRICES").collect()]
     return dict(sorted(rows, key=lambda row: sum(row[1])))
 
 
-def usage_of(store: Store, calls: Column) -> list[Usage]:
+def sum_usage(store: Store, calls: Column) -> list[Usage]:
     """Add up the rows of JUDGE_REPLIES that meet a condition."""
     reported = F.try_parse_json(F.parse_json(F.col("REPLY"))["value"].cast(TEXT))["usage"]  # An object, or its JSON.
     prompt, completion = (reported[name].cast(T.LongType()) for name in ("prompt_tokens", "completion_tokens"))
@@ -65,18 +65,18 @@ def usage_of(store: Store, calls: Column) -> list[Usage]:
         "PROMPT": F.coalesce(prompt, F.lit(0)),
         "COMPLETION": F.coalesce(completion, F.lit(0)),
         "UNREPORTED": _only(silent & (error_text() == ""), F.lit(1)),
-        "MORE_PROMPT": _only(silent & ~is_passing(), F.col("MAX_PROMPT_TOKENS")),
-        "MORE_COMPLETION": _only(silent & ~is_passing(), F.col("MAX_COMPLETION_TOKENS")),
+        "MORE_PROMPT": _only(silent & ~is_transient(), F.col("MAX_PROMPT_TOKENS")),
+        "MORE_COMPLETION": _only(silent & ~is_transient(), F.col("MAX_COMPLETION_TOKENS")),
     }
     rows = (
         store.table("JUDGE_REPLIES").filter(calls).select("METRIC", "MODEL", *(it.alias(n) for n, it in parts.items()))
     )
     totals = rows.group_by("METRIC", "MODEL").agg(*(F.sum(name).alias(name) for name in parts)).collect()
-    table = prices(store) if totals else {}
-    return sorted(_priced(row[0], row[1], table.get(row[1].lower()), *map(int, row[2:])) for row in totals)
+    table = load_prices(store) if totals else {}
+    return sorted(_price_usage(row[0], row[1], table.get(row[1].lower()), *map(int, row[2:])) for row in totals)
 
 
-def _priced(metric: str, model: str, price: Price | None, *totals: int) -> Usage:
+def _price_usage(metric: str, model: str, price: Price | None, *totals: int) -> Usage:
     calls, failed, prompt, completion, unreported, more_prompt, more_completion = totals
     charged = price.of(prompt + more_prompt, completion + more_completion) if price else 0.0
     if unreported:
@@ -92,8 +92,8 @@ def _only(condition: Column, value: Column) -> Column:
 
 def credits_spent(store: Store, run_ids: Sequence[str], since: datetime) -> float:
     """What the runs' judge calls from a time (UTC) count for against a cap."""
-    calls = among("RUN_ID", run_ids) & (F.col("CALLED_AT") >= F.lit(since))
-    return sum(usage.charged for usage in usage_of(store, calls))
+    calls = is_in("RUN_ID", run_ids) & (F.col("CALLED_AT") >= F.lit(since))
+    return sum(usage.charged for usage in sum_usage(store, calls))
 
 
 def get_judge_usage(session: Session, app_name: str, run_name: str, home: str) -> DataFrame:
@@ -102,5 +102,5 @@ def get_judge_usage(session: Session, app_name: str, run_name: str, home: str) -
     Tokens are as the model reported them, and credits follow from JUDGE_PRICES as it stands.
     """
     store = Store(session, home)
-    rows = [usage[: len(_USAGE.fields)] for usage in usage_of(store, load_run(store, app_name, run_name).rows)]
+    rows = [usage[: len(_USAGE.fields)] for usage in sum_usage(store, load_run(store, app_name, run_name).rows)]
     return store.literal_rows(rows, _USAGE).sort("METRIC", "MODEL")

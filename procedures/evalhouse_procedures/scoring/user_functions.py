@@ -7,10 +7,10 @@ from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
-from evalhouse_procedures.store import Store
-from evalhouse_udfs.errors import InvalidArgumentError, NotFoundError, listing
+from evalhouse_core.errors import InvalidArgumentError, NotFoundError, format_names
+from evalhouse_core.names import check_identifier, quote_identifier, unquote_identifier
+from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.definitions import Function
-from evalhouse_udfs.names import checked_identifier, quoted, unquoted
 
 _NAME_PART = re.compile(r'"(?:[^"]|"")+"|[^.]+')
 _ARGUMENT_TYPE = re.compile(r'(?:"[^"]*"|[\w$]+) +(\w+)(?:\([^)]*\))?[^,]*')
@@ -23,13 +23,13 @@ _CASTS: dict[str, T.DataType] = {
 }
 
 
-def inspected(store: Store, definition: Function) -> Function:
+def inspect_function(store: Store, definition: Function) -> Function:
     """The definition with the function's full name, its argument types and a digest of its body."""
     database, schema, name = _full_name(store, definition.function)
     wanted = (F.col("FUNCTION_SCHEMA") == schema) & (F.col("FUNCTION_NAME") == name)
-    catalog = store.session.table(f"{quoted(database)}.INFORMATION_SCHEMA.FUNCTIONS")
+    catalog = store.session.table(f"{quote_identifier(database)}.INFORMATION_SCHEMA.FUNCTIONS")
     overloads = [row.as_dict() for row in catalog.filter(wanted).collect()]
-    full_name = ".".join(map(quoted, (database, schema, name)))
+    full_name = ".".join(map(quote_identifier, (database, schema, name)))
     if not overloads:
         raise NotFoundError(f"There is no function {full_name}, or this role lacks USAGE on it.")
     count = len(definition.selectors)
@@ -37,7 +37,7 @@ def inspected(store: Store, definition: Function) -> Function:
     if len(fitting) != 1:
         raise InvalidArgumentError(
             f"The metric has {count} arguments, and exactly one signature of {full_name} must take that many. "
-            f"It has {listing(row['ARGUMENT_SIGNATURE'] for row in overloads)}."
+            f"It has {format_names(row['ARGUMENT_SIGNATURE'] for row in overloads)}."
         )
     (found,) = fitting
     content = [found.get(column) for column in ("ARGUMENT_SIGNATURE", "DATA_TYPE", "HANDLER", "FUNCTION_DEFINITION")]
@@ -55,7 +55,7 @@ def with_function_results(store: Store, definition: Function, unscored: DataFram
     calls = F.parse_json(store.function("METRIC_CALLS", F.col("DEFINITION"), F.col("SELECTED")))
     each_call = unscored.select("RECORD_ID", calls.alias("CALLS")).join_table_function("flatten", input=F.col("CALLS"))
     kinds = zip(sorted(definition.selectors), definition.argument_types, strict=True)
-    result = F.call_function(definition.function, *(_typed(F.col("VALUE")[name], kind) for name, kind in kinds))
+    result = F.call_function(definition.function, *(_cast_argument(F.col("VALUE")[name], kind) for name, kind in kinds))
     # ARRAY_AGG would drop a bare NULL, and with it the sign that a call gave nothing.
     results = each_call.select("RECORD_ID", "INDEX", F.object_construct(F.lit("result"), result).alias("RESULT"))
     replies = results.group_by("RECORD_ID").agg(F.to_json(F.array_agg("RESULT").within_group("INDEX")).alias("REPLY"))
@@ -63,14 +63,14 @@ def with_function_results(store: Store, definition: Function, unscored: DataFram
     return joined
 
 
-def _typed(value: Column, kind: str) -> Column:
+def _cast_argument(value: Column, kind: str) -> Column:
     """A VARIANT as the type that the function declares. Snowflake coerces the types that are not listed."""
     return value.cast(_CASTS[kind]) if kind in _CASTS else value
 
 
 def _full_name(store: Store, name: str) -> tuple[str, str, str]:
     """Qualify a name now, in the caller's schema: a task, or another caller, has a different one."""
-    parts: list[str | None] = list(_NAME_PART.findall(checked_identifier(name, "function")))
+    parts: list[str | None] = list(_NAME_PART.findall(check_identifier(name, "function")))
     if len(parts) == 1:
         parts.insert(0, store.session.get_current_schema())
     if len(parts) == 2:
@@ -78,4 +78,4 @@ def _full_name(store: Store, name: str) -> tuple[str, str, str]:
     database, schema, function = parts
     if not (database and schema and function):
         raise InvalidArgumentError(f"The session has no current schema, so name {name!r} as DATABASE.SCHEMA.NAME.")
-    return unquoted(database), unquoted(schema), unquoted(function)
+    return unquote_identifier(database), unquote_identifier(schema), unquote_identifier(function)

@@ -3,11 +3,11 @@
 import json
 from typing import Any, NamedTuple
 
+from evalhouse_core.statuses import PartitionType
 from evalhouse_udfs.metrics.definitions import Definition
 from evalhouse_udfs.metrics.outcomes import NotApplicable
-from evalhouse_udfs.metrics.selectors import Selector
-from evalhouse_udfs.metrics.text import sentences
-from evalhouse_udfs.statuses import PartitionType
+from evalhouse_udfs.metrics.selectors import SelectorSpec
+from evalhouse_udfs.metrics.tokenization import split_sentences
 
 # Keys that come beside the selectors' own, whose names cannot start with this mark.
 ERROR = "!error"
@@ -26,7 +26,7 @@ class Arguments(NamedTuple):
         return [self.shared | part for part in self.parts] if self.parts else [self.shared]
 
 
-def arguments_of(definition: Definition, values: dict[str, Any]) -> Arguments:
+def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments:
     """Arrange a record's selected values, or raise NotApplicable with the reason why it cannot be scored."""
     if values.get(OTHER_SPAN):
         raise NotApplicable("the metric is for other spans")
@@ -46,7 +46,7 @@ def arguments_of(definition: Definition, values: dict[str, Any]) -> Arguments:
             shared[name] = _transcript(value) if definition.kind == "judge" else value
         else:
             shared[name] = value
-    return _in_step(definition, shared, series, values.get(CONTEXT_QUERIES)) if series else Arguments(shared, [])
+    return _zip_parts(definition, shared, series, values.get(CONTEXT_QUERIES)) if series else Arguments(shared, [])
 
 
 def is_blank(value: object) -> bool:
@@ -61,15 +61,15 @@ def _transcript(turns: Any) -> list[dict[str, str]]:
     return [{role: turn[role]} for turn in json.loads(turns) for role in ("user", "assistant", "error") if role in turn]
 
 
-def _items(selector: Selector, value: Any) -> list[Any]:
+def _items(selector: SelectorSpec, value: Any) -> list[Any]:
     if selector.field == "output":
-        return sentences(value)
+        return split_sentences(value)
     if selector.span_attribute is not None and selector.each:
         return [item for found in value for item in (found if isinstance(found, list) else [found])]
     return list(value)
 
 
-def _in_step(
+def _zip_parts(
     definition: Definition, shared: dict[str, Any], series: dict[str, list[Any]], queries: list[str] | None
 ) -> Arguments:
     """Pair the lists item by item. A single value goes with every item, and a blank item is left out."""

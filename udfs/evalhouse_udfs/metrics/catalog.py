@@ -7,18 +7,24 @@ from evalhouse_udfs.metrics import matching, ranking
 
 
 class Builtin(NamedTuple):
-    """The fields of a definition and, unless it is a judge, the function that scores."""
+    """The fields of a definition. Unless it is a judge, also the function that scores, and that function's version.
+
+    The version is any text. Change it whenever the function's results change, so that old scores are computed again.
+    """
 
     fields: dict[str, Any]
     function: Callable[..., object] | None = None
+    version: str | None = None
 
 
-def _share(function: Callable[..., object], **selectors: object) -> Builtin:
-    return Builtin({"selectors": selectors, "higher_is_better": True, "min_score": 0, "max_score": 1}, function)
+def _share(version: str, function: Callable[..., object], **selectors: object) -> Builtin:
+    return Builtin(
+        {"selectors": selectors, "higher_is_better": True, "min_score": 0, "max_score": 1}, function, version
+    )
 
 
-def _expense(field: str, function: Callable[..., object]) -> Builtin:
-    return Builtin({"selectors": {"value": field}, "higher_is_better": False, "min_score": 0}, function)
+def _expense(version: str, field: str, function: Callable[..., object]) -> Builtin:
+    return Builtin({"selectors": {"value": field}, "higher_is_better": False, "min_score": 0}, function, version)
 
 
 def _recorded(value: float) -> float:
@@ -42,20 +48,22 @@ def _optional(field: str) -> dict[str, object]:
     return {"field": field, "optional": True}
 
 
+_RANKING = {"retrieved": _optional("contexts"), "relevant": "ground_truth_contexts"}
+
 BUILTINS = {
-    "exact_match": _share(matching.exact_match, output="output", expected="ground_truth"),
-    "contains": _share(matching.contains, output="output", expected="ground_truth"),
-    "regex_match": _share(matching.regex_match, output="output"),
-    "json_valid": _share(matching.json_valid, output="output"),
-    "token_f1": _share(matching.token_f1, output="output", expected="ground_truth"),
-    "rouge_l": _share(matching.rouge_l, output="output", expected="ground_truth"),
-    "precision_at_k": _share(ranking.precision_at_k, retrieved=_optional("contexts"), relevant="ground_truth_contexts"),
-    "recall_at_k": _share(ranking.recall_at_k, retrieved=_optional("contexts"), relevant="ground_truth_contexts"),
-    "mrr": _share(ranking.mrr, retrieved=_optional("contexts"), relevant="ground_truth_contexts"),
-    "ndcg": _share(ranking.ndcg, retrieved=_optional("contexts"), relevant="ground_truth_contexts"),
-    "latency": _expense("latency", _recorded),
-    "tokens": _expense("total_tokens", _recorded),
-    "cost": _expense("cost", _in_currency),
+    "exact_match": _share("45e2d98bf0343419", matching.exact_match, output="output", expected="ground_truth"),
+    "contains": _share("9b2de60d6ac8608b", matching.contains, output="output", expected="ground_truth"),
+    "regex_match": _share("d8dd1451b9d02091", matching.regex_match, output="output"),
+    "json_valid": _share("2fc7a571677e01f9", matching.json_valid, output="output"),
+    "token_f1": _share("8db246b50a35f25f", matching.token_f1, output="output", expected="ground_truth"),
+    "rouge_l": _share("0a47a82fa658d50e", matching.rouge_l, output="output", expected="ground_truth"),
+    "precision_at_k": _share("7dd3d420aa42119a", ranking.precision_at_k, **_RANKING),
+    "recall_at_k": _share("cf8c82e20dcaadc8", ranking.recall_at_k, **_RANKING),
+    "mrr": _share("2c178dd6786cb779", ranking.mrr, **_RANKING),
+    "ndcg": _share("e2543ce5a0fd3b74", ranking.ndcg, **_RANKING),
+    "latency": _expense("433d48e016482d6a", "latency", _recorded),
+    "tokens": _expense("433d48e016482d6a", "total_tokens", _recorded),
+    "cost": _expense("a2527cc4649945f3", "cost", _in_currency),
     "coherence": _judge(
         "Judge how coherent the answer is, not whether it is true.",
         "Top score: it is clear, well ordered and consistent. Bottom score: it is garbled or contradicts itself.",

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints, TypeAdapter, model_validator
 
-from evalhouse_udfs.errors import InvalidArgumentError, listing
-from evalhouse_udfs.metrics.selectors import Selector
-from evalhouse_udfs.statuses import PartitionType
+from evalhouse_core.errors import InvalidArgumentError, format_names
+from evalhouse_core.statuses import PartitionType
+from evalhouse_udfs.metrics.selectors import SelectorSpec
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 MAX_SCALE_STEPS = 100
@@ -32,7 +32,7 @@ class Definition(BaseModel):
     partition_type: PartitionType = PartitionType.TRACE
     span_type: str | None = None
     span_name: str | None = None
-    selectors: dict[ArgumentName, Selector] = {}
+    selectors: dict[ArgumentName, SelectorSpec] = {}
     source: str | None = None  # A digest of the code, or of the prompt's wording.
     identified: bool = True  # False when the code could not all be read, so that equal versions prove nothing.
 
@@ -124,7 +124,10 @@ class Judge(Definition):
     higher_is_better: bool = True
     min_score: float = Field(0.0, ge=0, le=0)
     max_score: float = Field(1.0, ge=1, le=1)
-    selectors: dict[ArgumentName, Selector] = {"question": Selector(field="input"), "answer": Selector(field="output")}
+    selectors: dict[ArgumentName, SelectorSpec] = {
+        "question": SelectorSpec(field="input"),
+        "answer": SelectorSpec(field="output"),
+    }
     task: Text | None = None
     criteria: Text | None = None
     additional_instructions: Text | None = None
@@ -159,14 +162,14 @@ class Judge(Definition):
             used = set(PLACEHOLDER.findall(self.prompt))
             self._check_names(used, "the prompt")
             if unused := sorted(set(self.selectors) - used):
-                places = listing(f"{{{name}}}" for name in unused)
+                places = format_names(f"{{{name}}}" for name in unused)
                 raise InvalidArgumentError(f"the prompt never includes the text to judge: put {places} in it.")
         return self
 
     def _check_names(self, names: set[str], holder: str) -> None:
         if unknown := sorted(names - set(self.selectors)):
             raise InvalidArgumentError(
-                f"{holder} names {listing(unknown)}, but the selectors are {listing(self.selectors)}."
+                f"{holder} names {format_names(unknown)}, but the selectors are {format_names(self.selectors)}."
             )
 
 
@@ -175,12 +178,12 @@ _ANY_KIND: TypeAdapter[Definition] = TypeAdapter(
 )
 
 
-def stored_definition(text: str) -> Definition:
+def load_definition(text: str) -> Definition:
     """Read back what `as_json` wrote."""
     return _ANY_KIND.validate_json(text)
 
 
-class Metric(NamedTuple):
+class NamedMetric(NamedTuple):
     """A definition under a name. The scope says where it came from: builtin, registered, client or imported."""
 
     name: str

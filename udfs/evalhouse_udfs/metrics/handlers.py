@@ -8,16 +8,16 @@ from typing import Any
 import pandas as pd
 from pydantic_core import from_json
 
-from evalhouse_udfs.metrics.arguments import Arguments, arguments_of
-from evalhouse_udfs.metrics.definitions import Code, Definition, Judge, stored_definition
-from evalhouse_udfs.metrics.outcomes import NotApplicable, Outcome, combined, from_exception, from_value
-from evalhouse_udfs.metrics.prompts import prompt_for
-from evalhouse_udfs.metrics.specs import scorer_of
-from evalhouse_udfs.metrics.verdicts import foregone, read_reply
-from evalhouse_udfs.text import json_text
+from evalhouse_core.text import json_text
+from evalhouse_udfs.metrics.arguments import Arguments, build_arguments
+from evalhouse_udfs.metrics.definitions import Code, Definition, Judge, load_definition
+from evalhouse_udfs.metrics.outcomes import NotApplicable, Outcome, combine_parts, from_exception, from_value
+from evalhouse_udfs.metrics.prompts import build_prompt
+from evalhouse_udfs.metrics.reply_parsing import read_reply, score_without_judge
+from evalhouse_udfs.metrics.specs import build_scorer
 from evalhouse_udfs.vectorized import vectorized
 
-_definition_in = functools.lru_cache(maxsize=128)(stored_definition)
+_definition_in = functools.lru_cache(maxsize=128)(load_definition)
 
 
 @vectorized
@@ -66,7 +66,7 @@ def _as_json(outcome: Outcome) -> str:
 
 def _arguments(definition: Definition, selected: str) -> Arguments | None:
     try:
-        return arguments_of(definition, from_json(selected))
+        return build_arguments(definition, from_json(selected))
     except (NotApplicable, ValueError):
         return None  # METRIC_OUTCOME meets the same exception, and records it.
 
@@ -75,7 +75,7 @@ def _prompt(definition: str, selected: str) -> str | None:
     judge = _definition_in(definition)
     assert isinstance(judge, Judge)
     arguments = _arguments(judge, selected)
-    return None if arguments is None or foregone(judge, arguments) else prompt_for(judge, arguments)
+    return None if arguments is None or score_without_judge(judge, arguments) else build_prompt(judge, arguments)
 
 
 @functools.lru_cache(maxsize=128)
@@ -85,7 +85,7 @@ def _outcome_maker(text: str) -> Callable[[str, str | None], Outcome]:
 
     def outcome(selected: str, reply: str | None) -> Outcome:
         try:
-            return score(arguments_of(definition, from_json(selected)), reply)
+            return score(build_arguments(definition, from_json(selected)), reply)
         except Exception as error:  # One record's fault must not fail the statement.
             return from_exception(error)
 
@@ -94,14 +94,16 @@ def _outcome_maker(text: str) -> Callable[[str, str | None], Outcome]:
 
 def _scorer(definition: Definition) -> Callable[[Arguments, Any], Outcome]:
     if isinstance(definition, Judge):
-        return lambda arguments, reply: foregone(definition, arguments) or read_reply(definition, arguments, reply)
+        return lambda arguments, reply: (
+            score_without_judge(definition, arguments) or read_reply(definition, arguments, reply)
+        )
     if isinstance(definition, Code):
-        function = scorer_of(definition)
+        function = build_scorer(definition)
         if not definition.has_parts:
             return lambda arguments, _: from_value(definition, function(**arguments.shared))
-        return lambda arguments, _: combined(
+        return lambda arguments, _: combine_parts(
             definition, [from_value(definition, function(**call)) for call in arguments.calls()]
         )
-    return lambda _, reply: combined(
+    return lambda _, reply: combine_parts(
         definition, [from_value(definition, call.get("result")) for call in json.loads(reply)]
     )

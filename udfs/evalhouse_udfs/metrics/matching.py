@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import NoReturn
 
-from evalhouse_udfs.metrics.text import plain, words
+from evalhouse_udfs.metrics.tokenization import normalize_text, split_words
 
 
 def exact_match(output: str, expected: str) -> bool:
@@ -15,7 +15,7 @@ def exact_match(output: str, expected: str) -> bool:
 
 def contains(output: str, expected: str = "", *, text: str | None = None) -> bool:
     """Whether the output holds `text`, or else the ground truth, whatever the case and spacing."""
-    return plain(text or expected) in plain(output)
+    return normalize_text(text or expected) in normalize_text(output)
 
 
 def regex_match(output: str, *, pattern: re.Pattern[str]) -> bool:
@@ -34,7 +34,7 @@ def json_valid(output: str) -> bool:
 
 def token_f1(output: str, expected: str) -> float:
     """The F1 of the words in common, in any order."""
-    ours, theirs = words(output), words(expected)
+    ours, theirs = split_words(output), split_words(expected)
     if not ours or not theirs:
         return exact_match(output, expected)
     unused = Counter(theirs)
@@ -48,7 +48,7 @@ def token_f1(output: str, expected: str) -> float:
 
 def rouge_l(output: str, expected: str) -> float:
     """The F1 of the longest common subsequence of words (Lin, 2004)."""
-    ours, theirs = words(output), words(expected)
+    ours, theirs = split_words(output), split_words(expected)
     if not ours or not theirs:
         return exact_match(output, expected)
     return 2 * _common_subsequence(ours, theirs) / (len(ours) + len(theirs))
@@ -76,7 +76,7 @@ def _common_subsequence(first: list[str], second: list[str], width: int = 4096) 
 
 
 def _without_stop(text: str) -> str:
-    text = plain(text)
+    text = normalize_text(text)
     return text.rstrip(".。।") or text
 
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evalhouse_core.statuses import ScoreStatus
 from evalhouse_udfs.metrics.definitions import Definition
-from evalhouse_udfs.statuses import ScoreStatus
 
 
 class Outcome(NamedTuple):
@@ -28,7 +28,7 @@ class NotApplicable(Exception):
     """Raise it in a metric, with the reason, for a record about which the metric has nothing to say."""
 
 
-def failed(why: str, details: object = None) -> Outcome:
+def make_failure(why: str, details: object = None) -> Outcome:
     return Outcome(ScoreStatus.FAILED, None, why, None if details is None else json.dumps(details))
 
 
@@ -36,23 +36,23 @@ def from_exception(error: Exception) -> Outcome:
     """The outcome for a record whose scoring raised."""
     if isinstance(error, NotApplicable) or type(error).__name__ == "SkipEval":  # TruLens's name for it.
         return Outcome(ScoreStatus.NOT_APPLICABLE, None, str(error) or "the metric passed over this record")
-    return failed(f"{type(error).__name__}: {error}")
+    return make_failure(f"{type(error).__name__}: {error}")
 
 
 def from_value(definition: Definition, value: object) -> Outcome:
     """Read a number, a boolean, a (score, reasons) pair, or a mapping with a `score`. Anything else has failed."""
     explanation = details = None
     if type(value) not in (float, int, bool):
-        value, explanation, details = _taken_apart(value)
+        value, explanation, details = _unpack_value(value)
         if not isinstance(value, Real | Decimal | np.bool_):
             return Outcome(ScoreStatus.FAILED, None, f"the metric gave {reprlib.repr(value)}, not a number", details)
     score = float(value)  # type: ignore[arg-type]
-    if problem := _fault_of(definition, score):
+    if problem := _check_range(definition, score):
         return Outcome(ScoreStatus.FAILED, None, f"the metric gave {score:g}, {problem}", details)
     return Outcome(ScoreStatus.SCORED, score, explanation, details)
 
 
-def combined(
+def combine_parts(
     definition: Definition, parts: Sequence[Outcome], aggregate: Callable[[list[float]], object] = fmean
 ) -> Outcome:
     """One outcome from those of a record's parts, each of which is kept. If one part failed, the record has."""
@@ -69,15 +69,15 @@ def combined(
     if not scores:
         return parts[0]
     whole = from_value(definition, aggregate(scores))
-    return whole._replace(explanation=whole.explanation or reasons_of(verdicts), details=details)
+    return whole._replace(explanation=whole.explanation or join_reasons(verdicts), details=details)
 
 
-def reasons_of(verdicts: Sequence[Mapping[str, Any]]) -> str | None:
+def join_reasons(verdicts: Sequence[Mapping[str, Any]]) -> str | None:
     """The parts' reasons as one explanation, a line each."""
     return "\n".join(f"{verdict['item']}. {verdict['reason']}" for verdict in verdicts if verdict["reason"]) or None
 
 
-def _taken_apart(value: object) -> tuple[object, str | None, str | None]:
+def _unpack_value(value: object) -> tuple[object, str | None, str | None]:
     """The score, the explanation and the details in a return value."""
     reasons: object = None
     if isinstance(value, tuple) and len(value) == 2:
@@ -91,7 +91,7 @@ def _taken_apart(value: object) -> tuple[object, str | None, str | None]:
     return value, None if reason is None else str(reason), details
 
 
-def _fault_of(definition: Definition, score: float) -> str | None:
+def _check_range(definition: Definition, score: float) -> str | None:
     if not math.isfinite(score):
         return "not a finite number"
     if definition.min_score is not None and score < definition.min_score:

@@ -4,7 +4,7 @@ import math
 
 from pydantic import PositiveInt
 
-from evalhouse_udfs.metrics.text import plain
+from evalhouse_udfs.metrics.tokenization import normalize_text
 
 
 def precision_at_k(retrieved: list[str] | None, relevant: list[str], *, k: PositiveInt | None = None) -> float:
@@ -34,10 +34,10 @@ def ndcg(retrieved: list[str] | None, relevant: list[str], *, k: PositiveInt | N
 
 def _hits(retrieved: list[str] | None, relevant: list[str], k: int | None) -> tuple[list[int], int]:
     """The ranks at which a relevant context first appears, and how many relevant ones there are."""
-    unfound = {plain(context) for context in relevant if context} - {""}
+    unfound = {normalize_text(context) for context in relevant if context} - {""}
     wanted, ranks = len(unfound), []
     for rank, context in enumerate((retrieved or [])[:k], 1):
-        if (text := plain(context or "")) in unfound:
+        if (text := normalize_text(context or "")) in unfound:
             unfound.remove(text)
             ranks.append(rank)
     return ranks, wanted

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from evalhouse_udfs.errors import InvalidArgumentError, listing, nearest
+from evalhouse_core.errors import InvalidArgumentError, format_names, suggest_name
 
 # The columns of RECORDS that can be selected, in the order in which a judge reads them, with their attribute names.
 FIELDS = {
@@ -34,7 +34,7 @@ SPELLINGS = {
 }
 
 
-class Selector(BaseModel):
+class SelectorSpec(BaseModel):
     """A field of the record, one of its metadata values, or an attribute of its spans.
 
     With `each`, the metric is applied to every item of a list, or every sentence of the output, and the scores are
@@ -68,9 +68,9 @@ class Selector(BaseModel):
         if field.lower().startswith("metadata."):
             return {**value, "field": "metadata", "key": field.partition(".")[2]}
         if field.lower() not in SPELLINGS:
-            choices = listing([*FIELDS, "metadata.<name>"])
+            choices = format_names([*FIELDS, "metadata.<name>"])
             raise InvalidArgumentError(
-                f"{field!r} cannot be selected.{nearest(field, SPELLINGS)} The fields are {choices}."
+                f"{field!r} cannot be selected.{suggest_name(field, SPELLINGS)} The fields are {choices}."
             )
         return {**value, "field": SPELLINGS[field.lower()]}
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from evalhouse_core.text import json_text
 from evalhouse_udfs.contexts import context_list
 from evalhouse_udfs.spans.conventions import DOCUMENT_KEYS
-from evalhouse_udfs.text import json_text
 
 _LARGEST_NUMBER = 10**13  # A record's sum of such counts still fits a BIGINT.
 

@@ -8,7 +8,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from evalhouse.viewer.rendering import fragment
-from evalhouse_udfs.errors import EvalhouseError
+from evalhouse_core.errors import EvalhouseError
 
 Value = str | Sequence[str] | None
 

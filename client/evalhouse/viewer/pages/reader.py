@@ -9,7 +9,7 @@ from typing import Any, cast
 import pandas as pd
 
 from evalhouse.house import House
-from evalhouse_udfs.errors import ForbiddenError
+from evalhouse_core.errors import ForbiddenError
 
 Opener = Callable[[], AbstractContextManager[House]]
 Answers = dict[str, tuple[float, Any]]

@@ -7,7 +7,7 @@ import streamlit as st
 from evalhouse.comparison.results import rows_of
 from evalhouse.house import House
 from evalhouse.viewer.pages.controls import change, errors_shown, show
-from evalhouse_udfs.statuses import PartitionType
+from evalhouse_core.statuses import PartitionType
 
 
 def draw(house: House, app_name: str) -> None:

@@ -20,7 +20,7 @@ from evalhouse.viewer.pages.controls import (
     typed,
 )
 from evalhouse.viewer.pages.runs import compare_button, over_time
-from evalhouse_udfs.record_columns import OVERVIEW_COLUMNS
+from evalhouse_core.record_fields import OVERVIEW_COLUMNS
 
 PAGE = 25
 

@@ -1,0 +1,251 @@
+"""A digest of what a Python callable does: its source, and the functions and values that it refers to.
+
+Comments, docstrings and layout are left out. Installed libraries count by name. Only the digest is ever stored.
+"""
+
+import ast
+import copy
+import dataclasses
+import datetime
+import functools
+import hashlib
+import inspect
+import logging
+import os
+import re
+import site
+import sys
+import sysconfig
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_SELF_DESCRIBING = (
+    type(None), bool, int, float, complex, str, bytes, range, Decimal, Fraction, Enum, PurePath, np.generic,
+    datetime.date, datetime.time, datetime.timedelta,
+)  # fmt: skip
+_WITHOUT_EFFECT = (logging.Logger, type(threading.Lock()), type(threading.RLock()), threading.Semaphore)
+_MUTATORS = frozenset({"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"})
+_GENERATED = ("__", "_abc_", "model_")  # What Python, abc and pydantic add to a class.
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_LOADED_AT = time.time()
+
+
+class Fingerprint(NamedTuple):
+    """`complete` is false when some part could not be read, so that the same digest may hide a change."""
+
+    digest: str
+    complete: bool
+    libraries: frozenset[str]
+
+
+def fingerprint(function: object, *settings: object) -> Fingerprint:
+    """Digest a callable, with any other values that decide its results."""
+    reader = _Reader()
+    try:
+        text = reader.describe([function, *settings])
+    except RecursionError:
+        text, reader.complete = "", False
+    digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+    return Fingerprint(digest, reader.complete, frozenset(reader.libraries))
+
+
+class _Reader:
+    """Describes values in text that is the same in every process."""
+
+    def __init__(self) -> None:
+        self.complete = True
+        self.libraries: set[str] = set()
+        self._open: set[int] = set()
+        self._functions: dict[object, str] = {}
+        self._state: set[str] = set()
+
+    def describe(self, value: Any) -> str:
+        if isinstance(value, _SELF_DESCRIBING):
+            return repr(value)
+        if isinstance(value, _WITHOUT_EFFECT) or id(value) in self._open:
+            return "..."
+        self._open.add(id(value))
+        try:
+            return self._data(value) or self._code(value)
+        finally:
+            self._open.discard(id(value))
+
+    def _data(self, value: Any) -> str | None:
+        if isinstance(value, list | tuple):
+            return f"[{','.join(map(self.describe, value))}]"
+        if isinstance(value, set | frozenset):
+            return f"{{{','.join(sorted(map(self.describe, value)))}}}"
+        if hasattr(type(value), "__missing__") and _is_own(type(value).__module__):
+            self.complete = False  # A table that fills itself: its items so far say nothing.
+            return self._class(type(value))
+        if isinstance(value, Mapping) and value is not os.environ:
+            return self.describe(list(value.items()))
+        if isinstance(value, re.Pattern):
+            return repr((value.pattern, value.flags))
+        if isinstance(value, np.ndarray):
+            return self.describe(value.tolist())
+        return None
+
+    def _code(self, value: Any) -> str:
+        if isinstance(value, functools.partial):
+            return self.describe([value.func, value.args, value.keywords])
+        if isinstance(value, MethodType):
+            return self.describe([value.__func__, value.__self__])
+        if isinstance(value, property | functools.cached_property):
+            return self.describe(value.fget if isinstance(value, property) else value.func)
+        if isinstance(value, FunctionType) and _is_own(value.__globals__.get("__name__")):
+            if value not in self._functions:
+                self._functions[value] = hashlib.sha256(self._function(value).encode(errors="replace")).hexdigest()
+            return self._functions[value]
+        if isinstance(value, ModuleType):
+            return self._library(value.__name__, "")
+        if wrapped := inspect.getattr_static(value, "__wrapped__", None):
+            return self.describe(value.__wrapped__ if wrapped else None)
+        if isinstance(value, type):
+            return self._class(value)
+        if inspect.isroutine(value) or isinstance(value, np.ufunc):
+            owner = getattr(value, "__self__", None)
+            name = self._library(getattr(value, "__module__", None), getattr(value, "__name__", ""))
+            return name if isinstance(owner, ModuleType) else name + self.describe(owner)
+        return self._instance(value)
+
+    def _function(self, function: FunctionType) -> str:
+        node = _source_of(function)
+        if node is None:
+            self.complete = False
+        else:
+            self._state |= set(_changed_names(node))
+        codes = list(_nested(function.__code__))
+        names = {name for code in codes for name in code.co_names}
+        variables = {
+            name: function.__globals__[name] for name in _global_names(node, names) & set(function.__globals__)
+        }
+        variables |= inspect.getclosurevars(function).nonlocals
+        for name, module in list(variables.items()):
+            if isinstance(module, ModuleType) and _is_own(module.__name__):
+                variables |= {f"{name}.{used}": vars(module)[used] for used in names & set(vars(module))}
+        # With no source, the bytecode still tells two functions apart, though only on one version of Python.
+        body = ast.unparse(node) if node else [(c.co_code, c.co_names, _constants(c)) for c in codes]
+        changed = set(_changed_names(node)) if node else set()
+        return self.describe([body, function.__defaults__, function.__kwdefaults__, self._settled(variables, changed)])
+
+    def _settled(self, variables: Mapping[str, Any], changed: set[str]) -> list[tuple[str, Any]]:
+        """Leave out what the code itself changes, such as a cache or a counter: no one value stands for that."""
+        self.complete &= changed.isdisjoint(variables)
+        return [(name, variables[name]) for name in sorted(variables) if name not in changed]
+
+    def _class(self, cls: type) -> str:
+        if not _is_own(cls.__module__):
+            return self._library(cls.__module__, cls.__qualname__)
+        written = ("__call__", "__post_init__" if dataclasses.is_dataclass(cls) else "__init__")
+        members = {
+            name: member
+            for name, member in vars(cls).items()
+            if name in written or not (name.startswith(_GENERATED) or inspect.ismemberdescriptor(member))
+        }
+        return self.describe([cls.__bases__, sorted(members.items())])
+
+    def _instance(self, value: Any) -> str:
+        cls = self._class(type(value))
+        attributes = getattr(value, "__dict__", None)
+        if attributes is not None and _is_own(type(value).__module__):
+            changed = {name.removeprefix("self.") for name in self._state if name.startswith("self.")}
+            return cls + self.describe(self._settled(attributes, changed))
+        # A library's object, such as an API client, cannot be read. The model that it names is what most often changes.
+        self.complete = False
+        models = {name: item for name, item in (attributes or {}).items() if "model" in name and isinstance(item, str)}
+        return cls + self.describe(sorted(models.items()))
+
+    def _library(self, module: str | None, name: str) -> str:
+        package = (module or "").partition(".")[0]
+        self.libraries.add(package)
+        return f"{package}.{name}"
+
+
+def _is_own(module_name: str | None) -> bool:
+    """Whether a module is the user's code or ours, rather than an installed library or part of Python."""
+    package = (module_name or "").partition(".")[0]
+    if package in ("__main__", "evalhouse_core", "evalhouse_udfs"):
+        return True
+    path = getattr(sys.modules.get(module_name or ""), "__file__", None) or ""
+    return package not in sys.stdlib_module_names and not path.startswith(_LIBRARY_FOLDERS)
+
+
+def _source_of(function: FunctionType) -> ast.AST | None:
+    """The function's syntax tree, without its name, docstring and annotations; None if it cannot be read."""
+    code = function.__code__
+    try:
+        source = "".join(inspect.findsource(code if os.path.isfile(code.co_filename) else function)[0])
+        tree = _parsed(source)
+    except (OSError, SyntaxError):
+        return None
+    edited = os.path.isfile(code.co_filename) and os.path.getmtime(code.co_filename) > _LOADED_AT
+    if edited and code not in _nested(compile(source, code.co_filename, "exec", dont_inherit=True)):
+        return None  # What runs is no longer what the file says.
+    found = [node for node in ast.walk(tree) if _defines(node, code)]
+    if not found:
+        return None
+    node = copy.deepcopy(found[-1])
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        node.name, node.returns = "f", None
+        node.body = node.body[1:] if ast.get_docstring(node) is not None else node.body
+    for argument in ast.walk(node):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    return node
+
+
+@functools.lru_cache(maxsize=16)
+def _parsed(source: str) -> ast.Module:
+    return ast.parse(source)
+
+
+def _defines(node: ast.AST, code: CodeType) -> bool:
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        first = node.decorator_list[0] if node.decorator_list else node
+        return node.name == code.co_name and first.lineno == code.co_firstlineno
+    if not isinstance(node, ast.Lambda) or code.co_name != "<lambda>" or node.lineno != code.co_firstlineno:
+        return False
+    # Several lambdas can share a line: this one's body must hold every instruction.
+    start, end = (node.body.lineno, node.body.col_offset), (node.body.end_lineno or 0, node.body.end_col_offset or 0)
+    spans = [((a or 0, c or 0), (b or 0, d or 0)) for a, b, c, d in code.co_positions() if d]
+    return all(start <= first and last <= end for first, last in spans)
+
+
+def _global_names(node: ast.AST | None, names: set[str]) -> set[str]:
+    """Those of a code object's names that are variables, not attributes."""
+    return names & {found.id for found in ast.walk(node) if isinstance(found, ast.Name)} if node else names
+
+
+def _changed_names(node: ast.AST) -> Iterator[str]:
+    """The outer variables, and the attributes of self, that a function assigns to or changes in place."""
+    for found in ast.walk(node):
+        match found:
+            case ast.Global(names=names) | ast.Nonlocal(names=names):
+                yield from names
+            case ast.Call(func=ast.Attribute(value=target, attr=method)) if method in _MUTATORS:
+                yield ast.unparse(target)
+            case ast.Subscript(value=target, ctx=ast.Store()):
+                yield ast.unparse(target)
+            case ast.AugAssign(target=ast.Attribute() as target):
+                yield ast.unparse(target)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _constants(code: CodeType) -> list[object]:
+    return [constant for constant in code.co_consts if not isinstance(constant, CodeType)]

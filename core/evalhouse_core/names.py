@@ -1,0 +1,55 @@
+"""What may name an app, a run or a Snowflake object."""
+
+import re
+import unicodedata
+
+from evalhouse_core.errors import InvalidArgumentError
+
+DEFAULT_FOLDER = ".evalhouse"
+DEFAULT_HOME = "EVALHOUSE.CORE"
+MAX_NAME_LENGTH = 255
+
+_PART = r'(?:[A-Za-z_][A-Za-z0-9_$]{0,254}|"(?:[^"\x00]|""){1,255}")'
+_QUALIFIED = re.compile(rf"{_PART}(?:\.{_PART}){{0,2}}")
+
+
+def check_name(name: object, what: str) -> str:
+    """Accept any printable text as the name of an app, a version or a run."""
+    if not isinstance(name, str) or not name.strip() or len(name) > MAX_NAME_LENGTH:
+        raise InvalidArgumentError(f"{what} cannot be {name!r:.300}: give 1 to {MAX_NAME_LENGTH} characters of text.")
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+        raise InvalidArgumentError(f"{what} cannot be {name!r}: take out the control characters.")
+    return name
+
+
+def check_identifier(name: object, what: str) -> str:
+    """Accept a Snowflake object name of up to three parts. Only such a name is ever put into SQL text."""
+    if not isinstance(name, str) or not _QUALIFIED.fullmatch(name):
+        raise InvalidArgumentError(
+            f"{what} cannot be {name!r:.300}: write a Snowflake name such as DB.SCHEMA.NAME, "
+            "with double quotes around a part that holds other characters than letters, digits, _ and $."
+        )
+    return name
+
+
+def split_identifier(name: object, what: str) -> list[str]:
+    """The one to three identifiers in an object's name."""
+    return re.findall(_PART, check_identifier(name, what))
+
+
+def split_home(home: str) -> tuple[str, str]:
+    """The database and the schema of a home, as identifiers."""
+    parts = split_identifier(home, "home")
+    if len(parts) != 2:
+        raise InvalidArgumentError(f"home cannot be {home!r}: write DATABASE.SCHEMA.")
+    return parts[0], parts[1]
+
+
+def quote_identifier(name: str) -> str:
+    """The identifier that names exactly this text."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def unquote_identifier(identifier: str) -> str:
+    """The text that a one-part identifier names."""
+    return identifier[1:-1].replace('""', '"') if identifier.startswith('"') else identifier.upper()

@@ -1,0 +1,71 @@
+"""A run's configuration, checked by the same code in the client and in CREATE_RUN."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
+
+from evalhouse_core.dataset_spec import validate_dataset_spec
+from evalhouse_core.names import check_identifier, check_name
+from evalhouse_core.statuses import Mode
+from evalhouse_core.validation import to_refusal
+
+MAX_DESCRIPTION_LENGTH = 10_000
+
+
+class RunConfig(BaseModel):
+    """What a run is called, where its rows come from and how they are judged.
+
+    Attributes:
+        run_name: Unique within the app.
+        dataset_name: A label for a DataFrame or a file; for `source_type="TABLE"`, the table or view.
+        dataset_spec: Attribute to column, such as `{"RECORD_ROOT.INPUT": "question"}`. Empty for a run of traces.
+        source_type: `DATAFRAME` (also for files) or `TABLE`.
+        mode: `APP_INVOCATION` calls the app for each row; `LOG_INGESTION` takes the rows as results.
+        description: Free text.
+        label: Groups comparable runs.
+        llm_judge_name: The judge model. The installation's default is stored when it is left out.
+        invocation_max_workers: Threads that call the app.
+        metric_max_workers: Threads for Python metrics.
+        trials: How often the app is called for each row.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    run_name: str
+    dataset_name: str
+    dataset_spec: dict[str, str]
+    source_type: Literal["DATAFRAME", "TABLE"] = "DATAFRAME"
+    mode: Mode = Mode.APP_INVOCATION
+    description: str | None = Field(default=None, max_length=MAX_DESCRIPTION_LENGTH)
+    label: str | None = None
+    llm_judge_name: str | None = None
+    invocation_max_workers: int | None = Field(default=None, ge=1)
+    metric_max_workers: int | None = Field(default=None, ge=1)
+    trials: int = Field(default=1, ge=1, le=1000)
+
+    def __init__(self, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise to_refusal(RunConfig, error) from None
+
+    @field_validator("run_name", "label", "llm_judge_name")
+    @classmethod
+    def _name(cls, name: str | None, info: ValidationInfo) -> str | None:
+        return None if name is None else check_name(name, str(info.field_name))
+
+    @field_validator("source_type", "mode", mode="before")
+    @classmethod
+    def _any_case(cls, value: object) -> object:
+        return value.upper() if isinstance(value, str) else value
+
+    @field_validator("dataset_spec")
+    @classmethod
+    def _spec(cls, spec: dict[str, str]) -> dict[str, str]:
+        return validate_dataset_spec(spec)
+
+    @model_validator(mode="after")
+    def _table_name(self) -> Self:
+        if self.source_type == "TABLE":
+            check_identifier(self.dataset_name, "dataset_name")
+        return self

@@ -1,0 +1,55 @@
+"""The form in which the warehouse hands clusters to the statistics."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+ROUNDING = 1e-14
+"""Values closer than this share of the scores behind them are equal: 0.8 - 0.7 is 0.1."""
+
+KEPT_AT_EACH_END = 20
+"""This many of the highest and of the lowest distinct values get a cell each. The rest share cells."""
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Independent clusters of inputs, grouped into cells. Each array has one entry a cell.
+
+    A cluster has a total (the sum of its inputs' values) and a size (how many inputs). The clusters in a cell are
+    identical, or so alike that their means, variances and covariance describe them.
+    """
+
+    count: Floats
+    total: Floats
+    size: Floats
+    total_deviation: Floats
+    size_deviation: Floats
+    correlation: Floats
+    rounding: Floats
+    """How far floating-point error may have moved `total`."""
+
+    @property
+    def n_clusters(self) -> int:
+        return round(float(self.count.sum()))
+
+    @property
+    def n_inputs(self) -> int:
+        return round(float(self.count @ self.size))
+
+    @property
+    def mean(self) -> float:
+        """The mean value of an input."""
+        total = self.count @ self.total
+        return float(total / (self.count @ self.size)) if abs(total) > self.count @ self.rounding else 0.0
+
+    def times(self, factor: float) -> "Histogram":
+        """What `factor` times as much of the same data would look like."""
+        return replace(self, count=self.count * factor)
+
+
+def make_random() -> np.random.RandomState:
+    """A fresh random stream. NumPy keeps RandomState's draws the same from release to release, unlike Generator's."""
+    return np.random.RandomState(np.random.PCG64(20_260_101))

@@ -1,0 +1,34 @@
+"""Values as text that is safe to store or to print."""
+
+import json
+import re
+from typing import Any
+
+MAX_TEXT_LENGTH = 2_000_000
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def replace_surrogates(text: str) -> str:
+    """Replace lone surrogates, which UTF-8 cannot hold, with U+FFFD."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def make_printable(text: object) -> str:
+    """Text with the control characters that a terminal would obey replaced."""
+    return _CONTROL.sub("\ufffd", str(text))
+
+
+def _to_plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_to_plain)
+
+
+def json_text(value: object) -> str:
+    """Compact JSON. NumPy values become Python's, and anything else that JSON lacks becomes its text."""
+    return replace_surrogates(_ENCODER.encode(value))

@@ -1,0 +1,34 @@
+"""Turn pydantic's findings into one refusal."""
+
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from evalhouse_core.errors import EvalhouseError, InvalidArgumentError, suggest_name
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def validate_model(model: type[Model], value: object) -> Model:
+    """Build the model from a dict, or refuse with each bad field and its value."""
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        raise to_refusal(model, error) from None
+
+
+def to_refusal(model: type[BaseModel], error: ValidationError) -> InvalidArgumentError:
+    """The refusal for a failed validation."""
+    return InvalidArgumentError(" ".join(_describe_problem(model, dict(problem)) for problem in error.errors()))
+
+
+def _describe_problem(model: type[BaseModel], problem: dict[str, Any]) -> str:
+    field = ".".join(str(part) for part in problem["loc"])
+    cause = problem.get("ctx", {}).get("error")
+    if isinstance(cause, EvalhouseError):
+        return cause.message
+    if problem["type"] == "missing":
+        return f"{model.__name__} needs {field!r}."
+    if problem["type"] == "extra_forbidden":
+        return f"{model.__name__} has no field {field!r}.{suggest_name(field, model.model_fields)}"
+    return f"{field or model.__name__} cannot be {problem['input']!r:.200}: {problem['msg']}."

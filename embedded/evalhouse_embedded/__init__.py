@@ -1,0 +1,1 @@
+"""A stand-in for Snowflake that runs Snowpark's SQL on DuckDB."""

@@ -1,0 +1,163 @@
+"""Find two runs, and refuse a comparison of them that cannot be made, before any score is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from snowflake.snowpark import Session
+
+from evalhouse_core.compare_options import CompareOptions
+from evalhouse_core.dataset_spec import Role, get_field
+from evalhouse_core.errors import (
+    IncomparableRunsError,
+    InvalidArgumentError,
+    NotFinishedError,
+    NotFoundError,
+    SameRunError,
+    format_names,
+    suggest_name,
+)
+from evalhouse_core.statuses import PartitionType
+from evalhouse_core.validation import validate_model
+from evalhouse_procedures.comparison.metric_pairs import MetricPair
+from evalhouse_procedures.comparison.sides import NO_VALUE, Counts, Sides
+from evalhouse_procedures.storage.run_counts import require_finished
+from evalhouse_procedures.storage.run_metrics import load_bindings
+from evalhouse_procedures.storage.runs import load_run, load_runs
+from evalhouse_procedures.storage.store import Store, none_if_sql_null
+
+
+@dataclass(frozen=True)
+class RunPair:
+    """Two finished runs, how their rows pair up, and every metric that either has."""
+
+    sides: Sides
+    census: dict[tuple[str, str], Counts]
+    metrics: dict[str, MetricPair]
+
+    def total(self, count: str, partition_type: str | None = None) -> int:
+        """One of the census's counts over all slices, and over all partition types unless one is named."""
+        return sum(
+            getattr(counts, count) for (kind, _), counts in self.census.items() if partition_type in (None, kind)
+        )
+
+    @property
+    def repeats(self) -> bool:
+        """Whether any input has several records in one run. Without, the queries can skip a sort and a grouping."""
+        return bool(self.total("repeated"))
+
+    def obstacle(self, metric: MetricPair) -> str | None:
+        """Why a metric's rows cannot be paired, if they cannot."""
+        kind = metric.partition_type
+        if kind is None:
+            return f"{metric.name!r} scores a different level (span, trace or session) in each run."
+        if self.total("matched", kind):
+            return None
+        if kind != PartitionType.TRACE:
+            return (
+                f"{metric.name!r} scores each {kind}, and the runs were made from separately ingested traces. "
+                "Make the second run over the first one's stored traces."
+            )
+        other = "input_id" if self.sides.options.match_on == "input" else "input"
+        return (
+            f"Runs {self.sides.baseline.run_name!r} and {self.sides.candidate.run_name!r} share no inputs. "
+            f"Run both over one dataset, or try match_on={other!r}."
+        )
+
+    def absence(self, metric: MetricPair) -> str | None:
+        """Which run lacks a metric, if one does."""
+        lacking = self.sides.baseline if metric.a is None else self.sides.candidate
+        return None if metric.shared else f"Run {lacking.run_name!r} has no scores for {metric.name!r}."
+
+    def named(self, names: Sequence[str]) -> list[MetricPair]:
+        """The metrics with these names. One that neither run has, or that cannot be paired, is refused."""
+        for name in names:
+            if name not in self.metrics:
+                raise NotFoundError(
+                    f"Neither run has a metric {name!r}.{suggest_name(name, self.metrics)} "
+                    f"They have {format_names(self.metrics)}."
+                )
+            if obstacle := self.obstacle(self.metrics[name]):
+                raise IncomparableRunsError(obstacle)
+        return [self.metrics[name] for name in sorted(set(names))]
+
+    def chosen(self) -> list[MetricPair]:
+        """The metrics that the options name, or else all that can be paired, even if only one run has them."""
+        if self.sides.options.metrics:
+            return self.named(self.sides.options.metrics)
+        pairable = [metric for metric in self.metrics.values() if not self.obstacle(metric)]
+        if any(metric.shared for metric in pairable):
+            return pairable
+        obstacles = [self.obstacle(metric) for metric in self.metrics.values() if metric.shared]
+        if obstacles:
+            raise IncomparableRunsError(" ".join(dict.fromkeys(filter(None, obstacles))))
+        of_a = [name for name, metric in self.metrics.items() if metric.a is not None]
+        raise IncomparableRunsError(
+            f"The runs share no metrics: {self.sides.baseline.run_name!r} has {format_names(of_a)}, and "
+            f"{self.sides.candidate.run_name!r} has {format_names(sorted(self.metrics.keys() - of_a))}. "
+            "Compute the same metric for both."
+        )
+
+    def shared(self) -> list[MetricPair]:
+        """The chosen metrics that both runs have. One that was named must be in both."""
+        chosen = self.chosen()
+        if self.sides.options.metrics and (absences := list(filter(None, map(self.absence, chosen)))):
+            raise IncomparableRunsError(" ".join(absences))
+        return [metric for metric in chosen if metric.shared]
+
+
+def parse_options(options: Any) -> CompareOptions:
+    """Check a procedure's `options` argument."""
+    return validate_model(CompareOptions, none_if_sql_null(options) or {})
+
+
+def find_sides(
+    store: Store, app_name: str, baseline: str, candidate: str, options: CompareOptions, slice_by: str | None = None
+) -> Sides:
+    """The two runs, if they exist, differ and are finished."""
+    if options.candidate_app in (None, app_name):
+        runs = load_runs(store, app_name, [baseline, candidate])
+    else:
+        runs = [load_run(store, app_name, baseline), load_run(store, str(options.candidate_app), candidate)]
+    if runs[0].run_id == runs[1].run_id:
+        raise SameRunError(f"Run {baseline!r} is both the baseline and the candidate. Name two different runs.")
+    require_finished(store, runs)
+    return Sides(store, runs[0], runs[1], options, slice_by)
+
+
+def load_metric_pairs(sides: Sides) -> dict[str, MetricPair]:
+    """Every metric that either run has, by name."""
+    a, b = load_bindings(sides.store, [sides.baseline, sides.candidate])
+    directions = sides.options.metric_directions
+    return {name: MetricPair(name, a.get(name), b.get(name), directions.get(name)) for name in sorted({*a, *b})}
+
+
+def pair_runs(
+    session: Session,
+    home: str,
+    app_name: str,
+    baseline: str,
+    candidate: str,
+    options: CompareOptions,
+    slice_by: str | None = None,
+) -> RunPair:
+    """Look the runs up and count their rows, in four statements."""
+    sides = find_sides(Store(session, home), app_name, baseline, candidate, options, slice_by)
+    plan = RunPair(sides, sides.census(), load_metric_pairs(sides))
+    for run, count in ((sides.baseline, "rows_a"), (sides.candidate, "rows_b")):
+        if not plan.total(count):
+            raise NotFinishedError(f"Run {run.run_name!r} has no records yet. Start it first.")
+    if options.cluster_by and not plan.total("clustered", PartitionType.TRACE):
+        raise _no_such_column(sides, "cluster_by", options.cluster_by)
+    if slice_by and all(value == NO_VALUE for _, value in plan.census):
+        raise _no_such_column(sides, "slice_by", slice_by)
+    return plan
+
+
+def _no_such_column(sides: Sides, argument: str, name: str) -> InvalidArgumentError:
+    keys = [*sides.baseline.config.dataset_spec, *sides.candidate.config.dataset_spec]
+    known = sorted({field.target for field in map(get_field, keys) if field.role is Role.METADATA})
+    return InvalidArgumentError(
+        f"{argument} cannot be {name!r}: no record of either run has metadata of that name.{suggest_name(name, known)} "
+        f"The runs' METADATA columns: {format_names(known)}."
+    )

@@ -1,0 +1,92 @@
+"""The list of checks, and the procedure that runs it."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from snowflake.snowpark import DataFrame, Session
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_core.health_checks import REPORT_IT, Check, Finding, Health, run_checks
+from evalhouse_procedures.doctor import facts, installation
+from evalhouse_procedures.doctor.trial_evaluation import APP, Evaluation
+from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.store import Store
+
+_COLUMNS = [name.upper() for name in Finding._fields]
+_NUMBERED = T.StructType([T.StructField("PLACE", T.LongType()), *(T.StructField(name, TEXT) for name in _COLUMNS)])
+_READ, _WRITE = ("read",), ("write",)
+
+_VERSION_FIX = "Install the newest release, and run `evalhouse deploy` with it."
+_QUOTES_FIX = "ALTER USER SET QUOTED_IDENTIFIERS_IGNORE_CASE = FALSE;"
+_JUDGE_FIX = (
+    "Choose a model that answers with SET_DEFAULT_JUDGE. If none does: "
+    "GRANT DATABASE ROLE SNOWFLAKE.CORTEX_USER TO ROLE <role>;"
+)
+_REDACTION_FIX = (
+    "Your role needs SNOWFLAKE.CORTEX_USER, USAGE on an External Agent or MONITOR on a Cortex Agent, and: "
+    "GRANT READ UNREDACTED AI OBSERVABILITY EVENTS TABLE ON ACCOUNT TO ROLE <role>;"
+)
+_WRAPPERS_FIX = "Only the schema's owner can call them. IMPORT_EVENTS and the RUN_ views give the same columns."
+_TASKS_FIX = "Only wait=False and monitors need tasks: GRANT EXECUTE TASK ON ACCOUNT TO ROLE <role>;"
+
+
+def doctor(
+    session: Session,
+    judge: str | None,
+    agent: str | None,
+    agent_type: str | None,
+    client_version: str | None,
+    home: str,
+) -> DataFrame:
+    """Check the installation for your role, and return one row a check, with the fix for each that did not pass.
+
+    It runs a tiny evaluation, which makes about a dozen judge calls, and removes it again. `judge` is the model to
+    try in place of the default. With `agent` and `agent_type`, as for IMPORT_EVENTS, it checks that the agent's events
+    can be read unredacted. `client_version` is compared with the installed release.
+    """
+    store = Store(session, home)
+    checks = [
+        *_of_the_installation(store, judge, client_version),
+        *_of_the_agent(store, agent, agent_type),
+        *_of_snowflake(store),
+        *_of_an_evaluation(Evaluation(store, judge)),
+    ]
+    rows = store.literal_rows([[place, *found] for place, found in enumerate(run_checks(checks))], _NUMBERED)
+    return store.ordered(rows, [F.col(name) for name in _COLUMNS], [F.col("PLACE")])
+
+
+def _of_the_installation(store: Store, judge: str | None, client_version: str | None) -> Iterator[Check]:
+    reader, user = (f"GRANT DATABASE ROLE {store.home}_{role} TO ROLE <role>;" for role in ("READER", "USER"))
+    yield Check("read", partial(installation.read, store), f"{reader} If you have it, run `evalhouse deploy`.")
+    yield Check("version", partial(installation.version, store, client_version), _VERSION_FIX, _READ)
+    yield Check("write", partial(installation.write, store), f"To make runs: {user}", _READ, Health.WARNING)
+    yield Check("judge", partial(installation.judge, store, judge), _JUDGE_FIX, _READ)
+
+
+def _of_the_agent(store: Store, agent: str | None, agent_type: str | None) -> Iterator[Check]:
+    yield Check("redaction", partial(installation.redaction, store, agent, agent_type), _REDACTION_FIX, _READ)
+    wrappers = partial(installation.wrappers, store, agent, agent_type)
+    yield Check("wrappers", wrappers, _WRAPPERS_FIX, ("redaction",), Health.WARNING)
+
+
+def _of_snowflake(store: Store) -> Iterator[Check]:
+    yield Check("quoted names", partial(facts.quoted_names, store), _QUOTES_FIX)
+    yield Check("floats", partial(facts.floats, store), severity=Health.WARNING)
+    yield Check("expressions", partial(facts.expressions, store))
+    yield Check(
+        "transactions", partial(facts.transactions, store), f"Keep AUTOCOMMIT on. If it is: {REPORT_IT}", _WRITE
+    )
+
+
+def _of_an_evaluation(evaluation: Evaluation) -> Iterator[Check]:
+    yield Check("ingestion", evaluation.ingestion, needs=_WRITE)
+    yield Check("scoring", evaluation.scoring, needs=("ingestion",))
+    yield Check("comparison", evaluation.comparison, needs=("scoring",))
+    yield Check("pages", evaluation.pages, needs=("scoring",))
+    yield Check("export", evaluation.export, needs=("scoring",))
+    yield Check("refusals", evaluation.refusals, needs=_READ)
+    yield Check("traces", evaluation.traces, needs=_WRITE)
+    yield Check("verdicts", evaluation.verdicts, f"Try another judge. If all fail: {REPORT_IT}", ("ingestion", "judge"))
+    yield Check("tasks", evaluation.tasks, _TASKS_FIX, ("ingestion",), Health.WARNING)
+    yield Check("clean-up", evaluation.clean_up, f"Call DELETE_RUN with purge on the runs of {APP!r}.", _WRITE)

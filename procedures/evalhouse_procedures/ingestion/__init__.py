@@ -1,0 +1,1 @@
+"""Ingestion: from logs, spans, Snowflake's events or calls of an app to a run's records."""

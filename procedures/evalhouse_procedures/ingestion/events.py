@@ -1,0 +1,237 @@
+"""IMPORT_EVENTS: a run from the spans that Snowflake holds for an External Agent or a Cortex Agent."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, field_validator, model_validator
+from snowflake.snowpark import Column, DataFrame, Session
+from snowflake.snowpark import functions as F
+from snowflake.snowpark.exceptions import SnowparkSQLException
+
+from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, NotFoundError, format_names
+from evalhouse_core.names import split_identifier, unquote_identifier
+from evalhouse_core.validation import validate_model
+from evalhouse_procedures.ingestion.spans.batches import SpanBatch, add_spans, check_spans
+from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
+from evalhouse_procedures.storage.expressions import TEXT, union
+from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.span_rows import (
+    OPTIONAL_COLUMNS,
+    REQUIRED_COLUMNS,
+    add_span_keys,
+    attribute,
+    is_app_span,
+)
+from evalhouse_procedures.storage.store import Store
+from evalhouse_udfs.spans import conventions
+from evalhouse_udfs.spans.attributes import SpanAttributes
+
+_READER = "SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS"
+_COLUMNS = [*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS]
+_LONGEST_REQUEST = timedelta(days=1)
+_FIRST_LOOK = 100  # spans; nearly always one of them has text, and the rest need not be read
+_TEXT_FIELDS = ("root_input", "root_output", "input", "output", "input_messages", "output_messages")
+
+
+class EventSource(BaseModel):
+    """Which of an agent's records to import. Times with no zone are UTC."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    agent: str
+    agent_type: Literal["EXTERNAL AGENT", "CORTEX AGENT"] = "EXTERNAL AGENT"
+    source_run: str | None = None
+    agent_version: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    @field_validator("agent")
+    @classmethod
+    def _qualified(cls, agent: str) -> str:
+        if len(split_identifier(agent, "agent")) != 3:
+            raise InvalidArgumentError(f"agent cannot be {agent!r}: give its full name, as DATABASE.SCHEMA.NAME.")
+        return agent
+
+    @field_validator("agent_type", mode="before")
+    @classmethod
+    def _any_case(cls, value: object) -> object:
+        return value.upper().replace("_", " ") if isinstance(value, str) else value
+
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _iso(cls, time: object) -> object:
+        """Pydantic would take 20260102 for seconds, and refuse the space that Snowflake prints before an offset."""
+        return (
+            datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", time.strip().upper())) if isinstance(time, str) else time
+        )
+
+    @field_validator("since", "until")
+    @classmethod
+    def _utc(cls, time: datetime | None) -> datetime | None:
+        return time.astimezone(UTC).replace(tzinfo=None) if time and time.tzinfo else time
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.since and self.until and self.since >= self.until:
+            raise InvalidArgumentError(f"since ({self.since}) must come before until ({self.until}).")
+        return self
+
+
+def import_events(
+    session: Session,
+    app_name: str,
+    run_name: str,
+    agent: str,
+    agent_type: str | None,
+    source_run: str | None,
+    agent_version: str | None,
+    since: str | None,
+    until: str | None,
+    app_version: str | None,
+    home: str,
+) -> dict[str, Any]:
+    """Make or extend a run from an agent's events in Snowflake, with the scores that they hold, and return counts.
+
+    `agent` is DATABASE.SCHEMA.NAME, and `agent_type` is 'EXTERNAL AGENT' (TruLens; the default) or 'CORTEX AGENT'.
+    `source_run` and `agent_version` choose the records of one run or version, and `since` and `until` those that
+    started in a window (ISO 8601; UTC unless an offset is given). Repeating the call adds only what is new.
+    `app_version` defaults to the agent's version.
+    """
+    store = Store(session, home)
+    asked = {"agent_type": agent_type, "source_run": source_run, "agent_version": agent_version}
+    asked |= {"since": since, "until": until}
+    source = validate_model(EventSource, {"agent": agent} | {name: it for name, it in asked.items() if it is not None})
+    run = find_trace_run(store, app_name, run_name, app_version)
+    with _read(store, source, run) as (batch, found):
+        version = app_version or agent_version or (found if source_run else None)
+        if run is None:
+            if not batch.count:
+                raise _nothing_found(store, source)
+            run = new_trace_run(store, app_name, run_name, version or "base", agent)
+            return add_spans(store, run, batch, is_new=True)
+        if version and run.app_version.upper() not in (version.upper(), "BASE"):
+            raise ConflictError(
+                f"Run {run_name!r} belongs to version {run.app_version!r}, and these records to {version!r}. "
+                f"Choose another name, or give app_version {run.app_version!r} to add them anyway."
+            )
+        return add_spans(store, run, batch)
+
+
+def import_agent_events(store: Store, run: StoredRun, source: EventSource) -> dict[str, Any]:
+    """Extend a run with the chosen records, and with late spans of those that it has. There may be none."""
+    with _read(store, source, run) as (batch, _):
+        return add_spans(store, run, batch)
+
+
+def check_readable(store: Store, source: EventSource) -> None:
+    """Refuse an agent whose events, or their text, this role cannot read."""
+    with _read(store, source, None):
+        pass
+
+
+def _events(store: Store, source: EventSource) -> DataFrame:
+    arguments = map(F.lit, [*map(unquote_identifier, split_identifier(source.agent, "agent")), source.agent_type])
+    return store.session.table_function(_READER, *arguments).filter(F.col("RECORD_TYPE") == "SPAN")
+
+
+@contextmanager
+def _read(store: Store, source: EventSource, run: StoredRun | None) -> Iterator[tuple[SpanBatch, str | None]]:
+    """The chosen spans and a version that they name. Snowflake's function is slow, so it is read once."""
+    with ExitStack() as stack:
+        try:
+            rows = stack.enter_context(store.scratch(_candidates(store, source)))
+        except SnowparkSQLException as error:
+            if "not authorized" not in str(error) and "nsufficient privileges" not in str(error):
+                raise
+            privilege = "MONITOR" if source.agent_type == "CORTEX AGENT" else "USAGE"
+            raise ForbiddenError(
+                f"Cannot read the events of {source.agent_type.lower()} {source.agent}. Check its name, and that your "
+                f"role has SNOWFLAKE.CORTEX_USER and {privilege} on it. Snowflake said: {error.message}"
+            ) from None
+        chosen = _chosen(store, rows, source, run)
+        yield check_spans(chosen, _COLUMNS), _version_if_readable(rows, chosen, source)
+
+
+def _matches(source: EventSource) -> Column:
+    """Whether a span names the chosen run and version. It is NULL for one that does not say, as many do not."""
+    matches = F.lit(True)
+    if source.source_run is not None:
+        matches &= F.col("RUN_NAME") == source.source_run
+    if source.agent_version is not None:  # TruLens reads a missing version as 'base'.
+        version, wanted = F.upper("APP_VERSION"), source.agent_version.upper()
+        matches &= (F.coalesce(version, F.lit("BASE")) if wanted == "BASE" else version) == wanted
+    return matches
+
+
+def _candidates(store: Store, source: EventSource) -> DataFrame:
+    """The spans that may belong to a chosen record."""
+    events = _events(store, source)
+    if source.since:
+        events = events.filter(F.col("TIMESTAMP") >= F.lit(source.since))
+    possible = F.coalesce(_matches(source), F.lit(True))
+    if source.until:
+        possible &= F.col("TIMESTAMP") < F.lit(source.until + _LONGEST_REQUEST)
+    return add_span_keys(events, _COLUMNS, ["run_name", "app_version"]).filter(possible | ~is_app_span())
+
+
+def _chosen(store: Store, rows: DataFrame, source: EventSource, run: StoredRun | None) -> DataFrame:
+    """All spans of the records that match and started in the window, and of those that the run has."""
+    if (source.source_run, source.agent_version, source.since, source.until) == (None, None, None, None):
+        return rows
+    records = (
+        rows.filter(is_app_span() & _matches(source))
+        .group_by("RECORD_ID", "TRACE_ID")
+        .agg(F.min("START_TIMESTAMP").alias("STARTED"))
+    )
+    if source.since:
+        records = records.filter(F.col("STARTED") >= F.lit(source.since))
+    if source.until:
+        records = records.filter(F.col("STARTED") < F.lit(source.until))
+    owners = [records, select_records(store, [run.run_id])] if run else [records]
+    ids = union([owner.select(F.col(name).alias("ID")) for owner in owners for name in ("RECORD_ID", "TRACE_ID")])
+    return rows.filter(F.col("RECORD_ID").isin(ids))
+
+
+def _with_text(spans: DataFrame) -> DataFrame:
+    """APP_VERSION, for each span that holds a question or an answer."""
+    names = [name for field in _TEXT_FIELDS for name in conventions.FIELDS[field]]
+    text = F.coalesce(*(F.call_function("nullif", attribute(name), F.lit("")) for name in names))
+    rows = spans.select("APP_VERSION", F.lower(text).alias("SAID"))
+    return rows.filter(~F.col("SAID").rlike(F.lit(r"\W*redacted\W*"))).select("APP_VERSION")
+
+
+def _version_if_readable(rows: DataFrame, chosen: DataFrame, source: EventSource) -> str | None:
+    """The version of one span that has text. Without the privilege Snowflake succeeds, and leaves all text out."""
+    spans = chosen.filter(is_app_span())
+    for part in (rows.filter(is_app_span() & _matches(source)).limit(_FIRST_LOOK), spans):
+        for row in _with_text(part).limit(1).collect():
+            return None if row[0] is None else str(row[0])
+    is_root = attribute(SpanAttributes.SPAN_TYPE) == SpanAttributes.SpanType.RECORD_ROOT.value
+    if spans.filter(is_root | (F.col("RECORD")["name"].cast(TEXT) == conventions.AGENT_ROOT_NAME)).limit(1).count():
+        raise ForbiddenError(
+            f"Snowflake withheld the questions and answers of {source.agent}, so nothing was imported. "
+            "Your role needs: GRANT READ UNREDACTED AI OBSERVABILITY EVENTS TABLE ON ACCOUNT TO ROLE <role>."
+        )
+    return None
+
+
+def _nothing_found(store: Store, source: EventSource) -> NotFoundError:
+    names = [attribute(*conventions.RUN_NAMES).alias("RUN"), attribute(*conventions.VERSIONS).alias("VERSION")]
+    spans = _events(store, source).select(*names, "TIMESTAMP").group_by("RUN", "VERSION")
+    found = spans.agg(F.min("TIMESTAMP").alias("EARLIEST"), F.max("TIMESTAMP").alias("LATEST")).collect()
+    what = f"{source.agent_type.capitalize()} {source.agent}"
+    if not found:
+        return NotFoundError(
+            f"{what} has no spans. Check its name and agent_type; TruLens stores app names in upper case, "
+            "and new spans can take two minutes to arrive."
+        )
+    runs, versions = (sorted({row[name] for row in found} - {None}) for name in ("RUN", "VERSION"))
+    return NotFoundError(
+        f"{what} has no record that matches. Its runs: {format_names(runs)}. "
+        f"Its versions: {format_names(versions)}. Its spans "
+        f"go from {min(row['EARLIEST'] for row in found)} to {max(row['LATEST'] for row in found)} UTC."
+    )

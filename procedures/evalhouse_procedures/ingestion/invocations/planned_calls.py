@@ -1,0 +1,85 @@
+"""The calls that a run is to make: one for each row of its dataset and each trial."""
+
+from snowflake.snowpark import DataFrame
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_core.errors import ConflictError
+from evalhouse_core.planning import DATASET_COLUMNS, FROM_DATASET, check_calls_app
+from evalhouse_core.statuses import JobKind
+from evalhouse_procedures.ingestion.source_tables import Source, find_new_rows
+from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.jobs import Job, stop_jobs
+from evalhouse_procedures.storage.records import digest, select_records
+from evalhouse_procedures.storage.runs import StoredRun, lock_run
+from evalhouse_procedures.storage.store import Store
+
+CALL_ORDER = ("TRIAL", "SESSION_ID", "ROW_INDEX", "RECORD_ID")
+
+
+def plan_calls(store: Store, run: StoredRun, source: Source, trials: int | None, append: bool) -> Job:
+    """Add the calls that the plan lacks, and open the job that makes them. An earlier caller's job is stopped."""
+    check_calls_app(run.config)
+    with lock_run(store, run):
+        planned = select_planned(store, run)
+        trials = _trial_count(planned, run, trials)
+        rows, _, added = find_new_rows(planned.filter(F.col("TRIAL") == 1), run, source, append)
+        if added:
+            store.append(
+                "PLANNED_RECORDS", rows.select("RUN_ID", "RECORD_ID", F.lit(1).alias("TRIAL"), *DATASET_COLUMNS)
+            )
+        if trials > 1:
+            missing = _repeats(store, planned, trials).join(planned.select("RECORD_ID"), "RECORD_ID", "anti")
+            store.append("PLANNED_RECORDS", missing)
+        stop_jobs(store, run.rows & (F.col("KIND") == JobKind.INVOCATION.value))
+        return Job.open(store, run, JobKind.INVOCATION)
+
+
+def select_planned(store: Store, run: StoredRun) -> DataFrame:
+    """The run's plan."""
+    return store.table("PLANNED_RECORDS").filter(run.rows)
+
+
+def select_remaining(store: Store, run: StoredRun) -> DataFrame:
+    """The calls that have not succeeded. TRIED is NULL for those that were never made."""
+    made = select_records(store, [run.run_id]).select("RECORD_ID", F.lit(True).alias("TRIED"), "ERROR")
+    calls: DataFrame = select_planned(store, run).join(made, "RECORD_ID", "left")
+    return calls.filter(F.col("TRIED").is_null() | F.col("ERROR").is_not_null()).drop("ERROR")
+
+
+def with_plan(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
+    """Complete records that were derived from spans with what the dataset says of them."""
+    theirs = select_planned(store, run).select(
+        "RECORD_ID", *(F.col(name).alias(f"PLANNED_{name}") for name in DATASET_COLUMNS)
+    )
+    present = records.columns
+    columns = {name: F.col(name) for name in present}
+    for name in DATASET_COLUMNS:
+        sources = [F.col(f"PLANNED_{name}"), *([F.col(name)] if name in present else [])]
+        ordered = sources if name in FROM_DATASET else sources[::-1]
+        columns[name] = F.coalesce(*ordered) if len(ordered) > 1 else ordered[0]
+    joined: DataFrame = records.join(theirs, "RECORD_ID", "left")
+    return joined.select([value.alias(name) for name, value in columns.items()])
+
+
+def _trial_count(planned: DataFrame, run: StoredRun, asked: int | None) -> int:
+    held = int(planned.agg(F.max("TRIAL").alias("TRIALS")).collect()[0][0] or 0)
+    if asked is None:
+        return max(held, run.config.trials)
+    if asked < held:
+        raise ConflictError(f"Run {run.run_name!r} has {held} trials a row, not {asked}. For fewer, make a new run.")
+    return asked
+
+
+def _repeats(store: Store, planned: DataFrame, trials: int) -> DataFrame:
+    """Each row's later trials. A conversation that is played again is another session."""
+    numbers = store.literal_rows(
+        [[trial] for trial in range(2, trials + 1)], T.StructType([T.StructField("TRIAL", T.LongType())])
+    )
+    first = planned.filter(F.col("TRIAL") == 1).select("RUN_ID", "RECORD_ID", *DATASET_COLUMNS)
+    columns = {name: F.col(name) for name in ("RUN_ID", "TRIAL", *DATASET_COLUMNS)} | {
+        "RECORD_ID": digest([F.col("RECORD_ID"), F.col("TRIAL")]),
+        "SESSION_ID": F.concat(F.col("SESSION_ID"), F.lit("#"), F.col("TRIAL").cast(TEXT)),
+    }
+    repeats: DataFrame = first.cross_join(numbers)
+    return repeats.select([value.alias(name) for name, value in columns.items()])

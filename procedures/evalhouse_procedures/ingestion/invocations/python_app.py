@@ -1,0 +1,73 @@
+"""The procedures through which a client works through a run's plan, calling a Python app."""
+
+from datetime import timedelta
+from typing import Any
+
+from snowflake.snowpark import DataFrame, Session
+from snowflake.snowpark import functions as F
+
+from evalhouse_core.errors import InvalidArgumentError, format_names
+from evalhouse_core.run_config import RunConfig
+from evalhouse_core.statuses import JobState
+from evalhouse_procedures.ingestion.invocations.planned_calls import CALL_ORDER, plan_calls, select_remaining
+from evalhouse_procedures.ingestion.source_tables import read_source
+from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.jobs import Job, log
+from evalhouse_procedures.storage.runs import load_run
+from evalhouse_procedures.storage.store import Store
+
+_LEASE = timedelta(minutes=3)
+_TEXTS = ("RECORD_ID", "INPUT", "INPUT_ID", "SESSION_ID", "QUERY_TEXT")
+_JSON = ("RETRIEVED_CONTEXTS", "METADATA")
+
+
+def plan_invocation(
+    session: Session,
+    app_name: str,
+    run_name: str,
+    source_table: str | None,
+    trials: int | None,
+    append: bool | None,
+    home: str,
+) -> dict[str, Any]:
+    """Plan a call of the app for each row and trial, and return `job_id` and the number of calls `select_remaining`.
+
+    The source is read as by START_RUN. `trials` can be raised later, but not lowered. The Python client calls this.
+    """
+    store = Store(session, home)
+    run = load_run(store, app_name, run_name)
+    if trials is not None:
+        RunConfig(**run.config.model_dump() | {"trials": trials})
+    with read_source(store, run, source_table) as source:
+        job = plan_calls(store, run, source, trials, bool(append))
+    return {"job_id": job.job_id, "remaining": select_remaining(store, run).count()}
+
+
+def get_remaining_calls(session: Session, app_name: str, run_name: str, home: str) -> DataFrame:
+    """Return the planned calls that have not succeeded, in order, with what the app may see: no ground truth."""
+    store = Store(session, home)
+    columns = [*map(F.col, _TEXTS), *(F.col(name).cast(TEXT).alias(name) for name in _JSON)]
+    return store.ordered(
+        select_remaining(store, load_run(store, app_name, run_name)), columns, list(map(F.col, CALL_ORDER))
+    )
+
+
+def report_invocation(
+    session: Session, app_name: str, run_name: str, job_id: str, state: str, warning: str | None, home: str
+) -> dict[str, Any]:
+    """Renew a client's job (`state` 'running') or end it ('finished', 'failed' or 'cancelled').
+
+    Returns `go_on`, which is FALSE once the job was stopped, and whether the run was `cancelled`. A `warning` goes
+    to the run's log.
+    """
+    if state not in list(JobState):
+        raise InvalidArgumentError(f"state cannot be {state!r}: give one of {format_names(map(str, JobState))}.")
+    store = Store(session, home)
+    job = Job(store, job_id)
+    go_on = job.renew(_LEASE)
+    run = load_run(store, app_name, run_name)
+    if warning is not None:
+        log(store, run, "WARN", warning)
+    if state != JobState.RUNNING:
+        job.close(JobState(state))
+    return {"go_on": go_on, "cancelled": run.cancelled}

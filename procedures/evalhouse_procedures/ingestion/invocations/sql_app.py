@@ -1,0 +1,148 @@
+"""A SQL function as the app: it is applied to the planned rows in the warehouse, a committed batch at a time."""
+
+import time
+from contextlib import ExitStack
+from typing import Any
+
+from snowflake.snowpark import Column, DataFrame, Window
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+from snowflake.snowpark.exceptions import SnowparkSQLException
+
+from evalhouse_core.errors import InvalidArgumentError, WarehouseError
+from evalhouse_core.names import check_identifier
+from evalhouse_core.planning import DATASET_COLUMNS
+from evalhouse_core.statuses import JobState
+from evalhouse_procedures.ingestion.invocations.planned_calls import CALL_ORDER, plan_calls, select_remaining
+from evalhouse_procedures.ingestion.source_tables import Source
+from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.jobs import Job, log
+from evalhouse_procedures.storage.records import COLUMNS, as_records
+from evalhouse_procedures.storage.run_counts import count_runs
+from evalhouse_procedures.storage.runs import StoredRun, lock_run
+from evalhouse_procedures.storage.store import Store, now
+
+_FIRST_BATCH = 200
+_QUICK_BATCH_SECONDS = 30
+_GROWTH = 5
+_MAX_FAILURES_IN_A_ROW = 20
+_STOPPED_FROM_OUTSIDE = (604, 630)  # Snowflake's codes for a statement that was cancelled, or timed out.
+_NULL_RESULT = "The app function returned NULL."
+
+
+def start_invocation(
+    store: Store, run: StoredRun, source: Source, app_function: str | None, append: bool
+) -> dict[str, Any]:
+    """Call the function for each planned row that has not succeeded yet."""
+    if app_function is None:
+        raise InvalidArgumentError(
+            f"Run {run.run_name!r} calls an app. Name a SQL function as app_function, or start the run from Python. "
+            "For results that were logged already, make a run with mode 'LOG_INGESTION'."
+        )
+    _check_function(source, check_identifier(app_function, "app_function"))
+    job = plan_calls(store, run, source, None, append)
+    try:
+        added = _Caller(store, run, job, app_function).call_remaining()
+    except BaseException:
+        job.close(JobState.FAILED)
+        raise
+    job.close()
+    (progress,) = count_runs(store, [run])
+    if progress.errors:
+        log(store, run, "WARN", f"{app_function} failed on {progress.errors} of {progress.records()} rows.")
+    return {"run_name": run.run_name, "records_added": added, "records": progress.records(), "errors": progress.errors}
+
+
+def _result(app_function: str) -> Column:
+    return F.to_variant(F.call_function(app_function, F.col("INPUT"))).alias("RESULT")
+
+
+def _check_function(source: Source, app_function: str) -> None:
+    try:
+        source.rows.filter(F.lit(False)).select(_result(app_function)).collect()
+    except SnowparkSQLException as error:
+        raise InvalidArgumentError(
+            f"app_function {app_function} cannot be called with one VARCHAR. A name with no schema is looked up in "
+            f"your current one. {error.message}"
+        ) from None
+
+
+class _Caller:
+    def __init__(self, store: Store, run: StoredRun, job: Job, app_function: str) -> None:
+        self._store, self._run, self._job, self._function = store, run, job, app_function
+        self._stored = 0
+        self._failures_in_a_row = 0
+
+    def call_remaining(self) -> int:
+        """Batches grow while they are quick, so a cheap function needs few statements and a slow one commits often."""
+        place = F.row_number().over(Window.order_by(F.col("TRIED").asc_nulls_first(), *CALL_ORDER)) - 1
+        with self._store.scratch(select_remaining(self._store, self._run).select("*", place.alias("PLACE"))) as calls:
+            start, size, count = 0, _FIRST_BATCH, calls.count()
+            while start < count:
+                began = time.monotonic()
+                self._call(calls, start, min(start + size, count))
+                if self._stored < min(start + size, count):
+                    break
+                start += size
+                size *= _GROWTH if time.monotonic() - began < _QUICK_BATCH_SECONDS else 1
+        return self._stored
+
+    def _call(self, calls: DataFrame, start: int, stop: int) -> None:
+        """One bad row fails a whole statement, so a failed batch is halved until that row stands alone."""
+        if not self._job.renew():
+            return
+        batch = calls.filter((F.col("PLACE") >= start) & (F.col("PLACE") < stop))
+        with ExitStack() as cleanup:
+            try:
+                results = cleanup.enter_context(self._store.scratch(batch.select("*", _result(self._function))))
+            except SnowparkSQLException as error:
+                if error.sql_error_code in _STOPPED_FROM_OUTSIDE:
+                    raise
+                failure = error.raw_message or error.message
+            else:
+                self._failures_in_a_row = 0
+                self._keep(results, _answers(self._store), stop - start)
+                return
+        if stop - start == 1:
+            self._keep_failure(batch, failure)
+        else:
+            self._call(calls, start, (start + stop) // 2)
+            self._call(calls, (start + stop) // 2, stop)
+
+    def _keep_failure(self, row: DataFrame, failure: str) -> None:
+        self._keep(row, {"ERROR": F.lit(failure)}, 1)
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row >= _MAX_FAILURES_IN_A_ROW:
+            raise WarehouseError(
+                f"{self._function} failed on {self._failures_in_a_row} rows in a row, so the run was stopped. "
+                f"START_RUN goes on from here. The last error: {failure}"
+            )
+
+    def _keep(self, rows: DataFrame, outcome: dict[str, Column], count: int) -> None:
+        store, run = self._store, self._run
+        planned = {name: F.col(name) for name in ("RECORD_ID", *DATASET_COLUMNS)}
+        records = as_records(store, run, planned | outcome | {"STARTED_AT": F.lit(now())}, rows)
+        with lock_run(store, run):
+            store.table("RECORDS").delete(run.rows & F.col("RECORD_ID").isin(rows.select("RECORD_ID")))
+            store.append("RECORDS", records.select(list(COLUMNS)))
+        self._stored += count
+
+
+def _answers(store: Store) -> dict[str, Column]:
+    """A result is the answer; or else an object with `output` or `error`, and with what else it knows."""
+    result = F.col("RESULT")
+
+    def text(key: str) -> Column:
+        return result[key].cast(TEXT)
+
+    described = text("output").is_not_null() | text("error").is_not_null()
+    output = F.when(described, text("output")).otherwise(result.cast(TEXT))
+    contexts = F.to_array(F.parse_json(store.function("CONTEXT_LIST", text("retrieved_contexts"))))
+    return {
+        "OUTPUT": output,
+        "ERROR": F.coalesce(text("error"), F.when(output.is_null(), F.lit(_NULL_RESULT))),
+        "RETRIEVED_CONTEXTS": F.coalesce(contexts, F.col("RETRIEVED_CONTEXTS")),
+        "PROMPT_TOKENS": text("prompt_tokens").try_cast(T.LongType()),
+        "COMPLETION_TOKENS": text("completion_tokens").try_cast(T.LongType()),
+        "MODEL": text("model"),
+    }

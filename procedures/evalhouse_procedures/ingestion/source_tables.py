@@ -1,0 +1,224 @@
+"""Read a table or view as records, and find the cells that cannot be read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from snowflake.snowpark import Column, DataFrame, Window
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+from snowflake.snowpark.exceptions import SnowparkClientException
+
+from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX, Role, get_field, match_columns, upload_columns
+from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError, NotFoundError
+from evalhouse_core.names import check_identifier, quote_identifier, unquote_identifier
+from evalhouse_core.text import MAX_TEXT_LENGTH
+from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.records import COLUMNS, as_records, digest
+from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.store import Store
+
+_NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
+_NO_ERROR = [*_NO_NUMBER, "false", "0", "0.0"]
+_LARGEST = {Role.COUNT: 1e15, Role.NUMBER: 1e100, Role.SCORE: 1e100}
+_FLOATS = (T.DoubleType, T.FloatType)
+_NUMBERS = (*_FLOATS, T.LongType, T.IntegerType, T.ShortType, T.ByteType, T.DecimalType)
+_JSON = (T.VariantType, T.ArrayType, T.MapType, T.StructType)
+
+Range = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A checked copy of a source.
+
+    Attributes:
+        rows: The columns of RECORDS, and one for each imported score. The same source gives the same RECORD_IDs.
+        count: How many rows there are.
+        batch_id: A digest of all the rows.
+        scores: The column of `rows` for each imported score.
+    """
+
+    rows: DataFrame
+    count: int
+    batch_id: str
+    scores: dict[str, str]
+
+
+def score_names(run: StoredRun) -> list[str]:
+    """The scores that come with the run's source."""
+    return sorted(field.target for field in map(get_field, run.config.dataset_spec) if field.role is Role.SCORE)
+
+
+@contextmanager
+def read_source(
+    store: Store, run: StoredRun, table_name: str | None, ranges: dict[str, Range] | None = None
+) -> Iterator[Source]:
+    """Copy the source once into a temporary table, and refuse it if any cell cannot be read.
+
+    `table_name` defaults to the run's dataset. `ranges` holds the declared range of imported scores.
+    """
+    scores = {name: f"SCORE_{place}" for place, name in enumerate(score_names(run))}
+    with store.scratch(_as_rows(store, run, _table_name(run, table_name), scores, ranges or {})) as rows:
+        fingerprint = F.sum(F.call_function("md5_number_lower64", F.col("RECORD_ID")))
+        count, bad, problem, batch_id = rows.agg(
+            F.count("RECORD_ID").alias("N"),
+            F.count("PROBLEM").alias("BAD"),
+            F.min("PROBLEM").alias("FIRST_PROBLEM"),
+            fingerprint.alias("FINGERPRINT"),
+        ).collect()[0]
+        if not count:
+            raise InvalidDataError(f"The source of run {run.run_name!r} has no rows.")
+        if bad:
+            raise InvalidDataError(f"{problem} Rows with such a cell: {bad} of {count}. Nothing was stored.")
+        yield Source(rows, int(count), f"{int(batch_id):x}", scores)
+
+
+def find_new_rows(stored: DataFrame, run: StoredRun, source: Source, append: bool) -> tuple[DataFrame, int, int]:
+    """The source's rows that `stored` lacks, how many it holds, and how many it lacks. Call it under the lock."""
+    batches = (
+        stored.group_by("BATCH_ID").agg(F.count("RECORD_ID").alias("N"), F.max("ROW_INDEX").alias("LAST")).collect()
+    )
+    held = sum(int(batch["N"]) for batch in batches)
+    changes = {"BATCH_ID": F.lit(source.batch_id)}
+    rows, added = source.rows, source.count
+    if any(batch["BATCH_ID"] == source.batch_id for batch in batches):
+        added = 0
+    elif held and append:
+        changes["RECORD_ID"] = digest([F.col("RECORD_ID"), F.lit(source.batch_id)])
+        changes["ROW_INDEX"] = F.col("ROW_INDEX") + 1 + max(int(batch["LAST"] or 0) for batch in batches)
+    elif held:
+        rows = rows.join(stored.select("RECORD_ID"), "RECORD_ID", "anti")
+        added = rows.count()
+        if (lacking := held - (source.count - added)) > 0:
+            raise ConflictError(
+                f"Run {run.run_name!r} holds {lacking} records that this source lacks, or has in another place: new "
+                "rows go after the old ones. To add all its rows beside them, pass append; to evaluate changed "
+                "results, make a new run."
+            )
+    columns = [changes.get(name, F.col(name)).alias(name) for name in (*COLUMNS, *source.scores.values())]
+    return rows.select(columns), held, added
+
+
+def _table_name(run: StoredRun, table_name: str | None) -> str:
+    if not run.config.dataset_spec:
+        raise InvalidArgumentError(f"Run {run.run_name!r} has an empty dataset_spec, so it takes traces and no rows.")
+    if table_name is not None:
+        return check_identifier(table_name, "source_table")
+    if run.config.source_type != "TABLE":
+        raise InvalidArgumentError(
+            f"Run {run.run_name!r} has source_type 'DATAFRAME', so it needs its rows: "
+            "pass input_df in Python, or source_table in SQL."
+        )
+    return run.config.dataset_name
+
+
+def column_types(table: DataFrame, name: str) -> dict[str, T.DataType]:
+    """The type of each column of a user's table, or a refusal if it cannot be read."""
+    try:
+        return {unquote_identifier(field.name): field.datatype for field in table.schema.fields}
+    except SnowparkClientException as error:
+        if "does not exist" not in str(error):
+            raise
+        raise NotFoundError(
+            f"Table or view {name} does not exist, or your role may not read it. "
+            "A name with no schema is looked up in your current one."
+        ) from None
+
+
+def _as_rows(store: Store, run: StoredRun, name: str, scores: dict[str, str], ranges: dict[str, Range]) -> DataFrame:
+    spec = run.config.dataset_spec
+    table = store.session.table(name)
+    types = column_types(table, name)
+    uploaded = UPLOAD_ROW_INDEX in types
+    columns = upload_columns(spec) if uploaded else match_columns(spec, list(types), name)
+
+    values: dict[str, Column] = {}
+    metadata: list[Column] = []
+    problems: list[Column] = []
+    for key in sorted(spec):
+        field, cell = get_field(key), _Cell(F.col(quote_identifier(columns[key])), types[columns[key]], spec[key])
+        if field.role in _LARGEST:
+            value, problem = cell.number(field.role, ranges.get(field.target) if field.role is Role.SCORE else None)
+        else:
+            value, problem = cell.value(store, field.role, field.target), cell.too_long()
+        problems.append(problem)
+        if field.role is Role.METADATA:
+            metadata += [F.lit(field.target), value]
+        else:
+            values[scores[field.target] if field.role is Role.SCORE else field.target] = value
+    if metadata:
+        values["METADATA"] = F.object_construct(*metadata)
+    values["PROBLEM"] = F.coalesce(*problems, F.lit(None).cast(TEXT))
+    if uploaded:
+        values["ROW_INDEX"] = F.col(UPLOAD_ROW_INDEX)
+        values["PROBLEM"] = F.concat(
+            F.lit("Row "), (values["ROW_INDEX"] + 1).cast(TEXT), F.lit(": "), values["PROBLEM"]
+        )
+    return _add_record_ids(as_records(store, run, values, table), list(scores.values()), ordered=uploaded)
+
+
+def _add_record_ids(rows: DataFrame, scores: list[str], ordered: bool) -> DataFrame:
+    """Identical rows are trials, so a row's id also holds its place: in the source, or among its twins."""
+    content = ["CONTENT_HASH", "INPUT_ID", "SESSION_ID", *scores]
+    place = (
+        F.col("ROW_INDEX") if ordered else F.row_number().over(Window.partition_by(content).order_by("CONTENT_HASH"))
+    )
+    record_id = digest([F.col("RUN_ID"), *map(F.col, content), place])
+    others = [name for name in (*COLUMNS, *scores, "PROBLEM") if name != "RECORD_ID"]
+    return rows.select(record_id.alias("RECORD_ID"), *others)
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """A source column, and the expressions that read it. A problem is a sentence, or NULL for a good cell."""
+
+    column: Column
+    kind: T.DataType
+    name: str
+
+    def present(self) -> Column:
+        if isinstance(self.kind, _JSON):
+            return F.to_variant(self.column)  # A structured type, as Iceberg tables have, casts to no text itself.
+        return F.when(~F.equal_nan(self.column), self.column) if isinstance(self.kind, _FLOATS) else self.column
+
+    def text(self) -> Column:
+        return self.column if isinstance(self.kind, T.StringType) else self.present().cast(TEXT)
+
+    def value(self, store: Store, role: Role, target: str) -> Column:
+        if role is Role.CONTEXTS:
+            return F.to_array(F.parse_json(store.function("CONTEXT_LIST", self.text())))
+        if role is Role.METADATA and isinstance(self.kind, (*_NUMBERS, *_JSON, T.BooleanType)):
+            return self.present()
+        if role is not Role.METADATA and target == "ERROR":
+            return F.when(~F.lower(F.trim(self.text())).isin(_NO_ERROR), self.text())
+        if role is Role.METADATA or target in ("INPUT_ID", "SESSION_ID"):
+            return F.when(F.trim(self.text()) != "", self.text())
+        return self.text()
+
+    def too_long(self) -> Column:
+        message = f"column {self.name!r} holds a text past the limit of {MAX_TEXT_LENGTH:,} characters."
+        return F.when(F.length(self.text()) > MAX_TEXT_LENGTH, F.lit(message))
+
+    def number(self, role: Role, declared: Range | None) -> tuple[Column, Column]:
+        """The cell's number, and its problem."""
+        if isinstance(self.kind, _NUMBERS):
+            value = self.present().cast(T.DoubleType())
+            filled = value.is_not_null()
+        else:
+            word = F.lower(F.trim(self.text()))
+            filled = word.is_not_null() & ~word.isin(_NO_NUMBER)
+            value = F.when(word == "true", 1.0).when(word == "false", 0.0).when(filled, word.try_cast(T.DoubleType()))
+            value = value.cast(T.DoubleType())
+
+        low, high = declared or (None, None)
+        least = low if low is not None else -_LARGEST[role] if role is Role.SCORE else 0.0
+        good = value.is_not_null() & (value >= least) & (value <= (_LARGEST[role] if high is None else high))
+        wanted = "a finite number" if role is Role.SCORE else "a number of 0 or more"
+        if role is Role.COUNT:
+            good, wanted = good & (value == F.floor(value)), "a whole number of 0 or more"
+        elif (low, high) != (None, None):
+            wanted = f"a number in the metric's declared range, {low} to {high}"
+        shown = F.substring(self.text(), 1, 80)
+        problem = F.concat(F.lit(f"column {self.name!r} holds '"), shown, F.lit(f"', which is not {wanted}."))
+        return F.when(good, value).cast(T.LongType()) if role is Role.COUNT else value, F.when(filled & ~good, problem)

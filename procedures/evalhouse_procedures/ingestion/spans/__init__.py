@@ -1,0 +1,1 @@
+"""Ingestion of spans, with the records and scores that they hold."""

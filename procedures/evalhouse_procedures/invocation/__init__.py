@@ -1,1 +1,0 @@
-"""Runs that call an app: the plan of calls, and the two ways to work through it."""

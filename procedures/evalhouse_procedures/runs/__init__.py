@@ -1,0 +1,1 @@
+"""Procedures that make, list, change and delete runs."""

@@ -1,0 +1,37 @@
+"""DELETE_RUN: forget a run's name, and on request everything that it stored."""
+
+from typing import Any
+
+from snowflake.snowpark import Session
+from snowflake.snowpark import functions as F
+
+from evalhouse_procedures.storage.expressions import is_in
+from evalhouse_procedures.storage.jobs import stop_jobs
+from evalhouse_procedures.storage.judge_replies import forget_replies
+from evalhouse_procedures.storage.runs import match_names, not_found
+from evalhouse_procedures.storage.store import Store, now
+
+_TABLES_BY_RUN = ("SCORES", "RUN_METRICS", "RECORDS", "PLANNED_RECORDS", "SPANS", "JOBS", "LOGS", "RUNS")
+
+
+def delete_run(session: Session, app_name: str, run_name: str, purge: bool | None, home: str) -> dict[str, Any]:
+    """Delete a run, which frees its name. Its records, spans and scores stay in the tables.
+
+    With `purge` they go too, as do the judge's replies that no other run uses, and whatever earlier deleted runs of
+    that name left behind.
+    """
+    store = Store(session, home)
+    with store.locked():
+        found = store.table("RUNS").filter(match_names(app_name, [run_name])).collect()
+        run_ids = [row["RUN_ID"] for row in found if purge or row["DELETED_AT"] is None]
+        if not run_ids:
+            raise not_found(store, app_name, run_name)
+        theirs = is_in("RUN_ID", run_ids)
+        if purge:
+            for table in _TABLES_BY_RUN:
+                store.table(table).delete(theirs)
+            forget_replies(store)
+        else:
+            store.table("RUNS").update({"DELETED_AT": F.lit(now())}, theirs)
+            stop_jobs(store, theirs)
+    return {"run_name": run_name, "purged": bool(purge)}

@@ -1,0 +1,99 @@
+"""Procedures that make, get, change and cancel a run."""
+
+from typing import Any
+
+from snowflake.snowpark import Session
+from snowflake.snowpark import functions as F
+
+from evalhouse_core.errors import ConflictError, format_names
+from evalhouse_core.names import check_name
+from evalhouse_core.run_config import RunConfig
+from evalhouse_core.validation import validate_model
+from evalhouse_procedures.storage.jobs import stop_jobs
+from evalhouse_procedures.storage.runs import (
+    _config_columns,
+    find_runs,
+    insert_run,
+    list_stored_runs,
+    load_run,
+    match_names,
+    new_run,
+)
+from evalhouse_procedures.storage.store import Store, none_if_sql_null, now
+
+
+def create_run(session: Session, app_name: str, app_version: str, config: Any, home: str) -> dict[str, Any]:
+    """Make a run and return its metadata.
+
+    `config` holds the fields of `RunConfig`. Repeating the call returns the same run; a name that is taken by a run
+    of another version or configuration is refused.
+    """
+    store = Store(session, home)
+    asked = validate_model(RunConfig, none_if_sql_null(config))
+    run = new_run(store, app_name, app_version, asked)
+    with store.locked():
+        existing = find_runs(store, match_names(app_name, [run.run_name]))
+        if not existing:
+            insert_run(store, run)
+            return run.metadata()
+    stored = existing[0].metadata()
+    wanted = {"app_version": app_version} | asked.model_dump(mode="json", exclude_none=True)
+    if differing := [name for name, value in wanted.items() if stored[name] != value]:
+        raise ConflictError(
+            f"App {app_name!r} already has a run {run.run_name!r}, with another {format_names(differing)}. "
+            "Choose another name, or delete that run."
+        )
+    return stored
+
+
+def get_run(session: Session, app_name: str, run_name: str, home: str) -> dict[str, Any]:
+    """Return a run's metadata: its id, app, version and configuration."""
+    return load_run(Store(session, home), app_name, run_name).metadata()
+
+
+def get_runs(session: Session, app_name: str, home: str) -> list[dict[str, Any]]:
+    """Return the metadata of each of an app's runs, oldest first."""
+    return [run.metadata() for run in list_stored_runs(Store(session, home), app_name)]
+
+
+def update_run(
+    session: Session,
+    app_name: str,
+    run_name: str,
+    description: str | None,
+    label: str | None,
+    llm_judge_name: str | None,
+    home: str,
+) -> dict[str, Any]:
+    """Change a run's description, label or judge, and return its metadata.
+
+    NULL keeps a value; an empty text clears a description or a label. Scores keep the judge that made them.
+    """
+    store = Store(session, home)
+    changes = {"description": description, "label": label, "llm_judge_name": llm_judge_name or None}
+    with store.locked():
+        run = load_run(store, app_name, run_name)
+        fields = run.config.model_dump() | {name: new or None for name, new in changes.items() if new is not None}
+        config = RunConfig(**fields)
+        store.table("RUNS").update({name: F.lit(value) for name, value in _config_columns(config).items()}, run.rows)
+    return run.metadata() | config.model_dump(mode="json")
+
+
+def set_default_judge(session: Session, model: str, home: str) -> dict[str, Any]:
+    """Set the judge model that new runs store when they name none."""
+    value = F.lit(check_name(model, "model"))
+    Store(session, home).table("SETTINGS").update({"VALUE": value}, F.col("NAME") == "default_judge")
+    return {"default_judge": model}
+
+
+def cancel_run(session: Session, app_name: str, run_name: str, home: str) -> dict[str, Any]:
+    """Stop the work on a run after the batches in flight, and return its metadata.
+
+    What is stored stays. START_RUN or COMPUTE_METRICS resumes the run.
+    """
+    store = Store(session, home)
+    with store.locked():
+        run = load_run(store, app_name, run_name)
+        store.table("RUNS").update({"CANCELLED_AT": F.lit(now())}, run.rows)
+        stop_jobs(store, run.rows)
+    return run.metadata()

@@ -1,0 +1,88 @@
+"""What a scoring job tells its caller, and leaves in the run's log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from snowflake.snowpark import DataFrame, Session
+from snowflake.snowpark import functions as F
+
+from evalhouse_core.scoring_options import Ending
+from evalhouse_core.statuses import JobState
+from evalhouse_procedures.scoring.usage import Usage
+from evalhouse_procedures.storage.expressions import union
+from evalhouse_procedures.storage.jobs import log
+from evalhouse_procedures.storage.run_counts import count_runs
+from evalhouse_procedures.storage.runs import StoredRun, load_run
+from evalhouse_procedures.storage.store import Store, now
+from evalhouse_udfs.metrics.definitions import Client, NamedMetric
+
+_STOPPED = {
+    Ending.CAPPED: "Scoring stopped before it could pass max_credits. Repeat the call to go on.",
+    Ending.CANCELLED: "Scoring was cancelled. Repeat the call to go on.",
+}
+
+
+@dataclass
+class JobReport:
+    """Filled in as the job goes."""
+
+    run: StoredRun
+    metrics: Sequence[NamedMetric]
+    ending: Ending = Ending.FINISHED
+    errors: dict[str, str] = field(default_factory=dict)
+    cache_hits: dict[str, int] = field(default_factory=dict)
+    usage: list[Usage] = field(default_factory=list)
+
+    def summary(self, store: Store) -> dict[str, Any]:
+        """The result of the call. Its warnings are also written to the log."""
+        counts = count_runs(store, [self.run])[0].metrics() if self.metrics and self.ending != Ending.SUBMITTED else {}
+        calls = {usage.metric: usage.calls for usage in self.usage}
+        credits = [usage.credits for usage in self.usage if usage.credits is not None]
+        errors = [f"Metric {name!r} failed: {error:.2000}" for name, error in self.errors.items()]
+        warnings = self._warnings(counts)
+        for text in errors + warnings:
+            log(store, self.run, "ERROR" if text in errors else "WARN", text)
+        return {
+            "run_name": self.run.run_name,
+            "state": self.ending.value,
+            "credits": sum(credits) if len(credits) == len(self.usage) else None,
+            "metrics": [
+                {"metric": name, "version": definition.version, **counts.get(name, {})}
+                | {"calls": calls.get(name, 0), "cache_hits": self.cache_hits.get(name, 0)}
+                | {"error": self.errors.get(name)}
+                for name, _, definition in self.metrics
+            ],
+            "warnings": errors + warnings,
+        }
+
+    def _warnings(self, counts: dict[str, dict[str, int]]) -> list[str]:
+        warnings = [_STOPPED[self.ending]] if self.ending in _STOPPED else []
+        for name, _, definition in self.metrics:
+            if not definition.identified:
+                advice = " Giving its Metric a version settles that." if isinstance(definition, Client) else ""
+                warnings.append(
+                    f"The code of metric {name!r} cannot all be read, so a change to it may go unseen, "
+                    f"and a comparison cannot tell that two runs used the same one.{advice}"
+                )
+            if failed := counts.get(name, {}).get("failed"):
+                warnings.append(
+                    f"Metric {name!r} failed on {failed:,} of {sum(counts[name].values()):,} records. "
+                    "Their details give the cause; repeat the call to try them again."
+                )
+        return warnings
+
+
+def get_run_logs(session: Session, app_name: str, run_name: str, home: str) -> DataFrame:
+    """Return a run's warnings and errors, oldest first, with one for each job whose worker died."""
+    store = Store(session, home)
+    run = load_run(store, app_name, run_name)
+    logs = store.table("LOGS").filter(run.rows).select("LOGGED_AT", "SEVERITY", "MESSAGE")
+    expired = (F.col("STATE") == JobState.RUNNING.value) & (F.col("LEASE_UNTIL") <= F.lit(now()))
+    message = F.concat(F.lit("The worker of the "), F.col("KIND"), F.lit(" job died. Repeat the call to resume it."))
+    deaths = (
+        store.table("JOBS")
+        .filter(run.rows & expired)
+        .select("LEASE_UNTIL", F.lit("ERROR").alias("SEVERITY"), message.alias("MESSAGE"))
+    )
+    return union([logs, deaths]).sort("LOGGED_AT")

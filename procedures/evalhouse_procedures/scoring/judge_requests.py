@@ -1,0 +1,125 @@
+"""The judge requests that some metrics need, and ESTIMATE_METRICS, which prices them without making any."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from snowflake.snowpark import Column, DataFrame, Row, Session
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_core.scoring_options import ScoringOptions
+from evalhouse_core.validation import validate_model
+from evalhouse_procedures.scoring.resolution import resolve_metrics
+from evalhouse_procedures.scoring.unscored import RESULT_KEY, by_metric, prepare_metrics, select_unscored
+from evalhouse_procedures.scoring.usage import Price, load_prices
+from evalhouse_procedures.storage.expressions import TEXT, is_in
+from evalhouse_procedures.storage.judge_replies import is_reusable
+from evalhouse_procedures.storage.runs import StoredRun, load_run
+from evalhouse_procedures.storage.store import Store, none_if_sql_null
+from evalhouse_udfs.metrics.definitions import Judge, NamedMetric
+from evalhouse_udfs.metrics.prompts import ITEM_MARK, model_parameters, request_digest, response_format
+
+_BYTES_A_TOKEN = 4
+_TOKENS_A_VERDICT = 50
+_CHAT_TEMPLATE_TOKENS = 600  # The most that we expect a model's own framing of a structured request to add.
+
+_ESTIMATE = T.StructType(
+    [
+        *(T.StructField(name, TEXT) for name in ("METRIC", "MODEL")),
+        *(T.StructField(name, T.LongType()) for name in ("RECORDS", "CALLS", "CACHE_HITS")),
+        *(T.StructField(name, T.LongType()) for name in ("PROMPT_TOKENS", "COMPLETION_TOKENS")),
+        T.StructField("CREDITS", T.DoubleType()),
+    ]
+)
+
+
+def find_judges(metrics: Sequence[NamedMetric]) -> dict[str, Judge]:
+    """The metrics that call a model, by name."""
+    return {name: definition for name, _, definition in metrics if isinstance(definition, Judge)}
+
+
+def build_requests(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> DataFrame:
+    """Unscored rows of judge metrics with their PROMPT and REPLY_KEY, and TO_CALL: 1 unless no call is needed."""
+    judges = find_judges(metrics)
+    carried = [*RESULT_KEY, "DEFINITION", "SELECTED"]
+    prompt = store.function("JUDGE_PROMPT", F.col("DEFINITION"), F.col("SELECTED"))
+    rows = select_unscored(store, run, metrics, options).select(*carried, prompt.alias("PROMPT"))
+    digest = by_metric({name: F.lit(request_digest(judge)) for name, judge in judges.items()})
+    rows = rows.select(*carried, "PROMPT", F.sha2(F.concat(digest, F.col("PROMPT")), 256).alias("REPLY_KEY"))
+    to_call = F.col("PROMPT").is_not_null()
+    if options.use_cache:
+        cache = store.table("JUDGE_REPLIES").filter(is_in("MODEL", [judge.model for judge in judges.values()]))
+        keys = cache.filter(is_reusable()).select(F.col("REPLY_KEY").alias("CACHED_KEY")).distinct()
+        rows = rows.join(keys, F.col("REPLY_KEY") == F.col("CACHED_KEY"), "left")
+        to_call &= F.col("CACHED_KEY").is_null()
+    return rows.select(*carried, "PROMPT", "REPLY_KEY", F.when(to_call, F.lit(1)).otherwise(F.lit(0)).alias("TO_CALL"))
+
+
+def prompt_bytes() -> Column:
+    """The size of the PROMPT column. Bytes track tokens across scripts better than characters do."""
+    return F.octet_length(F.col("PROMPT"))
+
+
+def max_extra_tokens(judge: Judge) -> tuple[int, int]:
+    """The most prompt tokens beyond the prompt's bytes, and completion tokens, that a call can use.
+
+    No tokenizer makes more than one token of a byte.
+    """
+    return _schema_bytes(judge) + _CHAT_TEMPLATE_TOKENS, int(model_parameters(judge)["max_tokens"])
+
+
+def _schema_bytes(judge: Judge) -> int:
+    return len(json.dumps(response_format(judge)))
+
+
+def estimate_metrics(
+    session: Session, app_name: str, run_name: str, metrics: Any, options: Any, home: str
+) -> DataFrame:
+    """Return what COMPUTE_METRICS would spend on each judge metric, given the same arguments. No judge is called.
+
+    RECORDS lack a result. CALLS are the distinct requests to be made for them, and CACHE_HITS the records that an
+    earlier reply serves. Tokens are estimated from the text. CREDITS is NULL for a model with no price.
+    """
+    store = Store(session, home)
+    run = load_run(store, app_name, run_name)
+    chosen = validate_model(ScoringOptions, none_if_sql_null(options) or {})
+    asked = prepare_metrics(
+        store, run, resolve_metrics(store, none_if_sql_null(metrics), run.config.llm_judge_name), chosen
+    )
+    judges = find_judges(asked)
+    totals = _totals(build_requests(store, run, [it for it in asked if it.name in judges], chosen)) if judges else {}
+    table = load_prices(store)
+    rows = [_estimate(name, it, totals.get(name), table.get(str(it.model).lower())) for name, it in judges.items()]
+    return store.literal_rows(rows, _ESTIMATE).sort("METRIC")
+
+
+def _totals(requests: DataFrame) -> dict[str, Row]:
+    items = F.regexp_count(F.col("PROMPT"), F.lit(ITEM_MARK))
+    sized = requests.select("METRIC", "REPLY_KEY", "TO_CALL", prompt_bytes().alias("BYTES"), items.alias("ITEMS"))
+    distinct = sized.group_by("METRIC", "REPLY_KEY", "TO_CALL", "BYTES", "ITEMS").agg(F.count("METRIC").alias("N"))
+    parts = {
+        "RECORDS": F.col("N"),
+        "CALLS": F.col("TO_CALL"),
+        "HITS": F.when(F.col("REPLY_KEY").is_null(), F.lit(0)).otherwise(F.col("N") * (1 - F.col("TO_CALL"))),
+        "SIZE": F.coalesce(F.col("BYTES"), F.lit(0)) * F.col("TO_CALL"),
+        "PARTS": F.coalesce(F.col("ITEMS"), F.lit(0)) * F.col("TO_CALL"),
+    }
+    rows = distinct.select("METRIC", *(value.alias(name) for name, value in parts.items()))
+    return {row[0]: row for row in rows.group_by("METRIC").agg(*(F.sum(name) for name in parts)).collect()}
+
+
+def _estimate(name: str, judge: Judge, totals: Row | None, price: Price | None) -> list[object]:
+    records, calls, hits, size, parts = map(int, totals[1:]) if totals else (0,) * 5
+    prompt = (size + calls * _schema_bytes(judge)) // _BYTES_A_TOKEN
+    completion = max(calls, parts) * _TOKENS_A_VERDICT
+    return [
+        name,
+        judge.model,
+        records,
+        calls,
+        hits,
+        prompt,
+        completion,
+        price.of(prompt, completion) if price else None,
+    ]

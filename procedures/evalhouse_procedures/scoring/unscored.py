@@ -1,0 +1,185 @@
+"""The work that remains: each record that lacks a result for a metric, with the values that the metric reads."""
+
+from collections.abc import Callable, Sequence
+
+from snowflake.snowpark import Column, DataFrame
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_core.errors import InvalidDataError, NotFinishedError, format_names, suggest_name
+from evalhouse_core.scoring_options import ScoringOptions
+from evalhouse_core.statuses import PartitionType, ScoreStatus
+from evalhouse_procedures.storage.expressions import TEXT, is_in
+from evalhouse_procedures.storage.levels import ensure_level
+from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.span_selection import span_values
+from evalhouse_procedures.storage.store import Store
+from evalhouse_udfs.metrics.arguments import CONTEXT_QUERIES, ERROR, OTHER_SPAN
+from evalhouse_udfs.metrics.definitions import Code, Definition, NamedMetric
+from evalhouse_udfs.metrics.selectors import LIST_FIELDS, SelectorSpec
+
+RESULT_KEY = ["METRIC", "VERSION", "RECORD_ID", "CONTENT_HASH"]
+_METRICS = T.StructType([T.StructField(name, TEXT) for name in ("METRIC", "VERSION", "DEFINITION", "PARTITION_TYPE")])
+
+_Reader = Callable[[Definition, SelectorSpec], Column]
+
+
+def select_unscored(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> DataFrame:
+    """RESULT_KEY, DEFINITION and SELECTED (JSON) for each result that is missing, out of date or failed."""
+    records, read = _join_span_values(store, run, metrics)
+    if options.sample < 1:
+        records = records.filter(F.sha2(F.col("RECORD_ID"), 256) < f"{int(options.sample * 16**12):012x}")
+    if options.since:
+        records = records.filter(F.col("STARTED_AT") >= F.lit(options.since))
+    wanted = [(name, it.version, it.as_json(), it.partition_type.value) for name, _, it in metrics]
+    rows: DataFrame = records.join(store.literal_rows(wanted, _METRICS), "PARTITION_TYPE")
+    if not options.replace:
+        theirs = run.rows & is_in("METRIC", [metric.name for metric in metrics])
+        done = store.table("SCORES").filter(theirs & (F.col("STATUS") != ScoreStatus.FAILED.value))
+        rows = rows.join(done.select(RESULT_KEY), RESULT_KEY, "anti")
+    selected = by_metric({name: _pack_values(definition, read) for name, _, definition in metrics})
+    return rows.select(*RESULT_KEY, "DEFINITION", selected.alias("SELECTED"))
+
+
+def by_metric(values: dict[str, Column]) -> Column:
+    """The value for the row's METRIC."""
+    (name, value), *rest = values.items()
+    if not rest:
+        return value
+    choice = F.when(F.col("METRIC") == name, value)
+    for name, value in rest:
+        choice = choice.when(F.col("METRIC") == name, value)
+    return choice
+
+
+def prepare_metrics(
+    store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions
+) -> list[NamedMetric]:
+    """Refuse metrics for which the run has nothing to score, and give `cost` the currency of the run's records."""
+    for partition_type in {metric.definition.partition_type for metric in metrics}:
+        ensure_level(store, run, partition_type)
+    records, read = _join_span_values(store, run, metrics)
+    needs = [
+        (name, it, selector) for name, _, it in metrics for selector in _required(it) if options.require_attributes
+    ]
+    flags = {_need_key(it, selector): _has(it, selector, read(it, selector)) for _, it, selector in needs}
+    columns = {key: f"HAS_{place}" for place, key in enumerate(flags)}
+    found = (
+        records.select(
+            "RECORD_ID", "COST_CURRENCY", "ERROR", *(flag.alias(columns[key]) for key, flag in flags.items())
+        )
+        .agg(
+            F.count("RECORD_ID").alias("RECORDS"),
+            F.count("ERROR").alias("CRASHED"),
+            F.min("ERROR").alias("AN_ERROR"),
+            F.min("COST_CURRENCY").alias("CURRENCY"),
+            F.max("COST_CURRENCY").alias("LAST_CURRENCY"),
+            *(F.max(column).alias(column) for column in columns.values()),
+        )
+        .collect()[0]
+    )
+    if not found["RECORDS"]:
+        raise NotFinishedError(f"Run {run.run_name!r} has no records to score. Start it first.")
+    for name, definition, selector in needs:
+        if not found[columns[_need_key(definition, selector)]]:
+            if found["CRASHED"] == found["RECORDS"]:
+                raise InvalidDataError(
+                    f"The app failed on every record of run {run.run_name!r}, so {name!r} has nothing to score. "
+                    f"One of the errors: {found['AN_ERROR'][:500]}"
+                )
+            _check_chosen_spans(store, run, name, definition)
+            kind = " ".join(filter(None, (definition.span_type, definition.span_name, definition.partition_type)))
+            raise InvalidDataError(
+                f"{name!r} needs {selector}, which no {kind.replace('trace', 'record')} of run {run.run_name!r} has. "
+                "Supply it in the dataset_spec or the traces, or leave the metric out."
+            )
+    return [_in_currency(metric, found["CURRENCY"], found["LAST_CURRENCY"]) for metric in metrics]
+
+
+def _check_chosen_spans(store: Store, run: StoredRun, name: str, definition: Definition) -> None:
+    """Refuse a metric whose `span_type` or `span_name` no span has, and say which there are."""
+    spans = select_records(store, [run.run_id], PartitionType.SPAN)
+    for key, found, wanted in _span_choices(definition):
+        values = spans.select(found.alias("FOUND"))
+        if not values.filter(F.col("FOUND") == wanted).count():
+            known = [row[0] for row in values.distinct().sort("FOUND").limit(1000).collect()]
+            raise InvalidDataError(
+                f"{name!r} is for the {key} {wanted!r}, which no span of run {run.run_name!r} has."
+                f"{suggest_name(wanted, known)} Its spans have {format_names(known)}."
+            )
+
+
+def _in_currency(metric: NamedMetric, currency: str | None, other: str | None) -> NamedMetric:
+    if not (isinstance(metric.definition, Code) and metric.definition.builtin == "cost" and isinstance(currency, str)):
+        return metric
+    if currency != other:
+        raise InvalidDataError(f"The run has costs in both {currency!r} and {other!r}, which cannot be averaged.")
+    return metric._replace(definition=metric.definition.changed(parameters={"currency": currency}))
+
+
+def _required(definition: Definition) -> list[SelectorSpec]:
+    """Built-in code takes an absent list for an empty one, but a whole run without any is a mistake."""
+    return [it for it in definition.selectors.values() if not it.optional or isinstance(definition, Code)]
+
+
+def _need_key(definition: Definition, selector: SelectorSpec) -> tuple[object, ...]:
+    return definition.partition_type, definition.span_type, definition.span_name, selector
+
+
+def _has(definition: Definition, selector: SelectorSpec, value: Column) -> Column:
+    present = F.coalesce(F.array_size(value), F.lit(0)) > 0 if selector.field in LIST_FIELDS else value.is_not_null()
+    present &= F.col("PARTITION_TYPE") == definition.partition_type.value
+    if (chosen := _is_chosen_span(definition)) is not None:
+        present &= chosen
+    return F.when(present, F.lit(1)).otherwise(F.lit(0))
+
+
+def _join_span_values(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]) -> tuple[DataFrame, _Reader]:
+    """The run's rows with the span attributes that the metrics select, and the column for any of their selectors."""
+    records = select_records(store, [run.run_id], None)
+    joined: dict[tuple[str, SelectorSpec], str] = {}
+    for _, _, definition in metrics:
+        for selector in definition.selectors.values():
+            key = (definition.partition_type, selector)
+            if selector.span_attribute is not None and key not in joined:
+                joined[key] = f"SPAN_VALUES_{len(joined)}"
+                filters = selector.model_dump(include={"span_type", "span_name", "function_name"})
+                values = span_values(store, run, definition.partition_type, selector.span_attribute, **filters)
+                values = values.select("RECORD_ID", F.col("SPAN_VALUES").alias(joined[key]))
+                records = records.join(values, "RECORD_ID", "left")
+
+    def read(definition: Definition, selector: SelectorSpec) -> Column:
+        if selector.field is None:
+            return F.col(joined[definition.partition_type, selector])
+        if selector.field == "query_text":
+            return F.coalesce(F.col("QUERY_TEXT"), F.col("INPUT"))
+        column = F.col(selector.field.upper())
+        return column if selector.key is None else column[selector.key]
+
+    return records, read
+
+
+def _pack_values(definition: Definition, read: _Reader) -> Column:
+    values = {name: read(definition, selector) for name, selector in definition.selectors.items()}
+    values[ERROR] = F.col("ERROR")
+    if any(selector.each and selector.field == "retrieved_contexts" for selector in definition.selectors.values()):
+        values[CONTEXT_QUERIES] = F.col("CONTEXT_QUERIES")
+    if (chosen := _is_chosen_span(definition)) is not None:
+        values[OTHER_SPAN] = F.when(chosen, F.lit(0)).otherwise(F.lit(1))
+    return F.to_json(F.object_construct(*(part for name, value in values.items() for part in (F.lit(name), value))))
+
+
+def _span_choices(definition: Definition) -> list[tuple[str, Column, str]]:
+    """Each setting by which the metric chooses spans, with a span's own value and the wanted one."""
+    asked = definition.model_dump(include={"span_type", "span_name"}, exclude_none=True)
+    return [(key, F.col("METADATA")[key].cast(TEXT), wanted) for key, wanted in asked.items()]
+
+
+def _is_chosen_span(definition: Definition) -> Column | None:
+    """Whether a row is among the spans that the metric is for; None if it is for all rows."""
+    chosen = None
+    for _, found, wanted in _span_choices(definition):
+        matches = found == wanted
+        chosen = matches if chosen is None else chosen & matches
+    return chosen

@@ -1,0 +1,62 @@
+"""The table of the judge's raw replies, which is both the cache and the bill."""
+
+from functools import reduce
+from operator import or_
+
+from snowflake.snowpark import Column, DataFrame, Window
+from snowflake.snowpark import functions as F
+
+from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.store import Store
+
+# Cortex gives a row's error as text only, with no code.
+TRANSIENT_SIGNS = (
+    "429", "rate limit", "too many requests", "timed out", "timeout", "unavailable", "overloaded", "connect",
+    "internal error", "internal server error", "bad gateway",
+)  # fmt: skip
+
+
+def error_text() -> Column:
+    """The error in a row's REPLY, or an empty text."""
+    return F.coalesce(F.parse_json(F.col("REPLY"))["error"].cast(TEXT), F.lit(""))
+
+
+def is_transient() -> Column:
+    """Whether the call met an error that another try may not. One about JSON quotes the model's own words."""
+    start = F.lower(F.substring(error_text(), 1, 120))
+    return reduce(or_, (F.contains(start, F.lit(sign)) for sign in TRANSIENT_SIGNS)) & ~F.contains(start, F.lit("json"))
+
+
+def is_reusable() -> Column:
+    """Whether the cache may serve the reply. Failures are never served."""
+    return ~F.col("REJECTED") & F.col("REPLY").is_not_null() & (error_text() == "")
+
+
+def best_replies(replies: DataFrame) -> DataFrame:
+    """REPLY_KEY, REPLY and CALLED_AT of one reply for each key: the newest reusable one, or else the newest."""
+    ranked = replies.select(
+        "REPLY_KEY", "REPLY", "CALLED_AT", F.when(is_reusable(), F.lit(1)).otherwise(F.lit(0)).alias("REUSABLE")
+    )
+    order = Window.partition_by("REPLY_KEY").order_by(F.col("REUSABLE").desc(), F.col("CALLED_AT").desc())
+    placed = ranked.select("REPLY_KEY", "REPLY", "CALLED_AT", F.row_number().over(order).alias("PLACE"))
+    return placed.filter(F.col("PLACE") == 1).select("REPLY_KEY", "REPLY", "CALLED_AT")
+
+
+def reject_replies(store: Store, failures: DataFrame) -> None:
+    """Take out of the cache the replies, by REPLY_KEY and CALLED_AT, that held no valid verdict."""
+    source = failures.select(F.col("REPLY_KEY").alias("BAD_KEY"), F.col("CALLED_AT").alias("BAD_AT")).distinct()
+    same = (F.col("REPLY_KEY") == F.col("BAD_KEY")) & (F.col("CALLED_AT") == F.col("BAD_AT"))
+    store.table("JUDGE_REPLIES").update({"REJECTED": F.lit(True)}, same, source)
+
+
+def forget_replies(store: Store) -> None:
+    """Delete the replies that purged runs paid for, but for those behind a result of a run that remains.
+
+    Call it under the write lock, after the purged runs' rows of RUNS and SCORES are gone.
+    """
+    replies = store.table("JUDGE_REPLIES")
+    used = store.table("SCORES").filter(F.col("REPLY_KEY").is_not_null()).select("REPLY_KEY")
+    orphans = replies.select("RUN_ID", "REPLY_KEY").join(store.table("RUNS").select("RUN_ID"), "RUN_ID", "anti")
+    unused = orphans.join(used, "REPLY_KEY", "anti")
+    source = unused.select(F.col("RUN_ID").alias("OLD_RUN"), F.col("REPLY_KEY").alias("OLD_KEY")).distinct()
+    replies.delete((F.col("RUN_ID") == F.col("OLD_RUN")) & (F.col("REPLY_KEY") == F.col("OLD_KEY")), source)

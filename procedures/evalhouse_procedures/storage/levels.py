@@ -1,0 +1,127 @@
+"""The rows of RECORDS that span and session metrics score. They are made when a metric first needs them."""
+
+from collections.abc import Sequence
+
+from snowflake.snowpark import Column, DataFrame, Row, Window
+from snowflake.snowpark import functions as F
+
+from evalhouse_core.errors import InvalidDataError
+from evalhouse_core.statuses import PartitionType
+from evalhouse_procedures.storage.records import CONTENT, RECORD_ORDER, as_records, select_records
+from evalhouse_procedures.storage.runs import StoredRun, lock_run
+from evalhouse_procedures.storage.span_rows import SPAN_KEY, semi_join
+from evalhouse_procedures.storage.span_selection import app_spans, with_fields
+from evalhouse_procedures.storage.store import Store
+from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES
+
+_OF_THE_RECORD = ("METADATA", "GROUND_TRUTH_OUTPUT", "GROUND_TRUTH_CONTEXTS")
+_SUMMED = ("LATENCY", "PROMPT_TOKENS", "COMPLETION_TOKENS", "TOTAL_TOKENS")
+_LACKING = {
+    PartitionType.SPAN: "spans. Trace the app, or import its traces",
+    PartitionType.SESSION: "conversation ids. Set SpanAttributes.CONVERSATION_ID on a span, or map it in dataset_spec",
+}
+
+
+def ensure_level(store: Store, run: StoredRun, partition_type: PartitionType) -> None:
+    """Make the run's span or session rows, or bring them up to date. Call it outside the lock."""
+    if partition_type is not PartitionType.TRACE and not _replace(store, run, partition_type):
+        raise InvalidDataError(
+            f"A {partition_type} metric has nothing to score: run {run.run_name!r} has no {_LACKING[partition_type]}."
+        )
+
+
+def refresh_levels(store: Store, run: StoredRun, metrics: Sequence[Row], touched: DataFrame | None = None) -> None:
+    """After records have changed, update the levels that these rows of RUN_METRICS score. Call it outside the lock."""
+    for level in {PartitionType(metric["PARTITION_TYPE"]) for metric in metrics} - {PartitionType.TRACE}:
+        _replace(store, run, level, touched)
+
+
+def _replace(store: Store, run: StoredRun, level: PartitionType, touched: DataFrame | None = None) -> int:
+    """Replace the rows of one level, or those that involve the touched RECORD_IDs. Returns how many were written."""
+    records = select_records(store, [run.run_id])
+    stale = run.rows & (F.col("PARTITION_TYPE") == level.value)
+    if level is PartitionType.SPAN:
+        if touched is not None:
+            records = semi_join(records, "RECORD_ID", touched)
+            stale &= F.col("BATCH_ID").isin(touched.select("RECORD_ID"))
+        rows = _spans(store, run, records)
+    else:
+        if touched is not None:
+            sessions = semi_join(records, "RECORD_ID", touched)
+            records = semi_join(records, "SESSION_ID", sessions)
+            stale &= F.col("SESSION_ID").isin(sessions.select("SESSION_ID"))
+        rows = _sessions(store, run, records.filter(F.col("SESSION_ID").is_not_null()))
+    with store.scratch(rows) as fresh, lock_run(store, run):
+        store.table("RECORDS").delete(stale)
+        store.append("RECORDS", fresh)
+        return int(fresh.count())
+
+
+def _spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
+    """A span's row has its record's id as BATCH_ID."""
+    own = [name for name in CONTENT if name not in _OF_THE_RECORD]
+    kept = ["RECORD_ID", *SPAN_KEY, "START_TIMESTAMP", "SPAN_TYPE", "SPAN_NAME"]
+    spans = with_fields(store, app_spans(store, run, records), kept, own)
+    shared = ["ROW_INDEX", "SESSION_ID", *_OF_THE_RECORD]
+    of_record = records.select("RECORD_ID", F.col("INPUT").alias("RECORD_INPUT"), *shared)
+    reference = F.concat(F.col("TRACE_ID"), F.lit(":"), F.col("SPAN_ID"))
+    metadata = F.coalesce(F.col("METADATA"), F.object_construct())
+    for name in ("SPAN_TYPE", "SPAN_NAME", "RECORD_ID", "RECORD_INPUT"):
+        metadata = F.object_insert(metadata, F.lit(name.lower()), F.col(name), F.lit(True))
+    values = {name: F.col(name) for name in (*own, *shared, *SPAN_KEY)} | {
+        "STARTED_AT": F.col("START_TIMESTAMP"),
+        "PARTITION_TYPE": F.lit(PartitionType.SPAN.value),
+        "BATCH_ID": F.col("RECORD_ID"),
+        "RECORD_ID": F.concat(F.lit("span:"), reference),
+        "INPUT_KEY": reference,
+        "METADATA": metadata,
+    }
+    return as_records(store, run, values, spans.join(of_record, "RECORD_ID"))
+
+
+def _turn() -> Column:
+    """A record as JSON. It is joined as text, since an object's sorted keys would put the answer first."""
+    user, assistant, error = (F.to_json(F.to_variant(name)) for name in ("INPUT", "OUTPUT", "ERROR"))
+    return F.concat(
+        *(F.lit('{"user":'), F.coalesce(user, F.lit("null"))),
+        *(F.lit(',"assistant":'), F.coalesce(assistant, F.lit("null"))),
+        F.coalesce(F.concat(F.lit(',"error":'), error, F.lit("}")), F.lit("}")),
+    )
+
+
+def _sessions(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
+    """A session's INPUT is its first question, and its OUTPUT all its turns as JSON."""
+    session = Window.partition_by("SESSION_ID")
+    fits = F.sum(F.octet_length(_turn())).over(session) <= MAX_RECORD_BYTES
+    is_first = F.row_number().over(session.order_by(*RECORD_ORDER)) == 1
+    turns = records.select(
+        *(*RECORD_ORDER, "SESSION_ID", "TRACE_ID", "CONTENT_HASH", *_SUMMED),
+        F.when(fits, _turn()).alias("TURN"),
+        *(F.when(is_first, F.col(name)).alias(f"FIRST_{name}") for name in ("INPUT", "METADATA")),
+    )
+    sessions = turns.group_by("SESSION_ID").agg(
+        F.listagg("TURN", ",").within_group(*RECORD_ORDER).alias("TURNS"),
+        F.array_agg("CONTENT_HASH").within_group(*RECORD_ORDER).alias("HASHES"),
+        F.array_agg("FIRST_METADATA").alias("LABELS"),
+        *(
+            F.min(name).alias(f"MIN_{name}")
+            for name in ("FIRST_INPUT", "ROW_INDEX", "STARTED_AT", "TRACE_ID", "RECORD_ID")
+        ),
+        *(F.sum(name).alias(f"SUM_{name}") for name in _SUMMED),
+    )
+    has_turns = F.coalesce("TURNS", F.lit("")) != ""
+    origin = F.coalesce(F.col("MIN_TRACE_ID"), F.col("MIN_RECORD_ID"))  # Session ids repeat from run to run.
+    values = {
+        "PARTITION_TYPE": F.lit(PartitionType.SESSION.value),
+        "RECORD_ID": F.concat(F.lit("session:"), F.col("SESSION_ID")),
+        "SESSION_ID": F.col("SESSION_ID"),
+        "INPUT_ID": F.col("SESSION_ID"),
+        "INPUT_KEY": F.concat(F.col("SESSION_ID"), F.lit(":"), origin),
+        "INPUT": F.col("MIN_FIRST_INPUT"),
+        "OUTPUT": F.when(has_turns, F.concat(F.lit("["), F.col("TURNS"), F.lit("]"))),
+        "ERROR": F.when(~has_turns, F.lit(f"Too large: a conversation may take {MAX_RECORD_BYTES // 10**6} MB.")),
+        "METADATA": F.col("LABELS")[0].cast(CONTENT["METADATA"]),
+        **{name: F.col(f"MIN_{name}") for name in ("ROW_INDEX", "STARTED_AT")},
+        **{name: F.col(f"SUM_{name}").cast(CONTENT[name]) for name in _SUMMED},
+    }
+    return as_records(store, run, values, sessions, hash_also=[F.col("HASHES")])

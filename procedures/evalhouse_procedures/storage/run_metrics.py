@@ -1,0 +1,157 @@
+"""Which definition a name stands for, and which one each metric of a run is bound to."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from snowflake.snowpark import Row
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_core.errors import (
+    ConflictError,
+    InvalidDataError,
+    format_names,
+)
+from evalhouse_core.metric_names import check_distinct_names, check_metric_names
+from evalhouse_procedures.storage.expressions import TEXT, is_in
+from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.store import Store
+from evalhouse_udfs.metrics.definitions import Definition, Imported, NamedMetric, load_definition
+
+_BINDING = T.StructType(
+    [
+        *(T.StructField(name, TEXT) for name in ("RUN_ID", "METRIC", "VERSION", "SCOPE", "KIND", "PARTITION_TYPE")),
+        T.StructField("HIGHER_IS_BETTER", T.BooleanType()),
+        T.StructField("MIN_SCORE", T.DoubleType()),
+        T.StructField("MAX_SCORE", T.DoubleType()),
+        T.StructField("IDENTIFIED", T.BooleanType()),
+        T.StructField("DEFINITION", TEXT),
+    ]
+)
+
+
+def load_registered(store: Store) -> dict[str, Definition]:
+    """The newest definition under each registered name."""
+    rows = sorted(store.table("METRICS").collect(), key=lambda row: row["REGISTERED_AT"])
+    return {name: load_definition(text) for name, text in {row["METRIC"]: row["DEFINITION"] for row in rows}.items()}
+
+
+def imported_metrics(
+    store: Store, run: StoredRun, names: Sequence[str], directions: Mapping[str, bool | None] | None = None
+) -> list[dict[str, Any]]:
+    """Rows of RUN_METRICS for scores made elsewhere: with the registered direction and range, where there is one."""
+    check_metric_names(names)
+    known = {name: found for name, found in load_registered(store).items() if isinstance(found, Imported)}
+    return [
+        make_binding(
+            run, NamedMetric(name, "imported", known.get(name, Imported(higher_is_better=(directions or {}).get(name))))
+        )
+        for name in names
+    ]
+
+
+def make_binding(run: StoredRun, metric: NamedMetric) -> dict[str, Any]:
+    """The row of RUN_METRICS that ties a metric to a run."""
+    return {"RUN_ID": run.run_id, "METRIC": metric.name, "SCOPE": metric.scope} | definition_columns(metric.definition)
+
+
+def definition_columns(definition: Definition) -> dict[str, Any]:
+    """The columns of RUN_METRICS that follow from the definition."""
+    return {
+        "VERSION": definition.version,
+        "KIND": definition.kind,
+        "PARTITION_TYPE": definition.partition_type.value,
+        "HIGHER_IS_BETTER": definition.higher_is_better,
+        "MIN_SCORE": definition.min_score,
+        "MAX_SCORE": definition.max_score,
+        "IDENTIFIED": definition.identified,
+        "DEFINITION": definition.as_json(),
+    }
+
+
+def load_metrics(store: Store, run: StoredRun) -> dict[str, NamedMetric]:
+    """The run's metrics, by name."""
+    return {
+        row["METRIC"]: NamedMetric(row["METRIC"], row["SCOPE"], load_definition(row["DEFINITION"]))
+        for row in store.table("RUN_METRICS").filter(run.rows).collect()
+    }
+
+
+def bind_metrics(store: Store, rows: Sequence[dict[str, Any]], replace: bool = False) -> None:
+    """Add the rows of RUN_METRICS that one run lacks. With `replace`, those that it has go first, with their results.
+
+    Call it under the write lock.
+    """
+    new = find_unbound(store, rows, replace)
+    if replace:
+        theirs = (F.col("RUN_ID") == rows[0]["RUN_ID"]) & is_in("METRIC", [row["METRIC"] for row in rows])
+        store.table("SCORES").delete(theirs)
+        store.table("RUN_METRICS").delete(theirs)
+    if new:
+        store.append(
+            "RUN_METRICS", store.literal_rows([[row[name] for name in _BINDING.names] for row in new], _BINDING)
+        )
+
+
+def find_unbound(store: Store, rows: Sequence[dict[str, Any]], replace: bool) -> list[dict[str, Any]]:
+    """The rows to insert, or a refusal if one contradicts the definition that the run has under that name."""
+    if not rows:
+        return []
+    held = {
+        row["METRIC"]: row for row in store.table("RUN_METRICS").filter(F.col("RUN_ID") == rows[0]["RUN_ID"]).collect()
+    }
+    check_distinct_names([*held, *(row["METRIC"] for row in rows)])
+    if replace:
+        return list(rows)
+    for row in rows:
+        old = held.get(row["METRIC"])
+        if old and old["VERSION"] != row["VERSION"] and not old["KIND"] == row["KIND"] == "imported":
+            raise _conflict(old, row)
+    return [row for row in rows if row["METRIC"] not in held]
+
+
+def _conflict(old: Row, new: dict[str, Any]) -> ConflictError:
+    name = old["METRIC"]
+    if new["KIND"] == "imported":
+        return ConflictError(f"The run has computed a metric {name!r} already. Import the score under another name.")
+    before, after = (load_definition(row["DEFINITION"]).model_dump() for row in (old, new))
+    changed = [key for key in after if key in before and before[key] != after[key]]
+    cause = (
+        "imported scores"
+        if old["KIND"] == "imported"
+        else f"results from a definition with another {format_names(changed)}"
+    )
+    return ConflictError(
+        f"The run's metric {name!r} has {cause}. Pass replace to discard them, or give this metric another name."
+    )
+
+
+def check_imported_scores(store: Store, run_ids: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
+    """Refuse if a stored score of these runs is outside the range that one of the rows declares for its metric."""
+    outside = F.lit(False)
+    ranged = {row["METRIC"]: row for row in rows if row["MIN_SCORE"] is not None or row["MAX_SCORE"] is not None}
+    if not ranged or not run_ids:
+        return
+    for name, row in ranged.items():
+        if row["MIN_SCORE"] is not None:
+            outside |= (F.col("METRIC") == name) & (F.col("SCORE") < row["MIN_SCORE"])
+        if row["MAX_SCORE"] is not None:
+            outside |= (F.col("METRIC") == name) & (F.col("SCORE") > row["MAX_SCORE"])
+    scores = store.table("SCORES").filter(is_in("RUN_ID", run_ids) & F.col("SCORE").is_not_null())
+    for found in scores.filter(outside).limit(1).collect():
+        owner = store.table("RUNS").filter(F.col("RUN_ID") == found["RUN_ID"]).collect()
+        row = ranged[found["METRIC"]]
+        raise InvalidDataError(
+            f"{found['METRIC']!r} has the score {found['SCORE']:g} "
+            f"in run {format_names(run['RUN_NAME'] for run in owner)}, "
+            f"outside its range (min_score {row['MIN_SCORE']}, max_score {row['MAX_SCORE']}). "
+            "Register a range that holds it, or correct the scores."
+        )
+
+
+def load_bindings(store: Store, runs: Sequence[StoredRun]) -> list[dict[str, Row]]:
+    """For each run, its rows of RUN_METRICS by metric."""
+    found: dict[str, dict[str, Row]] = {run.run_id: {} for run in runs}
+    for row in store.table("RUN_METRICS").filter(is_in("RUN_ID", found)).collect():
+        found[row["RUN_ID"]][row["METRIC"]] = row
+    return list(found.values())

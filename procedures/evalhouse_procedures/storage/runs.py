@@ -1,0 +1,142 @@
+"""Making, finding and changing runs."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from snowflake.snowpark import Column, DataFrame, Row
+from snowflake.snowpark import functions as F
+
+from evalhouse_core.errors import NotFoundError, format_names, suggest_name
+from evalhouse_core.names import check_name
+from evalhouse_core.run_config import RunConfig
+from evalhouse_procedures.storage.expressions import is_in
+from evalhouse_procedures.storage.settings import default_judge
+from evalhouse_procedures.storage.store import Store, new_id, now
+
+_CONFIG_COLUMNS = {"run_name", "description", "label"}
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """A row of RUNS."""
+
+    run_id: str
+    app_name: str
+    app_version: str
+    config: RunConfig
+    created_at: datetime
+    cancelled: bool = False
+
+    @classmethod
+    def of(cls, row: Row) -> "StoredRun":
+        fields = json.loads(row["CONFIG"]) | {name: row[name.upper()] for name in _CONFIG_COLUMNS}
+        cancelled = row["CANCELLED_AT"] is not None
+        return cls(
+            row["RUN_ID"], row["APP_NAME"], row["APP_VERSION"], RunConfig(**fields), row["CREATED_AT"], cancelled
+        )
+
+    @property
+    def run_name(self) -> str:
+        return self.config.run_name
+
+    @property
+    def rows(self) -> Column:
+        """Selects this run's rows in any table."""
+        return F.col("RUN_ID") == self.run_id
+
+    def metadata(self) -> dict[str, Any]:
+        """What the procedures return for a run."""
+        identity = {"run_id": self.run_id, "app_name": self.app_name, "app_version": self.app_version}
+        return identity | self.config.model_dump(mode="json") | {"created_at": self.created_at.isoformat()}
+
+
+def live_runs(store: Store) -> DataFrame:
+    """The runs that were not deleted."""
+    return store.table("RUNS").filter(F.col("DELETED_AT").is_null())
+
+
+def find_runs(store: Store, condition: Column) -> list[StoredRun]:
+    """The runs that meet a condition on RUNS, oldest first."""
+    runs = [StoredRun.of(row) for row in live_runs(store).filter(condition).collect()]
+    return sorted(runs, key=lambda run: (run.created_at, run.run_id))
+
+
+def list_stored_runs(store: Store, app_name: str | None, label: str | None = None) -> list[StoredRun]:
+    """The runs of an app, of a label, of both, or of neither: all of them."""
+    wanted = F.lit(True)
+    for column, value in (("APP_NAME", app_name), ("LABEL", label)):
+        if value is not None:
+            wanted &= F.col(column) == value
+    return find_runs(store, wanted)
+
+
+def match_names(app_name: str, run_names: Sequence[str]) -> Column:
+    """Selects runs by name."""
+    names = [check_name(name, "run_name") for name in run_names]
+    return (F.col("APP_NAME") == check_name(app_name, "app_name")) & is_in("RUN_NAME", names)
+
+
+def load_runs(store: Store, app_name: str, run_names: Sequence[str]) -> list[StoredRun]:
+    """The named runs in the order asked for, in one statement."""
+    found = {run.run_name: run for run in reversed(find_runs(store, match_names(app_name, run_names)))}
+    for name in run_names:
+        if name not in found:
+            raise not_found(store, app_name, name)
+    return [found[name] for name in run_names]
+
+
+def load_run(store: Store, app_name: str, run_name: str) -> StoredRun:
+    """The named run, or a refusal that says what exists."""
+    return load_runs(store, app_name, [run_name])[0]
+
+
+def not_found(store: Store, app_name: str, run_name: str) -> NotFoundError:
+    """Say what was looked for, and what is there."""
+    known = sorted(tuple(row) for row in live_runs(store).select("APP_NAME", "RUN_NAME").collect())
+    siblings = [run for app, run in known if app == app_name]
+    elsewhere = [app for app, run in known if run == run_name]
+    message = f"App {app_name!r} has no run {run_name!r} in {store.home}.{suggest_name(run_name, siblings)}"
+    if elsewhere:
+        message += f" A run of that name exists under {format_names(elsewhere)}."
+    if siblings:
+        return NotFoundError(f"{message} Its runs are {format_names(siblings)}.")
+    return NotFoundError(f"{message} Apps with runs: {format_names(dict.fromkeys(app for app, _ in known))}.")
+
+
+@contextmanager
+def lock_run(store: Store, run: StoredRun) -> Iterator[None]:
+    """Hold the write lock for a run that still exists, so that nothing is written after it was purged."""
+    with store.locked():
+        if not live_runs(store).filter(run.rows).collect():
+            raise NotFoundError(
+                f"Run {run.run_name!r} of app {run.app_name!r} was deleted while this call worked on it."
+            )
+        yield
+
+
+def new_run(store: Store, app_name: str, app_version: str, config: RunConfig) -> StoredRun:
+    """A run that is not stored yet, with its judge settled."""
+    if config.llm_judge_name is None:
+        config = config.model_copy(update={"llm_judge_name": default_judge(store)})
+    return StoredRun(new_id(), check_name(app_name, "app_name"), check_name(app_version, "app_version"), config, now())
+
+
+def insert_run(store: Store, run: StoredRun) -> None:
+    """Store a new run. Call it under the write lock, having seen that the name is free."""
+    store.insert(
+        "RUNS",
+        RUN_ID=run.run_id,
+        APP_NAME=run.app_name,
+        APP_VERSION=run.app_version,
+        CREATED_AT=run.created_at,
+        **_config_columns(run.config),
+    )
+
+
+def _config_columns(config: RunConfig) -> dict[str, str | None]:
+    columns = {name.upper(): getattr(config, name) for name in sorted(_CONFIG_COLUMNS)}
+    return columns | {"CONFIG": config.model_dump_json(exclude=_CONFIG_COLUMNS)}

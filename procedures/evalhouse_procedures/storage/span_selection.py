@@ -1,0 +1,84 @@
+"""The spans behind a run's records, and their attributes."""
+
+from collections.abc import Sequence
+
+from snowflake.snowpark import DataFrame
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_core.statuses import PartitionType
+from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.span_rows import (
+    REQUIRED_COLUMNS,
+    SPAN_KEY,
+    pack_records,
+    pack_span,
+    record_columns,
+    semi_join,
+)
+from evalhouse_procedures.storage.store import Store
+
+_OUTLINE = ("PARENT_SPAN_ID", "SPAN_NAME", "SPAN_TYPE", "FUNCTION_NAME")
+
+
+def app_spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
+    """The rows of SPANS that make the records, each with its PLACE and DEPTH in the tree, its name and its type."""
+    stored = semi_join(store.table("SPANS").filter(run.rows), "RECORD_ID", records)
+    outline = F.parse_json(store.function("RECORD_OUTLINE", F.col("SPANS")))
+    lists = pack_records(stored).select("RECORD_ID", outline.alias("LIST"))
+    places = lists.join_table_function("flatten", input=F.col("LIST")).select(
+        "RECORD_ID",
+        F.col("INDEX").cast(T.LongType()).alias("PLACE"),
+        F.col("VALUE")["depth"].cast(T.LongType()).alias("DEPTH"),
+        *(F.col("VALUE")[name.lower()].cast(TEXT).alias(name) for name in (*SPAN_KEY, *_OUTLINE)),
+    )
+    key = ["RECORD_ID", *SPAN_KEY]
+    spans: DataFrame = stored.select(*key, *REQUIRED_COLUMNS).join(places, key)
+    return spans
+
+
+def with_fields(store: Store, spans: DataFrame, kept: Sequence[str], names: Sequence[str]) -> DataFrame:
+    """Some columns of `app_spans`, and the named columns of RECORDS with each span's own values."""
+    read = spans.select(*kept, F.parse_json(store.function("SPAN_FIELDS", pack_span())).alias("FIELDS"))
+    return read.select(*kept, *(value.alias(name) for name, value in record_columns(F.col("FIELDS"), names).items()))
+
+
+def span_values(
+    store: Store,
+    run: StoredRun,
+    partition_type: PartitionType,
+    attribute: str,
+    *,
+    span_type: str | None = None,
+    span_name: str | None = None,
+    function_name: str | None = None,
+) -> DataFrame:
+    """RECORD_ID of each target, and SPAN_VALUES: the attribute's values in its matching spans, in time order."""
+    records = select_records(store, [run.run_id])
+    spans = app_spans(store, run, records)
+    value = F.col("RECORD_ATTRIBUTES")[attribute]
+    wanted = value.is_not_null()
+    if span_type is not None:
+        wanted &= F.lower("SPAN_TYPE") == span_type.lower()
+    if span_name is not None:
+        wanted &= F.col("SPAN_NAME") == span_name
+    if function_name is not None:  # A function is stored with its module and class, and may be named without them.
+        wanted &= F.concat(F.lit("."), F.col("FUNCTION_NAME")).endswith(F.lit(f".{function_name}"))
+
+    target = F.col("RECORD_ID")
+    if partition_type is PartitionType.SPAN:
+        target = F.concat(F.lit("span:"), F.col("TRACE_ID"), F.lit(":"), F.col("SPAN_ID"))
+    elif partition_type is PartitionType.SESSION:
+        spans = spans.join(
+            records.filter(F.col("SESSION_ID").is_not_null()).select("RECORD_ID", "SESSION_ID"), "RECORD_ID"
+        )
+        target = F.concat(F.lit("session:"), F.col("SESSION_ID"))
+    found = spans.filter(wanted).select(target.alias("TARGET"), value.alias("FOUND"), "START_TIMESTAMP", "PLACE")
+    values = F.array_agg("FOUND").within_group("START_TIMESTAMP", "PLACE")
+    return (
+        found.group_by("TARGET")
+        .agg(values.alias("SPAN_VALUES"))
+        .select(F.col("TARGET").alias("RECORD_ID"), "SPAN_VALUES")
+    )

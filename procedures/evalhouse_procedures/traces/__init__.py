@@ -1,1 +1,0 @@
-"""Spans in the warehouse: storing them, importing them, and the records that they make."""

@@ -1,0 +1,125 @@
+"""Reading a judge's reply. A score comes from the one field named for it; nothing is guessed, clamped or rounded."""
+
+import json
+import re
+import reprlib
+from statistics import fmean
+from typing import Any
+
+from evalhouse_core.statuses import ScoreStatus
+from evalhouse_udfs.metrics.arguments import Arguments, is_blank
+from evalhouse_udfs.metrics.definitions import Judge
+from evalhouse_udfs.metrics.outcomes import Outcome, join_reasons, make_failure
+from evalhouse_udfs.metrics.prompts import build_prompt
+from evalhouse_udfs.metrics.tokenization import split_words
+
+# An answer that only declines needs no judge to find that it claims nothing. Other wordings are left to the judge.
+_DECLINES = re.compile(r"(i m )?(sorry )?(but )?i (don t|dont|do not) know( the answer)?( sorry)?")
+_SMALLEST_WINDOW = 1000
+_NO_CLAIM = "the answer makes no claim"
+
+
+class _Unreadable(ValueError):
+    """The reply is not a verdict on what was asked."""
+
+
+def score_without_judge(judge: Judge, arguments: Arguments) -> Outcome | None:
+    """The outcome for an answer so empty that no call is needed, if it is one."""
+    names = [name for name, selector in judge.selectors.items() if selector.field == "output"]
+    answers = [call[name] for call in arguments.calls() for name in names]
+    if not answers:
+        return None
+    if judge.empty_output == "lowest" and is_blank(answers):
+        return Outcome(ScoreStatus.SCORED, 0.0, "the answer is empty")
+    if judge.empty_output == "not_applicable" and is_blank(answers):
+        return Outcome(ScoreStatus.NOT_APPLICABLE, None, "the answer is empty")
+    if judge.claims_only and all(_DECLINES.fullmatch(" ".join(split_words(answer or ""))) for answer in answers):
+        return Outcome(ScoreStatus.NOT_APPLICABLE, None, _NO_CLAIM)
+    return None
+
+
+def read_reply(judge: Judge, arguments: Arguments, reply: str | None) -> Outcome:
+    """The outcome in what AI_COMPLETE returned. One that cannot be read has failed, and keeps the raw reply."""
+    try:
+        answer = json.loads(reply or "null")
+        if isinstance(answer, dict) and isinstance(answer.get("value"), str):  # The docs leave its type open.
+            answer["value"] = json.loads(answer["value"])
+        verdict = _structured_output(answer)
+        _check_read_whole(judge, arguments, answer)
+        if judge.has_parts:
+            return _of_parts(judge, arguments.parts, verdict)
+        return Outcome(ScoreStatus.SCORED, _score_of(judge, verdict), _reason_of(verdict))
+    except (ValueError, RecursionError) as error:
+        why = str(error) if isinstance(error, _Unreadable) else "the judge's reply is not JSON"
+        return make_failure(why, {"reply": reply})
+
+
+def _structured_output(reply: Any) -> Any:
+    match reply:
+        case {"error": error} if error:
+            raise _Unreadable(f"the judge call failed: {str(error)[:500]}")
+        case {"value": {"structured_output": [{"raw_message": message}]}}:
+            return json.loads(message) if isinstance(message, str) else message
+    raise _Unreadable("the judge gave no structured reply")
+
+
+def _check_read_whole(judge: Judge, arguments: Arguments, reply: Any) -> None:
+    """Some servers cut a prompt to fit and say nothing. A word takes a token at least, which gives a deep cut away."""
+    match reply:
+        case {"value": {"usage": {"prompt_tokens": int(tokens)}}} if tokens >= _SMALLEST_WINDOW:
+            if (sent := len(build_prompt(judge, arguments).split())) > tokens:
+                raise _Unreadable(f"the record is too long for the judge, which read {tokens} tokens of {sent} words")
+
+
+def _of_parts(judge: Judge, parts: list[dict[str, Any]], reply: Any) -> Outcome:
+    found = reply.get("verdicts") if isinstance(reply, dict) else None
+    if not isinstance(found, list) or not all(isinstance(verdict, dict) for verdict in found):
+        raise _Unreadable("the judge's reply has no list of verdicts")
+    numbers = [verdict.get("item") for verdict in found]
+    if not all(map(_is_number, numbers)) or sorted(numbers) != list(range(1, len(parts) + 1)):
+        raise _Unreadable(f"the judge gave verdicts for items {reprlib.repr(numbers)}, not for 1 to {len(parts)}")
+    verdicts = [
+        {"item": int(verdict["item"]), "score": _score_of_part(judge, verdict), "reason": _reason_of(verdict)}
+        | {"text": _excerpt(judge, part)}
+        for verdict, part in zip(sorted(found, key=lambda verdict: verdict["item"]), parts, strict=True)
+    ]
+    details = json.dumps({"verdicts": verdicts})
+    scores = [verdict["score"] for verdict in verdicts if isinstance(verdict["score"], float)]
+    if not scores:
+        return Outcome(ScoreStatus.NOT_APPLICABLE, None, _NO_CLAIM, details)
+    return Outcome(ScoreStatus.SCORED, fmean(scores), join_reasons(verdicts), details)
+
+
+def _score_of_part(judge: Judge, verdict: dict[str, Any]) -> float | None:
+    score = _score_of(judge, verdict)
+    if not judge.claims_only:
+        return score
+    if not isinstance(verdict.get("skip"), bool):
+        raise _Unreadable("a verdict does not say whether its item is to be skipped")
+    return None if verdict["skip"] else score
+
+
+def _score_of(judge: Judge, verdict: Any) -> float:
+    if not isinstance(verdict, dict) or "score" not in verdict:
+        raise _Unreadable("the judge's reply has no score")
+    score, low, high = verdict["score"], judge.min_score_val, judge.max_score_val
+    if not _is_number(score) or score not in range(low, high + 1):
+        raise _Unreadable(f"the judge's score {reprlib.repr(score)} is not a whole number from {low} to {high}")
+    return float((score - low) / (high - low))
+
+
+def _reason_of(verdict: dict[str, Any]) -> str:
+    if not isinstance(reason := verdict.get("reason"), str):
+        raise _Unreadable("the judge's reply has no reason")
+    return reason
+
+
+def _excerpt(judge: Judge, part: dict[str, Any], most: int = 300) -> str:
+    """Enough of a part to tell which one a verdict is about."""
+    value = next((part[name] for name in sorted(part) if judge.selectors[name].is_series), None)
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= most else text[:most] + "…"
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)
