@@ -2,14 +2,14 @@
 
 import pandas as pd
 
-from evalhouse.house import House
+from evalhouse.connection import Connection
 from evalhouse_core.errors import ForbiddenError, StoreVersionError, WarehouseError
 from evalhouse_core.health_checks import Check, Finding, Health, expect, run_checks
 from evalhouse_core.version import __version__
 
 
 def diagnose(
-    house: House, judge: str | None = None, agent: str | None = None, agent_type: str | None = None
+    house: Connection, judge: str | None = None, agent: str | None = None, agent_type: str | None = None
 ) -> pd.DataFrame:
     """One row for each check: its `name`, `status`, `detail` and `fix`."""
     try:
@@ -26,7 +26,7 @@ def diagnose(
     )
 
 
-def _upload(house: House) -> str:
+def _upload(house: Connection) -> str:
     sent = pd.DataFrame(
         {"WORDS": ["it's \\ é"], "SCORE": [0.1 + 0.2], "MOMENT": [pd.Timestamp("2026-01-01 12:00:00.5")]}
     )

@@ -8,29 +8,25 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from evalhouse.comparison import RunDiff, compare_runs
-from evalhouse.datasets import Dataset, upload_frames
+from evalhouse.connection import RunRef
 from evalhouse.scoring import computing
+from evalhouse.sources import RowSource, upload_frames
 from evalhouse.traces import importing
 from evalhouse.tracing.invocation import invoke
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.record_fields import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
-from evalhouse_core.run_config import RunConfig
 from evalhouse_core.statuses import Mode, RunStatus
 
 if TYPE_CHECKING:
     from evalhouse.app import App
 
 
-class Run:
+class Run(RunRef):
     """One evaluation of one version of an app. Get one from `App.add_run` or `App.get_run`."""
 
     def __init__(self, app: "App", metadata: Mapping[str, Any]) -> None:
+        super().__init__(app.house, metadata)
         self.app = app
-        self.house = app.house
-        self.run_id: str = metadata["run_id"]
-        self.app_name: str = metadata["app_name"]
-        self.app_version: str = metadata["app_version"]
-        self.config = _config(metadata)
 
     @classmethod
     def from_metadata_df(cls, metadata_df: pd.DataFrame, extra: Mapping[str, Any]) -> Self:
@@ -56,24 +52,12 @@ class Run:
         return run_html(self)
 
     @property
-    def run_name(self) -> str:
-        return self.config.run_name
-
-    @property
     def description(self) -> str | None:
         return self.config.description
 
     @property
     def label(self) -> str | None:
         return self.config.label
-
-    def call(self, procedure: str, **arguments: object) -> Any:
-        """`House.call` for a procedure that takes this run."""
-        return self.house.call(procedure, app_name=self.app_name, run_name=self.run_name, **arguments)
-
-    def frame(self, procedure: str, **arguments: Any) -> pd.DataFrame:
-        """`House.frame` for a procedure that takes this run."""
-        return self.house.frame(procedure, app_name=self.app_name, run_name=self.run_name, **arguments)
 
     def describe(self) -> dict[str, Any]:
         """The run's metadata, its status, and its counts of records and of each metric's results."""
@@ -87,9 +71,7 @@ class Run:
         self, description: str | None = None, label: str | None = None, *, llm_judge_name: str | None = None
     ) -> None:
         """Change the description, the label or the judge. None keeps a value; "" clears a description or a label."""
-        self.config = _config(
-            self.call("UPDATE_RUN", description=description, label=label, llm_judge_name=llm_judge_name)
-        )
+        self._load(self.call("UPDATE_RUN", description=description, label=label, llm_judge_name=llm_judge_name))
 
     def cancel(self) -> None:
         """Stop the work on this run after the batches in flight. `start` or `compute_metrics` resumes it."""
@@ -99,7 +81,7 @@ class Run:
         """Delete the run and free its name. Its text stays in the tables unless `purge` is set."""
         self.call("DELETE_RUN", purge=purge)
 
-    def start(self, input_df: Dataset | None = None, *, trials: int | None = None, append: bool = False) -> None:
+    def start(self, input_df: RowSource | None = None, *, trials: int | None = None, append: bool = False) -> None:
         """Ingest the rows, or call the app for each. The records can be read when this returns.
 
         Args:
@@ -184,7 +166,3 @@ class Run:
         record_ids = None if ids is None else [ids] if isinstance(ids, str) else list(ids)
         records = self.frame(procedure, lower_case=False, record_ids=record_ids, row_offset=offset, row_limit=limit)
         return records.rename(columns={field: field.lower() for field in fields})
-
-
-def _config(metadata: Mapping[str, Any]) -> RunConfig:
-    return RunConfig(**{name: metadata[name] for name in RunConfig.model_fields if name in metadata})

@@ -59,7 +59,7 @@ def ingest(
 ) -> None:
     """Store logged results, traces or an agent's events as a run."""
     from evalhouse.app import App
-    from evalhouse.datasets.ingesting import ingest_logs
+    from evalhouse.cli.log_ingestion import ingest_logs
     from evalhouse.traces.otlp import is_otlp
 
     if [file, table, agent].count(None) != 2:
@@ -118,10 +118,10 @@ def sql(
     """Run SQL with Evalhouse's schema as the current one, and print each result."""
     from snowflake.connector.util_text import split_statements
 
-    from evalhouse.failures import translated
+    from evalhouse.connector_errors import translate_errors
 
     text = sys.stdin.read() if statements == "-" else statements
-    with open_house(local, connection, home, create=True) as house, translated(home):
+    with open_house(local, connection, home, create=True) as house, translate_errors(home):
         if connection is not None:
             house.session.use_schema(home)
         for statement, _ in split_statements(io.StringIO(text), remove_comments=True):

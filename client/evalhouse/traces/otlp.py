@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evalhouse.datasets.files import json_documents
+from evalhouse.sources.files import json_documents
 from evalhouse.traces.otlp_messages import LogRecord, OtlpSpan, Request
 from evalhouse.traces.span import Span
 from evalhouse_core.errors import InvalidDataError, LimitExceededError, NotFoundError, format_names

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from evalhouse.datasets.numbers import Columns, plain_numbers, whole_numbers
+from evalhouse.sources.numbers import Columns, plain_numbers, whole_numbers
 from evalhouse_core.dataset_spec import Role, find_column, get_field, match_columns
 from evalhouse_core.errors import InvalidDataError
 

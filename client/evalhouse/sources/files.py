@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evalhouse.datasets.delimited import read_delimited
+from evalhouse.sources.delimited import read_delimited
 from evalhouse_core.dataset_spec import find_column, match_columns
 from evalhouse_core.errors import InvalidDataError, NotFoundError, format_names
 

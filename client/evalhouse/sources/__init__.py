@@ -6,24 +6,24 @@ from pathlib import Path
 
 import pandas as pd
 
-from evalhouse.datasets.cells import typed_column
-from evalhouse.datasets.files import read_file
+from evalhouse.sources.cells import typed_column
+from evalhouse.sources.files import read_file
 from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX, get_field, match_columns, upload_columns
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError
 
-Dataset = pd.DataFrame | str | os.PathLike[str]
+RowSource = pd.DataFrame | str | os.PathLike[str]
 
 
-def upload_frames(dataset: Dataset, spec: Mapping[str, str]) -> Iterator[pd.DataFrame]:
+def upload_frames(source: RowSource, spec: Mapping[str, str]) -> Iterator[pd.DataFrame]:
     """The spec's columns under the names that the warehouse expects, with each row's place."""
-    if isinstance(dataset, pd.DataFrame):
-        names = [str(name) for name in dataset.columns]
+    if isinstance(source, pd.DataFrame):
+        names = [str(name) for name in source.columns]
         matched = match_columns(spec, names, "The DataFrame")
-        parts = iter([{key: dataset.iloc[:, names.index(name)] for key, name in matched.items()}])
-    elif isinstance(dataset, str | os.PathLike):
-        parts = read_file(Path(dataset).expanduser(), spec)
+        parts = iter([{key: source.iloc[:, names.index(name)] for key, name in matched.items()}])
+    elif isinstance(source, str | os.PathLike):
+        parts = read_file(Path(source).expanduser(), spec)
     else:
-        raise InvalidArgumentError(f"input_df cannot be a {type(dataset).__name__}: give a pandas DataFrame or a path.")
+        raise InvalidArgumentError(f"input_df cannot be a {type(source).__name__}: give a pandas DataFrame or a path.")
 
     count = 0
     for part in parts:

@@ -1,0 +1,202 @@
+"""The client's bottom layer: a connection to one installation, and a reference to a run in it."""
+
+import json
+import os
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import tenacity
+from snowflake.connector.cursor import SnowflakeCursor
+from snowflake.connector.errors import NotSupportedError
+from snowflake.snowpark import Session
+
+from evalhouse.connector_errors import translate_errors
+from evalhouse_core.errors import EvalhouseError, UnavailableError
+from evalhouse_core.names import split_home
+from evalhouse_core.run_config import RunConfig
+from evalhouse_core.text import json_text, replace_surrogates
+
+_BATCH_ROWS = 50_000
+
+
+class Connection:
+    """Calls the procedures of one installation. Use it as a context manager, or `close` it.
+
+    Attributes:
+        session: The Snowpark Session, for SQL.
+        home: The schema that holds the procedures and the tables.
+        folder: The embedded warehouse's folder; None on Snowflake.
+        pending: Functions that flush buffered spans. They run before each call, so that it sees those spans.
+        turn: The lock held for each statement, since threads on one Snowflake session would share one transaction.
+        process_id: The process that opened the connection. A forked child must not write through its copy.
+    """
+
+    def __init__(self, session: Session, home: str, *, owns_session: bool = False, folder: Path | None = None) -> None:
+        self.session = session
+        self.home = home
+        self.folder = folder
+        self.pending: list[Callable[[], None]] = []
+        self.turn = threading.RLock()
+        self.process_id = os.getpid()
+        self._database, self._schema = split_home(home)
+        self._owns_session = owns_session
+
+    def __repr__(self) -> str:
+        return f"House({self.address!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def address(self) -> str:
+        """The folder, or the account and schema. It identifies the installation across processes."""
+        return str(self.folder or f"{self.session.connection.account}/{self.home}")
+
+    def close(self) -> None:
+        """Flush buffered spans, and close the session unless the caller supplied it."""
+        try:
+            self._send_pending()
+        finally:
+            if self._owns_session:
+                self.session.close()
+
+    def call(self, procedure: str, **arguments: object) -> Any:
+        """Call a procedure that returns a VARIANT. Arguments that are None keep their defaults."""
+        (row,) = self._run(procedure, arguments).fetchall()
+        return json.loads(row[0])
+
+    def frame(self, procedure: str, *, lower_case: bool = True, **arguments: object) -> pd.DataFrame:
+        """Call a procedure that returns a table."""
+        return self._fetch(self._run(procedure, arguments), lower_case)
+
+    def batches(self, procedure: str, *, lower_case: bool = True, **arguments: object) -> Iterator[pd.DataFrame]:
+        """Call a procedure that returns a table, and yield it in batches. An empty table gives one empty batch."""
+        cursor = self._run(procedure, arguments)
+        with translate_errors(self.home):
+            try:
+                parts = cursor.fetch_pandas_batches()
+            except NotSupportedError:
+                parts = map(pd.DataFrame, iter(lambda: cursor.fetchmany(_BATCH_ROWS), []))
+            rest = iter(parts)
+            for part in chain([next(rest, pd.DataFrame())], rest):
+                yield _normalize_frame(part, cursor, lower_case)
+
+    def query(self, statement: str) -> pd.DataFrame:
+        """Run one SQL statement and fetch its result."""
+        self._send_pending()
+        return self._fetch(self._send_statement(statement), lower_case=False)
+
+    @contextmanager
+    def upload(self, frames: pd.DataFrame | Iterable[pd.DataFrame]) -> Iterator[str]:
+        """Put rows in a temporary table and yield its name. Columns must be plain upper-case identifiers."""
+        name = f"UPLOAD_{uuid.uuid4().hex.upper()}"
+        try:
+            for frame in [frames] if isinstance(frames, pd.DataFrame) else frames:
+                with self.turn, translate_errors(self.home):
+                    self._write(frame.reset_index(drop=True), name)
+            yield f"{self.home}.{name}"
+        finally:
+            # The table ends with the session anyway, so a failure to drop it must not hide the call's own outcome.
+            with suppress(EvalhouseError):
+                self._send_statement(f"DROP TABLE IF EXISTS {self.home}.{name}")
+
+    def _fetch(self, cursor: SnowflakeCursor, lower_case: bool) -> pd.DataFrame:
+        with translate_errors(self.home):
+            try:
+                frame: pd.DataFrame = cursor.fetch_pandas_all()
+            except NotSupportedError:  # Snowflake may answer a CALL in JSON instead of Arrow.
+                frame = pd.DataFrame(cursor.fetchall())
+        return _normalize_frame(frame, cursor, lower_case)
+
+    def _write(self, frame: pd.DataFrame, name: str) -> None:
+        self.session.write_pandas(
+            frame,
+            name,
+            database=self._database,
+            schema=self._schema,
+            quote_identifiers=False,
+            auto_create_table=True,
+            table_type="temporary",
+            use_logical_type=True,
+        )
+
+    def _send_pending(self) -> None:
+        for send in list(self.pending):
+            send()
+
+    def _run(self, procedure: str, arguments: dict[str, object]) -> SnowflakeCursor:
+        self._send_pending()
+        return self._execute(procedure, {name: value for name, value in arguments.items() if value is not None})
+
+    @tenacity.retry(  # Every procedure is idempotent, so a call that got no answer is safe to send again.
+        retry=tenacity.retry_if_exception_type(UnavailableError),
+        wait=tenacity.wait_exponential(multiplier=0.25),
+        stop=tenacity.stop_after_attempt(4),
+        reraise=True,
+    )
+    def _execute(self, procedure: str, arguments: dict[str, object]) -> SnowflakeCursor:
+        mark = "%s" if self.session.connection.is_pyformat else "?"
+        named: list[str] = []
+        binds: list[object] = []
+        for name, value in arguments.items():
+            if isinstance(value, str | bool | int | float):
+                named.append(f"{name} => {mark}")
+                binds.append(replace_surrogates(str(value)) if isinstance(value, str) else value)
+            else:
+                named.append(f"{name} => PARSE_JSON({mark})")
+                binds.append(json_text(value))
+        return self._send_statement(f"CALL {self.home}.{procedure}({', '.join(named)})", binds)
+
+    def _send_statement(self, statement: str, binds: list[object] | None = None) -> SnowflakeCursor:
+        with self.turn, translate_errors(self.home):
+            cursor: SnowflakeCursor = self.session.connection.cursor()
+            cursor.execute(statement, binds or None)
+            return cursor
+
+
+class RunRef:
+    """A stored run and the connection to it. `metadata` is what GET_RUN returns."""
+
+    def __init__(self, house: Connection, metadata: Mapping[str, Any]) -> None:
+        self.house = house
+        self._load(metadata)
+
+    def _load(self, metadata: Mapping[str, Any]) -> None:
+        self.run_id: str = metadata["run_id"]
+        self.app_name: str = metadata["app_name"]
+        self.app_version: str = metadata["app_version"]
+        self.config = RunConfig(**{name: metadata[name] for name in RunConfig.model_fields if name in metadata})
+        self.run_name = self.config.run_name
+
+    def call(self, procedure: str, **arguments: object) -> Any:
+        """`Connection.call` for a procedure that takes this run."""
+        return self.house.call(procedure, app_name=self.app_name, run_name=self.run_name, **arguments)
+
+    def frame(self, procedure: str, **arguments: Any) -> pd.DataFrame:
+        """`Connection.frame` for a procedure that takes this run."""
+        return self.house.frame(procedure, app_name=self.app_name, run_name=self.run_name, **arguments)
+
+
+def to_rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """A frame's rows as dicts of plain Python values, with None for NULL."""
+    cells = frame.astype(object).where(frame.notna(), None)
+    return [dict(zip(frame.columns, row, strict=True)) for row in cells.to_numpy().tolist()]
+
+
+def _normalize_frame(frame: pd.DataFrame, cursor: SnowflakeCursor, lower_case: bool) -> pd.DataFrame:
+    """Name the columns as the cursor does, and widen the integers."""
+    names = [column.name.lower() if lower_case else column.name for column in cursor.description]
+    if frame.columns.empty:
+        return pd.DataFrame(columns=names)
+    # Snowflake sends whole numbers in the narrowest type that fits, where arithmetic would wrap around.
+    narrow = {name: "int64" for name, kind in frame.dtypes.items() if kind.kind == "i" and kind != "int64"}
+    return (frame.astype(narrow) if narrow else frame).set_axis(names, axis="columns")
