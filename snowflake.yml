@@ -14,7 +14,7 @@ mixins:
     artifacts: [core/, udfs/]
   procedure:
     execute_as_caller: true
-    packages: ["snowflake-snowpark-python>=1.53,<1.60", pyarrow]
+    packages: ["snowflake-snowpark-python>=1.53,<1.60", pyarrow, tenacity>=9]
     artifacts: [procedures/]
   # Marks a procedure that the reader role can call. The embedded warehouse refuses any write by it.
   reads_only:

@@ -10,7 +10,16 @@ GRANT USAGE ON SCHEMA <% ctx.env.home %> TO DATABASE ROLE <% ctx.env.home %>_REA
 GRANT USAGE ON ALL PROCEDURES IN SCHEMA <% ctx.env.home %> TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT READ ON STAGE <% ctx.env.home %>.CODE TO DATABASE ROLE <% ctx.env.home %>_READER;
 
+-- Temporary tables and stages take no privilege.
+GRANT CREATE TASK ON SCHEMA <% ctx.env.home %> TO DATABASE ROLE <% ctx.env.home %>_USER;
+GRANT SELECT, UPDATE ON TABLE <% ctx.env.home %>.WRITE_LOCK TO DATABASE ROLE <% ctx.env.home %>_USER;
+
 -- Everything else is named, so that the wrappers, which run with their owner's rights, are left out.
+-- Only the schema's owner changes MIGRATIONS and JUDGE_PRICES.
+GRANT USAGE ON FUNCTION <% ctx.env.home %>.GET_APP_EVENTS(VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
+GRANT USAGE ON FUNCTION <% ctx.env.home %>.GET_APP_LOGS(VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
+
+-- `make docs` writes the rest of this file.
 GRANT SELECT ON TABLE <% ctx.env.home %>.MIGRATIONS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.SETTINGS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.RUNS TO DATABASE ROLE <% ctx.env.home %>_READER;
@@ -25,15 +34,11 @@ GRANT SELECT ON TABLE <% ctx.env.home %>.JUDGE_PRICES TO DATABASE ROLE <% ctx.en
 GRANT SELECT ON TABLE <% ctx.env.home %>.SPANS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.PLANNED_RECORDS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.MONITORS TO DATABASE ROLE <% ctx.env.home %>_READER;
-
 GRANT SELECT ON VIEW <% ctx.env.home %>.RUN_RECORDS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON VIEW <% ctx.env.home %>.RUN_SCORES TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON VIEW <% ctx.env.home %>.RUN_LOGS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON VIEW <% ctx.env.home %>.RUN_SPANS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON VIEW <% ctx.env.home %>.METRICS_OVER_TIME TO DATABASE ROLE <% ctx.env.home %>_READER;
-
-GRANT USAGE ON FUNCTION <% ctx.env.home %>.GET_APP_EVENTS(VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
-GRANT USAGE ON FUNCTION <% ctx.env.home %>.GET_APP_LOGS(VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT USAGE ON FUNCTION <% ctx.env.home %>.INPUT_KEY(VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT USAGE ON FUNCTION <% ctx.env.home %>.CONTEXT_LIST(VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT USAGE ON FUNCTION <% ctx.env.home %>.JUDGE_PROMPT(VARCHAR, VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
@@ -43,19 +48,15 @@ GRANT USAGE ON FUNCTION <% ctx.env.home %>.RECORD_FIELDS(VARCHAR) TO DATABASE RO
 GRANT USAGE ON FUNCTION <% ctx.env.home %>.RECORD_OUTLINE(VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT USAGE ON FUNCTION <% ctx.env.home %>.SPAN_FIELDS(VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT USAGE ON FUNCTION <% ctx.env.home %>.SCORE_FIELDS(VARCHAR, FLOAT) TO DATABASE ROLE <% ctx.env.home %>_READER;
-
--- Only the schema's owner changes MIGRATIONS and JUDGE_PRICES. Temporary tables and stages take no privilege.
-GRANT CREATE TASK ON SCHEMA <% ctx.env.home %> TO DATABASE ROLE <% ctx.env.home %>_USER;
-GRANT SELECT, UPDATE ON TABLE <% ctx.env.home %>.WRITE_LOCK TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT UPDATE ON TABLE <% ctx.env.home %>.SETTINGS TO DATABASE ROLE <% ctx.env.home %>_USER;
-GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.RECORDS TO DATABASE ROLE <% ctx.env.home %>_USER;
-GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.LOGS TO DATABASE ROLE <% ctx.env.home %>_USER;
-GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.METRICS TO DATABASE ROLE <% ctx.env.home %>_USER;
-GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.PLANNED_RECORDS TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.RUNS TO DATABASE ROLE <% ctx.env.home %>_USER;
+GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.RECORDS TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.RUN_METRICS TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.SCORES TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.JOBS TO DATABASE ROLE <% ctx.env.home %>_USER;
+GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.LOGS TO DATABASE ROLE <% ctx.env.home %>_USER;
+GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.METRICS TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.JUDGE_REPLIES TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.SPANS TO DATABASE ROLE <% ctx.env.home %>_USER;
+GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.PLANNED_RECORDS TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.MONITORS TO DATABASE ROLE <% ctx.env.home %>_USER;

@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError, format_names, suggest_name
 from evalhouse_core.names import check_name, unquote_identifier
+from evalhouse_core.record_fields import RECORD_FIELDS, FieldType
 
 UPLOAD_ROW_INDEX = "EH_ROW_INDEX"
 
@@ -31,24 +32,13 @@ class Field:
     target: str
 
 
-_FIELDS = {
-    "record_root.input": Field(Role.TEXT, "INPUT"),
-    "record_root.input_id": Field(Role.TEXT, "INPUT_ID"),
-    "record_root.output": Field(Role.TEXT, "OUTPUT"),
-    "record_root.ground_truth_output": Field(Role.TEXT, "GROUND_TRUTH_OUTPUT"),
-    "record_root.error": Field(Role.TEXT, "ERROR"),
-    "record_root.latency": Field(Role.NUMBER, "LATENCY"),
-    "record_root.conversation_id": Field(Role.TEXT, "SESSION_ID"),
-    "retrieval.query_text": Field(Role.TEXT, "QUERY_TEXT"),
-    "retrieval.retrieved_contexts": Field(Role.CONTEXTS, "RETRIEVED_CONTEXTS"),
-    "retrieval.ground_truth_contexts": Field(Role.CONTEXTS, "GROUND_TRUTH_CONTEXTS"),
-    "cost.num_prompt_tokens": Field(Role.COUNT, "PROMPT_TOKENS"),
-    "cost.num_completion_tokens": Field(Role.COUNT, "COMPLETION_TOKENS"),
-    "cost.num_tokens": Field(Role.COUNT, "TOTAL_TOKENS"),
-    "cost.cost": Field(Role.NUMBER, "COST"),
-    "cost.cost_currency": Field(Role.TEXT, "COST_CURRENCY"),
-    "cost.model": Field(Role.TEXT, "MODEL"),
+_ROLES = {
+    FieldType.TEXT: Role.TEXT,
+    FieldType.LIST: Role.CONTEXTS,
+    FieldType.FLOAT: Role.NUMBER,
+    FieldType.INTEGER: Role.COUNT,
 }
+_FIELDS = {field.spec_key: Field(_ROLES[field.type], field.name) for field in RECORD_FIELDS if field.spec_key}
 _SHORT_KEYS = {key.partition(".")[2]: key for key in _FIELDS}
 _NAMED = {"score": Role.SCORE, "metadata": Role.METADATA}
 

@@ -140,7 +140,7 @@ def format_names(names: Iterable[object], most: int = 20) -> str:
 
 
 def suggest_name(name: str, choices: Iterable[str]) -> str:
-    """A sentence that suggests the closest choice, with a leading space; empty when none is close."""
+    """Suggest the closest choice in a sentence with a leading space. Returns an empty text if none is close."""
     folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(name.casefold(), folded, n=1)
     return f" Did you mean {folded[close[0]]!r}?" if close else ""

@@ -11,7 +11,7 @@ _DETAIL_LENGTH = 2000
 
 
 class Health(StrEnum):
-    """How a check ended. After a warning, only an optional feature is out of reach."""
+    """How a check ended. A warning means that only an optional feature will not work."""
 
     OK = "ok"
     WARNING = "warning"

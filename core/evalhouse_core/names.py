@@ -46,10 +46,10 @@ def split_home(home: str) -> tuple[str, str]:
 
 
 def quote_identifier(name: str) -> str:
-    """The identifier that names exactly this text."""
+    """Put a name in double quotes, so that Snowflake takes it exactly as written."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def unquote_identifier(identifier: str) -> str:
-    """The text that a one-part identifier names."""
+    """The name that Snowflake stores for a one-part identifier: unquoted, or else in upper case."""
     return identifier[1:-1].replace('""', '"') if identifier.startswith('"') else identifier.upper()

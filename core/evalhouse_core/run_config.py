@@ -4,8 +4,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
-from evalhouse_core.dataset_spec import validate_dataset_spec
+from evalhouse_core.dataset_spec import Role, get_field, validate_dataset_spec
+from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_core.names import check_identifier, check_name
+from evalhouse_core.record_fields import PLANNED_COLUMNS
 from evalhouse_core.statuses import Mode
 from evalhouse_core.validation import to_refusal
 
@@ -69,3 +71,24 @@ class RunConfig(BaseModel):
         if self.source_type == "TABLE":
             check_identifier(self.dataset_name, "dataset_name")
         return self
+
+
+def check_calls_app(config: RunConfig) -> None:
+    """Refuse a run that has no input to give an app, or that brings its own results."""
+    if config.mode is not Mode.APP_INVOCATION:
+        raise InvalidArgumentError(f"Run {config.run_name!r} ingests logs, so it calls no app. Use START_RUN.")
+    fields = {key: get_field(key) for key in config.dataset_spec}
+    results = [
+        key
+        for key, field in fields.items()
+        if field.role is not Role.METADATA and (field.role is Role.SCORE or field.target not in PLANNED_COLUMNS)
+    ]
+    if results:
+        raise InvalidArgumentError(
+            f"Run {config.run_name!r} calls the app, yet its dataset_spec maps results: {format_names(results)}. "
+            "For results that were logged already, make a run with mode 'LOG_INGESTION'."
+        )
+    if "record_root.input" not in fields:
+        raise InvalidArgumentError(
+            f"Run {config.run_name!r} calls the app, so its dataset_spec needs RECORD_ROOT.INPUT."
+        )

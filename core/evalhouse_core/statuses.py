@@ -1,4 +1,4 @@
-"""The words that the tables, the procedures and the client share."""
+"""The statuses and kinds that the tables, the procedures and the client share."""
 
 from enum import StrEnum
 

@@ -18,7 +18,7 @@ def replace_surrogates(text: str) -> str:
 
 
 def make_printable(text: object) -> str:
-    """Text with the control characters that a terminal would obey replaced."""
+    """Replace the control characters that a terminal would obey."""
     return _CONTROL.sub("\ufffd", str(text))
 
 

@@ -1,4 +1,4 @@
-"""Turn pydantic's findings into one refusal."""
+"""Validate pydantic models, and turn their errors into one InvalidArgumentError."""
 
 from typing import Any, TypeVar
 

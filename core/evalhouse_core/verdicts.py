@@ -1,4 +1,4 @@
-"""The words in which a comparison answers."""
+"""The verdicts of a comparison and of a gate."""
 
 from enum import StrEnum
 

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
+from evalhouse_core import tables
 from evalhouse_deploy import migrations
 from evalhouse_embedded import connector
 from evalhouse_embedded.failures import sql_error
-from evalhouse_procedures.doctor import installation
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from tests.support.runs import log_run
 from tests.support.snowflake_sql import grants, installed
@@ -109,6 +109,6 @@ def test_the_command_prints_the_fix_and_exits_with_1(cli, refuse):
 
 def test_doctor_knows_every_migration_and_everything_that_a_reader_may_read(embedded):
     versions = list(map(migrations.version_of, migrations.scripts("migrations")))
-    assert versions == list(range(installation.LAST_MIGRATION + 1))
+    assert versions == list(range(tables.LAST_MIGRATION + 1))
     assert migrations.applied_versions(embedded.session) == set(versions)
-    assert set(installation.READABLE) == {name for privilege, name in grants()["READER"] if privilege == "SELECT"}
+    assert {*tables.TABLES, *tables.VIEWS} == {name for privilege, name in grants()["READER"] if privilege == "SELECT"}

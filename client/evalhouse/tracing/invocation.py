@@ -24,7 +24,7 @@ from evalhouse.tracing.threads import follow_threads
 from evalhouse.tracing.workers import Workers
 from evalhouse_core.dataset_spec import find_column
 from evalhouse_core.errors import ConflictError, EvalhouseError, InvalidArgumentError, UnavailableError
-from evalhouse_core.planning import check_calls_app
+from evalhouse_core.run_config import check_calls_app
 from evalhouse_core.statuses import JobState
 from evalhouse_udfs.spans.attributes import SpanAttributes
 

@@ -11,7 +11,7 @@ from evalhouse_core.statistics.significance import sign_flip_p
 from evalhouse_core.verdicts import GateVerdict, Verdict
 
 POWER = 0.8
-MOST_GROWTH = 10_000
+MAX_GROWTH = 10_000
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,13 @@ class Change:
         return (normal.inv_cdf(1 - alpha / 2) + normal.inv_cdf(POWER)) * self.interval.standard_error
 
     def verdict(self, p_adjusted: float) -> Verdict:
-        """Call a change only when the test and the interval agree: sign flips alone are fooled by skewed deltas."""
+        """Better or worse only when the test and the interval agree, since skewed deltas can fool the test alone."""
         least, most = self.gain
         if p_adjusted >= 1 - self.confidence or least <= 0 <= most:
             return Verdict.UNCLEAR
         return Verdict.BETTER if least > 0 else Verdict.WORSE
 
-    def against(self, margin: float) -> GateVerdict:
+    def check_margin(self, margin: float) -> GateVerdict:
         """Whether the interval rules out a loss larger than `margin`, shows one, or does neither."""
         least, most = self.gain
         if least > -margin:
@@ -68,10 +68,10 @@ class Change:
         """About how many more such inputs would move the interval off `margin`; None if no likely number would."""
 
         def settles(growth: float) -> bool:
-            grown = Change(self.deltas.times(growth), self.span, self.higher_is_better, self.confidence, DRAWS // 4)
-            return grown.against(margin) != GateVerdict.INCONCLUSIVE
+            grown = Change(self.deltas.scale(growth), self.span, self.higher_is_better, self.confidence, DRAWS // 4)
+            return grown.check_margin(margin) != GateVerdict.INCONCLUSIVE
 
-        too_little, enough = 1.0, float(MOST_GROWTH)
+        too_little, enough = 1.0, float(MAX_GROWTH)
         if not settles(enough):
             return None
         while enough > too_little * 1.05:

@@ -1,4 +1,4 @@
-"""The form in which the warehouse hands clusters to the statistics."""
+"""A histogram of clusters: the summary that the warehouse computes and the statistics read."""
 
 from dataclasses import dataclass, replace
 
@@ -45,8 +45,8 @@ class Histogram:
         total = self.count @ self.total
         return float(total / (self.count @ self.size)) if abs(total) > self.count @ self.rounding else 0.0
 
-    def times(self, factor: float) -> "Histogram":
-        """What `factor` times as much of the same data would look like."""
+    def scale(self, factor: float) -> "Histogram":
+        """The histogram of `factor` times as many such clusters."""
         return replace(self, count=self.count * factor)
 
 

@@ -59,7 +59,7 @@ def bootstrap(cells: Histogram, lowest: float, highest: float, confidence: float
 
 @lru_cache(maxsize=4)
 def _draws(counts: tuple[float, ...], draws: int) -> tuple[Floats, Floats]:
-    """Normal noise, and each cell's weights. They are kept, as continuous metrics of one size have the same counts."""
+    """Draw normal noise and each cell's weights. Cached, since metrics over the same rows often have equal counts."""
     random = make_random()
     return random.standard_normal(draws), random.standard_gamma(np.array(counts)[:, None], (len(counts), draws))
 

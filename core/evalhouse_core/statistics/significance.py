@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from evalhouse_core.statistics.histogram import Floats, Histogram, make_random
 
 DRAWS = 10_000
-MOST_ENUMERATED = 2**16
+MAX_ENUMERATED = 2**16
 SMALLEST_SAMPLED_P = 1e-6
 
 
@@ -31,8 +31,8 @@ def sign_flip_p(cells: Histogram, draws: int = DRAWS) -> float:
     halves, smallest = [], sys.float_info.min
     for half in (by_count[0::2], by_count[1::2]):
         deviation = cells.total_deviation[half]
-        if not deviation.any() and np.log2(count[half] + 1).sum() <= np.log2(MOST_ENUMERATED):
-            halves.append(_every_subset(value[half], count[half]))
+        if not deviation.any() and np.log2(count[half] + 1).sum() <= np.log2(MAX_ENUMERATED):
+            halves.append(_enumerate_subset_sums(value[half], count[half]))
         else:
             sums = value[half] @ random.binomial(count[half, None], 0.5, (len(half), draws))
             sums += np.hypot.reduce(deviation * np.sqrt(count[half])) / 2 * random.standard_normal(draws)
@@ -46,7 +46,7 @@ def sign_flip_p(cells: Histogram, draws: int = DRAWS) -> float:
     return float(np.clip(2 * one_tail, smallest, 1))
 
 
-def _every_subset(values: Floats, counts: NDArray[np.int64]) -> tuple[Floats, Floats]:
+def _enumerate_subset_sums(values: Floats, counts: NDArray[np.int64]) -> tuple[Floats, Floats]:
     """Each sum that a random subset can have, with its chance."""
     sums, chances = np.zeros(1), np.ones(1)
     for value, count in zip(values, counts, strict=True):

@@ -1,4 +1,4 @@
-"""What someone who browses needs and no other procedure returns: the apps, a run's shape, and one record in full."""
+"""Overviews for browsing: the apps, a run's distribution of scores, and its metadata columns."""
 
 import json
 from collections import defaultdict
@@ -19,7 +19,7 @@ from evalhouse_procedures.storage.expressions import (
 )
 from evalhouse_procedures.storage.records import select_records, select_scores
 from evalhouse_procedures.storage.run_metrics import load_bindings
-from evalhouse_procedures.storage.runs import StoredRun, live_runs, load_run
+from evalhouse_procedures.storage.runs import StoredRun, load_run, select_live_runs
 from evalhouse_procedures.storage.store import Store
 
 BINS = 20
@@ -29,7 +29,7 @@ _EDGE = 1e-9  # Keeps 0.35 out of the bin below it.
 
 def list_apps(session: Session, home: str) -> DataFrame:
     """List the apps that have runs, the one with the newest run first."""
-    runs = live_runs(Store(session, home)).group_by("APP_NAME")
+    runs = select_live_runs(Store(session, home)).group_by("APP_NAME")
     apps = runs.agg(F.count("RUN_ID").alias("RUNS"), F.max("CREATED_AT").alias("LAST_RUN_AT"))
     return apps.sort(F.col("LAST_RUN_AT").desc(), "APP_NAME")
 
@@ -42,7 +42,7 @@ def get_score_distribution(session: Session, app_name: str, run_name: str, home:
     store = Store(session, home)
     run = load_run(store, app_name, run_name)
     scores = select_scores(store, [run.run_id]).filter(F.col("STATUS") == ScoreStatus.SCORED.value)
-    ranges = _ranges(store, run, scores)
+    ranges = _find_ranges(store, run, scores)
     place = F.lit(0)
     for metric, (low, high) in ranges.items():
         if low < high:
@@ -63,7 +63,7 @@ def get_score_distribution(session: Session, app_name: str, run_name: str, home:
     return store.literal_rows(rows, columns).sort("METRIC", "BIN_START")
 
 
-def _ranges(store: Store, run: StoredRun, scores: DataFrame) -> dict[str, tuple[float, float]]:
+def _find_ranges(store: Store, run: StoredRun, scores: DataFrame) -> dict[str, tuple[float, float]]:
     (definitions,) = load_bindings(store, [run])
     seen = aggregate(scores, ["METRIC"], {"LOWEST": (F.min, F.col("SCORE")), "HIGHEST": (F.max, F.col("SCORE"))})
     ranges = {}

@@ -37,9 +37,14 @@ def get_records(
     or a metric failed.
     """
     store = Store(session, home)
-    rows, columns = _with_scores(store, load_run(store, app_name, run_name), OVERVIEW_COLUMNS, {"": "SCORE"})
-    return _page(
-        store, _matching(rows, none_if_sql_null(record_ids), search, failed_only), columns, sort, row_offset, row_limit
+    rows, columns = _join_scores(store, load_run(store, app_name, run_name), OVERVIEW_COLUMNS, {"": "SCORE"})
+    return _take_page(
+        store,
+        _filter_records(rows, none_if_sql_null(record_ids), search, failed_only),
+        columns,
+        sort,
+        row_offset,
+        row_limit,
     )
 
 
@@ -54,15 +59,15 @@ def get_record_details(
 ) -> DataFrame:
     """Return all of each record, and for each metric its score, `__status`, `__explanation` and `__details`."""
     store = Store(session, home)
-    rows, columns = _with_scores(
+    rows, columns = _join_scores(
         store, load_run(store, app_name, run_name), DETAIL_COLUMNS, {"": "SCORE"} | RESULT_SUFFIXES
     )
-    return _page(
-        store, _matching(rows, none_if_sql_null(record_ids), None, False), columns, None, row_offset, row_limit
+    return _take_page(
+        store, _filter_records(rows, none_if_sql_null(record_ids), None, False), columns, None, row_offset, row_limit
     )
 
 
-def _with_scores(
+def _join_scores(
     store: Store, run: StoredRun, fields: Sequence[str], parts: dict[str, str]
 ) -> tuple[DataFrame, dict[str, str]]:
     """The records joined with their results, and the column of that join for each column to return."""
@@ -79,24 +84,24 @@ def _with_scores(
     return select_records(store, [run.run_id]).join(results, key, "left"), columns
 
 
-def _matching(rows: DataFrame, record_ids: Any, search: str | None, failed_only: bool | None) -> DataFrame:
+def _filter_records(rows: DataFrame, record_ids: Any, search: str | None, failed_only: bool | None) -> DataFrame:
     if record_ids is not None:
         if not isinstance(record_ids, list) or not all(isinstance(item, str) for item in record_ids):
             raise InvalidArgumentError(f"record_ids cannot be {record_ids!r:.200}: give a list of record ids.")
         rows = rows.filter(is_in("RECORD_ID", record_ids))
     if search:
-        in_input, in_output = (_holds(F.col(name), search) for name in ("INPUT", "OUTPUT"))
+        in_input, in_output = (_contains(F.col(name), search) for name in ("INPUT", "OUTPUT"))
         rows = rows.filter(in_input | in_output)
     if failed_only:
         rows = rows.filter(F.col("ERROR").is_not_null() | F.col("FAILED_METRIC").is_not_null())
     return rows
 
 
-def _holds(text: Column, wanted: str) -> Column:
+def _contains(text: Column, wanted: str) -> Column:
     return F.contains(F.lower(F.coalesce(text, F.lit(""))), F.lower(F.lit(wanted)))
 
 
-def _page(
+def _take_page(
     store: Store, rows: DataFrame, columns: dict[str, str], sort: str | None, offset: int | None, limit: int | None
 ) -> DataFrame:
     for name, value in (("offset", offset), ("limit", limit)):
@@ -104,15 +109,15 @@ def _page(
             raise InvalidArgumentError(f"The {name} cannot be {value}: give 0 or more.")
     order = [F.col(name).asc_nulls_last() for name in RECORD_ORDER]
     if sort is not None:
-        order.insert(0, _sort_key(sort, columns))
+        order.insert(0, _parse_sort(sort, columns))
     shown = [
         F.col(name) if name == source else F.col(source).alias(quote_identifier(name))
         for name, source in columns.items()
     ]
-    return store.ordered(rows, shown, order, _ALL_ROWS if offset and limit is None else limit, offset or 0)
+    return store.select_sorted(rows, shown, order, _ALL_ROWS if offset and limit is None else limit, offset or 0)
 
 
-def _sort_key(sort: str, columns: dict[str, str]) -> Column:
+def _parse_sort(sort: str, columns: dict[str, str]) -> Column:
     name, _, direction = sort.rpartition("_")
     source = columns.get(name) or columns.get(name.upper())
     if source is None or direction not in ("asc", "desc"):

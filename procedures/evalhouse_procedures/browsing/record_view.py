@@ -14,7 +14,7 @@ from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.run_metrics import load_bindings
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.span_rows import SPAN_KEY, dropped_attributes
-from evalhouse_procedures.storage.span_selection import app_spans, with_fields
+from evalhouse_procedures.storage.span_selection import add_span_fields, select_app_spans
 from evalhouse_procedures.storage.store import Store
 
 _SHOWN = ["STARTED_AT", "LATENCY", "INPUT", "OUTPUT", "ERROR", "RETRIEVED_CONTEXTS", "MODEL", "TOTAL_TOKENS", "COST"]
@@ -31,7 +31,9 @@ def get_record_spans(session: Session, app_name: str, run_name: str, record_id: 
     if not record.collect():
         raise NotFoundError(f"Run {run_name!r} has no record {record_id!r}.")
     placed = ["PLACE", "DEPTH", *SPAN_KEY, "PARENT_SPAN_ID", "SPAN_NAME", "SPAN_TYPE"]
-    spans = with_fields(store, app_spans(store, run, record), [*placed, "RECORD", "RECORD_ATTRIBUTES"], _SHOWN)
+    spans = add_span_fields(
+        store, select_app_spans(store, run, record), [*placed, "RECORD", "RECORD_ATTRIBUTES"], _SHOWN
+    )
     return spans.select(
         F.col("PLACE").alias("POSITION"),
         *placed[1:],
@@ -49,34 +51,34 @@ def describe_record(session: Session, app_name: str, run_name: str, record_id: s
     """
     store = Store(session, home)
     run = load_run(store, app_name, run_name)
-    record = _record(store, run, record_id)
+    record = _load_record(store, run, record_id)
     if record["PARTITION_TYPE"] == PartitionType.SPAN:
-        record = _record(store, run, record["BATCH_ID"])
+        record = _load_record(store, run, record["BATCH_ID"])
     fields = {name.lower(): record[name] for name in (*DETAIL_COLUMNS, "PARTITION_TYPE")}
     fields |= {name.lower(): json.loads(record[name] or "null") for name in JSON_COLUMNS}
     started_at = record["STARTED_AT"] and record["STARTED_AT"].isoformat()
-    return fields | {"started_at": started_at, "results": _results(store, run, record)}
+    return fields | {"started_at": started_at, "results": _load_results(store, run, record)}
 
 
-def _record(store: Store, run: StoredRun, record_id: str) -> Row:
+def _load_record(store: Store, run: StoredRun, record_id: str) -> Row:
     found: list[Row] = select_records(store, [run.run_id], None).filter(F.col("RECORD_ID") == record_id).collect()
     if not found:
         raise NotFoundError(f"Run {run.run_name!r} has no record {record_id!r}.")
     return found[0]
 
 
-def _parts_of(record: Row) -> Column:
+def _is_part_of(record: Row) -> Column:
     """Selects the record's spans and its session in RECORDS."""
     spans = is_in("PARTITION_TYPE", [PartitionType.SPAN.value]) & is_in("BATCH_ID", [record["RECORD_ID"]])
     session = is_in("SESSION_ID", filter(None, [record["SESSION_ID"]]))
     return spans | (is_in("PARTITION_TYPE", [PartitionType.SESSION.value]) & session)
 
 
-def _results(store: Store, run: StoredRun, record: Row) -> list[dict[str, Any]]:
+def _load_results(store: Store, run: StoredRun, record: Row) -> list[dict[str, Any]]:
     (definitions,) = load_bindings(store, [run])
     targets = {record["RECORD_ID"]: record}
     if any(metric["PARTITION_TYPE"] != PartitionType.TRACE for metric in definitions.values()):
-        parts = select_records(store, [run.run_id], None).filter(_parts_of(record))
+        parts = select_records(store, [run.run_id], None).filter(_is_part_of(record))
         columns = ["RECORD_ID", "CONTENT_HASH", "PARTITION_TYPE", "SPAN_ID"]
         targets |= {row["RECORD_ID"]: row for row in parts.select(columns).sort("RECORD_ID").collect()}
     stored = {
@@ -84,14 +86,14 @@ def _results(store: Store, run: StoredRun, record: Row) -> list[dict[str, Any]]:
         for row in store.table("SCORES").filter(run.rows & is_in("RECORD_ID", targets)).collect()
     }
     return [
-        _result(metric, target, stored.get((name, target["RECORD_ID"], target["CONTENT_HASH"]), {}))
+        _describe_result(metric, target, stored.get((name, target["RECORD_ID"], target["CONTENT_HASH"]), {}))
         for name, metric in sorted(definitions.items())
         for target in targets.values()
         if target["PARTITION_TYPE"] == metric["PARTITION_TYPE"]
     ]
 
 
-def _result(metric: Row, target: Row, score: dict[str, Any]) -> dict[str, Any]:
+def _describe_result(metric: Row, target: Row, score: dict[str, Any]) -> dict[str, Any]:
     of_metric = ("METRIC", "PARTITION_TYPE", "HIGHER_IS_BETTER", "MIN_SCORE", "MAX_SCORE")
     return {
         **{name.lower(): metric[name] for name in of_metric},

@@ -19,10 +19,17 @@ from evalhouse_core.errors import InvalidArgumentError, InvalidFilterError, form
 from evalhouse_core.names import check_identifier, quote_identifier, unquote_identifier
 from evalhouse_core.statuses import PartitionType
 from evalhouse_core.validation import validate_model
-from evalhouse_procedures.comparison.item_rows import ROW_ORDER, ROW_STATUS, either, is_worse, pair_rows, result
+from evalhouse_procedures.comparison.item_rows import (
+    ROW_ORDER,
+    ROW_STATUS,
+    coalesce_sides,
+    get_scores,
+    is_worse,
+    pair_rows,
+)
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import RunPair, pair_runs, parse_options
-from evalhouse_procedures.storage.expressions import rounding
+from evalhouse_procedures.storage.expressions import rounding_error
 from evalhouse_procedures.storage.store import none_if_sql_null
 
 _STAGE_FILE = re.compile(r"@(?P<stage>[^/]+)(?P<folder>(?:/[\w=-][\w.=-]*)*)/(?P<file>[\w-][\w.-]*\.csv)")
@@ -42,30 +49,30 @@ def diff_rows(
         asked = validate_model(ExportFilters, none_if_sql_null(filters) or {})
     except InvalidArgumentError as error:
         raise InvalidFilterError(error.message) from None
-    plan = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
-    metrics = plan.chosen()
+    runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
+    metrics = runs.choose_metrics()
 
-    of_records = _occurrence() if _of_traces(plan, metrics) else {"INPUT_ID": F.col("INPUT_ID")}
-    columns = {"input_id": either("INPUT_ID"), "row_status": ROW_STATUS}
+    of_records = _occurrence_columns() if _is_trace_export(runs, metrics) else {"INPUT_ID": F.col("INPUT_ID")}
+    columns = {"input_id": coalesce_sides("INPUT_ID"), "row_status": ROW_STATUS}
     sortable = dict(columns)
     if "TARGET_REF" in of_records:
         columns["partition_type"] = F.col("PARTITION_TYPE")
-        columns |= {name: either(name.upper()) for name in ("target_ref", "trace_id", "parent_id")}
+        columns |= {name: coalesce_sides(name.upper()) for name in ("target_ref", "trace_id", "parent_id")}
     for place, metric in enumerate(metrics):
-        a, b = result(place)
+        a, b = get_scores(place)
         triplet = {f"{metric.name}__score_a": a, f"{metric.name}__score_b": b, f"{metric.name}__delta": b - a}
         columns |= triplet
         sortable |= triplet
     if asked.include_text:
         of_records |= {"INPUT": F.col("INPUT"), "OUTPUT": F.col("OUTPUT")}
-        columns |= {"input": either("INPUT"), "output_a": F.col("OUTPUT_A"), "output_b": F.col("OUTPUT_B")}
+        columns |= {"input": coalesce_sides("INPUT"), "output_a": F.col("OUTPUT_A"), "output_b": F.col("OUTPUT_B")}
 
-    conditions, order = _conditions(plan, metrics, asked), _order(sortable, asked.sort)
-    rows = pair_rows(plan, metrics, of_records)
+    conditions, order = _build_filters(runs, metrics, asked), _parse_sort(sortable, asked.sort)
+    rows = pair_rows(runs, metrics, of_records)
     if conditions:
         rows = rows.filter(reduce(operator.and_, conditions))
     named = [value.alias(quote_identifier(name)) for name, value in columns.items()]
-    return plan.sides.store.ordered(rows, named, [*order, *ROW_ORDER])
+    return runs.sides.store.select_sorted(rows, named, [*order, *ROW_ORDER])
 
 
 def export_diff(
@@ -97,14 +104,14 @@ def export_diff(
     return {"path": stage_file, "rows": count}
 
 
-def _of_traces(plan: RunPair, metrics: Sequence[MetricPair]) -> bool:
+def _is_trace_export(runs: RunPair, metrics: Sequence[MetricPair]) -> bool:
     """Whether the rows are occurrences in traces, rather than inputs of a dataset."""
-    from_datasets = plan.sides.baseline.config.dataset_spec or plan.sides.candidate.config.dataset_spec
+    from_datasets = runs.sides.baseline.config.dataset_spec or runs.sides.candidate.config.dataset_spec
     finer = any(metric.partition_type != PartitionType.TRACE for metric in metrics)
-    return finer or bool(plan.total("same_trace")) or not from_datasets
+    return finer or bool(runs.total("same_trace")) or not from_datasets
 
 
-def _occurrence() -> dict[str, Column]:
+def _occurrence_columns() -> dict[str, Column]:
     level = F.col("PARTITION_TYPE")
     is_record, is_span = level == PartitionType.TRACE.value, level == PartitionType.SPAN.value
     return {
@@ -117,8 +124,8 @@ def _occurrence() -> dict[str, Column]:
     }
 
 
-def _conditions(plan: RunPair, metrics: Sequence[MetricPair], asked: ExportFilters) -> list[Column]:
-    scores = {metric.name: result(place) for place, metric in enumerate(metrics)}
+def _build_filters(runs: RunPair, metrics: Sequence[MetricPair], asked: ExportFilters) -> list[Column]:
+    scores = {metric.name: get_scores(place) for place, metric in enumerate(metrics)}
     conditions = []
     if asked.row_status:
         conditions.append(F.lit(asked.row_status) == ROW_STATUS)
@@ -131,12 +138,12 @@ def _conditions(plan: RunPair, metrics: Sequence[MetricPair], asked: ExportFilte
                 )
         conditions.append(_any(score.is_not_null() for name in asked.scorer_name for score in scores[name]))
     if asked.delta_min is not None:
-        conditions.append(_largest(F.abs(b - a) + rounding(a, b) for a, b in scores.values()) >= asked.delta_min)
+        conditions.append(_largest(F.abs(b - a) + rounding_error(a, b) for a, b in scores.values()) >= asked.delta_min)
     if asked.delta_max is not None:
         conditions.append(_any((b - a).is_not_null() for a, b in scores.values()))
-        conditions.append(_largest(F.abs(b - a) - rounding(a, b) for a, b in scores.values()) <= asked.delta_max)
+        conditions.append(_largest(F.abs(b - a) - rounding_error(a, b) for a, b in scores.values()) <= asked.delta_max)
     if asked.regressions_only:
-        tolerance = plan.sides.options.tolerance
+        tolerance = runs.sides.options.tolerance
         named = [metric for metric in metrics if metric.name in (asked.scorer_name or scores)]
         conditions.append(_any(is_worse(metric, *scores[metric.name], tolerance) for metric in named))
     return conditions
@@ -151,7 +158,7 @@ def _largest(sizes: Iterable[Column]) -> Column:
     return F.greatest(F.lit(-1.0), *(F.coalesce(size, F.lit(-1.0)) for size in sizes))
 
 
-def _order(sortable: dict[str, Column], sort: str | None) -> list[Column]:
+def _parse_sort(sortable: dict[str, Column], sort: str | None) -> list[Column]:
     if sort is None:
         return []
     name, _, direction = sort.rpartition("_")

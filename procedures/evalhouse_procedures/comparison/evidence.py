@@ -22,7 +22,7 @@ from evalhouse_procedures.storage.expressions import (
     mean_of,
     mean_parts,
     project,
-    rounding,
+    rounding_error,
 )
 
 _GROUP = ["METRIC", "SLICE"]
@@ -61,18 +61,18 @@ class Evidence:
         return round(self.tally("LOST") / max(self.tally("INPUTS_A"), 1), 12)
 
 
-def gather_evidence(plan: RunPair, metrics: Sequence[MetricPair]) -> list[Evidence]:
+def gather_evidence(runs: RunPair, metrics: Sequence[MetricPair]) -> list[Evidence]:
     """The evidence for each metric and slice, in one statement."""
-    options = plan.sides.options
+    options = runs.sides.options
     clustered = bool(options.cluster_by) or any(metric.partition_type == PartitionType.SPAN for metric in metrics)
-    inputs = _inputs(_pairs(plan, metrics, clustered), options.tolerance, plan.repeats, clustered)
-    found = reduce_inputs(_deltas(inputs, clustered), _GROUP, _TALLIES, clustered)
+    inputs = _average_trials(_pair_scores(runs, metrics, clustered), options.tolerance, runs.repeats, clustered)
+    found = reduce_inputs(_compute_deltas(inputs, clustered), _GROUP, _TALLIES, clustered)
 
     evidence = []
     for metric in metrics:
         seen = [end for (name, _), reduced in found.items() if name == metric.name for end in reduced.seen] or [0.0]
         lowest, highest = score_range(metric.declared_range, (min(seen), max(seen)))
-        for (kind, value), counts in sorted(plan.census.items()):
+        for (kind, value), counts in sorted(runs.counts.items()):
             if kind == metric.partition_type:
                 reduced, change = found.get((metric.name, value)), None
                 if reduced and reduced.histogram.n_clusters > 1:
@@ -81,20 +81,20 @@ def gather_evidence(plan: RunPair, metrics: Sequence[MetricPair]) -> list[Eviden
     return evidence
 
 
-def _pairs(plan: RunPair, metrics: Sequence[MetricPair], clustered: bool) -> DataFrame:
+def _pair_scores(runs: RunPair, metrics: Sequence[MetricPair], clustered: bool) -> DataFrame:
     """One row for each metric, input and place among its repeats that either run scored."""
-    sides = plan.sides
+    sides = runs.sides
     columns = {"CLUSTER_KEY": sides.cluster} if clustered else {}
     scores = select_scored(sides.store, sides.run_ids, [metric.name for metric in metrics])
-    names = ["SCORE", *columns, *(["TRIALS"] if plan.repeats else [])]
+    names = ["SCORE", *columns, *(["TRIALS"] if runs.repeats else [])]
     return aggregate(
-        scores.join(sides.numbered(columns, plan.repeats), SCORE_KEY),
+        scores.join(sides.number_trials(columns, runs.repeats), SCORE_KEY),
         [*_GROUP, "PAIR_KEY", "PLACE"],
         {f"{name}_{side}": (F.max, sides.of(side, F.col(name))) for name in names for side in "AB"},
     )
 
 
-def _inputs(pairs: DataFrame, tolerance: float, repeats: bool, clustered: bool) -> DataFrame:
+def _average_trials(pairs: DataFrame, tolerance: float, repeats: bool, clustered: bool) -> DataFrame:
     """One row for each metric and input, with its counts and its mean score in each run."""
     a, b = F.col("SCORE_A"), F.col("SCORE_B")
     ends = F.coalesce(a, b), F.coalesce(b, a)
@@ -122,11 +122,11 @@ def _inputs(pairs: DataFrame, tolerance: float, repeats: bool, clustered: bool) 
     return project(inputs, [*keys, *measures, "SCORED_A", "SCORED_B"], means)
 
 
-def _deltas(inputs: DataFrame, clustered: bool) -> DataFrame:
+def _compute_deltas(inputs: DataFrame, clustered: bool) -> DataFrame:
     """The inputs as `reduce_inputs` wants them."""
     a, b = F.col("A"), F.col("B")
     compared = (b - a).is_not_null()
-    error = rounding(F.col("LOWEST"), F.col("HIGHEST"))
+    error = rounding_error(F.col("LOWEST"), F.col("HIGHEST"))
     changed = F.abs(b - a) > error
     columns = {
         "SIZE": flag(compared),

@@ -1,11 +1,13 @@
 """CHECK_GATE: may the candidate ship? It passes only when nothing known could hide a loss."""
 
 from collections.abc import Iterator
+from dataclasses import fields
 from typing import Any
 
 from snowflake.snowpark import Session
 
 from evalhouse_core.compare_options import GateOptions
+from evalhouse_core.compare_results import GateCheck
 from evalhouse_core.errors import GateError, InvalidArgumentError
 from evalhouse_core.statistics.change import Change
 from evalhouse_core.validation import validate_model
@@ -13,16 +15,16 @@ from evalhouse_core.verdicts import ConfigMatch, GateVerdict
 from evalhouse_procedures.comparison.evidence import Evidence, gather_evidence
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import RunPair, pair_runs
-from evalhouse_procedures.comparison.summary import coverage_warning, definition_warning, direction_warning, figures
+from evalhouse_procedures.comparison.summary import coverage_warning, definition_warning, direction_warning, summarize
 from evalhouse_procedures.storage.expressions import round_figure
 from evalhouse_procedures.storage.run_counts import RunCounts, count_runs
 from evalhouse_procedures.storage.store import none_if_sql_null
 
-FEWEST_WITHOUT_RANGE = 200
-MOST_UNFINISHED = 0.1
-_SHOWN = ("higher_is_better", "mean_a", "mean_b", "mean_delta", "ci_lower", "ci_upper", "n_inputs", "lost_coverage")
+MIN_CLUSTERS_WITHOUT_RANGE = 200
+MAX_UNFINISHED = 0.1
 
-Outcome = tuple[GateVerdict, str, int | None]
+
+_Decision = tuple[GateVerdict, str, int | None]
 """A verdict, its reason, and how many more inputs would settle it."""
 
 
@@ -48,21 +50,18 @@ def check_gate(
     asked = validate_model(
         GateOptions, {**options, "margins": none_if_sql_null(margins)} if isinstance(options, dict) else options
     )
-    plan = pair_runs(session, home, app_name, baseline, candidate, asked)
-    metrics = plan.named(list(asked.margins))
+    runs = pair_runs(session, home, app_name, baseline, candidate, asked)
+    metrics = runs.get_named(list(asked.margins))
     for metric in metrics:
         _check_margin(metric, asked.margins[metric.name])
-    progress = count_runs(plan.sides.store, [plan.sides.baseline, plan.sides.candidate])
+    progress = count_runs(runs.sides.store, [runs.sides.baseline, runs.sides.candidate])
 
     checks: list[dict[str, Any]] = []
-    for found in gather_evidence(plan, metrics):
-        verdict, reason, more = _outcome(plan, found, progress, asked)
-        shown = figures(found)
-        checks.append(
-            {"metric": found.metric.name, "margin": asked.margins[found.metric.name], "verdict": verdict.value}
-            | {"reason": reason, "more_inputs": more}
-            | {name: round_figure(shown[name]) for name in _SHOWN}
-        )
+    for found in gather_evidence(runs, metrics):
+        verdict, reason, more = _decide(runs, found, progress, asked)
+        margin = asked.margins[found.metric.name]
+        row = summarize(found) | {"margin": margin, "verdict": verdict.value, "reason": reason, "more_inputs": more}
+        checks.append({field.name: round_figure(row[field.name]) for field in fields(GateCheck)})
     verdicts = {check["verdict"] for check in checks}
     verdict = next(one for one in (GateVerdict.FAIL, GateVerdict.INCONCLUSIVE, GateVerdict.PASS) if one in verdicts)
     reason = " ".join(check["reason"] for check in checks if check["verdict"] == verdict)
@@ -81,14 +80,14 @@ def _check_margin(metric: MetricPair, margin: float) -> None:
         )
 
 
-def _outcome(plan: RunPair, found: Evidence, progress: list[RunCounts], asked: GateOptions) -> Outcome:
+def _decide(runs: RunPair, found: Evidence, progress: list[RunCounts], asked: GateOptions) -> _Decision:
     metric, change = found.metric, found.change
-    if absence := plan.absence(metric):
+    if absence := runs.find_absence(metric):
         return GateVerdict.INCONCLUSIVE, absence, None
     # These make the deltas meaningless, so they rule out a fail as well as a pass.
-    if doubts := list(_doubts_about_the_metric(found, asked)):
+    if doubts := list(_find_metric_problems(found, asked)):
         return GateVerdict.INCONCLUSIVE, " ".join(doubts), None
-    gaps = list(_gaps_in_the_scores(found, progress, asked))
+    gaps = list(_find_coverage_problems(found, progress, asked))
     if change is None:
         too_few = (
             f"{metric.name!r} needs at least two independent inputs scored in both runs, and has {found.n_clusters}."
@@ -96,29 +95,29 @@ def _outcome(plan: RunPair, found: Evidence, progress: list[RunCounts], asked: G
         return GateVerdict.INCONCLUSIVE, " ".join([*gaps, too_few]), None
 
     margin = asked.margins[metric.name]
-    verdict, finding = change.against(margin), _finding(metric.name, change, margin)
+    verdict, finding = change.check_margin(margin), _describe_interval(metric.name, change, margin)
     if verdict is GateVerdict.FAIL:
         return verdict, " ".join([finding, *gaps]), None
     if gaps:
         return GateVerdict.INCONCLUSIVE, " ".join(gaps), None
-    return _with_enough_inputs(found, change, margin)
+    return _decide_on_sample_size(found, change, margin)
 
 
-def _with_enough_inputs(found: Evidence, change: Change, margin: float) -> Outcome:
-    name, verdict = found.metric.name, change.against(margin)
+def _decide_on_sample_size(found: Evidence, change: Change, margin: float) -> _Decision:
+    name, verdict = found.metric.name, change.check_margin(margin)
     reasons: list[str] = []
     more: int | None = 0
     if verdict is GateVerdict.INCONCLUSIVE:
-        reasons, more = [_finding(name, change, margin)], change.more_inputs_to_settle(margin)
-    if None in found.metric.declared_range and found.n_clusters < FEWEST_WITHOUT_RANGE:
+        reasons, more = [_describe_interval(name, change, margin)], change.more_inputs_to_settle(margin)
+    if None in found.metric.declared_range and found.n_clusters < MIN_CLUSTERS_WITHOUT_RANGE:
         reasons.append(
-            f"{name!r} has no declared range, so it needs {FEWEST_WITHOUT_RANGE} independent inputs and has "
+            f"{name!r} has no declared range, so it needs {MIN_CLUSTERS_WITHOUT_RANGE} independent inputs and has "
             f"{found.n_clusters}: a smaller sample can miss a rare, large loss. Declaring the range lifts this."
         )
-        lacking = -(-(FEWEST_WITHOUT_RANGE - found.n_clusters) * found.n_inputs // found.n_clusters)
+        lacking = -(-(MIN_CLUSTERS_WITHOUT_RANGE - found.n_clusters) * found.n_inputs // found.n_clusters)
         more = None if more is None else max(more, lacking)
     if not reasons:
-        return GateVerdict.PASS, _finding(name, change, margin), None
+        return GateVerdict.PASS, _describe_interval(name, change, margin), None
     if more is None:
         reasons.append("The change lies so near the margin that no likely number of inputs would settle it.")
     else:
@@ -126,17 +125,17 @@ def _with_enough_inputs(found: Evidence, change: Change, margin: float) -> Outco
     return GateVerdict.INCONCLUSIVE, " ".join(reasons), more
 
 
-def _finding(name: str, change: Change, margin: float) -> str:
+def _describe_interval(name: str, change: Change, margin: float) -> str:
     says = {
         GateVerdict.PASS: "rules out",
         GateVerdict.FAIL: "shows",
         GateVerdict.INCONCLUSIVE: "neither shows nor rules out",
-    }[change.against(margin)]
+    }[change.check_margin(margin)]
     interval = f"{change.confidence * 100:g}% interval, {change.interval.lower:+.3g} to {change.interval.upper:+.3g}"
     return f"{name!r} changed by {change.deltas.mean:+.3g}, and the {interval}, {says} a loss of more than {margin:g}."
 
 
-def _doubts_about_the_metric(found: Evidence, asked: GateOptions) -> Iterator[str]:
+def _find_metric_problems(found: Evidence, asked: GateOptions) -> Iterator[str]:
     metric = found.metric
     if metric.match is ConfigMatch.DIFFERENT:
         yield f"{definition_warning(found)} Score both with one."
@@ -150,7 +149,7 @@ def _doubts_about_the_metric(found: Evidence, asked: GateOptions) -> Iterator[st
         yield direction_warning(metric.name)
 
 
-def _gaps_in_the_scores(found: Evidence, progress: list[RunCounts], asked: GateOptions) -> Iterator[str]:
+def _find_coverage_problems(found: Evidence, progress: list[RunCounts], asked: GateOptions) -> Iterator[str]:
     name = found.metric.name
     if found.lost_coverage > asked.max_lost:
         yield f"{coverage_warning(found)} The allowance is {asked.max_lost * 100:g}%."
@@ -159,7 +158,7 @@ def _gaps_in_the_scores(found: Evidence, progress: list[RunCounts], asked: GateO
         crashed = min(run.errors, results["not_applicable"])  # A metric that selects the error scores them.
         unfinished = results["failed"] + results["missing"] + run.pending + crashed
         planned = sum(results.values()) + run.pending
-        if unfinished > planned * max(MOST_UNFINISHED, asked.max_lost):
+        if unfinished > planned * max(MAX_UNFINISHED, asked.max_lost):
             yield (
                 f"Run {run.run.run_name!r} is not fully scored on {name!r}: {unfinished:,} of its {planned:,} rows "
                 "crashed, failed or have no result yet. Resume it."

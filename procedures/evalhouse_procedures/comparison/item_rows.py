@@ -21,7 +21,7 @@ ROW_ORDER = [
 
 
 def pair_rows(
-    plan: RunPair,
+    runs: RunPair,
     metrics: Sequence[MetricPair],
     of_records: Mapping[str, Column],
     of_scores: Sequence[str] = ("SCORE",),
@@ -30,14 +30,14 @@ def pair_rows(
     """One row for each pair, and for each record with no partner, of the levels that the metrics score.
 
     Beside ROW_KEY, each value comes twice, with the endings _A and _B: ROW (the record's place in the source),
-    the expressions `of_records`, and the columns `of_scores`, which `result` finds.
+    the expressions `of_records`, and the columns `of_scores`, which `get_scores` finds.
     """
-    sides = plan.sides
+    sides = runs.sides
     columns = {"ROW": F.coalesce(F.col("ROW_INDEX"), F.lit(0)), **of_records}
     levels = is_in("PARTITION_TYPE", sorted({str(metric.partition_type) for metric in metrics}))
-    records = sides.numbered(
+    records = sides.number_trials(
         {f"OWN_{name}": column for name, column in columns.items()},
-        repeats=plan.repeats,
+        repeats=runs.repeats,
         where=levels if where is None else levels & where,
     )
     wanted = is_in("RUN_ID", sides.run_ids) & is_in("METRIC", (metric.name for metric in metrics))
@@ -50,12 +50,12 @@ def pair_rows(
     return aggregate(records.join(scores, SCORE_KEY, "left"), ROW_KEY, measures)
 
 
-def either(name: str) -> Column:
+def coalesce_sides(name: str) -> Column:
     """A value of the baseline's record, or of the candidate's where the baseline has none."""
     return F.coalesce(F.col(f"{name}_A"), F.col(f"{name}_B"))
 
 
-def result(place: int, name: str = "SCORE") -> tuple[Column, Column]:
+def get_scores(place: int, name: str = "SCORE") -> tuple[Column, Column]:
     """A column of SCORES in both runs, for the metric at this place in the list given to `pair_rows`."""
     return F.col(f"{name}_{place}_A"), F.col(f"{name}_{place}_B")
 

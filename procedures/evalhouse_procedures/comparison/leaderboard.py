@@ -30,10 +30,10 @@ from evalhouse_procedures.storage.expressions import (
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.run_counts import RunCounts, count_runs
 from evalhouse_procedures.storage.run_metrics import load_bindings
-from evalhouse_procedures.storage.runs import list_stored_runs, live_runs, not_found
+from evalhouse_procedures.storage.runs import list_stored_runs, run_not_found_error, select_live_runs
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
-MOST_ROWS = 2000
+MAX_ROWS = 2000
 COLUMNS: dict[str, DataType] = {
     **dict.fromkeys(["app_name", "app_version", "run_name", "label", "status", "metric"], TEXT),
     "higher_is_better": TRUTH,
@@ -61,28 +61,28 @@ def leaderboard(
     runs = list_stored_runs(store, app_name, label)
     if asked.run_names:
         if unknown := set(asked.run_names) - {run.run_name for run in runs}:
-            raise not_found(store, app_name or "", min(unknown))
+            raise run_not_found_error(store, app_name or "", min(unknown))
         runs = [run for run in runs if run.run_name in asked.run_names]
     if not runs:
-        raise _no_runs(store, app_name, label)
+        raise _no_runs_error(store, app_name, label)
 
     ids = [run.run_id for run in runs]
     definitions = load_bindings(store, runs)
-    if (count := sum(len(metrics) or 1 for metrics in definitions)) > MOST_ROWS:
+    if (count := sum(len(metrics) or 1 for metrics in definitions)) > MAX_ROWS:
         raise LimitExceededError(
-            f"These {len(runs):,} runs and their metrics give {count:,} rows, and the limit is {MOST_ROWS:,}. "
+            f"These {len(runs):,} runs and their metrics give {count:,} rows, and the limit is {MAX_ROWS:,}. "
             "Name an app, a label or runs."
         )
     of_spans = any(row["PARTITION_TYPE"] == PartitionType.SPAN for metrics in definitions for row in metrics.values())
-    means, usage = _means(store, ids, of_spans), _usage(store, ids)
+    means, usage = _reduce_scores(store, ids, of_spans), _average_usage(store, ids)
     rows = []
     for progress, metrics in zip(count_runs(store, runs), definitions, strict=True):
         run_id = progress.run.run_id
         scores = [
-            _of_metric(progress, metric, means.get((run_id, name)), asked.confidence)
+            _describe_metric(progress, metric, means.get((run_id, name)), asked.confidence)
             for name, metric in metrics.items()
         ]
-        for row in (_of_run(progress) | usage.get(run_id, {}) | figures for figures in scores or [{}]):
+        for row in (_describe_run(progress) | usage.get(run_id, {}) | figures for figures in scores or [{}]):
             rows.append([round_figure(row.get(name)) for name in COLUMNS])
 
     mean, direction = F.col("MEAN"), F.coalesce(F.col("HIGHER_IS_BETTER"), F.lit(True))
@@ -92,19 +92,19 @@ def leaderboard(
     )
 
 
-def _no_runs(store: Store, app_name: str | None, label: str | None) -> NotFoundError:
-    known = live_runs(store).select("APP_NAME", "LABEL").collect()
+def _no_runs_error(store: Store, app_name: str | None, label: str | None) -> NotFoundError:
+    known = select_live_runs(store).select("APP_NAME", "LABEL").collect()
     apps, labels = (sorted({row[place] for row in known} - {None}) for place in (0, 1))
     asked = "".join(f" with the {what} {name!r}" for what, name in (("app", app_name), ("label", label)) if name)
     return NotFoundError(f"{store.home} has no run{asked}. Apps: {format_names(apps)}. Labels: {format_names(labels)}.")
 
 
-def _of_run(progress: RunCounts) -> dict[str, Any]:
+def _describe_run(progress: RunCounts) -> dict[str, Any]:
     counts = {"n_records": progress.records(), "run_records": progress.records(), "n_errors": progress.errors}
     return progress.run.metadata() | counts | {"status": progress.status.value}
 
 
-def _of_metric(progress: RunCounts, metric: Row, reduced: Reduced | None, confidence: float) -> dict[str, Any]:
+def _describe_metric(progress: RunCounts, metric: Row, reduced: Reduced | None, confidence: float) -> dict[str, Any]:
     n_records = progress.records(metric["PARTITION_TYPE"])
     n_scored = round(reduced.tallies["SCORED"]) if reduced else 0
     row = {
@@ -124,7 +124,7 @@ def _of_metric(progress: RunCounts, metric: Row, reduced: Reduced | None, confid
     return row
 
 
-def _means(store: Store, run_ids: Sequence[str], clustered: bool) -> dict[tuple[str, ...], Reduced]:
+def _reduce_scores(store: Store, run_ids: Sequence[str], clustered: bool) -> dict[tuple[str, ...], Reduced]:
     """Each input's mean score, reduced for each run and metric."""
     keys = {"PAIR_KEY": pair_key(), "CLUSTER_KEY": F.coalesce(trace_of_span(), pair_key())}
     records = project(select_records(store, run_ids, None), SCORE_KEY, keys)
@@ -140,7 +140,7 @@ def _means(store: Store, run_ids: Sequence[str], clustered: bool) -> dict[tuple[
     return reduce_inputs(inputs, group, ["SCORED"], clustered)
 
 
-def _usage(store: Store, run_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+def _average_usage(store: Store, run_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
     currency = F.when(F.col("COST").is_not_null(), F.coalesce(F.col("COST_CURRENCY"), F.lit("")))
     measures: Measures = {
         "MEAN_LATENCY": (F.avg, F.col("LATENCY")),

@@ -18,7 +18,7 @@ class MetricPair:
     b: Row | None
     direction_given: bool | None
 
-    def _stated(self, column: str) -> list[Any]:
+    def _values(self, column: str) -> list[Any]:
         return [side[column] for side in (self.a, self.b) if side is not None and side[column] is not None]
 
     @property
@@ -28,39 +28,39 @@ class MetricPair:
     @property
     def partition_type(self) -> str | None:
         """What the metric scores, or None if that differs between the runs."""
-        first, *rest = set(self._stated("PARTITION_TYPE"))
+        first, *rest = set(self._values("PARTITION_TYPE"))
         return None if rest else str(first)
 
     @property
     def higher_is_better(self) -> bool:
-        stored = self._stated("HIGHER_IS_BETTER")
+        stored = self._values("HIGHER_IS_BETTER")
         return self.direction_given if self.direction_given is not None else bool(stored[0]) if stored else True
 
     @property
     def direction_assumed(self) -> bool:
-        return self.direction_given is None and not self._stated("HIGHER_IS_BETTER")
+        return self.direction_given is None and not self._values("HIGHER_IS_BETTER")
 
     @property
     def declared_range(self) -> tuple[float | None, float | None]:
-        return min(self._stated("MIN_SCORE"), default=None), max(self._stated("MAX_SCORE"), default=None)
+        return min(self._values("MIN_SCORE"), default=None), max(self._values("MAX_SCORE"), default=None)
 
     @property
     def imported(self) -> bool:
-        return set(self._stated("KIND")) == {"imported"}
+        return set(self._values("KIND")) == {"imported"}
 
     @property
     def differences(self) -> dict[str, tuple[Any, Any]]:
         """The parameters that differ, each with the baseline's value and the candidate's."""
         if not self.shared:
             return {}
-        a, b = map(json.loads, self._stated("DEFINITION"))
+        a, b = map(json.loads, self._values("DEFINITION"))
         return {key: (a.get(key), b.get(key)) for key in sorted({*a, *b} - {"identified"}) if a.get(key) != b.get(key)}
 
     @property
     def match(self) -> ConfigMatch:
-        """Equal versions prove a match only if both can vouch for their scores. A contradiction always disproves it."""
-        if self.shared and all(self._stated("IDENTIFIED")):
-            return ConfigMatch.SAME if len(set(self._stated("VERSION"))) == 1 else ConfigMatch.DIFFERENT
+        """Compare hashes if both are fully fingerprinted. Otherwise DIFFERENT if a parameter differs, else UNKNOWN."""
+        if self.shared and all(self._values("IDENTIFIED")):
+            return ConfigMatch.SAME if len(set(self._values("VERSION"))) == 1 else ConfigMatch.DIFFERENT
         # An import may leave its direction or range unsaid; in any other definition, an absent parameter is a value.
         contradicted = any(None not in values or not self.imported for values in self.differences.values())
         return ConfigMatch.DIFFERENT if contradicted else ConfigMatch.UNKNOWN
@@ -69,11 +69,11 @@ class MetricPair:
     def identities(self) -> list[str | None]:
         """`name@version@scope` for each run, or None where no stored definition stands behind its scores."""
         return [
-            f"{self.name}@{side['VERSION']}@{side['SCOPE']}" if side is not None and _pinned(side) else None
+            f"{self.name}@{side['VERSION']}@{side['SCOPE']}" if side is not None and _has_identity(side) else None
             for side in (self.a, self.b)
         ]
 
 
-def _pinned(metric: Row) -> bool:
+def _has_identity(metric: Row) -> bool:
     declared = any(metric[column] is not None for column in ("HIGHER_IS_BETTER", "MIN_SCORE", "MAX_SCORE"))
     return bool(declared if metric["KIND"] == "imported" else metric["IDENTIFIED"])

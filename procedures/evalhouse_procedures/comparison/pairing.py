@@ -32,13 +32,13 @@ class RunPair:
     """Two finished runs, how their rows pair up, and every metric that either has."""
 
     sides: Sides
-    census: dict[tuple[str, str], Counts]
+    counts: dict[tuple[str, str], Counts]
     metrics: dict[str, MetricPair]
 
     def total(self, count: str, partition_type: str | None = None) -> int:
-        """One of the census's counts over all slices, and over all partition types unless one is named."""
+        """Sum one field of `counts` over all slices, and over all partition types unless one is named."""
         return sum(
-            getattr(counts, count) for (kind, _), counts in self.census.items() if partition_type in (None, kind)
+            getattr(counts, count) for (kind, _), counts in self.counts.items() if partition_type in (None, kind)
         )
 
     @property
@@ -46,7 +46,7 @@ class RunPair:
         """Whether any input has several records in one run. Without, the queries can skip a sort and a grouping."""
         return bool(self.total("repeated"))
 
-    def obstacle(self, metric: MetricPair) -> str | None:
+    def find_obstacle(self, metric: MetricPair) -> str | None:
         """Why a metric's rows cannot be paired, if they cannot."""
         kind = metric.partition_type
         if kind is None:
@@ -64,12 +64,12 @@ class RunPair:
             f"Run both over one dataset, or try match_on={other!r}."
         )
 
-    def absence(self, metric: MetricPair) -> str | None:
+    def find_absence(self, metric: MetricPair) -> str | None:
         """Which run lacks a metric, if one does."""
         lacking = self.sides.baseline if metric.a is None else self.sides.candidate
         return None if metric.shared else f"Run {lacking.run_name!r} has no scores for {metric.name!r}."
 
-    def named(self, names: Sequence[str]) -> list[MetricPair]:
+    def get_named(self, names: Sequence[str]) -> list[MetricPair]:
         """The metrics with these names. One that neither run has, or that cannot be paired, is refused."""
         for name in names:
             if name not in self.metrics:
@@ -77,18 +77,18 @@ class RunPair:
                     f"Neither run has a metric {name!r}.{suggest_name(name, self.metrics)} "
                     f"They have {format_names(self.metrics)}."
                 )
-            if obstacle := self.obstacle(self.metrics[name]):
+            if obstacle := self.find_obstacle(self.metrics[name]):
                 raise IncomparableRunsError(obstacle)
         return [self.metrics[name] for name in sorted(set(names))]
 
-    def chosen(self) -> list[MetricPair]:
+    def choose_metrics(self) -> list[MetricPair]:
         """The metrics that the options name, or else all that can be paired, even if only one run has them."""
         if self.sides.options.metrics:
-            return self.named(self.sides.options.metrics)
-        pairable = [metric for metric in self.metrics.values() if not self.obstacle(metric)]
+            return self.get_named(self.sides.options.metrics)
+        pairable = [metric for metric in self.metrics.values() if not self.find_obstacle(metric)]
         if any(metric.shared for metric in pairable):
             return pairable
-        obstacles = [self.obstacle(metric) for metric in self.metrics.values() if metric.shared]
+        obstacles = [self.find_obstacle(metric) for metric in self.metrics.values() if metric.shared]
         if obstacles:
             raise IncomparableRunsError(" ".join(dict.fromkeys(filter(None, obstacles))))
         of_a = [name for name, metric in self.metrics.items() if metric.a is not None]
@@ -98,10 +98,10 @@ class RunPair:
             "Compute the same metric for both."
         )
 
-    def shared(self) -> list[MetricPair]:
+    def choose_shared_metrics(self) -> list[MetricPair]:
         """The chosen metrics that both runs have. One that was named must be in both."""
-        chosen = self.chosen()
-        if self.sides.options.metrics and (absences := list(filter(None, map(self.absence, chosen)))):
+        chosen = self.choose_metrics()
+        if self.sides.options.metrics and (absences := list(filter(None, map(self.find_absence, chosen)))):
             raise IncomparableRunsError(" ".join(absences))
         return [metric for metric in chosen if metric.shared]
 
@@ -143,15 +143,15 @@ def pair_runs(
 ) -> RunPair:
     """Look the runs up and count their rows, in four statements."""
     sides = find_sides(Store(session, home), app_name, baseline, candidate, options, slice_by)
-    plan = RunPair(sides, sides.census(), load_metric_pairs(sides))
+    pair = RunPair(sides, sides.count_rows(), load_metric_pairs(sides))
     for run, count in ((sides.baseline, "rows_a"), (sides.candidate, "rows_b")):
-        if not plan.total(count):
+        if not pair.total(count):
             raise NotFinishedError(f"Run {run.run_name!r} has no records yet. Start it first.")
-    if options.cluster_by and not plan.total("clustered", PartitionType.TRACE):
+    if options.cluster_by and not pair.total("clustered", PartitionType.TRACE):
         raise _no_such_column(sides, "cluster_by", options.cluster_by)
-    if slice_by and all(value == NO_VALUE for _, value in plan.census):
+    if slice_by and all(value == NO_VALUE for _, value in pair.counts):
         raise _no_such_column(sides, "slice_by", slice_by)
-    return plan
+    return pair
 
 
 def _no_such_column(sides: Sides, argument: str, name: str) -> InvalidArgumentError:

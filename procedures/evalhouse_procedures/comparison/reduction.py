@@ -44,21 +44,21 @@ def reduce_inputs(
         "LOWEST": (F.min, F.col("LOWEST")),
         "HIGHEST": (F.max, F.col("HIGHEST")),
     }
-    clusters = _clusters(inputs, groups, along) if clustered else inputs
+    clusters = _sum_clusters(inputs, groups, along) if clustered else inputs
     rows: dict[tuple[str, ...], list[Row]] = defaultdict(list)
-    for row in _cells(_distinct(clusters, groups, along), groups, along).collect():
+    for row in _group_into_cells(_count_equal_clusters(clusters, groups, along), groups, along).collect():
         rows[tuple(row[name] for name in groups)].append(row)
-    return {group: _reduced(cells, tallies) for group, cells in rows.items()}
+    return {group: _read_cells(cells, tallies) for group, cells in rows.items()}
 
 
-def _clusters(inputs: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
+def _sum_clusters(inputs: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
     sums = {"SUM": (F.sum, F.col("TOTAL")), "SIZE": (F.sum, F.col("SIZE"))}
     total = F.when(F.abs(F.col("SUM")) > F.col("ROUNDING"), F.col("SUM")).otherwise(F.lit(0.0))
     clusters = aggregate(inputs, [*groups, "CLUSTER_KEY"], {**sums, **along})
     return project(clusters, [*groups, "SIZE", *along], {"TOTAL": total})
 
 
-def _distinct(clusters: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
+def _count_equal_clusters(clusters: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
     total = F.col("TOTAL")
     magnitude = F.when(total == 0, F.lit(1.0)).otherwise(F.abs(total))
     step = F.floor(F.ln(magnitude) * _STEPS_PER_LOG + _OFF_ROUND_NUMBERS)
@@ -70,7 +70,7 @@ def _distinct(clusters: DataFrame, groups: Sequence[str], along: Measures) -> Da
     )
 
 
-def _cells(distinct: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
+def _group_into_cells(distinct: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
     group = Window.partition_by(*groups)
     ranked = project(
         distinct,
@@ -84,12 +84,12 @@ def _cells(distinct: DataFrame, groups: Sequence[str], along: Measures) -> DataF
     )
     from_bottom, from_top = F.col("FROM_BOTTOM"), F.col("KINDS") + 1 - F.col("FROM_BOTTOM")
     depth = F.least(from_bottom, from_top)
-    doublings = _doublings(depth.cast(NUMBER) / (KEPT_AT_EACH_END + 0.5))
+    doublings = _floor_log2(depth.cast(NUMBER) / (KEPT_AT_EACH_END + 0.5))
     ring = F.when(depth > KEPT_AT_EACH_END, doublings + KEPT_AT_EACH_END + 1).otherwise(depth.cast(NUMBER))
     keys = {
         "UPPER_HALF": flag(from_bottom > from_top),
         "RING": ring,
-        "SIZE_CLASS": _doublings(F.col("SIZE").cast(NUMBER) + 0.7),
+        "SIZE_CLASS": _floor_log2(F.col("SIZE").cast(NUMBER) + 0.7),
     }
     # Totals are squared as shares of the largest, so that neither 1e-200 nor 1e200 leaves the range of a float.
     unit = F.when(F.col("LARGEST") > 0, F.col("LARGEST")).otherwise(F.lit(1.0))
@@ -103,7 +103,7 @@ def _cells(distinct: DataFrame, groups: Sequence[str], along: Measures) -> DataF
     )
 
 
-def _doublings(positive: Column) -> Column:
+def _floor_log2(positive: Column) -> Column:
     return F.floor(F.ln(positive) / math.log(2))
 
 
@@ -111,7 +111,7 @@ def _lowest_first(cell: Row) -> tuple[float, ...]:
     return cell["UPPER_HALF"], -cell["RING"] if cell["UPPER_HALF"] else cell["RING"], cell["SIZE_CLASS"]
 
 
-def _reduced(rows: list[Row], tallies: Sequence[str]) -> Reduced:
+def _read_cells(rows: list[Row], tallies: Sequence[str]) -> Reduced:
     cells = sorted((row for row in rows if row["Y"]), key=_lowest_first)
 
     def column(name: str) -> Floats:

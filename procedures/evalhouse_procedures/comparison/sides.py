@@ -100,10 +100,10 @@ class Sides:
         rows = project(
             rows if where is None else rows.filter(where), [*SCORE_KEY, "PARTITION_TYPE"], {**keys, **columns}
         )
-        return self._sliced(rows, list(columns)) if self.slice_by else rows
+        return self._assign_slices(rows, list(columns)) if self.slice_by else rows
 
-    def _sliced(self, rows: DataFrame, keep: list[str]) -> DataFrame:
-        """Put an input where the baseline has it, or else the candidate, unless its repeats there disagree."""
+    def _assign_slices(self, rows: DataFrame, keep: list[str]) -> DataFrame:
+        """Give each input the baseline's slice, or else the candidate's. Trials that disagree keep their own."""
         repeats, own = Window.partition_by("PARTITION_TYPE", "PAIR_KEY"), F.col("SLICE")
         ends = {
             name: F.coalesce(fold(self.of("A", own)).over(repeats), fold(own).over(repeats))
@@ -114,7 +114,7 @@ class Sides:
         agreed = F.coalesce(F.when(first == last, first), own, F.lit(NO_VALUE))
         return project(project(rows, [*keep, "SLICE"], ends), keep, {"SLICE": agreed})
 
-    def numbered(self, columns: Mapping[str, Column], repeats: bool, where: Column | None = None) -> DataFrame:
+    def number_trials(self, columns: Mapping[str, Column], repeats: bool, where: Column | None = None) -> DataFrame:
         """`records`, with each one's PLACE among its run's trials of that input, and how many TRIALS there are."""
         if not repeats:
             return self.records({**columns, "PLACE": F.lit(1), "TRIALS": F.lit(1)}, where)
@@ -126,7 +126,7 @@ class Sides:
         }
         return project(self.records({**columns, **order}, where), [*SCORE_KEY, *INPUT, *columns], counts)
 
-    def census(self) -> dict[tuple[str, str], Counts]:
+    def count_rows(self) -> dict[tuple[str, str], Counts]:
         """Count the rows by partition type and slice, in one statement that reads no scores."""
         columns = {
             "KEYLESS": flag(_given_key(self.options.match_on).is_null()),

@@ -7,30 +7,22 @@ from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark.types import DataType
 
 from evalhouse_core.compare_options import LOST_ALLOWANCE
+from evalhouse_core.compare_results import MetricSummary
 from evalhouse_core.errors import LimitExceededError, format_names, suggest_name
 from evalhouse_core.names import check_name
 from evalhouse_core.statistics.significance import holm
 from evalhouse_core.verdicts import ConfigMatch, Verdict
 from evalhouse_procedures.comparison.evidence import Evidence, gather_evidence
 from evalhouse_procedures.comparison.pairing import RunPair, pair_runs, parse_options
-from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TRUTH, make_schema, round_figure
+from evalhouse_procedures.storage.expressions import (
+    TEXT,
+    describe_fields,
+    make_schema,
+    round_figure,
+)
 
-MOST_SLICE_ROWS = 1000
-COLUMNS: dict[str, DataType] = {
-    "metric": TEXT,
-    "higher_is_better": TRUTH,
-    **dict.fromkeys(["mean_delta", "ci_lower", "ci_upper", "p_value"], NUMBER),
-    **dict.fromkeys(["n_regressed", "n_items"], COUNT),
-    **dict.fromkeys(["mean_a", "mean_b"], NUMBER),
-    **dict.fromkeys(["n_pairs", "n_inputs", "n_improved", "n_unscored_a", "n_unscored_b"], COUNT),
-    "p_adjusted": NUMBER,
-    "verdict": TEXT,
-    "min_detectable": NUMBER,
-    "config_match": TEXT,
-    **dict.fromkeys(["n_matched", "n_new", "n_missing", "n_without_input", "n_clusters"], COUNT),
-    "lost_coverage": NUMBER,
-    "warning": TEXT,
-}
+MAX_SLICE_ROWS = 1000
+COLUMNS = {"metric": TEXT, **describe_fields(MetricSummary)}
 
 
 def compare_runs(session: Session, app_name: str, baseline: str, candidate: str, options: Any, home: str) -> DataFrame:
@@ -41,8 +33,8 @@ def compare_runs(session: Session, app_name: str, baseline: str, candidate: str,
     metadata column whose inputs are resampled together), `confidence` (0.95) and `candidate_app` (if the candidate
     belongs to another app). Read the `warning` column.
     """
-    plan = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
-    return _table(plan, COLUMNS).sort("METRIC")
+    runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
+    return _build_table(runs, COLUMNS).sort("METRIC")
 
 
 def compare_slices(
@@ -54,36 +46,36 @@ def compare_slices(
     Records with no value form the slice NULL. A warning that holds for many slices is given in the first.
     """
     check_name(slice_by, "slice_by")
-    plan = pair_runs(session, home, app_name, baseline, candidate, parse_options(options), slice_by)
-    kinds = [metric.partition_type for metric in plan.shared()]
-    if (rows := sum(kinds.count(kind) for kind, _ in plan.census)) > MOST_SLICE_ROWS:
+    runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options), slice_by)
+    kinds = [metric.partition_type for metric in runs.choose_shared_metrics()]
+    if (rows := sum(kinds.count(kind) for kind, _ in runs.counts)) > MAX_SLICE_ROWS:
         raise LimitExceededError(
-            f"Slicing {len(kinds)} metrics by {slice_by!r} gives {rows:,} rows, and the limit is {MOST_SLICE_ROWS:,}. "
+            f"Slicing {len(kinds)} metrics by {slice_by!r} gives {rows:,} rows, and the limit is {MAX_SLICE_ROWS:,}. "
             "Name fewer metrics."
         )
-    return _table(plan, {"slice": TEXT, **COLUMNS}).sort("METRIC", "SLICE")
+    return _build_table(runs, {"slice": TEXT, **COLUMNS}).sort("METRIC", "SLICE")
 
 
-def _table(plan: RunPair, columns: dict[str, DataType]) -> DataFrame:
-    evidence = gather_evidence(plan, plan.shared())
-    notes, said = list(_about_the_runs(plan)), set[str]()
+def _build_table(runs: RunPair, columns: dict[str, DataType]) -> DataFrame:
+    evidence = gather_evidence(runs, runs.choose_shared_metrics())
+    notes, said = list(_warn_about_runs(runs)), set[str]()
     rows = []
     for found, p_adjusted in zip(evidence, holm([_p_value(found) for found in evidence]), strict=True):
-        warnings = [warning for warning in (*_about_the_metric(found), *notes) if warning not in said]
-        said.update(warnings if plan.sides.slice_by else ())
-        row = figures(found) | {
+        warnings = [warning for warning in (*_warn_about_metric(found), *notes) if warning not in said]
+        said.update(warnings if runs.sides.slice_by else ())
+        row = summarize(found) | {
             "slice": found.slice or None,
             "p_value": _p_value(found),
             "p_adjusted": p_adjusted,
-            "verdict": _verdict(found, p_adjusted).value,
+            "verdict": _decide_verdict(found, p_adjusted).value,
             "warning": "\n".join(warnings) or None,
         }
         rows.append([round_figure(row[name]) for name in columns])
-    return plan.sides.store.literal_rows(rows, make_schema(columns))
+    return runs.sides.store.literal_rows(rows, make_schema(columns))
 
 
-def figures(found: Evidence) -> dict[str, Any]:
-    """The columns that need no test."""
+def summarize(found: Evidence) -> dict[str, Any]:
+    """The summary's columns, apart from the p-values, the verdict and the warnings."""
     metric, counts, change = found.metric, found.counts, found.change
     regressed, improved = ("FELL", "ROSE") if metric.higher_is_better else ("ROSE", "FELL")
     return {
@@ -116,7 +108,7 @@ def _p_value(found: Evidence) -> float | None:
     return found.change.p_value if found.change else 1.0 if found.n_inputs else None
 
 
-def _verdict(found: Evidence, p_adjusted: float | None) -> Verdict:
+def _decide_verdict(found: Evidence, p_adjusted: float | None) -> Verdict:
     if found.change is None or p_adjusted is None:
         return Verdict.UNCLEAR
     verdict = found.change.verdict(p_adjusted)
@@ -129,7 +121,7 @@ def _verdict(found: Evidence, p_adjusted: float | None) -> Verdict:
 
 
 def direction_warning(name: str) -> str:
-    """What to say of a direction that nobody gave."""
+    """The warning for a metric with no declared direction."""
     return (
         f"Nobody said which way {name!r} points, so higher was assumed to be better. "
         "Register its direction, or pass metric_directions."
@@ -137,7 +129,7 @@ def direction_warning(name: str) -> str:
 
 
 def coverage_warning(found: Evidence) -> str:
-    """What to say of lost coverage."""
+    """The warning for a candidate that left too many of the baseline's inputs unscored."""
     return (
         f"The candidate lost coverage of {found.metric.name!r}: it has no score for {found.lost_coverage:.1%} of the "
         f"{found.tally('INPUTS_A'):,.0f} inputs that the baseline scored, and the means leave those out."
@@ -145,14 +137,14 @@ def coverage_warning(found: Evidence) -> str:
 
 
 def definition_warning(found: Evidence) -> str:
-    """What to say of definitions that differ."""
+    """The warning for a metric that the runs defined differently."""
     differing = format_names(found.metric.differences)
     return (
         f"The runs used different definitions of {found.metric.name!r} ({differing}), which alone can move its scores."
     )
 
 
-def _about_the_metric(found: Evidence) -> Iterator[str]:
+def _warn_about_metric(found: Evidence) -> Iterator[str]:
     if found.metric.direction_assumed:
         yield direction_warning(found.metric.name)
     if found.metric.match is ConfigMatch.DIFFERENT:
@@ -161,11 +153,11 @@ def _about_the_metric(found: Evidence) -> Iterator[str]:
         yield coverage_warning(found)
 
 
-def _about_the_runs(plan: RunPair) -> Iterator[str]:
-    options = plan.sides.options
-    for name in sorted(options.metric_directions.keys() - plan.metrics.keys()):
-        yield f"metric_directions names {name!r}, which neither run has.{suggest_name(name, plan.metrics)}"
+def _warn_about_runs(runs: RunPair) -> Iterator[str]:
+    options = runs.sides.options
+    for name in sorted(options.metric_directions.keys() - runs.metrics.keys()):
+        yield f"metric_directions names {name!r}, which neither run has.{suggest_name(name, runs.metrics)}"
     if not options.metrics:
-        for metric in plan.metrics.values():
-            if reason := plan.absence(metric) or plan.obstacle(metric):
+        for metric in runs.metrics.values():
+            if reason := runs.find_absence(metric) or runs.find_obstacle(metric):
                 yield f"Not compared: {reason}"

@@ -47,16 +47,16 @@ def doctor(
     """
     store = Store(session, home)
     checks = [
-        *_of_the_installation(store, judge, client_version),
-        *_of_the_agent(store, agent, agent_type),
-        *_of_snowflake(store),
-        *_of_an_evaluation(Evaluation(store, judge)),
+        *_list_installation_checks(store, judge, client_version),
+        *_list_agent_checks(store, agent, agent_type),
+        *_list_sql_checks(store),
+        *_list_evaluation_checks(Evaluation(store, judge)),
     ]
     rows = store.literal_rows([[place, *found] for place, found in enumerate(run_checks(checks))], _NUMBERED)
-    return store.ordered(rows, [F.col(name) for name in _COLUMNS], [F.col("PLACE")])
+    return store.select_sorted(rows, [F.col(name) for name in _COLUMNS], [F.col("PLACE")])
 
 
-def _of_the_installation(store: Store, judge: str | None, client_version: str | None) -> Iterator[Check]:
+def _list_installation_checks(store: Store, judge: str | None, client_version: str | None) -> Iterator[Check]:
     reader, user = (f"GRANT DATABASE ROLE {store.home}_{role} TO ROLE <role>;" for role in ("READER", "USER"))
     yield Check("read", partial(installation.read, store), f"{reader} If you have it, run `evalhouse deploy`.")
     yield Check("version", partial(installation.version, store, client_version), _VERSION_FIX, _READ)
@@ -64,13 +64,13 @@ def _of_the_installation(store: Store, judge: str | None, client_version: str | 
     yield Check("judge", partial(installation.judge, store, judge), _JUDGE_FIX, _READ)
 
 
-def _of_the_agent(store: Store, agent: str | None, agent_type: str | None) -> Iterator[Check]:
+def _list_agent_checks(store: Store, agent: str | None, agent_type: str | None) -> Iterator[Check]:
     yield Check("redaction", partial(installation.redaction, store, agent, agent_type), _REDACTION_FIX, _READ)
     wrappers = partial(installation.wrappers, store, agent, agent_type)
     yield Check("wrappers", wrappers, _WRAPPERS_FIX, ("redaction",), Health.WARNING)
 
 
-def _of_snowflake(store: Store) -> Iterator[Check]:
+def _list_sql_checks(store: Store) -> Iterator[Check]:
     yield Check("quoted names", partial(facts.quoted_names, store), _QUOTES_FIX)
     yield Check("floats", partial(facts.floats, store), severity=Health.WARNING)
     yield Check("expressions", partial(facts.expressions, store))
@@ -79,7 +79,7 @@ def _of_snowflake(store: Store) -> Iterator[Check]:
     )
 
 
-def _of_an_evaluation(evaluation: Evaluation) -> Iterator[Check]:
+def _list_evaluation_checks(evaluation: Evaluation) -> Iterator[Check]:
     yield Check("ingestion", evaluation.ingestion, needs=_WRITE)
     yield Check("scoring", evaluation.scoring, needs=("ingestion",))
     yield Check("comparison", evaluation.comparison, needs=("scoring",))

@@ -13,13 +13,13 @@ _DOES_NOT_EXIST = 2003
 
 
 def quoted_names(store: Store) -> str:
-    """Metrics are column names, in their own letter case."""
+    """Check that quoted names keep their case, since metric names become column names."""
     expect("A quoted name", list(store.sql('SELECT 1 AS "a"').collect()[0].as_dict()), ["a"])
     return "Quoted names keep their case."
 
 
 def floats(store: Store) -> str:
-    """Comparisons give the same digits whatever the order of the rows only if arithmetic is done as written."""
+    """Check that float arithmetic is not reordered. Repeatable means depend on that."""
     value = 0.1 + 0.2
     x, spread = F.col("X"), F.col("X") * _SPLIT
     (row,) = store.session.create_dataframe([[value]], ["X"]).select(x, (spread - (spread - x)).alias("HIGH")).collect()
@@ -28,7 +28,7 @@ def floats(store: Store) -> str:
 
 
 def expressions(store: Store) -> str:
-    """Small things that queries lean on."""
+    """Check the behaviour of VARIANT keys, JSON text, filters, clocks and error codes."""
     query = "SELECT TO_VARIANT('text')['key'] IS NULL, TO_JSON(OBJECT_CONSTRUCT('b', 1, 'a', 2)), SYSDATE()"
     no_key, keys, clock = store.sql(query).collect()[0]
     expect("Whether a key of a text is NULL", no_key, True)
@@ -48,7 +48,7 @@ def _error_code(store: Store) -> int | None:
 
 
 def transactions(store: Store) -> str:
-    """A write under the lock is undone by a failure."""
+    """Check that a failure rolls back a write made under the lock."""
     run_id = new_id()
     with suppress(InterruptedError), store.locked():
         store.insert("LOGS", RUN_ID=run_id, LOGGED_AT=now(), SEVERITY="INFO", MESSAGE="To be rolled back.")

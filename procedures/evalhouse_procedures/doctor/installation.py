@@ -6,6 +6,7 @@ from snowflake.snowpark import __version__ as snowpark_version
 
 from evalhouse_core.health_checks import Skip, expect
 from evalhouse_core.names import split_identifier, unquote_identifier
+from evalhouse_core.tables import LAST_MIGRATION, TABLES, VIEWS
 from evalhouse_core.validation import validate_model
 from evalhouse_core.version import __version__
 from evalhouse_procedures.ingestion.events import EventSource, check_readable
@@ -14,22 +15,16 @@ from evalhouse_procedures.storage.settings import default_judge
 from evalhouse_procedures.storage.store import Store
 from evalhouse_procedures.storage.tasks import quote_literal
 
-LAST_MIGRATION = 5
-READABLE = (
-    *("MIGRATIONS", "SETTINGS", "RUNS", "RECORDS", "RUN_METRICS", "SCORES", "JOBS", "LOGS", "METRICS"),
-    *("JUDGE_REPLIES", "JUDGE_PRICES", "SPANS", "PLANNED_RECORDS", "MONITORS"),
-    *("RUN_RECORDS", "RUN_SCORES", "RUN_LOGS", "RUN_SPANS", "METRICS_OVER_TIME"),
-)
-
 
 def read(store: Store) -> str:
-    """Snowflake checks privileges as it compiles, so no row need be read."""
-    store.sql(" UNION ALL ".join(f"SELECT 1 FROM {store.name(name)} WHERE FALSE" for name in READABLE)).collect()
+    """Check that the role can read every table and view. Compiling the query is enough, so it reads no row."""
+    queries = [f"SELECT 1 FROM {store.name(name)} WHERE FALSE" for name in (*TABLES, *VIEWS)]
+    store.sql(" UNION ALL ".join(queries)).collect()
     return f"Your role can read the tables and views of {store.home}."
 
 
 def version(store: Store, client_version: str | None) -> str:
-    """The tables, the procedures and the client are of one release."""
+    """Check that the tables, the procedures and the client are of one release."""
     applied = sorted({row["VERSION"] for row in store.table("MIGRATIONS").collect()})
     expect("The applied migrations", applied, list(range(LAST_MIGRATION + 1)))
     expect("The installed release", __version__, client_version or __version__)
@@ -37,13 +32,13 @@ def version(store: Store, client_version: str | None) -> str:
 
 
 def write(store: Store) -> str:
-    """Every writer takes the lock first."""
+    """Check that the role can take the write lock, which every writer needs."""
     with store.locked():
         return "Your role can make runs."
 
 
 def judge(store: Store, model: str | None) -> str:
-    """The model answers, and reports its errors a row at a time."""
+    """Check that the judge model answers."""
     model = model or default_judge(store)
     cortex.probe(store, model)
     return f"{model} answers."
@@ -56,13 +51,13 @@ def _source(agent: str | None, agent_type: str | None) -> EventSource:
 
 
 def redaction(store: Store, agent: str | None, agent_type: str | None) -> str:
-    """Snowflake withholds text silently, so it takes an agent's real events to tell."""
+    """Check that an agent's events are not redacted, which Snowflake does without an error."""
     check_readable(store, _source(agent, agent_type))
     return f"No text of {agent} is withheld."
 
 
 def wrappers(store: Store, agent: str | None, agent_type: str | None) -> str:
-    """Snowflake does not say whether its reader functions work inside a SQL function."""
+    """Check that Snowflake's event functions work inside our SQL functions, which its docs leave open."""
     source = _source(agent, agent_type)
     arguments = ", ".join(
         map(quote_literal, [*map(unquote_identifier, split_identifier(agent, "agent")), source.agent_type])

@@ -11,7 +11,7 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 from evalhouse_core.errors import EvalhouseError, NotFoundError, from_sql_error
 from evalhouse_core.health_checks import expect
 from evalhouse_procedures.runs.deletion import delete_run
-from evalhouse_procedures.storage.jobs import live_jobs
+from evalhouse_procedures.storage.jobs import select_live_jobs
 from evalhouse_procedures.storage.run_counts import count_runs
 from evalhouse_procedures.storage.runs import list_stored_runs, load_run
 from evalhouse_procedures.storage.store import Store, new_id, now
@@ -122,7 +122,7 @@ class Evaluation:
         return "A span becomes a record, and shows in the views."
 
     def verdicts(self) -> str:
-        """One metric has a verdict for each claim, and one for the whole answer: their schemas differ."""
+        """Check both reply schemas: a verdict for each claim, and one for the whole answer."""
         arguments = f"'{APP}', '{self.baseline}', ['groundedness', 'coherence'], {{'use_cache': FALSE}}"
         for metric in self._call("COMPUTE_METRICS", arguments)["metrics"]:
             if metric["error"] or metric["failed"]:
@@ -140,7 +140,7 @@ class Evaluation:
         metric = "coherence" if self.judged else "token_f1"
         self._call("COMPUTE_METRICS", f"'{APP}', '{self.candidate}', ['{metric}'], {{'wait': FALSE}}")
         run, deadline = load_run(self.store, APP, self.candidate), time.monotonic() + TASK_SECONDS
-        while live_jobs(self.store).filter(run.rows).count():
+        while select_live_jobs(self.store).filter(run.rows).count():
             if time.monotonic() > deadline:
                 raise EvalhouseError(f"A task had not finished after {TASK_SECONDS} s. TASK_HISTORY says why.")
             time.sleep(0.5)
@@ -150,7 +150,7 @@ class Evaluation:
         return f"A task scored {metric} in the background."
 
     def clean_up(self) -> str:
-        """Another DOCTOR may be at work, so its runs are left unless it was evidently cut short."""
+        """Purge this evaluation's runs, and those that an interrupted DOCTOR left more than an hour ago."""
         for run in list_stored_runs(self.store, APP):
             if run.run_name.endswith(self.id) or run.created_at < now() - _ABANDONED_AFTER:
                 delete_run(self.store.session, APP, run.run_name, True, self.store.home)

@@ -64,7 +64,7 @@ class EventSource(BaseModel):
     @field_validator("since", "until", mode="before")
     @classmethod
     def _iso(cls, time: object) -> object:
-        """Pydantic would take 20260102 for seconds, and refuse the space that Snowflake prints before an offset."""
+        """Parse ISO 8601 here: pydantic would take 20260102 for seconds, and refuse a space before the offset."""
         return (
             datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", time.strip().upper())) if isinstance(time, str) else time
         )
@@ -110,7 +110,7 @@ def import_events(
         version = app_version or agent_version or (found if source_run else None)
         if run is None:
             if not batch.count:
-                raise _nothing_found(store, source)
+                raise _nothing_found_error(store, source)
             run = new_trace_run(store, app_name, run_name, version or "base", agent)
             return add_spans(store, run, batch, is_new=True)
         if version and run.app_version.upper() not in (version.upper(), "BASE"):
@@ -133,7 +133,7 @@ def check_readable(store: Store, source: EventSource) -> None:
         pass
 
 
-def _events(store: Store, source: EventSource) -> DataFrame:
+def _select_events(store: Store, source: EventSource) -> DataFrame:
     arguments = map(F.lit, [*map(unquote_identifier, split_identifier(source.agent, "agent")), source.agent_type])
     return store.session.table_function(_READER, *arguments).filter(F.col("RECORD_TYPE") == "SPAN")
 
@@ -143,7 +143,7 @@ def _read(store: Store, source: EventSource, run: StoredRun | None) -> Iterator[
     """The chosen spans and a version that they name. Snowflake's function is slow, so it is read once."""
     with ExitStack() as stack:
         try:
-            rows = stack.enter_context(store.scratch(_candidates(store, source)))
+            rows = stack.enter_context(store.scratch(_select_candidates(store, source)))
         except SnowparkSQLException as error:
             if "not authorized" not in str(error) and "nsufficient privileges" not in str(error):
                 raise
@@ -152,8 +152,8 @@ def _read(store: Store, source: EventSource, run: StoredRun | None) -> Iterator[
                 f"Cannot read the events of {source.agent_type.lower()} {source.agent}. Check its name, and that your "
                 f"role has SNOWFLAKE.CORTEX_USER and {privilege} on it. Snowflake said: {error.message}"
             ) from None
-        chosen = _chosen(store, rows, source, run)
-        yield check_spans(chosen, _COLUMNS), _version_if_readable(rows, chosen, source)
+        chosen = _select_chosen(store, rows, source, run)
+        yield check_spans(chosen, _COLUMNS), _read_version(rows, chosen, source)
 
 
 def _matches(source: EventSource) -> Column:
@@ -167,9 +167,9 @@ def _matches(source: EventSource) -> Column:
     return matches
 
 
-def _candidates(store: Store, source: EventSource) -> DataFrame:
+def _select_candidates(store: Store, source: EventSource) -> DataFrame:
     """The spans that may belong to a chosen record."""
-    events = _events(store, source)
+    events = _select_events(store, source)
     if source.since:
         events = events.filter(F.col("TIMESTAMP") >= F.lit(source.since))
     possible = F.coalesce(_matches(source), F.lit(True))
@@ -178,7 +178,7 @@ def _candidates(store: Store, source: EventSource) -> DataFrame:
     return add_span_keys(events, _COLUMNS, ["run_name", "app_version"]).filter(possible | ~is_app_span())
 
 
-def _chosen(store: Store, rows: DataFrame, source: EventSource, run: StoredRun | None) -> DataFrame:
+def _select_chosen(store: Store, rows: DataFrame, source: EventSource, run: StoredRun | None) -> DataFrame:
     """All spans of the records that match and started in the window, and of those that the run has."""
     if (source.source_run, source.agent_version, source.since, source.until) == (None, None, None, None):
         return rows
@@ -196,7 +196,7 @@ def _chosen(store: Store, rows: DataFrame, source: EventSource, run: StoredRun |
     return rows.filter(F.col("RECORD_ID").isin(ids))
 
 
-def _with_text(spans: DataFrame) -> DataFrame:
+def _select_with_text(spans: DataFrame) -> DataFrame:
     """APP_VERSION, for each span that holds a question or an answer."""
     names = [name for field in _TEXT_FIELDS for name in conventions.FIELDS[field]]
     text = F.coalesce(*(F.call_function("nullif", attribute(name), F.lit("")) for name in names))
@@ -204,11 +204,11 @@ def _with_text(spans: DataFrame) -> DataFrame:
     return rows.filter(~F.col("SAID").rlike(F.lit(r"\W*redacted\W*"))).select("APP_VERSION")
 
 
-def _version_if_readable(rows: DataFrame, chosen: DataFrame, source: EventSource) -> str | None:
-    """The version of one span that has text. Without the privilege Snowflake succeeds, and leaves all text out."""
+def _read_version(rows: DataFrame, chosen: DataFrame, source: EventSource) -> str | None:
+    """Return the app version of a span with text. Refuse if none has text: Snowflake redacts it without an error."""
     spans = chosen.filter(is_app_span())
     for part in (rows.filter(is_app_span() & _matches(source)).limit(_FIRST_LOOK), spans):
-        for row in _with_text(part).limit(1).collect():
+        for row in _select_with_text(part).limit(1).collect():
             return None if row[0] is None else str(row[0])
     is_root = attribute(SpanAttributes.SPAN_TYPE) == SpanAttributes.SpanType.RECORD_ROOT.value
     if spans.filter(is_root | (F.col("RECORD")["name"].cast(TEXT) == conventions.AGENT_ROOT_NAME)).limit(1).count():
@@ -219,9 +219,9 @@ def _version_if_readable(rows: DataFrame, chosen: DataFrame, source: EventSource
     return None
 
 
-def _nothing_found(store: Store, source: EventSource) -> NotFoundError:
+def _nothing_found_error(store: Store, source: EventSource) -> NotFoundError:
     names = [attribute(*conventions.RUN_NAMES).alias("RUN"), attribute(*conventions.VERSIONS).alias("VERSION")]
-    spans = _events(store, source).select(*names, "TIMESTAMP").group_by("RUN", "VERSION")
+    spans = _select_events(store, source).select(*names, "TIMESTAMP").group_by("RUN", "VERSION")
     found = spans.agg(F.min("TIMESTAMP").alias("EARLIEST"), F.max("TIMESTAMP").alias("LATEST")).collect()
     what = f"{source.agent_type.capitalize()} {source.agent}"
     if not found:

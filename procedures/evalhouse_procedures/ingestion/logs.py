@@ -6,11 +6,32 @@ from snowflake.snowpark import DataFrame
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.statuses import ScoreStatus
-from evalhouse_procedures.ingestion.source_tables import Source
-from evalhouse_procedures.storage.records import imported_result
+from evalhouse_procedures.ingestion.source_tables import Source, find_new_rows, read_source, score_names
+from evalhouse_procedures.storage.expressions import union
+from evalhouse_procedures.storage.jobs import resume
+from evalhouse_procedures.storage.records import COLUMNS, imported_result, select_records
+from evalhouse_procedures.storage.run_metrics import bind_metrics, make_imported_bindings
+from evalhouse_procedures.storage.runs import StoredRun, lock_run
+from evalhouse_procedures.storage.store import Store
 
 
-def _scores(rows: DataFrame, source: Source, metric: dict[str, Any]) -> DataFrame:
+def ingest_logs(store: Store, run: StoredRun, source_table: str | None, append: bool) -> dict[str, Any]:
+    """Store the rows that the run lacks, with their imported scores, and return the counts."""
+    names = score_names(run)
+    metrics = make_imported_bindings(store, run, names) if names else []
+    ranges = {metric["METRIC"]: (metric["MIN_SCORE"], metric["MAX_SCORE"]) for metric in metrics}
+    with read_source(store, run, source_table, ranges) as source, lock_run(store, run):
+        resume(store, run)
+        rows, held, added = find_new_rows(select_records(store, [run.run_id]), run, source, append)
+        if added:
+            if metrics:
+                bind_metrics(store, metrics)
+                store.append("SCORES", union([_select_scores(rows, source, metric) for metric in metrics]))
+            store.append("RECORDS", rows.select(list(COLUMNS)))
+    return {"run_name": run.run_name, "records_added": added, "records": held + added}
+
+
+def _select_scores(rows: DataFrame, source: Source, metric: dict[str, Any]) -> DataFrame:
     score = F.col(source.scores[metric["METRIC"]])
     absent = F.when(score.is_null(), F.lit("The source has no score for this row."))
     return rows.select(

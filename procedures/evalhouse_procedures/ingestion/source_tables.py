@@ -14,7 +14,7 @@ from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDa
 from evalhouse_core.names import check_identifier, quote_identifier, unquote_identifier
 from evalhouse_core.text import MAX_TEXT_LENGTH
 from evalhouse_procedures.storage.expressions import TEXT
-from evalhouse_procedures.storage.records import COLUMNS, as_records, digest
+from evalhouse_procedures.storage.records import COLUMNS, build_records, digest
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 
@@ -59,7 +59,7 @@ def read_source(
     `table_name` defaults to the run's dataset. `ranges` holds the declared range of imported scores.
     """
     scores = {name: f"SCORE_{place}" for place, name in enumerate(score_names(run))}
-    with store.scratch(_as_rows(store, run, _table_name(run, table_name), scores, ranges or {})) as rows:
+    with store.scratch(_read_rows(store, run, _choose_table(run, table_name), scores, ranges or {})) as rows:
         fingerprint = F.sum(F.call_function("md5_number_lower64", F.col("RECORD_ID")))
         count, bad, problem, batch_id = rows.agg(
             F.count("RECORD_ID").alias("N"),
@@ -75,7 +75,7 @@ def read_source(
 
 
 def find_new_rows(stored: DataFrame, run: StoredRun, source: Source, append: bool) -> tuple[DataFrame, int, int]:
-    """The source's rows that `stored` lacks, how many it holds, and how many it lacks. Call it under the lock."""
+    """Return the source's rows that `stored` lacks, the count of `stored`, and theirs. Call it under the lock."""
     batches = (
         stored.group_by("BATCH_ID").agg(F.count("RECORD_ID").alias("N"), F.max("ROW_INDEX").alias("LAST")).collect()
     )
@@ -100,7 +100,7 @@ def find_new_rows(stored: DataFrame, run: StoredRun, source: Source, append: boo
     return rows.select(columns), held, added
 
 
-def _table_name(run: StoredRun, table_name: str | None) -> str:
+def _choose_table(run: StoredRun, table_name: str | None) -> str:
     if not run.config.dataset_spec:
         raise InvalidArgumentError(f"Run {run.run_name!r} has an empty dataset_spec, so it takes traces and no rows.")
     if table_name is not None:
@@ -126,7 +126,7 @@ def column_types(table: DataFrame, name: str) -> dict[str, T.DataType]:
         ) from None
 
 
-def _as_rows(store: Store, run: StoredRun, name: str, scores: dict[str, str], ranges: dict[str, Range]) -> DataFrame:
+def _read_rows(store: Store, run: StoredRun, name: str, scores: dict[str, str], ranges: dict[str, Range]) -> DataFrame:
     spec = run.config.dataset_spec
     table = store.session.table(name)
     types = column_types(table, name)
@@ -155,11 +155,11 @@ def _as_rows(store: Store, run: StoredRun, name: str, scores: dict[str, str], ra
         values["PROBLEM"] = F.concat(
             F.lit("Row "), (values["ROW_INDEX"] + 1).cast(TEXT), F.lit(": "), values["PROBLEM"]
         )
-    return _add_record_ids(as_records(store, run, values, table), list(scores.values()), ordered=uploaded)
+    return _add_record_ids(build_records(store, run, values, table), list(scores.values()), ordered=uploaded)
 
 
 def _add_record_ids(rows: DataFrame, scores: list[str], ordered: bool) -> DataFrame:
-    """Identical rows are trials, so a row's id also holds its place: in the source, or among its twins."""
+    """Hash each row's content and position into RECORD_ID. The position tells identical rows (trials) apart."""
     content = ["CONTENT_HASH", "INPUT_ID", "SESSION_ID", *scores]
     place = (
         F.col("ROW_INDEX") if ordered else F.row_number().over(Window.partition_by(content).order_by("CONTENT_HASH"))

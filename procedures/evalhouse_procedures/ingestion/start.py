@@ -1,4 +1,4 @@
-"""START_RUN: store a source's rows as records, all or none."""
+"""START_RUN: ingest a run's logs, or call a SQL function as its app."""
 
 from typing import Any
 
@@ -7,13 +7,9 @@ from snowflake.snowpark import Session
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.statuses import Mode
 from evalhouse_procedures.ingestion.invocations.sql_app import start_invocation
-from evalhouse_procedures.ingestion.logs import _scores
-from evalhouse_procedures.ingestion.source_tables import find_new_rows, read_source, score_names
-from evalhouse_procedures.storage.expressions import union
-from evalhouse_procedures.storage.jobs import resume
-from evalhouse_procedures.storage.records import COLUMNS, select_records
-from evalhouse_procedures.storage.run_metrics import bind_metrics, imported_metrics
-from evalhouse_procedures.storage.runs import load_run, lock_run
+from evalhouse_procedures.ingestion.logs import ingest_logs
+from evalhouse_procedures.ingestion.source_tables import read_source
+from evalhouse_procedures.storage.runs import load_run
 from evalhouse_procedures.storage.store import Store
 
 
@@ -40,15 +36,4 @@ def start_run(
     if app_function is not None:
         raise InvalidArgumentError(f"Run {run_name!r} ingests logs, so it calls no app: leave out app_function.")
 
-    names = score_names(run)
-    metrics = imported_metrics(store, run, names) if names else []
-    ranges = {metric["METRIC"]: (metric["MIN_SCORE"], metric["MAX_SCORE"]) for metric in metrics}
-    with read_source(store, run, source_table, ranges) as source, lock_run(store, run):
-        resume(store, run)
-        rows, held, added = find_new_rows(select_records(store, [run.run_id]), run, source, bool(append))
-        if added:
-            if metrics:
-                bind_metrics(store, metrics)
-                store.append("SCORES", union([_scores(rows, source, metric) for metric in metrics]))
-            store.append("RECORDS", rows.select(list(COLUMNS)))
-    return {"run_name": run_name, "records_added": added, "records": held + added}
+    return ingest_logs(store, run, source_table, bool(append))

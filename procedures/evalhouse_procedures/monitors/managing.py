@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from snowflake.snowpark import DataFrame, Session
-from snowflake.snowpark import types as T
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, format_names
@@ -14,35 +13,24 @@ from evalhouse_core.text import json_text
 from evalhouse_core.validation import validate_model
 from evalhouse_procedures.ingestion.events import check_readable
 from evalhouse_procedures.ingestion.spans.trace_runs import open_trace_run
-from evalhouse_procedures.monitors.monitor_rows import TASK_PREFIX, Monitor, MonitorConfig, all_monitors, load_monitor
+from evalhouse_procedures.monitors.monitor_rows import TASK_PREFIX, Monitor, MonitorConfig, load_monitor, load_monitors
 from evalhouse_procedures.monitors.rounds import OVERLAP
 from evalhouse_procedures.scoring.judge_requests import find_judges
 from evalhouse_procedures.scoring.judging import load_prices_for_cap
 from evalhouse_procedures.scoring.resolution import resolve_metrics
-from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TIME, make_schema
 from evalhouse_procedures.storage.runs import find_runs, match_names
 from evalhouse_procedures.storage.settings import default_judge
 from evalhouse_procedures.storage.store import Store, new_id, none_if_sql_null, now
 from evalhouse_procedures.storage.tasks import check_schedule, create_task, drop_task, task_states
 from evalhouse_udfs.metrics.definitions import Client
 
-_TEXTS = (
-    "APP_NAME",
-    "MONITOR_NAME",
-    "STATE",
-    "AGENT",
-    "METRICS",
-    "SCHEDULE",
-    "TASK_NAME",
-    "LAST_OUTCOME",
-    "LAST_ERROR",
-)
-_LISTING = T.StructType(
-    [
-        *(T.StructField(name, TEXT) for name in _TEXTS),
-        *(T.StructField(name, T.DoubleType()) for name in ("SAMPLE_RATE", "MAX_CREDITS_PER_DAY")),
-        T.StructField("LAST_RUN_AT", T.TimestampType(T.TimestampTimeZone.NTZ)),
-    ]
+_LISTING = make_schema(
+    {
+        "app_name monitor_name state agent metrics schedule task_name last_outcome last_error": TEXT,
+        "sample_rate max_credits_per_day": NUMBER,
+        "last_run_at": TIME,
+    }
 )
 
 
@@ -94,7 +82,7 @@ def _drop_none(**arguments: object) -> dict[str, object]:
 
 
 def _check_metrics(store: Store, monitor: Monitor) -> None:
-    """Refuse now what would otherwise fail in a task that nobody watches."""
+    """Refuse metrics that the monitor's task could not compute, since it would fail unseen."""
     runs = find_runs(store, match_names(monitor.app_name, [monitor.name]))
     metrics = resolve_metrics(
         store, monitor.config.metrics, runs[0].config.llm_judge_name if runs else default_judge(store)
@@ -108,7 +96,7 @@ def _check_metrics(store: Store, monitor: Monitor) -> None:
 
 def _store_monitor(store: Store, asked: Monitor) -> Monitor:
     with store.locked():
-        monitor = all_monitors(store).get((asked.app_name, asked.name), asked)
+        monitor = load_monitors(store).get((asked.app_name, asked.name), asked)
         if monitor is asked:
             store.insert(
                 "MONITORS",
@@ -144,10 +132,10 @@ def _resume_task(store: Store, monitor: Monitor) -> dict[str, Any]:
             arguments = [monitor.app_name, monitor.name]
             create_task(store, monitor.task, "RUN_MONITOR", arguments, config.schedule, config.warehouse)
         store.sql(f"ALTER TASK {store.name(monitor.task)} RESUME").collect()
-    return _outcome(store, monitor, "started")
+    return _describe_state(store, monitor, "started")
 
 
-def _outcome(store: Store, monitor: Monitor, state: str) -> dict[str, Any]:
+def _describe_state(store: Store, monitor: Monitor, state: str) -> dict[str, Any]:
     return {"monitor_name": monitor.name, "task_name": store.name(monitor.task), "state": state}
 
 
@@ -163,7 +151,7 @@ def suspend_monitor(session: Session, app_name: str, monitor_name: str, home: st
     monitor = load_monitor(store, app_name, monitor_name)
     with _explain_task_errors(store, monitor):
         store.sql(f"ALTER TASK {store.name(monitor.task)} SUSPEND").collect()
-    return _outcome(store, monitor, "suspended")
+    return _describe_state(store, monitor, "suspended")
 
 
 def drop_monitor(session: Session, app_name: str, monitor_name: str, home: str) -> dict[str, Any]:
@@ -173,7 +161,7 @@ def drop_monitor(session: Session, app_name: str, monitor_name: str, home: str) 
     with _explain_task_errors(store, monitor):
         drop_task(store, monitor.task)
     store.table("MONITORS").delete(monitor.row)
-    return _outcome(store, monitor, "dropped")
+    return _describe_state(store, monitor, "dropped")
 
 
 def list_monitors(session: Session, app_name: str | None, home: str) -> DataFrame:

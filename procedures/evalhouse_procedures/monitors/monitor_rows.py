@@ -30,7 +30,7 @@ class MonitorConfig(BaseModel):
     warehouse: str | None = None
 
     def scoring(self, spent_today: float = 0.0, since: datetime | None = None) -> ScoringOptions:
-        """The options of a round. One whose records hold nothing for a metric is not a mistake."""
+        """The scoring options for one round. It is no error if the round's records lack what a metric reads."""
         left = max(0.0, self.max_credits_per_day - spent_today)
         options = {"sample": self.sample_rate, "max_credits": left, "since": since, "require_attributes": False}
         return ScoringOptions.model_validate(options)
@@ -64,14 +64,14 @@ class Monitor:
         return F.col("MONITOR_ID") == self.monitor_id
 
 
-def all_monitors(store: Store) -> dict[tuple[str, str], Monitor]:
+def load_monitors(store: Store) -> dict[tuple[str, str], Monitor]:
     """Every monitor, by app and name."""
     return {(monitor.app_name, monitor.name): monitor for monitor in map(Monitor.of, store.table("MONITORS").collect())}
 
 
 def load_monitor(store: Store, app_name: str, monitor_name: str) -> Monitor:
     """The named monitor, or a refusal that says what exists."""
-    monitors = all_monitors(store)
+    monitors = load_monitors(store)
     if (app_name, monitor_name) not in monitors:
         hint = suggest_name(str(monitor_name), [name for app, name in monitors if app == app_name])
         raise NotFoundError(

@@ -13,7 +13,7 @@ from evalhouse_procedures.ingestion.spans.trace_runs import open_trace_run
 from evalhouse_procedures.monitors.monitor_rows import Monitor, load_monitor
 from evalhouse_procedures.scoring.scoring_jobs import score_run
 from evalhouse_procedures.scoring.usage import credits_spent
-from evalhouse_procedures.storage.jobs import live_jobs
+from evalhouse_procedures.storage.jobs import select_live_jobs
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.store import Store, now
 
@@ -29,22 +29,22 @@ def run_monitor(session: Session, app_name: str, monitor_name: str, home: str) -
     store = Store(session, home)
     monitor, began = load_monitor(store, app_name, monitor_name), now()
     try:
-        outcome = _round(store, monitor, began)
+        outcome = _run_round(store, monitor, began)
     except Exception as error:
-        _note(store, monitor, LAST_RUN_AT=began, LAST_OUTCOME="failed", LAST_ERROR=str(error)[:2000])
+        _update_monitor(store, monitor, LAST_RUN_AT=began, LAST_OUTCOME="failed", LAST_ERROR=str(error)[:2000])
         raise
-    _note(store, monitor, LAST_RUN_AT=began, LAST_OUTCOME=outcome["state"], LAST_ERROR=None, DONE_UNTIL=began)
+    _update_monitor(store, monitor, LAST_RUN_AT=began, LAST_OUTCOME=outcome["state"], LAST_ERROR=None, DONE_UNTIL=began)
     return outcome
 
 
-def _round(store: Store, monitor: Monitor, began: datetime) -> dict[str, Any]:
+def _run_round(store: Store, monitor: Monitor, began: datetime) -> dict[str, Any]:
     config, since = monitor.config, _window_start(monitor)
     run = open_trace_run(store, monitor.app_name, monitor.name, config.source.agent_version)
     imported = import_agent_events(store, run, config.source.model_copy(update={"since": since}))
     outcome = {"monitor_name": monitor.name, "imported": imported, "state": Ending.FINISHED.value}
     if not select_records(store, [run.run_id]).filter(F.col("STARTED_AT") >= F.lit(since)).count():
         return outcome
-    if live_jobs(store).filter(run.rows).count():
+    if select_live_jobs(store).filter(run.rows).count():
         raise NotFinishedError(f"Run {run.run_name!r} is being scored already, so this round could pass the daily cap.")
     spent = credits_spent(store, [run.run_id], datetime.combine(began.date(), datetime.min.time()))
     scored = score_run(store, run, config.metrics, config.scoring(spent, since))
@@ -54,10 +54,10 @@ def _round(store: Store, monitor: Monitor, began: datetime) -> dict[str, Any]:
 
 
 def _window_start(monitor: Monitor) -> datetime:
-    """Only this window is scored: an old backlog would otherwise use up each day's cap before that day's records."""
+    """The start of the round's window. Older records are not scored, or a backlog would use up each day's cap."""
     first = monitor.config.source.since or monitor.created_at - OVERLAP
     return first if monitor.done_until is None else max(first, monitor.done_until - OVERLAP)
 
 
-def _note(store: Store, monitor: Monitor, **values: object) -> None:
+def _update_monitor(store: Store, monitor: Monitor, **values: object) -> None:
     store.table("MONITORS").update({name: F.lit(value) for name, value in values.items()}, monitor.row)

@@ -5,13 +5,12 @@ from typing import Any
 from snowflake.snowpark import Session
 from snowflake.snowpark import functions as F
 
+from evalhouse_core.tables import TABLES
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.jobs import stop_jobs
 from evalhouse_procedures.storage.judge_replies import forget_replies
-from evalhouse_procedures.storage.runs import match_names, not_found
+from evalhouse_procedures.storage.runs import match_names, run_not_found_error
 from evalhouse_procedures.storage.store import Store, now
-
-_TABLES_BY_RUN = ("SCORES", "RUN_METRICS", "RECORDS", "PLANNED_RECORDS", "SPANS", "JOBS", "LOGS", "RUNS")
 
 
 def delete_run(session: Session, app_name: str, run_name: str, purge: bool | None, home: str) -> dict[str, Any]:
@@ -25,11 +24,12 @@ def delete_run(session: Session, app_name: str, run_name: str, purge: bool | Non
         found = store.table("RUNS").filter(match_names(app_name, [run_name])).collect()
         run_ids = [row["RUN_ID"] for row in found if purge or row["DELETED_AT"] is None]
         if not run_ids:
-            raise not_found(store, app_name, run_name)
+            raise run_not_found_error(store, app_name, run_name)
         theirs = is_in("RUN_ID", run_ids)
         if purge:
-            for table in _TABLES_BY_RUN:
-                store.table(table).delete(theirs)
+            for name, table in TABLES.items():
+                if table.by_run:
+                    store.table(name).delete(theirs)
             forget_replies(store)
         else:
             store.table("RUNS").update({"DELETED_AT": F.lit(now())}, theirs)

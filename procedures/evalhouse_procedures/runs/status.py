@@ -3,19 +3,14 @@
 from typing import Any
 
 from snowflake.snowpark import DataFrame, Session
-from snowflake.snowpark import types as T
 
-from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.expressions import COUNT, TEXT, TIME, make_schema
 from evalhouse_procedures.storage.run_counts import RunCounts, count_runs
 from evalhouse_procedures.storage.runs import list_stored_runs, load_run
 from evalhouse_procedures.storage.store import Store
 
-_LISTING = T.StructType(
-    [
-        *(T.StructField(name, TEXT) for name in ("APP_NAME", "APP_VERSION", "RUN_NAME", "LABEL", "STATUS", "METRICS")),
-        *(T.StructField(name, T.LongType()) for name in ("RECORDS", "ERRORS")),
-        T.StructField("CREATED_AT", T.TimestampType(T.TimestampTimeZone.NTZ)),
-    ]
+_LISTING = make_schema(
+    {"app_name app_version run_name label status metrics": TEXT, "records errors": COUNT, "created_at": TIME}
 )
 
 
@@ -40,11 +35,11 @@ def get_run_status(session: Session, app_name: str, run_name: str, home: str) ->
 def list_runs(session: Session, app_name: str | None, label: str | None, home: str) -> DataFrame:
     """List runs, oldest first: all of them, or those of an app or a label."""
     store = Store(session, home)
-    rows = [_listed(progress) for progress in count_runs(store, list_stored_runs(store, app_name, label))]
+    rows = [_to_row(progress) for progress in count_runs(store, list_stored_runs(store, app_name, label))]
     return store.literal_rows(rows, _LISTING).sort("CREATED_AT", "RUN_NAME")
 
 
-def _listed(progress: RunCounts) -> list[object]:
+def _to_row(progress: RunCounts) -> list[object]:
     run = progress.run
     names = [
         run.app_name,

@@ -43,7 +43,7 @@ def judge_agreement(
         )
     store = Store(session, home)
     run = load_run(store, app_name, run_name)
-    judge, people = _definitions(store, run, metric, labels)
+    judge, people = _load_definitions(store, run, metric, labels)
     scored = select_scores(store, [run.run_id]).filter(F.col("STATUS") == ScoreStatus.SCORED.value)
     labelled = scored.filter(F.col("METRIC") == labels).select("RECORD_ID", F.col("SCORE").alias("LABEL"))
     judged = scored.filter(F.col("METRIC") == metric).select("RECORD_ID", "SCORE", "EXPLANATION")
@@ -53,18 +53,18 @@ def judge_agreement(
     if not n:
         raise InvalidDataError(f"No record of run {run_name!r} has a score for both {metric!r} and {labels!r}.")
 
-    score, label = _scaled("SCORE", judge, *seen[:2]), _scaled("LABEL", people, *seen[2:])
+    score, label = _scale("SCORE", judge, *seen[:2]), _scale("LABEL", people, *seen[2:])
     if {judge.higher_is_better, people.higher_is_better} == {True, False}:
         label = 1 - label
     pairs = both.filter(F.col("SCORE").is_not_null()).select(
         "RECORD_ID", "SCORE", "LABEL", "EXPLANATION", score.alias("X"), label.alias("Y")
     )
-    figures = _figures(pairs, int(n), threshold - _ROUNDING)
+    figures = _compute_agreement(pairs, int(n), threshold - _ROUNDING)
     counts = {"metric": metric, "labels": labels, "n": int(n), "n_unscored": int(n_labelled - n)}
-    return counts | figures | {"disagreements": _furthest(store, run, pairs, worst) if worst else []}
+    return counts | figures | {"disagreements": _find_disagreements(store, run, pairs, worst) if worst else []}
 
 
-def _definitions(store: Store, run: StoredRun, *names: str) -> list[Definition]:
+def _load_definitions(store: Store, run: StoredRun, *names: str) -> list[Definition]:
     bound = load_metrics(store, run)
     for name in names:
         if name not in bound:
@@ -75,8 +75,8 @@ def _definitions(store: Store, run: StoredRun, *names: str) -> list[Definition]:
     return [bound[name].definition for name in names]
 
 
-def _scaled(column: str, definition: Definition, least: float, most: float) -> Column:
-    """By the declared range; failing that, values within 0..1 stay, and others go by the range seen."""
+def _scale(column: str, definition: Definition, least: float, most: float) -> Column:
+    """Scale a column to 0..1 by its declared range, or else by the range seen, unless that is within 0..1."""
     if least >= 0 and most <= 1:
         least, most = 0.0, 1.0
     low = least if definition.min_score is None else definition.min_score
@@ -84,7 +84,7 @@ def _scaled(column: str, definition: Definition, least: float, most: float) -> C
     return (F.col(column) - low) / ((high - low) or 1.0)
 
 
-def _figures(pairs: DataFrame, n: int, threshold: float) -> dict[str, Any]:
+def _compute_agreement(pairs: DataFrame, n: int, threshold: float) -> dict[str, Any]:
     def rank(name: str) -> Column:
         """Twice the distance from the middle rank, with ties at their mean rank."""
         up, down = (F.rank().over(Window.order_by(order)) for order in (F.col(name).asc(), F.col(name).desc()))
@@ -112,7 +112,7 @@ def _figures(pairs: DataFrame, n: int, threshold: float) -> dict[str, Any]:
     }
 
 
-def _furthest(store: Store, run: StoredRun, pairs: DataFrame, worst: int) -> list[dict[str, Any]]:
+def _find_disagreements(store: Store, run: StoredRun, pairs: DataFrame, worst: int) -> list[dict[str, Any]]:
     gaps = pairs.select("RECORD_ID", "SCORE", "LABEL", "EXPLANATION", F.abs(F.col("X") - F.col("Y")).alias("GAP"))
     texts = [F.substring(F.col(name), 1, _EXCERPT_LENGTH).alias(name) for name in ("INPUT", "OUTPUT")]
     rows = gaps.filter(F.col("GAP") > _ROUNDING).join(

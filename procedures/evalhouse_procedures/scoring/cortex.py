@@ -1,13 +1,13 @@
 """The call to AI_COMPLETE, and the trial of a model before a job relies on it."""
 
 import json
-import time
-from collections.abc import Iterator, Mapping
-from itertools import islice
+import operator
+from collections.abc import Callable, Mapping
 
 from snowflake.snowpark import Column
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
+from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_chain, wait_fixed
 
 from evalhouse_core.errors import JudgeUnavailableError
 from evalhouse_procedures.storage.judge_replies import error_text, is_transient
@@ -41,33 +41,41 @@ def ai_complete(model: str, parameters: Mapping[str, object], response_format: M
     )
 
 
-def attempts() -> Iterator[None]:
-    """Yield once for each try, waiting longer before each."""
-    yield
-    for delay in RETRY_DELAYS:
-        time.sleep(delay)
-        yield
+def retry(attempt: Callable[[], bool], tries: int | None = None) -> bool:
+    """Call `attempt` until it returns True, waiting longer each time. Returns False if it never does."""
+    return Retrying(
+        retry=retry_if_result(operator.not_),
+        wait=wait_chain(*map(wait_fixed, RETRY_DELAYS)),
+        stop=stop_after_attempt(tries or len(RETRY_DELAYS) + 1),
+        retry_error_callback=lambda _: False,
+    )(attempt)
 
 
 def probe(store: Store, model: str) -> None:
     """Refuse a model that cannot be called, with the cause and the way to find one that can."""
     prompt = store.session.create_dataframe([[PROBE_PROMPT]], ["PROMPT"])
     reply = ai_complete(model, {"max_tokens": PROBE_TOKENS}, None).alias("REPLY")
-    for _ in islice(attempts(), _PROBE_TRIES):
+    text = ""
+
+    def attempt() -> bool:
+        nonlocal text
         try:
             answer = prompt.select(reply).collect()[0]["REPLY"]
         except SnowparkSQLException as error:
-            raise _unavailable(model, error.message) from None
+            raise _unavailable_error(model, error.message) from None
         if answer and not json.loads(answer).get("error"):
-            return
+            return True
         said = store.session.create_dataframe([[answer or '{"error": "no reply"}']], ["REPLY"])
-        text, passing = said.select(error_text().alias("ERROR"), is_transient().alias("PASSING")).collect()[0]
-        if not passing:
-            break
-    raise _unavailable(model, text)
+        text, transient = said.select(error_text().alias("ERROR"), is_transient().alias("TRANSIENT")).collect()[0]
+        if not transient:
+            raise _unavailable_error(model, text)
+        return False
+
+    if not retry(attempt, _PROBE_TRIES):
+        raise _unavailable_error(model, text)
 
 
-def _unavailable(model: str, text: str) -> JudgeUnavailableError:
+def _unavailable_error(model: str, text: str) -> JudgeUnavailableError:
     cause = next((cause for cause, signs in _CAUSES.items() if any(sign in text.lower() for sign in signs)), None)
     return JudgeUnavailableError(
         f"The judge model {model!r} {cause or 'cannot be called'}: {text.strip().rstrip('.'):.600}. "

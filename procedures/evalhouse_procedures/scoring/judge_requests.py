@@ -6,14 +6,13 @@ from typing import Any
 
 from snowflake.snowpark import Column, DataFrame, Row, Session
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
 
 from evalhouse_core.scoring_options import ScoringOptions
 from evalhouse_core.validation import validate_model
 from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.scoring.unscored import RESULT_KEY, by_metric, prepare_metrics, select_unscored
 from evalhouse_procedures.scoring.usage import Price, load_prices
-from evalhouse_procedures.storage.expressions import TEXT, is_in
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, is_in, make_schema
 from evalhouse_procedures.storage.judge_replies import is_reusable
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
@@ -24,13 +23,8 @@ _BYTES_A_TOKEN = 4
 _TOKENS_A_VERDICT = 50
 _CHAT_TEMPLATE_TOKENS = 600  # The most that we expect a model's own framing of a structured request to add.
 
-_ESTIMATE = T.StructType(
-    [
-        *(T.StructField(name, TEXT) for name in ("METRIC", "MODEL")),
-        *(T.StructField(name, T.LongType()) for name in ("RECORDS", "CALLS", "CACHE_HITS")),
-        *(T.StructField(name, T.LongType()) for name in ("PROMPT_TOKENS", "COMPLETION_TOKENS")),
-        T.StructField("CREDITS", T.DoubleType()),
-    ]
+_ESTIMATE = make_schema(
+    {"metric model": TEXT, "records calls cache_hits prompt_tokens completion_tokens": COUNT, "credits": NUMBER}
 )
 
 
@@ -62,7 +56,7 @@ def prompt_bytes() -> Column:
 
 
 def max_extra_tokens(judge: Judge) -> tuple[int, int]:
-    """The most prompt tokens beyond the prompt's bytes, and completion tokens, that a call can use.
+    """Upper bounds on a call's tokens: prompt tokens beyond one for each byte of the prompt, and completion tokens.
 
     No tokenizer makes more than one token of a byte.
     """
@@ -88,13 +82,15 @@ def estimate_metrics(
         store, run, resolve_metrics(store, none_if_sql_null(metrics), run.config.llm_judge_name), chosen
     )
     judges = find_judges(asked)
-    totals = _totals(build_requests(store, run, [it for it in asked if it.name in judges], chosen)) if judges else {}
+    totals = (
+        _sum_requests(build_requests(store, run, [it for it in asked if it.name in judges], chosen)) if judges else {}
+    )
     table = load_prices(store)
     rows = [_estimate(name, it, totals.get(name), table.get(str(it.model).lower())) for name, it in judges.items()]
     return store.literal_rows(rows, _ESTIMATE).sort("METRIC")
 
 
-def _totals(requests: DataFrame) -> dict[str, Row]:
+def _sum_requests(requests: DataFrame) -> dict[str, Row]:
     items = F.regexp_count(F.col("PROMPT"), F.lit(ITEM_MARK))
     sized = requests.select("METRIC", "REPLY_KEY", "TO_CALL", prompt_bytes().alias("BYTES"), items.alias("ITEMS"))
     distinct = sized.group_by("METRIC", "REPLY_KEY", "TO_CALL", "BYTES", "ITEMS").agg(F.count("METRIC").alias("N"))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
@@ -19,10 +20,10 @@ from evalhouse_procedures.scoring.saving import compute_outcomes, save_results
 from evalhouse_procedures.scoring.usage import Price, load_prices, sum_usage
 from evalhouse_procedures.storage.jobs import Job
 from evalhouse_procedures.storage.judge_replies import (
-    best_replies,
     error_text,
     is_reusable,
     is_transient,
+    pick_best_replies,
     reject_replies,
 )
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
@@ -77,7 +78,7 @@ def plan_requests(
 
 
 def load_prices_for_cap(store: Store, judges: dict[str, Judge], options: ScoringOptions) -> dict[str, Price]:
-    """Each judge metric's price, if the job has a cap. A cap cannot be kept without them."""
+    """Each judge metric's price, if the job has `max_credits`. A model with no price is then refused."""
     if options.max_credits is None or not judges:
         return {}
     table = load_prices(store)
@@ -93,22 +94,30 @@ def load_prices_for_cap(store: Store, judges: dict[str, Judge], options: Scoring
 def probe_models(
     store: Store, judges: Mapping[str, Judge], options: ScoringOptions, table: Mapping[str, Price]
 ) -> None:
-    """Try each model that the job will call. Under a cap that cannot pay for one verdict, it calls none."""
+    """Make a trial call to each model, except where `max_credits` could not pay for even one verdict."""
     cap = options.max_credits
     affordable = [it for name, it in judges.items() if cap is None or cap >= table[name].of(*max_extra_tokens(it))]
     for model in sorted({str(judge.model) for judge in affordable}):
         cortex.probe(store, model)
 
 
+class _Tally(NamedTuple):
+    """One metric's calls in one try, how many met a transient error, and one such error."""
+
+    calls: int
+    failures: int
+    error: str
+
+
 @dataclass
 class Judging:
-    """One job's way through a plan. A metric whose calls cannot be made gets an entry in `errors`, and is left."""
+    """Sends a plan's requests in batches. A metric whose calls fail gets an entry in `errors`, and is then skipped."""
 
     job: Job
     run: StoredRun
     plan: RequestPlan
     options: ScoringOptions
-    load_prices: dict[str, Price]
+    prices: dict[str, Price]
     errors: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -119,10 +128,10 @@ class Judging:
         if self.plan.without_calls:
             self._read(F.col("POSITION") == 0, self.store.table("JUDGE_REPLIES").filter(is_reusable()))
         start, size = 1, self.options.batch_size or _FIRST_BATCH_SIZE
-        while start <= sum(self.plan.calls.values()) and self._working():
+        while start <= sum(self.plan.calls.values()) and self._active_metrics():
             if not self.job.renew():
                 return Ending.CANCELLED
-            if not (count := self._affordable(start, size)):
+            if not (count := self._count_affordable(start, size)):
                 return Ending.CAPPED
             batch = (F.col("POSITION") >= start) & (F.col("POSITION") < start + count)
             seconds = self._call(batch)
@@ -132,7 +141,7 @@ class Judging:
             size = self.options.batch_size or max(_FIRST_BATCH_SIZE, min(in_time, 4 * size, MAX_BATCH_SIZE))
         return Ending.FINISHED
 
-    def _working(self) -> list[str]:
+    def _active_metrics(self) -> list[str]:
         return [name for name in self.plan.called if name not in self.errors]
 
     @property
@@ -149,7 +158,7 @@ class Judging:
         usable = self.own | is_reusable() if self.options.use_cache else self.own
         return self.store.table("JUDGE_REPLIES").filter((F.col("CALLED_AT") >= F.lit(self.plan.made_at)) & usable)
 
-    def _affordable(self, start: int, size: int) -> int:
+    def _count_affordable(self, start: int, size: int) -> int:
         """How many of the next calls fit under the cap even if each uses all the tokens that it can."""
         if self.options.max_credits is None:
             return size
@@ -167,33 +176,38 @@ class Judging:
         return len(calls)
 
     def _call(self, batch: Column) -> float:
-        """Store a reply for each open request, retrying passing errors. Return the slowest statement's time."""
-        names, seconds, sent = self._working(), 0.0, 0
-        for _ in cortex.attempts():
+        """Store a reply for each open request, retrying transient errors. Return the slowest statement's time."""
+        names, seconds = self._active_metrics(), [0.0]
+        rounds: list[dict[str, _Tally]] = []
+
+        def attempt() -> bool:
+            nonlocal names
             called_at = F.lit(now())
-            settled = self._recent_replies().filter(~is_transient()).select("REPLY_KEY")
-            open_requests = self.plan.rows.filter(batch).join(settled, "REPLY_KEY", "anti")
+            answered = self._recent_replies().filter(~is_transient()).select("REPLY_KEY")
+            open_requests = self.plan.rows.filter(batch).join(answered, "REPLY_KEY", "anti")
             for name in names:
                 began = time.monotonic()
                 self._send(name, open_requests, called_at)
-                seconds = max(seconds, time.monotonic() - began)
-                if seconds > _STATEMENT_SECONDS / 4:
+                seconds.append(time.monotonic() - began)
+                if max(seconds) > _STATEMENT_SECONDS / 4:
                     self.job.renew()  # Many slow statements could outlast the lease.
-            made = self.store.table("JUDGE_REPLIES").filter(self.own & (F.col("CALLED_AT") == called_at))
-            passing = F.when(is_transient(), error_text()).alias("PASSING")
-            tally = (
-                made.select("METRIC", passing)
-                .group_by("METRIC")
-                .agg(F.count("METRIC"), F.count("PASSING"), F.max("PASSING"))
-            )
-            counts = {name: (calls, failures, text) for name, calls, failures, text in tally.collect()}
-            sent = sent or sum(calls for calls, _, _ in counts.values())
-            names = [name for name, (_, failures, _) in counts.items() if failures and name not in self.errors]
-            if not names or not self.job.renew():
-                return seconds
-        if sent >= _OUTAGE_CALLS and sent == sum(failures for _, failures, _ in counts.values()):
-            self.errors |= {name: f"the judge has stopped answering: {counts[name][2]:.300}" for name in names}
-        return seconds
+            rounds.append(self._count_calls(called_at))
+            names = [name for name, tally in rounds[-1].items() if tally.failures and name not in self.errors]
+            return not names or not self.job.renew()
+
+        if not cortex.retry(attempt):
+            sent = sum(tally.calls for tally in rounds[0].values())
+            if sent >= _OUTAGE_CALLS and sent == sum(tally.failures for tally in rounds[-1].values()):
+                self.errors |= {
+                    name: f"the judge has stopped answering: {rounds[-1][name].error:.300}" for name in names
+                }
+        return max(seconds)
+
+    def _count_calls(self, called_at: Column) -> dict[str, _Tally]:
+        made = self.store.table("JUDGE_REPLIES").filter(self.own & (F.col("CALLED_AT") == called_at))
+        by_metric = made.select("METRIC", F.when(is_transient(), error_text()).alias("FAILURE")).group_by("METRIC")
+        rows = by_metric.agg(F.count("METRIC"), F.count("FAILURE"), F.max("FAILURE")).collect()
+        return {name: _Tally(*counts) for name, *counts in rows}
 
     def _send(self, name: str, requests: DataFrame, called_at: Column) -> None:
         judge = self.plan.judges[name]
@@ -222,7 +236,7 @@ class Judging:
     def _read(self, batch: Column, replies: DataFrame) -> None:
         """Turn the batch's replies into results, and commit them."""
         rows = self.plan.rows.filter(batch)
-        replies = best_replies(replies.join(rows.select("REPLY_KEY"), "REPLY_KEY", "semi"))
+        replies = pick_best_replies(replies.join(rows.select("REPLY_KEY"), "REPLY_KEY", "semi"))
         answered = rows.join(replies, "REPLY_KEY", "left")
         answered = answered.filter(F.col("REPLY_KEY").is_null() | F.col("CALLED_AT").is_not_null())
         with (

@@ -4,26 +4,25 @@ from typing import Any
 
 from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
 
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.metric_names import check_distinct_names
 from evalhouse_procedures.scoring.resolution import complete_definition
-from evalhouse_procedures.storage.expressions import TEXT, is_in
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TRUTH, is_in, make_schema
 from evalhouse_procedures.storage.run_metrics import check_imported_scores, definition_columns, load_registered
-from evalhouse_procedures.storage.runs import live_runs
+from evalhouse_procedures.storage.runs import select_live_runs
 from evalhouse_procedures.storage.store import Store, none_if_sql_null, now
 from evalhouse_udfs.metrics.catalog import BUILTINS
 from evalhouse_udfs.metrics.definitions import Client, Definition, Imported, NamedMetric
 from evalhouse_udfs.metrics.specs import parse_metric
 
-_LISTING = T.StructType(
-    [
-        *(T.StructField(name, TEXT) for name in ("METRIC", "SCOPE", "KIND", "PARTITION_TYPE")),
-        T.StructField("HIGHER_IS_BETTER", T.BooleanType()),
-        *(T.StructField(name, T.DoubleType()) for name in ("MIN_SCORE", "MAX_SCORE")),
-        *(T.StructField(name, TEXT) for name in ("NEEDS", "DEFINITION")),
-    ]
+_LISTING = make_schema(
+    {
+        "metric scope kind partition_type": TEXT,
+        "higher_is_better": TRUTH,
+        "min_score max_score": NUMBER,
+        "needs definition": TEXT,
+    }
 )
 
 
@@ -55,9 +54,11 @@ def register_metric(session: Session, name: str, definition: Any, replace: bool 
 
 
 def _declare(store: Store, name: str, definition: Definition, replace: bool) -> int:
-    """Give a direction and range to scores that were imported before them, and return how many runs that was."""
+    """Apply a direction and range to runs that imported this score earlier. Returns the number of runs."""
     imported = (F.col("METRIC") == name) & (F.col("KIND") == "imported")
-    bindings = store.table("RUN_METRICS").filter(imported).join(live_runs(store).select("RUN_ID"), "RUN_ID").collect()
+    bindings = (
+        store.table("RUN_METRICS").filter(imported).join(select_live_runs(store).select("RUN_ID"), "RUN_ID").collect()
+    )
     run_ids = [
         row["RUN_ID"]
         for row in bindings
@@ -83,10 +84,10 @@ def list_metrics(session: Session, home: str) -> DataFrame:
     examples = {"regex_match": {"parameters": {"pattern": "..."}}}
     metrics = [parse_metric({"name": name, **examples.get(name, {})}, "builtin") for name in BUILTINS]
     metrics += [NamedMetric(name, "registered", definition) for name, definition in load_registered(store).items()]
-    return store.literal_rows([_listed(metric) for metric in metrics], _LISTING).sort("SCOPE", "METRIC")
+    return store.literal_rows([_to_row(metric) for metric in metrics], _LISTING).sort("SCOPE", "METRIC")
 
 
-def _listed(metric: NamedMetric) -> list[object]:
+def _to_row(metric: NamedMetric) -> list[object]:
     needs = ", ".join(str(selector) for selector in metric.definition.selectors.values() if not selector.optional)
     row = {"METRIC": metric.name, "SCOPE": metric.scope, "NEEDS": needs} | definition_columns(metric.definition)
     return [row[name] for name in _LISTING.names]

@@ -43,11 +43,11 @@ def resolve_metrics(store: Store, specs: object, judge: str | None) -> list[Name
 
 
 def complete_definition(store: Store, definition: Definition, judge: str | None) -> Definition:
-    """Fill in what the caller does not write: the judge model, and the digest of the code or wording."""
+    """Add the default judge model, and the version of the metric's code or prompt."""
     if isinstance(definition, Function):
         return inspect_function(store, definition)
     if isinstance(definition, Judge) and definition.model is None:
-        definition = definition.changed(model=judge)
+        definition = definition.replace(model=judge)
     return stamp_version(definition)
 
 

@@ -21,9 +21,9 @@ from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.scoring.saving import compute_outcomes, save_results
 from evalhouse_procedures.scoring.unscored import prepare_metrics, select_unscored
 from evalhouse_procedures.scoring.usage import Price, sum_usage
-from evalhouse_procedures.scoring.user_functions import with_function_results
+from evalhouse_procedures.scoring.user_functions import call_user_function
 from evalhouse_procedures.storage.expressions import TEXT
-from evalhouse_procedures.storage.jobs import Job, live_jobs, log
+from evalhouse_procedures.storage.jobs import Job, log, select_live_jobs
 from evalhouse_procedures.storage.judge_replies import forget_replies
 from evalhouse_procedures.storage.run_metrics import bind_metrics, find_unbound, make_binding
 from evalhouse_procedures.storage.runs import StoredRun, find_runs, load_run, lock_run
@@ -64,8 +64,8 @@ def score_run(store: Store, run: StoredRun, specs: object, options: ScoringOptio
         with plan_requests(store, run, metrics, options) as plan:
             probe_models(store, plan.called if plan else {}, options, prices)
             _bind(store, run, metrics, options)
-            with _open(Job.open(store, run, JobKind.SCORING), run) as job:
-                _work(job, report, plan, options, prices)
+            with _closing_job(Job.open(store, run, JobKind.SCORING), run) as job:
+                _score_all(job, report, plan, options, prices)
     else:
         find_unbound(store, [make_binding(run, metric) for metric in metrics], options.replace)
         probe_models(store, find_judges(metrics), options, prices)
@@ -87,13 +87,13 @@ def run_scoring_job(session: Session, job_id: str, home: str) -> dict[str, Any]:
         runs = find_runs(store, F.col("RUN_ID") == jobs[0]["RUN_ID"]) if jobs else []
         if not runs or not Job(store, job_id).renew():
             return {"state": Ending.CANCELLED.value}
-        with _open(Job(store, job_id), runs[0]) as job:
+        with _closing_job(Job(store, job_id), runs[0]) as job:
             request = json.loads(jobs[0]["REQUEST"])
             metrics = [NamedMetric(name, scope, load_definition(text)) for name, scope, text in request["metrics"]]
             options, report = ScoringOptions(**request["options"]), JobReport(runs[0], metrics)
             _bind(store, runs[0], metrics, options)
             with plan_requests(store, runs[0], metrics, options) as plan:
-                _work(job, report, plan, options, load_prices_for_cap(store, find_judges(metrics), options))
+                _score_all(job, report, plan, options, load_prices_for_cap(store, find_judges(metrics), options))
         return report.summary(store)
     finally:
         if _JOB_ID.fullmatch(job_id or ""):
@@ -106,7 +106,7 @@ def _bind(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options:
 
 
 @contextmanager
-def _open(job: Job, run: StoredRun) -> Iterator[Job]:
+def _closing_job(job: Job, run: StoredRun) -> Iterator[Job]:
     """Close the job however its work ends, and keep the cause of a failure."""
     try:
         yield job
@@ -121,10 +121,10 @@ def _open(job: Job, run: StoredRun) -> Iterator[Job]:
     job.close()
 
 
-def _work(
+def _score_all(
     job: Job, report: JobReport, plan: RequestPlan | None, options: ScoringOptions, prices: dict[str, Price]
 ) -> None:
-    """What is free comes first: all built-in code at once, then each function of the user's, then the judges."""
+    """Score the free metrics first (built-in code in one statement, then each UDF), and then the judges."""
     store, run = job.store, report.run
     code = [metric for metric in report.metrics if isinstance(metric.definition, Code)]
     functions = [[metric] for metric in report.metrics if isinstance(metric.definition, Function)]
@@ -133,7 +133,7 @@ def _work(
             report.ending = Ending.CANCELLED
             return
         try:
-            with compute_outcomes(store, _with_replies(store, run, group, options)) as results, lock_run(store, run):
+            with compute_outcomes(store, _add_replies(store, run, group, options)) as results, lock_run(store, run):
                 save_results(store, run, results)
         except SnowparkSQLException as error:
             report.errors |= dict.fromkeys((metric.name for metric in group), error.message)
@@ -144,15 +144,15 @@ def _work(
         report.usage = sum_usage(store, judging.own) if plan.called else []
 
 
-def _with_replies(store: Store, run: StoredRun, group: Sequence[NamedMetric], options: ScoringOptions) -> DataFrame:
+def _add_replies(store: Store, run: StoredRun, group: Sequence[NamedMetric], options: ScoringOptions) -> DataFrame:
     rows, definition = select_unscored(store, run, group, options), group[0].definition
     if isinstance(definition, Function):
-        return with_function_results(store, definition, rows)
+        return call_user_function(store, definition, rows)
     return rows.select("*", F.lit(None).cast(TEXT).alias("REPLY"))
 
 
 def _submit(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> None:
-    """Give the job a task of its own: requests to one task would collapse into one."""
+    """Hand the job to a new task. One shared task would not do: Snowflake merges requests to run it."""
     _drop_dead_tasks(store)
     listed = [(name, scope, definition.as_json()) for name, scope, definition in metrics]
     job = Job.open(
@@ -172,9 +172,9 @@ def _submit(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], option
 
 
 def _drop_dead_tasks(store: Store) -> None:
-    """A task drops itself, unless its worker was killed. Tasks are listed first, since a job is opened first."""
+    """Drop the tasks of jobs whose worker was killed. List tasks before jobs, or a new task could look dead."""
     names = task_states(store, _TASK_PREFIX)
-    live = {row["JOB_ID"].upper() for row in live_jobs(store).select("JOB_ID").collect()} if names else set()
+    live = {row["JOB_ID"].upper() for row in select_live_jobs(store).select("JOB_ID").collect()} if names else set()
     for name in names:
         job_id = name.removeprefix(_TASK_PREFIX)
         if _JOB_ID.fullmatch(job_id) and job_id not in live:

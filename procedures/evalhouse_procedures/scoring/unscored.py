@@ -4,23 +4,23 @@ from collections.abc import Callable, Sequence
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
 
 from evalhouse_core.errors import InvalidDataError, NotFinishedError, format_names, suggest_name
 from evalhouse_core.scoring_options import ScoringOptions
 from evalhouse_core.statuses import PartitionType, ScoreStatus
-from evalhouse_procedures.storage.expressions import TEXT, is_in
+from evalhouse_procedures.storage.expressions import TEXT, is_in, make_schema
 from evalhouse_procedures.storage.levels import ensure_level
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun
-from evalhouse_procedures.storage.span_selection import span_values
+from evalhouse_procedures.storage.span_selection import select_span_values
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.arguments import CONTEXT_QUERIES, ERROR, OTHER_SPAN
 from evalhouse_udfs.metrics.definitions import Code, Definition, NamedMetric
 from evalhouse_udfs.metrics.selectors import LIST_FIELDS, SelectorSpec
 
 RESULT_KEY = ["METRIC", "VERSION", "RECORD_ID", "CONTENT_HASH"]
-_METRICS = T.StructType([T.StructField(name, TEXT) for name in ("METRIC", "VERSION", "DEFINITION", "PARTITION_TYPE")])
+_METRICS = make_schema({"metric version definition partition_type": TEXT})
+
 
 _Reader = Callable[[Definition, SelectorSpec], Column]
 
@@ -61,9 +61,12 @@ def prepare_metrics(
         ensure_level(store, run, partition_type)
     records, read = _join_span_values(store, run, metrics)
     needs = [
-        (name, it, selector) for name, _, it in metrics for selector in _required(it) if options.require_attributes
+        (name, it, selector)
+        for name, _, it in metrics
+        for selector in _required_selectors(it)
+        if options.require_attributes
     ]
-    flags = {_need_key(it, selector): _has(it, selector, read(it, selector)) for _, it, selector in needs}
+    flags = {_need_key(it, selector): _has_value(it, selector, read(it, selector)) for _, it, selector in needs}
     columns = {key: f"HAS_{place}" for place, key in enumerate(flags)}
     found = (
         records.select(
@@ -94,7 +97,7 @@ def prepare_metrics(
                 f"{name!r} needs {selector}, which no {kind.replace('trace', 'record')} of run {run.run_name!r} has. "
                 "Supply it in the dataset_spec or the traces, or leave the metric out."
             )
-    return [_in_currency(metric, found["CURRENCY"], found["LAST_CURRENCY"]) for metric in metrics]
+    return [_set_currency(metric, found["CURRENCY"], found["LAST_CURRENCY"]) for metric in metrics]
 
 
 def _check_chosen_spans(store: Store, run: StoredRun, name: str, definition: Definition) -> None:
@@ -110,16 +113,16 @@ def _check_chosen_spans(store: Store, run: StoredRun, name: str, definition: Def
             )
 
 
-def _in_currency(metric: NamedMetric, currency: str | None, other: str | None) -> NamedMetric:
+def _set_currency(metric: NamedMetric, currency: str | None, other: str | None) -> NamedMetric:
     if not (isinstance(metric.definition, Code) and metric.definition.builtin == "cost" and isinstance(currency, str)):
         return metric
     if currency != other:
         raise InvalidDataError(f"The run has costs in both {currency!r} and {other!r}, which cannot be averaged.")
-    return metric._replace(definition=metric.definition.changed(parameters={"currency": currency}))
+    return metric._replace(definition=metric.definition.replace(parameters={"currency": currency}))
 
 
-def _required(definition: Definition) -> list[SelectorSpec]:
-    """Built-in code takes an absent list for an empty one, but a whole run without any is a mistake."""
+def _required_selectors(definition: Definition) -> list[SelectorSpec]:
+    """The selectors for which some record must have a value. For built-in code that includes optional ones."""
     return [it for it in definition.selectors.values() if not it.optional or isinstance(definition, Code)]
 
 
@@ -127,7 +130,7 @@ def _need_key(definition: Definition, selector: SelectorSpec) -> tuple[object, .
     return definition.partition_type, definition.span_type, definition.span_name, selector
 
 
-def _has(definition: Definition, selector: SelectorSpec, value: Column) -> Column:
+def _has_value(definition: Definition, selector: SelectorSpec, value: Column) -> Column:
     present = F.coalesce(F.array_size(value), F.lit(0)) > 0 if selector.field in LIST_FIELDS else value.is_not_null()
     present &= F.col("PARTITION_TYPE") == definition.partition_type.value
     if (chosen := _is_chosen_span(definition)) is not None:
@@ -145,7 +148,7 @@ def _join_span_values(store: Store, run: StoredRun, metrics: Sequence[NamedMetri
             if selector.span_attribute is not None and key not in joined:
                 joined[key] = f"SPAN_VALUES_{len(joined)}"
                 filters = selector.model_dump(include={"span_type", "span_name", "function_name"})
-                values = span_values(store, run, definition.partition_type, selector.span_attribute, **filters)
+                values = select_span_values(store, run, definition.partition_type, selector.span_attribute, **filters)
                 values = values.select("RECORD_ID", F.col("SPAN_VALUES").alias(joined[key]))
                 records = records.join(values, "RECORD_ID", "left")
 

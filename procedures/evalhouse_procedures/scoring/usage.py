@@ -8,20 +8,13 @@ from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
-from evalhouse_procedures.storage.expressions import TEXT, is_in
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, is_in, make_schema
 from evalhouse_procedures.storage.judge_replies import error_text, is_transient
 from evalhouse_procedures.storage.runs import load_run
 from evalhouse_procedures.storage.store import Store
 
-_USAGE = T.StructType(
-    [
-        *(T.StructField(name, TEXT) for name in ("METRIC", "MODEL")),
-        *(
-            T.StructField(name, T.LongType())
-            for name in ("CALLS", "FAILED_CALLS", "PROMPT_TOKENS", "COMPLETION_TOKENS")
-        ),
-        T.StructField("CREDITS", T.DoubleType()),
-    ]
+_USAGE = make_schema(
+    {"metric model": TEXT, "calls failed_calls prompt_tokens completion_tokens": COUNT, "credits": NUMBER}
 )
 
 
@@ -61,12 +54,12 @@ def sum_usage(store: Store, calls: Column) -> list[Usage]:
     silent = prompt.is_null() | completion.is_null()
     parts = {
         "CALLS": F.lit(1),
-        "FAILED": _only(F.col("REJECTED") | (error_text() != ""), F.lit(1)),
+        "FAILED": _or_zero(F.col("REJECTED") | (error_text() != ""), F.lit(1)),
         "PROMPT": F.coalesce(prompt, F.lit(0)),
         "COMPLETION": F.coalesce(completion, F.lit(0)),
-        "UNREPORTED": _only(silent & (error_text() == ""), F.lit(1)),
-        "MORE_PROMPT": _only(silent & ~is_transient(), F.col("MAX_PROMPT_TOKENS")),
-        "MORE_COMPLETION": _only(silent & ~is_transient(), F.col("MAX_COMPLETION_TOKENS")),
+        "UNREPORTED": _or_zero(silent & (error_text() == ""), F.lit(1)),
+        "MORE_PROMPT": _or_zero(silent & ~is_transient(), F.col("MAX_PROMPT_TOKENS")),
+        "MORE_COMPLETION": _or_zero(silent & ~is_transient(), F.col("MAX_COMPLETION_TOKENS")),
     }
     rows = (
         store.table("JUDGE_REPLIES").filter(calls).select("METRIC", "MODEL", *(it.alias(n) for n, it in parts.items()))
@@ -86,7 +79,7 @@ def _price_usage(metric: str, model: str, price: Price | None, *totals: int) -> 
     )
 
 
-def _only(condition: Column, value: Column) -> Column:
+def _or_zero(condition: Column, value: Column) -> Column:
     return F.when(condition, value).otherwise(F.lit(0))
 
 

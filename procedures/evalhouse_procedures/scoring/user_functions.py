@@ -41,7 +41,7 @@ def inspect_function(store: Store, definition: Function) -> Function:
         )
     (found,) = fitting
     content = [found.get(column) for column in ("ARGUMENT_SIGNATURE", "DATA_TYPE", "HANDLER", "FUNCTION_DEFINITION")]
-    return definition.changed(
+    return definition.replace(
         function=full_name,
         argument_types=[kind.upper() for kind in _ARGUMENT_TYPE.findall(found["ARGUMENT_SIGNATURE"])],
         source=hashlib.sha256(repr(content).encode()).hexdigest()[:16],
@@ -50,7 +50,7 @@ def inspect_function(store: Store, definition: Function) -> Function:
     )
 
 
-def with_function_results(store: Store, definition: Function, unscored: DataFrame) -> DataFrame:
+def call_user_function(store: Store, definition: Function, unscored: DataFrame) -> DataFrame:
     """Add REPLY to unscored rows: what the function returns for each call that the record needs."""
     calls = F.parse_json(store.function("METRIC_CALLS", F.col("DEFINITION"), F.col("SELECTED")))
     each_call = unscored.select("RECORD_ID", calls.alias("CALLS")).join_table_function("flatten", input=F.col("CALLS"))
@@ -69,7 +69,7 @@ def _cast_argument(value: Column, kind: str) -> Column:
 
 
 def _full_name(store: Store, name: str) -> tuple[str, str, str]:
-    """Qualify a name now, in the caller's schema: a task, or another caller, has a different one."""
+    """Qualify a function's name with the caller's current schema, which a later task or caller may not share."""
     parts: list[str | None] = list(_NAME_PART.findall(check_identifier(name, "function")))
     if len(parts) == 1:
         parts.insert(0, store.session.get_current_schema())

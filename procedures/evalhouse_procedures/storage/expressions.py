@@ -1,8 +1,8 @@
-"""Small pieces of the queries that more than one comparison procedure uses."""
+"""Column types, and small pieces of queries that several procedures share."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
@@ -15,11 +15,20 @@ Measures = Mapping[str, tuple[Fold, Column]]
 """Columns by name, each with the aggregate function that folds a group's values into one."""
 
 TEXT, NUMBER, COUNT, TRUTH = T.StringType(), T.DoubleType(), T.LongType(), T.BooleanType()
+TIME = T.TimestampType(T.TimestampTimeZone.NTZ)
 
 
 def make_schema(columns: Mapping[str, T.DataType]) -> T.StructType:
-    """The schema of a returned table."""
-    return T.StructType([T.StructField(name.upper(), kind) for name, kind in columns.items()])
+    """A table's schema. A key may hold several names, with spaces between them."""
+    return T.StructType(
+        [T.StructField(name.upper(), kind) for names, kind in columns.items() for name in names.split()]
+    )
+
+
+def describe_fields(row_class: type) -> dict[str, T.DataType]:
+    """The column types for a dataclass whose fields are text, numbers and booleans, any of which may be None."""
+    types: dict[object, T.DataType] = {str: TEXT, float: NUMBER, int: COUNT, bool: TRUTH}
+    return {name: types[(*get_args(hint), hint)[0]] for name, hint in get_type_hints(row_class).items()}
 
 
 def project(rows: DataFrame, keep: Sequence[str], columns: Mapping[str, Column]) -> DataFrame:
@@ -37,18 +46,18 @@ def flag(condition: Column) -> Column:
     return F.when(condition, F.lit(1)).otherwise(F.lit(0))
 
 
-def rounding(a: Column, b: Column) -> Column:
+def rounding_error(a: Column, b: Column) -> Column:
     """How far floating-point error may have moved the difference of two scores."""
     return (F.abs(a) + F.abs(b)) * ROUNDING
 
 
 def falls(a: Column, b: Column, tolerance: float) -> Column:
     """Whether b is below a by more than the tolerance. 0.8 to 0.7 is not more than 0.1."""
-    return a - b > rounding(a, b) + tolerance
+    return a - b > rounding_error(a, b) + tolerance
 
 
 def mean_parts(name: str, score: Column) -> Measures:
-    """Measures from which `mean_of` gives the same bits whatever the order of the rows.
+    """Aggregates from which `mean_of` computes a mean that does not depend on the order of the rows.
 
     Veltkamp's split cuts each score into two halves of 26 bits, and a group's halves add up without rounding.
     """
@@ -63,7 +72,7 @@ def mean_of(name: str) -> Column:
 
 
 def round_figure(value: object) -> object:
-    """Cut a figure to 12 digits, past which the order of the warehouse's additions would show."""
+    """Round a float to 12 digits. Later digits depend on the order in which the warehouse added the rows."""
     return float(f"{value:.12g}") + 0.0 if isinstance(value, float) else value
 
 

@@ -18,13 +18,13 @@ def _running() -> Column:
     return F.col("STATE") == JobState.RUNNING.value
 
 
-def live_jobs(store: Store) -> DataFrame:
+def select_live_jobs(store: Store) -> DataFrame:
     """The jobs that are running and whose lease has not run out."""
     return store.table("JOBS").filter(_running() & (F.col("LEASE_UNTIL") > F.lit(now())))
 
 
 def resume(store: Store, run: StoredRun) -> None:
-    """Take back a cancellation: asking for more work on a run is the way to resume it."""
+    """Clear a run's cancellation. Any call that starts work on the run does this."""
     if run.cancelled:
         store.table("RUNS").update({"CANCELLED_AT": F.lit(None)}, run.rows)
 

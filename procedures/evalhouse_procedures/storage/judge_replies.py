@@ -22,7 +22,7 @@ def error_text() -> Column:
 
 
 def is_transient() -> Column:
-    """Whether the call met an error that another try may not. One about JSON quotes the model's own words."""
+    """True for transient errors, such as a rate limit. Errors about JSON are left out: they quote the model's reply."""
     start = F.lower(F.substring(error_text(), 1, 120))
     return reduce(or_, (F.contains(start, F.lit(sign)) for sign in TRANSIENT_SIGNS)) & ~F.contains(start, F.lit("json"))
 
@@ -32,7 +32,7 @@ def is_reusable() -> Column:
     return ~F.col("REJECTED") & F.col("REPLY").is_not_null() & (error_text() == "")
 
 
-def best_replies(replies: DataFrame) -> DataFrame:
+def pick_best_replies(replies: DataFrame) -> DataFrame:
     """REPLY_KEY, REPLY and CALLED_AT of one reply for each key: the newest reusable one, or else the newest."""
     ranked = replies.select(
         "REPLY_KEY", "REPLY", "CALLED_AT", F.when(is_reusable(), F.lit(1)).otherwise(F.lit(0)).alias("REUSABLE")

@@ -6,15 +6,16 @@ from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import InvalidDataError
+from evalhouse_core.record_fields import CASE_COLUMNS, CONTENT_COLUMNS
 from evalhouse_core.statuses import PartitionType
-from evalhouse_procedures.storage.records import CONTENT, RECORD_ORDER, as_records, select_records
+from evalhouse_procedures.storage.records import COLUMNS, RECORD_ORDER, build_records, select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.span_rows import SPAN_KEY, semi_join
-from evalhouse_procedures.storage.span_selection import app_spans, with_fields
+from evalhouse_procedures.storage.span_selection import add_span_fields, select_app_spans
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES
 
-_OF_THE_RECORD = ("METADATA", "GROUND_TRUTH_OUTPUT", "GROUND_TRUTH_CONTEXTS")
+_OF_THE_RECORD = [name for name in CASE_COLUMNS if name in CONTENT_COLUMNS and name != "INPUT"]
 _SUMMED = ("LATENCY", "PROMPT_TOKENS", "COMPLETION_TOKENS", "TOTAL_TOKENS")
 _LACKING = {
     PartitionType.SPAN: "spans. Trace the app, or import its traces",
@@ -44,24 +45,24 @@ def _replace(store: Store, run: StoredRun, level: PartitionType, touched: DataFr
         if touched is not None:
             records = semi_join(records, "RECORD_ID", touched)
             stale &= F.col("BATCH_ID").isin(touched.select("RECORD_ID"))
-        rows = _spans(store, run, records)
+        rows = _build_span_rows(store, run, records)
     else:
         if touched is not None:
             sessions = semi_join(records, "RECORD_ID", touched)
             records = semi_join(records, "SESSION_ID", sessions)
             stale &= F.col("SESSION_ID").isin(sessions.select("SESSION_ID"))
-        rows = _sessions(store, run, records.filter(F.col("SESSION_ID").is_not_null()))
+        rows = _build_session_rows(store, run, records.filter(F.col("SESSION_ID").is_not_null()))
     with store.scratch(rows) as fresh, lock_run(store, run):
         store.table("RECORDS").delete(stale)
         store.append("RECORDS", fresh)
         return int(fresh.count())
 
 
-def _spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
-    """A span's row has its record's id as BATCH_ID."""
-    own = [name for name in CONTENT if name not in _OF_THE_RECORD]
+def _build_span_rows(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
+    """Build a row of RECORDS for each span. Its BATCH_ID holds the id of the span's record."""
+    own = [name for name in CONTENT_COLUMNS if name not in _OF_THE_RECORD]
     kept = ["RECORD_ID", *SPAN_KEY, "START_TIMESTAMP", "SPAN_TYPE", "SPAN_NAME"]
-    spans = with_fields(store, app_spans(store, run, records), kept, own)
+    spans = add_span_fields(store, select_app_spans(store, run, records), kept, own)
     shared = ["ROW_INDEX", "SESSION_ID", *_OF_THE_RECORD]
     of_record = records.select("RECORD_ID", F.col("INPUT").alias("RECORD_INPUT"), *shared)
     reference = F.concat(F.col("TRACE_ID"), F.lit(":"), F.col("SPAN_ID"))
@@ -76,11 +77,11 @@ def _spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
         "INPUT_KEY": reference,
         "METADATA": metadata,
     }
-    return as_records(store, run, values, spans.join(of_record, "RECORD_ID"))
+    return build_records(store, run, values, spans.join(of_record, "RECORD_ID"))
 
 
-def _turn() -> Column:
-    """A record as JSON. It is joined as text, since an object's sorted keys would put the answer first."""
+def _turn_json() -> Column:
+    """A turn as JSON text, built by concatenation because Snowflake would sort the answer before the question."""
     user, assistant, error = (F.to_json(F.to_variant(name)) for name in ("INPUT", "OUTPUT", "ERROR"))
     return F.concat(
         *(F.lit('{"user":'), F.coalesce(user, F.lit("null"))),
@@ -89,14 +90,14 @@ def _turn() -> Column:
     )
 
 
-def _sessions(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
+def _build_session_rows(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     """A session's INPUT is its first question, and its OUTPUT all its turns as JSON."""
     session = Window.partition_by("SESSION_ID")
-    fits = F.sum(F.octet_length(_turn())).over(session) <= MAX_RECORD_BYTES
+    fits = F.sum(F.octet_length(_turn_json())).over(session) <= MAX_RECORD_BYTES
     is_first = F.row_number().over(session.order_by(*RECORD_ORDER)) == 1
     turns = records.select(
         *(*RECORD_ORDER, "SESSION_ID", "TRACE_ID", "CONTENT_HASH", *_SUMMED),
-        F.when(fits, _turn()).alias("TURN"),
+        F.when(fits, _turn_json()).alias("TURN"),
         *(F.when(is_first, F.col(name)).alias(f"FIRST_{name}") for name in ("INPUT", "METADATA")),
     )
     sessions = turns.group_by("SESSION_ID").agg(
@@ -120,8 +121,8 @@ def _sessions(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
         "INPUT": F.col("MIN_FIRST_INPUT"),
         "OUTPUT": F.when(has_turns, F.concat(F.lit("["), F.col("TURNS"), F.lit("]"))),
         "ERROR": F.when(~has_turns, F.lit(f"Too large: a conversation may take {MAX_RECORD_BYTES // 10**6} MB.")),
-        "METADATA": F.col("LABELS")[0].cast(CONTENT["METADATA"]),
+        "METADATA": F.col("LABELS")[0].cast(COLUMNS["METADATA"]),
         **{name: F.col(f"MIN_{name}") for name in ("ROW_INDEX", "STARTED_AT")},
-        **{name: F.col(f"SUM_{name}").cast(CONTENT[name]) for name in _SUMMED},
+        **{name: F.col(f"SUM_{name}").cast(COLUMNS[name]) for name in _SUMMED},
     }
-    return as_records(store, run, values, sessions, hash_also=[F.col("HASHES")])
+    return build_records(store, run, values, sessions, hash_also=[F.col("HASHES")])

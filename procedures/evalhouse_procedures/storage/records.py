@@ -7,52 +7,24 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark.types import (
     ArrayType,
     DataType,
-    DoubleType,
-    LongType,
     MapType,
-    TimestampTimeZone,
-    TimestampType,
 )
 
+from evalhouse_core.record_fields import CONTENT_COLUMNS, RECORD_FIELDS, FieldType
 from evalhouse_core.statuses import PartitionType, ScoreStatus
-from evalhouse_procedures.storage.expressions import TEXT, is_in
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TIME, is_in
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 
-# What a metric can read, and so what CONTENT_HASH covers.
-CONTENT: dict[str, DataType] = {
-    "INPUT": TEXT,
-    "OUTPUT": TEXT,
-    "GROUND_TRUTH_OUTPUT": TEXT,
-    "QUERY_TEXT": TEXT,
-    "RETRIEVED_CONTEXTS": ArrayType(),
-    "GROUND_TRUTH_CONTEXTS": ArrayType(),
-    "CONTEXT_QUERIES": ArrayType(),
-    "TOOL_CALLS": ArrayType(),
-    "METADATA": MapType(),
-    "ERROR": TEXT,
-    "LATENCY": DoubleType(),
-    "PROMPT_TOKENS": LongType(),
-    "COMPLETION_TOKENS": LongType(),
-    "TOTAL_TOKENS": LongType(),
-    "COST": DoubleType(),
-    "COST_CURRENCY": TEXT,
-    "MODEL": TEXT,
+_TYPES: dict[FieldType, DataType] = {
+    FieldType.TEXT: TEXT,
+    FieldType.INTEGER: COUNT,
+    FieldType.FLOAT: NUMBER,
+    FieldType.LIST: ArrayType(),
+    FieldType.OBJECT: MapType(),
+    FieldType.TIMESTAMP: TIME,
 }
-_PLACE: dict[str, DataType] = {
-    "RECORD_ID": TEXT,
-    "PARTITION_TYPE": TEXT,
-    "ROW_INDEX": LongType(),
-    "BATCH_ID": TEXT,
-    "INPUT_ID": TEXT,
-    "INPUT_KEY": TEXT,
-    "TRACE_ID": TEXT,
-    "SPAN_ID": TEXT,
-    "SESSION_ID": TEXT,
-    "STARTED_AT": TimestampType(TimestampTimeZone.NTZ),
-}
-COLUMNS: dict[str, DataType] = {"RUN_ID": TEXT, **_PLACE, **CONTENT, "CONTENT_HASH": TEXT}
-
+COLUMNS = {field.name: _TYPES[field.type] for field in RECORD_FIELDS}
 RECORD_ORDER = ("ROW_INDEX", "STARTED_AT", "INPUT_ID", "RECORD_ID")
 
 
@@ -62,7 +34,7 @@ def digest(parts: Sequence[Column]) -> Column:
     return F.md5(F.concat_ws(F.lit("\x1f"), *(texts or [F.lit("")])))
 
 
-def as_records(
+def build_records(
     store: Store, run: StoredRun, values: Mapping[str, Column], rows: DataFrame, hash_also: Sequence[Column] = ()
 ) -> DataFrame:
     """Give rows every column of RECORDS, from expressions for those that they have.
@@ -81,12 +53,14 @@ def as_records(
     columns["INPUT_ID"] = F.coalesce(columns["INPUT_ID"], columns["INPUT_KEY"])
     if "TOTAL_TOKENS" not in values and {"PROMPT_TOKENS", "COMPLETION_TOKENS"} <= values.keys():
         columns["TOTAL_TOKENS"] = F.col("PROMPT_TOKENS") + F.col("COMPLETION_TOKENS")
-    columns["CONTENT_HASH"] = digest([F.col(name) for name in (*CONTENT, *also) if name in values or name in also])
+    columns["CONTENT_HASH"] = digest(
+        [F.col(name) for name in (*CONTENT_COLUMNS, *also) if name in values or name in also]
+    )
     return first.select([value.alias(name) for name, value in columns.items()])
 
 
 def imported_result(score: Column, absent: ScoreStatus, explanation: Column) -> list[Column]:
-    """STATUS, SCORE and EXPLANATION of a score made elsewhere, beside its record's ERROR. A crash earns no score."""
+    """STATUS, SCORE and EXPLANATION for an imported score. It is not applicable if the row has an ERROR."""
     crashed, text = F.col("ERROR").is_not_null(), F.coalesce(score.cast(TEXT), F.lit("absent"))
     status = F.when(crashed, F.lit(ScoreStatus.NOT_APPLICABLE.value)).when(score.is_null(), F.lit(absent.value))
     set_aside = F.concat(F.lit("The app failed, so the imported score ("), text, F.lit(") does not count."))
@@ -108,7 +82,7 @@ def select_records(
 
 
 def select_scores(store: Store, run_ids: Sequence[str]) -> DataFrame:
-    """The runs' results that still hold: a result for a record that has changed since counts as missing."""
+    """The runs' current results. A result for a record that has changed since it was scored is left out."""
     key = ["RUN_ID", "RECORD_ID", "CONTENT_HASH"]
     scores = store.table("SCORES").filter(is_in("RUN_ID", run_ids))
     current: DataFrame = scores.join(select_records(store, run_ids, None).select(key), key)

@@ -1,4 +1,4 @@
-"""A run's status and counts, derived from its rows. Nothing else decides a status."""
+"""Count a run's records, results and jobs, and derive its status from the counts."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import NotFinishedError
 from evalhouse_core.statuses import JobKind, PartitionType, RunStatus, ScoreStatus
 from evalhouse_procedures.storage.expressions import is_in, union
-from evalhouse_procedures.storage.jobs import live_jobs
+from evalhouse_procedures.storage.jobs import select_live_jobs
 from evalhouse_procedures.storage.records import select_records, select_scores
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
@@ -79,7 +79,7 @@ def count_runs(store: Store, runs: Sequence[StoredRun]) -> list[RunCounts]:
         _facts(store.table("PLANNED_RECORDS").filter(theirs), F.lit("planned"), blank, blank),
         _facts(store.table("RUN_METRICS").filter(theirs), origin, F.col("METRIC"), F.col("PARTITION_TYPE")),
         _facts(select_scores(store, ids), F.lit("score"), F.col("METRIC"), F.col("STATUS")),
-        _facts(live_jobs(store).filter(theirs), F.lit("job"), F.col("KIND"), blank),
+        _facts(select_live_jobs(store).filter(theirs), F.lit("job"), F.col("KIND"), blank),
     ]
     for run_id, what, name, detail, count in (
         union(facts).group_by("RUN_ID", "WHAT", "NAME", "DETAIL").count().collect()
@@ -94,7 +94,7 @@ def _facts(rows: DataFrame, what: Column, name: Column, detail: Column) -> DataF
 
 def require_finished(store: Store, runs: Sequence[StoredRun]) -> None:
     """Refuse runs that were cancelled or are being worked on, in one cheap statement."""
-    jobs = live_jobs(store).filter(is_in("RUN_ID", [run.run_id for run in runs])).collect()
+    jobs = select_live_jobs(store).filter(is_in("RUN_ID", [run.run_id for run in runs])).collect()
     busy = {job["RUN_ID"]: _BUSY[job["KIND"]] for job in jobs}
     for run in runs:
         if run.cancelled:

@@ -1,11 +1,10 @@
-"""Which definition a name stands for, and which one each metric of a run is bound to."""
+"""Rows of METRICS and RUN_METRICS: registered definitions, and the definition that each run's metric is bound to."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from snowflake.snowpark import Row
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
 
 from evalhouse_core.errors import (
     ConflictError,
@@ -13,20 +12,17 @@ from evalhouse_core.errors import (
     format_names,
 )
 from evalhouse_core.metric_names import check_distinct_names, check_metric_names
-from evalhouse_procedures.storage.expressions import TEXT, is_in
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TRUTH, is_in, make_schema
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.definitions import Definition, Imported, NamedMetric, load_definition
 
-_BINDING = T.StructType(
-    [
-        *(T.StructField(name, TEXT) for name in ("RUN_ID", "METRIC", "VERSION", "SCOPE", "KIND", "PARTITION_TYPE")),
-        T.StructField("HIGHER_IS_BETTER", T.BooleanType()),
-        T.StructField("MIN_SCORE", T.DoubleType()),
-        T.StructField("MAX_SCORE", T.DoubleType()),
-        T.StructField("IDENTIFIED", T.BooleanType()),
-        T.StructField("DEFINITION", TEXT),
-    ]
+_BINDING = make_schema(
+    {
+        "run_id metric version scope kind partition_type definition": TEXT,
+        "higher_is_better identified": TRUTH,
+        "min_score max_score": NUMBER,
+    }
 )
 
 
@@ -36,7 +32,7 @@ def load_registered(store: Store) -> dict[str, Definition]:
     return {name: load_definition(text) for name, text in {row["METRIC"]: row["DEFINITION"] for row in rows}.items()}
 
 
-def imported_metrics(
+def make_imported_bindings(
     store: Store, run: StoredRun, names: Sequence[str], directions: Mapping[str, bool | None] | None = None
 ) -> list[dict[str, Any]]:
     """Rows of RUN_METRICS for scores made elsewhere: with the registered direction and range, where there is one."""
@@ -106,11 +102,11 @@ def find_unbound(store: Store, rows: Sequence[dict[str, Any]], replace: bool) ->
     for row in rows:
         old = held.get(row["METRIC"])
         if old and old["VERSION"] != row["VERSION"] and not old["KIND"] == row["KIND"] == "imported":
-            raise _conflict(old, row)
+            raise _conflict_error(old, row)
     return [row for row in rows if row["METRIC"] not in held]
 
 
-def _conflict(old: Row, new: dict[str, Any]) -> ConflictError:
+def _conflict_error(old: Row, new: dict[str, Any]) -> ConflictError:
     name = old["METRIC"]
     if new["KIND"] == "imported":
         return ConflictError(f"The run has computed a metric {name!r} already. Import the score under another name.")

@@ -1,4 +1,4 @@
-"""Making, finding and changing runs."""
+"""Rows of RUNS: finding, loading and inserting them."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -54,14 +54,14 @@ class StoredRun:
         return identity | self.config.model_dump(mode="json") | {"created_at": self.created_at.isoformat()}
 
 
-def live_runs(store: Store) -> DataFrame:
+def select_live_runs(store: Store) -> DataFrame:
     """The runs that were not deleted."""
     return store.table("RUNS").filter(F.col("DELETED_AT").is_null())
 
 
 def find_runs(store: Store, condition: Column) -> list[StoredRun]:
     """The runs that meet a condition on RUNS, oldest first."""
-    runs = [StoredRun.of(row) for row in live_runs(store).filter(condition).collect()]
+    runs = [StoredRun.of(row) for row in select_live_runs(store).filter(condition).collect()]
     return sorted(runs, key=lambda run: (run.created_at, run.run_id))
 
 
@@ -85,7 +85,7 @@ def load_runs(store: Store, app_name: str, run_names: Sequence[str]) -> list[Sto
     found = {run.run_name: run for run in reversed(find_runs(store, match_names(app_name, run_names)))}
     for name in run_names:
         if name not in found:
-            raise not_found(store, app_name, name)
+            raise run_not_found_error(store, app_name, name)
     return [found[name] for name in run_names]
 
 
@@ -94,9 +94,9 @@ def load_run(store: Store, app_name: str, run_name: str) -> StoredRun:
     return load_runs(store, app_name, [run_name])[0]
 
 
-def not_found(store: Store, app_name: str, run_name: str) -> NotFoundError:
-    """Say what was looked for, and what is there."""
-    known = sorted(tuple(row) for row in live_runs(store).select("APP_NAME", "RUN_NAME").collect())
+def run_not_found_error(store: Store, app_name: str, run_name: str) -> NotFoundError:
+    """The error for a missing run. It lists the runs that exist."""
+    known = sorted(tuple(row) for row in select_live_runs(store).select("APP_NAME", "RUN_NAME").collect())
     siblings = [run for app, run in known if app == app_name]
     elsewhere = [app for app, run in known if run == run_name]
     message = f"App {app_name!r} has no run {run_name!r} in {store.home}.{suggest_name(run_name, siblings)}"
@@ -111,7 +111,7 @@ def not_found(store: Store, app_name: str, run_name: str) -> NotFoundError:
 def lock_run(store: Store, run: StoredRun) -> Iterator[None]:
     """Hold the write lock for a run that still exists, so that nothing is written after it was purged."""
     with store.locked():
-        if not live_runs(store).filter(run.rows).collect():
+        if not select_live_runs(store).filter(run.rows).collect():
             raise NotFoundError(
                 f"Run {run.run_name!r} of app {run.app_name!r} was deleted while this call worked on it."
             )
@@ -119,7 +119,7 @@ def lock_run(store: Store, run: StoredRun) -> Iterator[None]:
 
 
 def new_run(store: Store, app_name: str, app_version: str, config: RunConfig) -> StoredRun:
-    """A run that is not stored yet, with its judge settled."""
+    """Build a run without storing it. One that names no judge gets the default."""
     if config.llm_judge_name is None:
         config = config.model_copy(update={"llm_judge_name": default_judge(store)})
     return StoredRun(new_id(), check_name(app_name, "app_name"), check_name(app_version, "app_version"), config, now())

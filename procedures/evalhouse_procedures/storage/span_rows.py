@@ -35,7 +35,7 @@ def dropped_attributes() -> Column:
 
 
 def add_span_keys(events: DataFrame, columns: Sequence[str], labels: Sequence[str] = ()) -> DataFrame:
-    """Some columns of event rows, and those that group the rows into records.
+    """Select `columns` of event rows, and add RECORD_ID, METRIC, TRACE_ID, SPAN_ID and BYTES.
 
     `labels` are more names from `conventions.GROUPING`, each of which becomes a column.
     """
@@ -54,7 +54,7 @@ def add_span_keys(events: DataFrame, columns: Sequence[str], labels: Sequence[st
 
 
 def pack_span(attributes: Column | None = None) -> Column:
-    """A span as the functions take it. Its JSON is joined as text, which spares parsing every attribute again."""
+    """A span as the JSON text that the span functions take. Concatenating it avoids parsing the attributes again."""
     parts = {
         "trace": F.to_json("TRACE"),
         "start": F.date_part("epoch_microsecond", F.col("START_TIMESTAMP")).cast(TEXT),
@@ -83,13 +83,13 @@ def pack_records(spans: DataFrame) -> DataFrame:
 
 
 def pack_groups(spans: DataFrame, key: Sequence[str]) -> DataFrame:
-    """The key, and SPANS: the JSON array of its rows' SPAN."""
+    """Group by the key, and join each group's SPAN texts into a JSON array named SPANS."""
     groups = spans.group_by(*key).agg(F.listagg("SPAN", ",").alias("PACKED"))
     return groups.select(*key, F.concat(F.lit("["), F.coalesce("PACKED", F.lit("")), F.lit("]")).alias("SPANS"))
 
 
 def semi_join(rows: DataFrame, column: str, others: DataFrame) -> DataFrame:
-    """The rows whose column has a value that the same column of `others` has."""
+    """Keep the rows whose value in `column` also occurs in that column of `others`."""
     return rows.filter(F.col(column).isin(others.select(column)))
 
 

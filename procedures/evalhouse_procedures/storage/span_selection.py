@@ -23,7 +23,7 @@ from evalhouse_procedures.storage.store import Store
 _OUTLINE = ("PARENT_SPAN_ID", "SPAN_NAME", "SPAN_TYPE", "FUNCTION_NAME")
 
 
-def app_spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
+def select_app_spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     """The rows of SPANS that make the records, each with its PLACE and DEPTH in the tree, its name and its type."""
     stored = semi_join(store.table("SPANS").filter(run.rows), "RECORD_ID", records)
     outline = F.parse_json(store.function("RECORD_OUTLINE", F.col("SPANS")))
@@ -39,13 +39,13 @@ def app_spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     return spans
 
 
-def with_fields(store: Store, spans: DataFrame, kept: Sequence[str], names: Sequence[str]) -> DataFrame:
-    """Some columns of `app_spans`, and the named columns of RECORDS with each span's own values."""
+def add_span_fields(store: Store, spans: DataFrame, kept: Sequence[str], names: Sequence[str]) -> DataFrame:
+    """Some columns of `select_app_spans`, and the named columns of RECORDS with each span's own values."""
     read = spans.select(*kept, F.parse_json(store.function("SPAN_FIELDS", pack_span())).alias("FIELDS"))
     return read.select(*kept, *(value.alias(name) for name, value in record_columns(F.col("FIELDS"), names).items()))
 
 
-def span_values(
+def select_span_values(
     store: Store,
     run: StoredRun,
     partition_type: PartitionType,
@@ -57,7 +57,7 @@ def span_values(
 ) -> DataFrame:
     """RECORD_ID of each target, and SPAN_VALUES: the attribute's values in its matching spans, in time order."""
     records = select_records(store, [run.run_id])
-    spans = app_spans(store, run, records)
+    spans = select_app_spans(store, run, records)
     value = F.col("RECORD_ATTRIBUTES")[attribute]
     wanted = value.is_not_null()
     if span_type is not None:

@@ -1,4 +1,4 @@
-"""One Evalhouse schema, as a handler sees it. Whatever needs SQL text is here and nowhere else."""
+"""Access to one Evalhouse schema: its tables and functions, temporary tables, and the write lock."""
 
 import secrets
 import time
@@ -50,7 +50,7 @@ class Store:
         return f"{self.home}.{name}"
 
     def table(self, name: str) -> Table:
-        """One of our tables. It is kept, since Snowpark spends a round trip on each new one's columns."""
+        """One of our tables. Cached, since Snowpark spends a round trip to describe each new Table object."""
         if name not in self._tables:
             self._tables[name] = self.session.table(self.name(name))
         return self._tables[name]
@@ -69,7 +69,7 @@ class Store:
         chunks = [[list(row) for row in rows[start : start + step]] for start in range(0, len(rows), step)]
         return union([self.session.create_dataframe(chunk, schema) for chunk in chunks or [[]]])
 
-    def ordered(
+    def select_sorted(
         self,
         rows: DataFrame,
         columns: Sequence[Column],
@@ -77,7 +77,7 @@ class Store:
         limit: int | None = None,
         offset: int = 0,
     ) -> DataFrame:
-        """The columns in an order, which Snowflake keeps only when it is the outermost query's.
+        """Select and sort in the outermost query, the only place where Snowflake keeps an order.
 
         `order` may name columns that are left out, but none that `columns` makes or changes.
         """

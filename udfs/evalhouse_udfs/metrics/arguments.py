@@ -1,4 +1,4 @@
-"""From the values that a metric's selectors found in a record to the arguments that the metric is given."""
+"""Turn a record's selected values into a metric's arguments."""
 
 import json
 from typing import Any, NamedTuple
@@ -50,14 +50,14 @@ def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments
 
 
 def is_blank(value: object) -> bool:
-    """Whether there is nothing in it: None, white space, or a list of those."""
+    """True for None, white space, or a list of those."""
     if isinstance(value, str):
         return not value or value.isspace()
     return all(map(is_blank, value)) if isinstance(value, list) else value is None
 
 
 def _transcript(turns: Any) -> list[dict[str, str]]:
-    """A session's messages in the order in which they were sent. Within a stored turn, the keys are sorted."""
+    """Flatten a conversation's turns into one message each, since a turn's sorted keys would put the answer first."""
     return [{role: turn[role]} for turn in json.loads(turns) for role in ("user", "assistant", "error") if role in turn]
 
 
@@ -72,7 +72,7 @@ def _items(selector: SelectorSpec, value: Any) -> list[Any]:
 def _zip_parts(
     definition: Definition, shared: dict[str, Any], series: dict[str, list[Any]], queries: list[str] | None
 ) -> Arguments:
-    """Pair the lists item by item. A single value goes with every item, and a blank item is left out."""
+    """Zip the lists into parts. A single value is shared by all parts, and blank items are dropped."""
     if queries:
         for name in [name for name in shared if definition.selectors[name].field == "query_text"]:
             fallback = shared.pop(name)

@@ -17,7 +17,7 @@ class Builtin(NamedTuple):
     version: str | None = None
 
 
-def _share(version: str, function: Callable[..., object], **selectors: object) -> Builtin:
+def _proportion(version: str, function: Callable[..., object], **selectors: object) -> Builtin:
     return Builtin(
         {"selectors": selectors, "higher_is_better": True, "min_score": 0, "max_score": 1}, function, version
     )
@@ -27,12 +27,12 @@ def _expense(version: str, field: str, function: Callable[..., object]) -> Built
     return Builtin({"selectors": {"value": field}, "higher_is_better": False, "min_score": 0}, function, version)
 
 
-def _recorded(value: float) -> float:
+def _read_value(value: float) -> float:
     return value
 
 
-def _in_currency(value: float, *, currency: str | None = None) -> float:
-    """The currency is part of the definition, so that costs in two currencies never pass for one metric."""
+def _read_cost(value: float, *, currency: str | None = None) -> float:
+    """Return the cost. `currency` only enters the metric's version, so that two currencies are never compared."""
     return value
 
 
@@ -51,19 +51,19 @@ def _optional(field: str) -> dict[str, object]:
 _RANKING = {"retrieved": _optional("contexts"), "relevant": "ground_truth_contexts"}
 
 BUILTINS = {
-    "exact_match": _share("45e2d98bf0343419", matching.exact_match, output="output", expected="ground_truth"),
-    "contains": _share("9b2de60d6ac8608b", matching.contains, output="output", expected="ground_truth"),
-    "regex_match": _share("d8dd1451b9d02091", matching.regex_match, output="output"),
-    "json_valid": _share("2fc7a571677e01f9", matching.json_valid, output="output"),
-    "token_f1": _share("8db246b50a35f25f", matching.token_f1, output="output", expected="ground_truth"),
-    "rouge_l": _share("0a47a82fa658d50e", matching.rouge_l, output="output", expected="ground_truth"),
-    "precision_at_k": _share("7dd3d420aa42119a", ranking.precision_at_k, **_RANKING),
-    "recall_at_k": _share("cf8c82e20dcaadc8", ranking.recall_at_k, **_RANKING),
-    "mrr": _share("2c178dd6786cb779", ranking.mrr, **_RANKING),
-    "ndcg": _share("e2543ce5a0fd3b74", ranking.ndcg, **_RANKING),
-    "latency": _expense("433d48e016482d6a", "latency", _recorded),
-    "tokens": _expense("433d48e016482d6a", "total_tokens", _recorded),
-    "cost": _expense("a2527cc4649945f3", "cost", _in_currency),
+    "exact_match": _proportion("45e2d98bf0343419", matching.exact_match, output="output", expected="ground_truth"),
+    "contains": _proportion("9b2de60d6ac8608b", matching.contains, output="output", expected="ground_truth"),
+    "regex_match": _proportion("d8dd1451b9d02091", matching.regex_match, output="output"),
+    "json_valid": _proportion("2fc7a571677e01f9", matching.json_valid, output="output"),
+    "token_f1": _proportion("8db246b50a35f25f", matching.token_f1, output="output", expected="ground_truth"),
+    "rouge_l": _proportion("0a47a82fa658d50e", matching.rouge_l, output="output", expected="ground_truth"),
+    "precision_at_k": _proportion("7dd3d420aa42119a", ranking.precision_at_k, **_RANKING),
+    "recall_at_k": _proportion("cf8c82e20dcaadc8", ranking.recall_at_k, **_RANKING),
+    "mrr": _proportion("2c178dd6786cb779", ranking.mrr, **_RANKING),
+    "ndcg": _proportion("e2543ce5a0fd3b74", ranking.ndcg, **_RANKING),
+    "latency": _expense("433d48e016482d6a", "latency", _read_value),
+    "tokens": _expense("433d48e016482d6a", "total_tokens", _read_value),
+    "cost": _expense("a2527cc4649945f3", "cost", _read_cost),
     "coherence": _judge(
         "Judge how coherent the answer is, not whether it is true.",
         "Top score: it is clear, well ordered and consistent. Bottom score: it is garbled or contradicts itself.",

@@ -1,4 +1,4 @@
-"""The kinds of metric. A definition holds all that decides a score, and its version is a hash of it."""
+"""The kinds of metric. A definition holds everything that decides a score; its version is its hash."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Definition(BaseModel):
-    """What every kind has: a direction, a range, and what it reads."""
+    """The fields that all kinds of metric share: a direction, a range, and the selectors."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -58,7 +58,7 @@ class Definition(BaseModel):
     def version(self) -> str:
         return hashlib.sha256(self.as_json().encode()).hexdigest()[:16]
 
-    def changed(self, **fields: object) -> Self:
+    def replace(self, **fields: object) -> Self:
         """A copy with other values for some fields."""
         return self.model_validate({**self.model_dump(), **fields})
 

@@ -17,7 +17,7 @@ from evalhouse_udfs.metrics.reply_parsing import read_reply, score_without_judge
 from evalhouse_udfs.metrics.specs import build_scorer
 from evalhouse_udfs.vectorized import vectorized
 
-_definition_in = functools.lru_cache(maxsize=128)(load_definition)
+_load_cached = functools.lru_cache(maxsize=128)(load_definition)
 
 
 @vectorized
@@ -27,7 +27,7 @@ def judge_prompts(batch: pd.DataFrame) -> "pd.Series[Any]":
     definition: the judge's definition, as RUN_METRICS holds it.
     selected: the record's values, by selector name.
     """
-    return pd.Series([_prompt(*row) for row in _rows(batch)], dtype=object)
+    return pd.Series([_make_prompt(*row) for row in _read_rows(batch)], dtype=object)
 
 
 @vectorized
@@ -37,7 +37,7 @@ def metric_calls(batch: pd.DataFrame) -> "pd.Series[Any]":
     definition: the metric's definition, as RUN_METRICS holds it.
     selected: the record's values, by selector name.
     """
-    found = (_arguments(_definition_in(definition), selected) for definition, selected in _rows(batch))
+    found = (_try_arguments(_load_cached(definition), selected) for definition, selected in _read_rows(batch))
     return pd.Series([json_text(arguments.calls() if arguments else []) for arguments in found], dtype=object)
 
 
@@ -49,39 +49,39 @@ def metric_outcomes(batch: pd.DataFrame) -> "pd.Series[Any]":
     selected: the record's values, by selector name.
     reply: what AI_COMPLETE returned for a judge, or a JSON array of {result} from a user's function; otherwise NULL.
     """
-    outcomes = [_outcome_maker(definition)(selected, reply) for definition, selected, reply in _rows(batch)]
+    outcomes = [_make_outcome_reader(definition)(selected, reply) for definition, selected, reply in _read_rows(batch)]
     return pd.Series(list(map(_as_json, outcomes)), dtype=object)
 
 
-def _rows(batch: pd.DataFrame) -> "zip[tuple[Any, ...]]":
+def _read_rows(batch: pd.DataFrame) -> "zip[tuple[Any, ...]]":
     columns = ([text if type(text) is str else None for text in batch[column].tolist()] for column in batch)
     return zip(*columns, strict=True)
 
 
 def _as_json(outcome: Outcome) -> str:
-    """A bare score is by far the commonest outcome, and this is four times as fast for it as an encoder."""
+    """Encode an outcome. A bare score, the commonest, is formatted by hand, which is four times as fast."""
     status, score, explanation, details = outcome
     return f'["{status!s}",{score!r}]' if score is not None and not (explanation or details) else json_text(outcome)
 
 
-def _arguments(definition: Definition, selected: str) -> Arguments | None:
+def _try_arguments(definition: Definition, selected: str) -> Arguments | None:
     try:
         return build_arguments(definition, from_json(selected))
     except (NotApplicable, ValueError):
         return None  # METRIC_OUTCOME meets the same exception, and records it.
 
 
-def _prompt(definition: str, selected: str) -> str | None:
-    judge = _definition_in(definition)
+def _make_prompt(definition: str, selected: str) -> str | None:
+    judge = _load_cached(definition)
     assert isinstance(judge, Judge)
-    arguments = _arguments(judge, selected)
+    arguments = _try_arguments(judge, selected)
     return None if arguments is None or score_without_judge(judge, arguments) else build_prompt(judge, arguments)
 
 
 @functools.lru_cache(maxsize=128)
-def _outcome_maker(text: str) -> Callable[[str, str | None], Outcome]:
-    definition = _definition_in(text)
-    score = _scorer(definition)
+def _make_outcome_reader(text: str) -> Callable[[str, str | None], Outcome]:
+    definition = _load_cached(text)
+    score = _make_scorer(definition)
 
     def outcome(selected: str, reply: str | None) -> Outcome:
         try:
@@ -92,7 +92,7 @@ def _outcome_maker(text: str) -> Callable[[str, str | None], Outcome]:
     return outcome
 
 
-def _scorer(definition: Definition) -> Callable[[Arguments, Any], Outcome]:
+def _make_scorer(definition: Definition) -> Callable[[Arguments, Any], Outcome]:
     if isinstance(definition, Judge):
         return lambda arguments, reply: (
             score_without_judge(definition, arguments) or read_reply(definition, arguments, reply)

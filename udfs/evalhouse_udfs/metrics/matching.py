@@ -10,7 +10,7 @@ from evalhouse_udfs.metrics.tokenization import normalize_text, split_words
 
 def exact_match(output: str, expected: str) -> bool:
     """Equal but for case, spacing and a final full stop. Signs and symbols count: -5 is not 5, nor C++ C."""
-    return output == expected or _without_stop(output) == _without_stop(expected)
+    return output == expected or _strip_full_stop(output) == _strip_full_stop(expected)
 
 
 def contains(output: str, expected: str = "", *, text: str | None = None) -> bool:
@@ -75,7 +75,7 @@ def _common_subsequence(first: list[str], second: list[str], width: int = 4096) 
     return length
 
 
-def _without_stop(text: str) -> str:
+def _strip_full_stop(text: str) -> str:
     text = normalize_text(text)
     return text.rstrip(".。।") or text
 

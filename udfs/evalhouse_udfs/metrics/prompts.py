@@ -41,7 +41,7 @@ def response_format(judge: Judge) -> dict[str, Any]:
 
 
 def model_parameters(judge: Judge) -> dict[str, float]:
-    """The limit on the reply leaves room for a model that thinks before it answers."""
+    """The temperature and token limit. The default limit leaves room for a reasoning model."""
     return {"temperature": judge.temperature, "max_tokens": judge.max_tokens or (4096 if judge.has_parts else 1024)}
 
 
@@ -51,7 +51,7 @@ def request_digest(judge: Judge) -> str:
 
 
 def wording_digest(judge: Judge) -> str:
-    """A hash of the words around a record's values, so that a change to them makes a new version."""
+    """Hash the prompt's fixed wording, so that a change to it gives the judge a new version."""
     shared = {name: name for name, selector in judge.selectors.items() if not selector.is_series}
     part = {name: name for name in sorted(judge.selectors) if name not in shared}
     prompt = build_prompt(judge, Arguments(shared, [part] if part else []))
@@ -96,7 +96,7 @@ def _number_parts(parts: list[dict[str, Any]]) -> list[str]:
 
 
 def _quote(value: object) -> str:
-    """One line of JSON, which no text inside it can end."""
+    """Quote a value as one line of JSON, so that its text cannot pass for part of the prompt."""
     text = json.dumps(value, ensure_ascii=False, sort_keys=True)
     return _STILL_ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 

@@ -24,7 +24,7 @@ class _Unreadable(ValueError):
 
 
 def score_without_judge(judge: Judge, arguments: Arguments) -> Outcome | None:
-    """The outcome for an answer so empty that no call is needed, if it is one."""
+    """Score an empty answer, or a plain "I don't know", without calling the judge. Returns None for other answers."""
     names = [name for name, selector in judge.selectors.items() if selector.field == "output"]
     answers = [call[name] for call in arguments.calls() for name in names]
     if not answers:
@@ -45,10 +45,10 @@ def read_reply(judge: Judge, arguments: Arguments, reply: str | None) -> Outcome
         if isinstance(answer, dict) and isinstance(answer.get("value"), str):  # The docs leave its type open.
             answer["value"] = json.loads(answer["value"])
         verdict = _structured_output(answer)
-        _check_read_whole(judge, arguments, answer)
+        _check_prompt_not_cut(judge, arguments, answer)
         if judge.has_parts:
-            return _of_parts(judge, arguments.parts, verdict)
-        return Outcome(ScoreStatus.SCORED, _score_of(judge, verdict), _reason_of(verdict))
+            return _read_parts(judge, arguments.parts, verdict)
+        return Outcome(ScoreStatus.SCORED, _read_score(judge, verdict), _read_reason(verdict))
     except (ValueError, RecursionError) as error:
         why = str(error) if isinstance(error, _Unreadable) else "the judge's reply is not JSON"
         return make_failure(why, {"reply": reply})
@@ -63,15 +63,15 @@ def _structured_output(reply: Any) -> Any:
     raise _Unreadable("the judge gave no structured reply")
 
 
-def _check_read_whole(judge: Judge, arguments: Arguments, reply: Any) -> None:
-    """Some servers cut a prompt to fit and say nothing. A word takes a token at least, which gives a deep cut away."""
+def _check_prompt_not_cut(judge: Judge, arguments: Arguments, reply: Any) -> None:
+    """Fail a reply whose prompt the server silently truncated: it reports fewer tokens than the prompt has words."""
     match reply:
         case {"value": {"usage": {"prompt_tokens": int(tokens)}}} if tokens >= _SMALLEST_WINDOW:
             if (sent := len(build_prompt(judge, arguments).split())) > tokens:
                 raise _Unreadable(f"the record is too long for the judge, which read {tokens} tokens of {sent} words")
 
 
-def _of_parts(judge: Judge, parts: list[dict[str, Any]], reply: Any) -> Outcome:
+def _read_parts(judge: Judge, parts: list[dict[str, Any]], reply: Any) -> Outcome:
     found = reply.get("verdicts") if isinstance(reply, dict) else None
     if not isinstance(found, list) or not all(isinstance(verdict, dict) for verdict in found):
         raise _Unreadable("the judge's reply has no list of verdicts")
@@ -79,7 +79,7 @@ def _of_parts(judge: Judge, parts: list[dict[str, Any]], reply: Any) -> Outcome:
     if not all(map(_is_number, numbers)) or sorted(numbers) != list(range(1, len(parts) + 1)):
         raise _Unreadable(f"the judge gave verdicts for items {reprlib.repr(numbers)}, not for 1 to {len(parts)}")
     verdicts = [
-        {"item": int(verdict["item"]), "score": _score_of_part(judge, verdict), "reason": _reason_of(verdict)}
+        {"item": int(verdict["item"]), "score": _read_part_score(judge, verdict), "reason": _read_reason(verdict)}
         | {"text": _excerpt(judge, part)}
         for verdict, part in zip(sorted(found, key=lambda verdict: verdict["item"]), parts, strict=True)
     ]
@@ -90,8 +90,8 @@ def _of_parts(judge: Judge, parts: list[dict[str, Any]], reply: Any) -> Outcome:
     return Outcome(ScoreStatus.SCORED, fmean(scores), join_reasons(verdicts), details)
 
 
-def _score_of_part(judge: Judge, verdict: dict[str, Any]) -> float | None:
-    score = _score_of(judge, verdict)
+def _read_part_score(judge: Judge, verdict: dict[str, Any]) -> float | None:
+    score = _read_score(judge, verdict)
     if not judge.claims_only:
         return score
     if not isinstance(verdict.get("skip"), bool):
@@ -99,7 +99,7 @@ def _score_of_part(judge: Judge, verdict: dict[str, Any]) -> float | None:
     return None if verdict["skip"] else score
 
 
-def _score_of(judge: Judge, verdict: Any) -> float:
+def _read_score(judge: Judge, verdict: Any) -> float:
     if not isinstance(verdict, dict) or "score" not in verdict:
         raise _Unreadable("the judge's reply has no score")
     score, low, high = verdict["score"], judge.min_score_val, judge.max_score_val
@@ -108,7 +108,7 @@ def _score_of(judge: Judge, verdict: Any) -> float:
     return float((score - low) / (high - low))
 
 
-def _reason_of(verdict: dict[str, Any]) -> str:
+def _read_reason(verdict: dict[str, Any]) -> str:
     if not isinstance(reason := verdict.get("reason"), str):
         raise _Unreadable("the judge's reply has no reason")
     return reason

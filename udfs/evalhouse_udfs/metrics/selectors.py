@@ -5,26 +5,12 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from evalhouse_core.errors import InvalidArgumentError, format_names, suggest_name
+from evalhouse_core.record_fields import RECORD_FIELDS, FieldType
 
-# The columns of RECORDS that can be selected, in the order in which a judge reads them, with their attribute names.
-FIELDS = {
-    "input": "RECORD_ROOT.INPUT",
-    "query_text": "RETRIEVAL.QUERY_TEXT",
-    "metadata": "METADATA",
-    "retrieved_contexts": "RETRIEVAL.RETRIEVED_CONTEXTS",
-    "ground_truth_contexts": "GROUND_TRUTH_CONTEXTS",
-    "ground_truth_output": "RECORD_ROOT.GROUND_TRUTH_OUTPUT",
-    "tool_calls": "TOOL_CALLS",
-    "output": "RECORD_ROOT.OUTPUT",
-    "error": "RECORD_ROOT.ERROR",
-    "latency": "LATENCY",
-    "prompt_tokens": "PROMPT_TOKENS",
-    "completion_tokens": "COMPLETION_TOKENS",
-    "total_tokens": "TOTAL_TOKENS",
-    "cost": "COST",
-}
-LIST_FIELDS = ("retrieved_contexts", "ground_truth_contexts", "tool_calls")
-
+_SELECTABLE = sorted((field for field in RECORD_FIELDS if field.selector), key=lambda field: field.prompt_place)
+# The fields that can be selected, in the order in which a judge reads them, with their attribute names.
+FIELDS = {field.name.lower(): str(field.selector) for field in _SELECTABLE}
+LIST_FIELDS = tuple(field.name.lower() for field in _SELECTABLE if field.type is FieldType.LIST)
 SPELLINGS = {
     **{field: field for field in FIELDS},
     **{attribute.lower(): field for field, attribute in FIELDS.items()},

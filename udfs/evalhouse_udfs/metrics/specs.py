@@ -1,4 +1,4 @@
-"""From the object that a caller writes to a metric: the kind is inferred, and built-ins fill in what is left out."""
+"""Parse a caller's metric specification: infer its kind, and fill in a built-in's defaults."""
 
 import functools
 import inspect
@@ -37,9 +37,9 @@ def parse_metric(spec: Mapping[str, Any], scope: str) -> NamedMetric:
 def stamp_version(definition: Definition) -> Definition:
     """Set `source` to a built-in function's version, or to a hash of a judge's prompt, so that it enters `version`."""
     if isinstance(definition, Judge):
-        return definition.changed(source=wording_digest(definition))
+        return definition.replace(source=wording_digest(definition))
     if isinstance(definition, Code):
-        return definition.changed(source=BUILTINS[definition.builtin].version)
+        return definition.replace(source=BUILTINS[definition.builtin].version)
     return definition
 
 

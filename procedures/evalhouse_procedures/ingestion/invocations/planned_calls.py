@@ -5,7 +5,8 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
 from evalhouse_core.errors import ConflictError
-from evalhouse_core.planning import DATASET_COLUMNS, FROM_DATASET, check_calls_app
+from evalhouse_core.record_fields import CASE_COLUMNS, PLANNED_COLUMNS
+from evalhouse_core.run_config import check_calls_app
 from evalhouse_core.statuses import JobKind
 from evalhouse_procedures.ingestion.source_tables import Source, find_new_rows
 from evalhouse_procedures.storage.expressions import TEXT
@@ -22,14 +23,14 @@ def plan_calls(store: Store, run: StoredRun, source: Source, trials: int | None,
     check_calls_app(run.config)
     with lock_run(store, run):
         planned = select_planned(store, run)
-        trials = _trial_count(planned, run, trials)
+        trials = _count_trials(planned, run, trials)
         rows, _, added = find_new_rows(planned.filter(F.col("TRIAL") == 1), run, source, append)
         if added:
             store.append(
-                "PLANNED_RECORDS", rows.select("RUN_ID", "RECORD_ID", F.lit(1).alias("TRIAL"), *DATASET_COLUMNS)
+                "PLANNED_RECORDS", rows.select("RUN_ID", "RECORD_ID", F.lit(1).alias("TRIAL"), *PLANNED_COLUMNS)
             )
         if trials > 1:
-            missing = _repeats(store, planned, trials).join(planned.select("RECORD_ID"), "RECORD_ID", "anti")
+            missing = _build_later_trials(store, planned, trials).join(planned.select("RECORD_ID"), "RECORD_ID", "anti")
             store.append("PLANNED_RECORDS", missing)
         stop_jobs(store, run.rows & (F.col("KIND") == JobKind.INVOCATION.value))
         return Job.open(store, run, JobKind.INVOCATION)
@@ -47,22 +48,22 @@ def select_remaining(store: Store, run: StoredRun) -> DataFrame:
     return calls.filter(F.col("TRIED").is_null() | F.col("ERROR").is_not_null()).drop("ERROR")
 
 
-def with_plan(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
+def join_planned(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     """Complete records that were derived from spans with what the dataset says of them."""
     theirs = select_planned(store, run).select(
-        "RECORD_ID", *(F.col(name).alias(f"PLANNED_{name}") for name in DATASET_COLUMNS)
+        "RECORD_ID", *(F.col(name).alias(f"PLANNED_{name}") for name in PLANNED_COLUMNS)
     )
     present = records.columns
     columns = {name: F.col(name) for name in present}
-    for name in DATASET_COLUMNS:
+    for name in PLANNED_COLUMNS:
         sources = [F.col(f"PLANNED_{name}"), *([F.col(name)] if name in present else [])]
-        ordered = sources if name in FROM_DATASET else sources[::-1]
+        ordered = sources if name in CASE_COLUMNS else sources[::-1]
         columns[name] = F.coalesce(*ordered) if len(ordered) > 1 else ordered[0]
     joined: DataFrame = records.join(theirs, "RECORD_ID", "left")
     return joined.select([value.alias(name) for name, value in columns.items()])
 
 
-def _trial_count(planned: DataFrame, run: StoredRun, asked: int | None) -> int:
+def _count_trials(planned: DataFrame, run: StoredRun, asked: int | None) -> int:
     held = int(planned.agg(F.max("TRIAL").alias("TRIALS")).collect()[0][0] or 0)
     if asked is None:
         return max(held, run.config.trials)
@@ -71,13 +72,13 @@ def _trial_count(planned: DataFrame, run: StoredRun, asked: int | None) -> int:
     return asked
 
 
-def _repeats(store: Store, planned: DataFrame, trials: int) -> DataFrame:
-    """Each row's later trials. A conversation that is played again is another session."""
+def _build_later_trials(store: Store, planned: DataFrame, trials: int) -> DataFrame:
+    """Copy each planned row for trials 2 and up. Each trial of a conversation gets its own SESSION_ID."""
     numbers = store.literal_rows(
         [[trial] for trial in range(2, trials + 1)], T.StructType([T.StructField("TRIAL", T.LongType())])
     )
-    first = planned.filter(F.col("TRIAL") == 1).select("RUN_ID", "RECORD_ID", *DATASET_COLUMNS)
-    columns = {name: F.col(name) for name in ("RUN_ID", "TRIAL", *DATASET_COLUMNS)} | {
+    first = planned.filter(F.col("TRIAL") == 1).select("RUN_ID", "RECORD_ID", *PLANNED_COLUMNS)
+    columns = {name: F.col(name) for name in ("RUN_ID", "TRIAL", *PLANNED_COLUMNS)} | {
         "RECORD_ID": digest([F.col("RECORD_ID"), F.col("TRIAL")]),
         "SESSION_ID": F.concat(F.col("SESSION_ID"), F.lit("#"), F.col("TRIAL").cast(TEXT)),
     }

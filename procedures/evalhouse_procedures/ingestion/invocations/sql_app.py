@@ -11,13 +11,13 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import InvalidArgumentError, WarehouseError
 from evalhouse_core.names import check_identifier
-from evalhouse_core.planning import DATASET_COLUMNS
+from evalhouse_core.record_fields import PLANNED_COLUMNS
 from evalhouse_core.statuses import JobState
 from evalhouse_procedures.ingestion.invocations.planned_calls import CALL_ORDER, plan_calls, select_remaining
 from evalhouse_procedures.ingestion.source_tables import Source
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.jobs import Job, log
-from evalhouse_procedures.storage.records import COLUMNS, as_records
+from evalhouse_procedures.storage.records import COLUMNS, build_records
 from evalhouse_procedures.storage.run_counts import count_runs
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.store import Store, now
@@ -53,13 +53,13 @@ def start_invocation(
     return {"run_name": run.run_name, "records_added": added, "records": progress.records(), "errors": progress.errors}
 
 
-def _result(app_function: str) -> Column:
+def _call_app(app_function: str) -> Column:
     return F.to_variant(F.call_function(app_function, F.col("INPUT"))).alias("RESULT")
 
 
 def _check_function(source: Source, app_function: str) -> None:
     try:
-        source.rows.filter(F.lit(False)).select(_result(app_function)).collect()
+        source.rows.filter(F.lit(False)).select(_call_app(app_function)).collect()
     except SnowparkSQLException as error:
         raise InvalidArgumentError(
             f"app_function {app_function} cannot be called with one VARCHAR. A name with no schema is looked up in "
@@ -88,20 +88,20 @@ class _Caller:
         return self._stored
 
     def _call(self, calls: DataFrame, start: int, stop: int) -> None:
-        """One bad row fails a whole statement, so a failed batch is halved until that row stands alone."""
+        """Call the function on a batch. One bad row fails the whole statement, so a failed batch is bisected."""
         if not self._job.renew():
             return
         batch = calls.filter((F.col("PLACE") >= start) & (F.col("PLACE") < stop))
         with ExitStack() as cleanup:
             try:
-                results = cleanup.enter_context(self._store.scratch(batch.select("*", _result(self._function))))
+                results = cleanup.enter_context(self._store.scratch(batch.select("*", _call_app(self._function))))
             except SnowparkSQLException as error:
                 if error.sql_error_code in _STOPPED_FROM_OUTSIDE:
                     raise
                 failure = error.raw_message or error.message
             else:
                 self._failures_in_a_row = 0
-                self._keep(results, _answers(self._store), stop - start)
+                self._keep(results, _read_answers(self._store), stop - start)
                 return
         if stop - start == 1:
             self._keep_failure(batch, failure)
@@ -120,16 +120,16 @@ class _Caller:
 
     def _keep(self, rows: DataFrame, outcome: dict[str, Column], count: int) -> None:
         store, run = self._store, self._run
-        planned = {name: F.col(name) for name in ("RECORD_ID", *DATASET_COLUMNS)}
-        records = as_records(store, run, planned | outcome | {"STARTED_AT": F.lit(now())}, rows)
+        planned = {name: F.col(name) for name in ("RECORD_ID", *PLANNED_COLUMNS)}
+        records = build_records(store, run, planned | outcome | {"STARTED_AT": F.lit(now())}, rows)
         with lock_run(store, run):
             store.table("RECORDS").delete(run.rows & F.col("RECORD_ID").isin(rows.select("RECORD_ID")))
             store.append("RECORDS", records.select(list(COLUMNS)))
         self._stored += count
 
 
-def _answers(store: Store) -> dict[str, Column]:
-    """A result is the answer; or else an object with `output` or `error`, and with what else it knows."""
+def _read_answers(store: Store) -> dict[str, Column]:
+    """Read the function's result: the answer itself, or an object with `output` or `error` and optional usage."""
     result = F.col("RESULT")
 
     def text(key: str) -> Column:

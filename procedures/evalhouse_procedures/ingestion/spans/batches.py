@@ -8,15 +8,15 @@ from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import ConflictError, InvalidDataError
-from evalhouse_core.planning import DATASET_COLUMNS
+from evalhouse_core.record_fields import CONTENT_COLUMNS, PLANNED_COLUMNS
 from evalhouse_core.statuses import Mode
-from evalhouse_procedures.ingestion.invocations.planned_calls import with_plan
+from evalhouse_procedures.ingestion.invocations.planned_calls import join_planned
 from evalhouse_procedures.ingestion.spans.imported_scores import replace_scores
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.jobs import log
 from evalhouse_procedures.storage.levels import refresh_levels
-from evalhouse_procedures.storage.records import CONTENT, as_records, select_records
-from evalhouse_procedures.storage.runs import StoredRun, find_runs, insert_run, match_names, not_found
+from evalhouse_procedures.storage.records import build_records, select_records
+from evalhouse_procedures.storage.runs import StoredRun, find_runs, insert_run, match_names, run_not_found_error
 from evalhouse_procedures.storage.span_rows import (
     SPAN_KEY,
     attribute,
@@ -30,7 +30,7 @@ from evalhouse_procedures.storage.store import Store, new_id
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.spans.record import INCOMPLETE
 
-_FIELDS = [*CONTENT, "INPUT_ID", "TRACE_ID", "SPAN_ID", "SESSION_ID", "STARTED_AT"]
+_FIELDS = [*CONTENT_COLUMNS, "INPUT_ID", "TRACE_ID", "SPAN_ID", "SESSION_ID", "STARTED_AT"]
 _WARNINGS = {
     "incomplete": "Records whose root span has not arrived: {}. They are completed when it does.",
     "dropped_attributes": "Attributes that their tracer dropped: {}. Raise its OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT.",
@@ -102,11 +102,11 @@ def add_spans(store: Store, run: StoredRun, batch: SpanBatch, is_new: bool = Fal
         run = _reload_run(store, run, is_new)
         new = _store_spans(store, run, batch)
         touched = _join_records(store, run, new)
-        counts.update(_span_counts(new))
+        counts.update(_count_spans(new))
         if not counts["spans"]:
-            return _result(run, counts, [])
+            return _build_result(run, counts, [])
         _replace_records(store, run, touched)
-        counts.update(_record_counts(semi_join(select_records(store, [run.run_id]), "RECORD_ID", touched)))
+        counts.update(_count_records(semi_join(select_records(store, [run.run_id]), "RECORD_ID", touched)))
         counts["other_traces"] = counts["bare_traces"] - counts["bare_records"]
         if is_new and not counts["records"]:
             raise InvalidDataError(
@@ -118,20 +118,20 @@ def add_spans(store: Store, run: StoredRun, batch: SpanBatch, is_new: bool = Fal
         if counts["dropped_attributes"]:
             log(store, run, "WARN", _WARNINGS["dropped_attributes"].format(counts["dropped_attributes"]))
     refresh_levels(store, run, metrics, touched)
-    return _result(run, counts, warnings)
+    return _build_result(run, counts, warnings)
 
 
-def _result(run: StoredRun, counts: Counter[str], warnings: list[str]) -> dict[str, Any]:
+def _build_result(run: StoredRun, counts: Counter[str], warnings: list[str]) -> dict[str, Any]:
     reported = {name: counts[name] for name in ("spans", "records", "incomplete", "dropped_attributes")}
     noted = [message.format(counts[name]) for name, message in _WARNINGS.items() if counts[name] > 0]
     return {"run_name": run.run_name, **reported, "warnings": noted + warnings}
 
 
 def _reload_run(store: Store, run: StoredRun, is_new: bool) -> StoredRun:
-    """The run as it is under the lock: another caller may have made or deleted it meanwhile."""
+    """Read the run again under the lock, inserting it if it is new: another caller may have made or deleted it."""
     found = find_runs(store, match_names(run.app_name, [run.run_name]) if is_new else run.rows)
     if not found and not is_new:
-        raise not_found(store, run.app_name, run.run_name)
+        raise run_not_found_error(store, run.app_name, run.run_name)
     if not found:
         insert_run(store, run)
     run = found[0] if found else run
@@ -162,7 +162,7 @@ def _has_no_record_id() -> Column:
 
 
 def _join_records(store: Store, run: StoredRun, new: DataFrame) -> DataFrame:
-    """Have each span with no record id, such as a library's, join its trace's record once there is just one.
+    """Assign spans with no record id, such as a library's, to their trace's record, if the trace has exactly one.
 
     Gives the RECORD_IDs that the new spans may have changed.
     """
@@ -191,12 +191,14 @@ def _replace_records(store: Store, run: StoredRun, touched: DataFrame) -> None:
     )
     names = ["RECORD_ID", *_FIELDS]
     if run.config.mode is Mode.APP_INVOCATION:
-        rows, names = with_plan(store, run, rows), [*names, *DATASET_COLUMNS]
+        rows, names = join_planned(store, run, rows), [*names, *PLANNED_COLUMNS]
     store.table("RECORDS").delete(run.rows & F.col("RECORD_ID").isin(touched))
-    store.append("RECORDS", as_records(store, run, {name: F.col(name) for name in names}, rows, [F.col("SPAN_COUNT")]))
+    store.append(
+        "RECORDS", build_records(store, run, {name: F.col(name) for name in names}, rows, [F.col("SPAN_COUNT")])
+    )
 
 
-def _span_counts(new: DataFrame) -> dict[str, int]:
+def _count_spans(new: DataFrame) -> dict[str, int]:
     bare_trace = F.when(_has_no_record_id(), F.col("TRACE_ID"))
     (row,) = (
         new.select("SPAN_ID", dropped_attributes().alias("DROPPED"), bare_trace.alias("BARE"))
@@ -210,7 +212,7 @@ def _span_counts(new: DataFrame) -> dict[str, int]:
     }
 
 
-def _record_counts(records: DataFrame) -> dict[str, int]:
+def _count_records(records: DataFrame) -> dict[str, int]:
     kinds = {
         "records": F.lit(True),
         "incomplete": F.col("ERROR") == INCOMPLETE,

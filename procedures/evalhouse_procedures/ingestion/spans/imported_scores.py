@@ -11,7 +11,7 @@ from evalhouse_core.metric_names import check_distinct_names, check_metric_names
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.records import imported_result, select_records
-from evalhouse_procedures.storage.run_metrics import bind_metrics, check_imported_scores, imported_metrics
+from evalhouse_procedures.storage.run_metrics import bind_metrics, check_imported_scores, make_imported_bindings
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.span_rows import pack_groups, pack_span, semi_join
 from evalhouse_procedures.storage.store import Store
@@ -25,9 +25,9 @@ def replace_scores(
     `held` is the run's rows of RUN_METRICS. Call it under the lock, once the records are up to date.
     """
     metrics = [row.as_dict() for row in held if row["KIND"] == "imported"]
-    names, warnings = _new_names(sorted(directions), held)
+    names, warnings = _find_new_names(sorted(directions), held)
     if names:
-        new = imported_metrics(store, run, names, directions)
+        new = make_imported_bindings(store, run, names, directions)
         bind_metrics(store, new)
         metrics += new
     if metrics:
@@ -35,14 +35,14 @@ def replace_scores(
         store.table("SCORES").delete(run.rows & theirs & F.col("RECORD_ID").isin(touched.select("RECORD_ID")))
         store.append(
             "SCORES",
-            _scores(store, run, semi_join(store.table("SPANS").filter(run.rows & theirs), "RECORD_ID", touched)),
+            _read_scores(store, run, semi_join(store.table("SPANS").filter(run.rows & theirs), "RECORD_ID", touched)),
         )
         check_imported_scores(store, [run.run_id], metrics)
     return warnings
 
 
-def _new_names(names: Sequence[str], held: Sequence[Row]) -> tuple[list[str], list[str]]:
-    """The names to add. Events cannot be edited, so a name that cannot be used leaves out that score alone."""
+def _find_new_names(names: Sequence[str], held: Sequence[Row]) -> tuple[list[str], list[str]]:
+    """Return the new metric names, and a warning for each invalid one: the user cannot edit events to rename it."""
     kinds = {row["METRIC"]: row["KIND"] for row in held}
     new: list[str] = []
     warnings = []
@@ -60,7 +60,7 @@ def _new_names(names: Sequence[str], held: Sequence[Row]) -> tuple[list[str], li
     return new, warnings
 
 
-def _scores(store: Store, run: StoredRun, spans: DataFrame) -> DataFrame:
+def _read_scores(store: Store, run: StoredRun, spans: DataFrame) -> DataFrame:
     key = ["RECORD_ID", "METRIC"]
     groups: DataFrame = (
         pack_groups(spans.select(*key, pack_span().alias("SPAN")), key)

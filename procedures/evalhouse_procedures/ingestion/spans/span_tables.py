@@ -43,7 +43,7 @@ def ingest_spans(
     else:
         stored = find_trace_run(store, app_name, run_name, app_version)
     run = stored or new_trace_run(store, app_name, run_name, str(app_version))
-    events, columns = _events(store, check_identifier(spans_table, "spans_table"))
+    events, columns = _read_events(store, check_identifier(spans_table, "spans_table"))
     with ExitStack() as stack:
         try:
             rows = stack.enter_context(store.scratch(add_span_keys(events, columns)))
@@ -57,29 +57,29 @@ def ingest_spans(
         return add_spans(store, run, batch, is_new=stored is None)
 
 
-def _events(store: Store, name: str) -> tuple[DataFrame, list[str]]:
+def _read_events(store: Store, name: str) -> tuple[DataFrame, list[str]]:
     table = store.session.table(name)
     types = column_types(table, name)
     if absent := [column for column in REQUIRED_COLUMNS if column not in types]:
         raise InvalidDataError(f"{name} has no column {format_names(absent)}. Its columns are {format_names(types)}.")
     events = table.filter(F.col("RECORD_TYPE") == "SPAN") if "RECORD_TYPE" in types else table
     columns = [column for column in (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS) if column in types]
-    return events.select([_stored(column, types[column]).alias(column) for column in columns]), columns
+    return events.select([_convert_column(column, types[column]).alias(column) for column in columns]), columns
 
 
-def _stored(name: str, kind: T.DataType) -> Column:
+def _convert_column(name: str, kind: T.DataType) -> Column:
     column = F.col(name)
     if name.endswith("TIMESTAMP"):
-        return _utc(column, kind)
+        return _to_utc(column, kind)
     return F.parse_json(column.cast(TEXT)) if isinstance(kind, T.StringType | T.VariantType) else F.to_object(column)
 
 
-def _utc(time: Column, kind: T.DataType) -> Column:
-    """A cast would drop a text's offset, take any number for seconds, and read a VARIANT in the caller's zone."""
+def _to_utc(time: Column, kind: T.DataType) -> Column:
+    """Convert a time to UTC. A plain cast would drop a text's offset, and read a VARIANT in the caller's zone."""
     plain = T.TimestampType(T.TimestampTimeZone.NTZ)
     if isinstance(kind, T.TimestampType):
         zoned = kind.tz in (T.TimestampTimeZone.TZ, T.TimestampTimeZone.LTZ)
         return (F.convert_timezone(F.lit("UTC"), time) if zoned else time).cast(plain)
     text = time.cast(TEXT)
-    with_offset = _utc(text.cast(_ZONED), _ZONED)
+    with_offset = _to_utc(text.cast(_ZONED), _ZONED)
     return F.when(text.rlike(F.lit(_ENDS_IN_OFFSET)), with_offset).otherwise(F.call_function("to_timestamp_ntz", text))

@@ -1,0 +1,31 @@
+"""Evalhouse's tables and views: the one list from which the grants, DOCTOR and purging take them."""
+
+from typing import NamedTuple
+
+LAST_MIGRATION = 5
+
+
+class TableSpec(NamedTuple):
+    """What the user role may do to a table beyond reading it, and whether purging a run deletes its rows there."""
+
+    writes: str = "INSERT, UPDATE, DELETE"
+    by_run: bool = False
+
+
+TABLES = {
+    "MIGRATIONS": TableSpec(""),
+    "SETTINGS": TableSpec("UPDATE"),
+    "RUNS": TableSpec(by_run=True),
+    "RECORDS": TableSpec("INSERT, DELETE", by_run=True),
+    "RUN_METRICS": TableSpec(by_run=True),
+    "SCORES": TableSpec(by_run=True),
+    "JOBS": TableSpec(by_run=True),
+    "LOGS": TableSpec("INSERT, DELETE", by_run=True),
+    "METRICS": TableSpec("INSERT, DELETE"),
+    "JUDGE_REPLIES": TableSpec(),
+    "JUDGE_PRICES": TableSpec(""),
+    "SPANS": TableSpec(by_run=True),
+    "PLANNED_RECORDS": TableSpec("INSERT, DELETE", by_run=True),
+    "MONITORS": TableSpec(),
+}
+VIEWS = ("RUN_RECORDS", "RUN_SCORES", "RUN_LOGS", "RUN_SPANS", "METRICS_OVER_TIME")
