@@ -557,7 +557,7 @@ entities:
   record_fields:
     type: function
     identifier: <% ctx.env.home %>.RECORD_FIELDS
-    handler: evalhouse_udfs.spans.functions.record_fields
+    handler: evalhouse_udfs.spans.span_handlers.derive_record_fields
     signature:
       - {name: spans, type: varchar}
     returns: varchar
@@ -566,7 +566,7 @@ entities:
   record_outline:
     type: function
     identifier: <% ctx.env.home %>.RECORD_OUTLINE
-    handler: evalhouse_udfs.spans.functions.record_outline
+    handler: evalhouse_udfs.spans.span_handlers.derive_record_outline
     signature:
       - {name: spans, type: varchar}
     returns: varchar
@@ -575,7 +575,7 @@ entities:
   span_fields:
     type: function
     identifier: <% ctx.env.home %>.SPAN_FIELDS
-    handler: evalhouse_udfs.spans.functions.span_fields
+    handler: evalhouse_udfs.spans.span_handlers.derive_span_fields
     signature:
       - {name: span, type: varchar}
     returns: varchar
@@ -584,7 +584,7 @@ entities:
   score_fields:
     type: function
     identifier: <% ctx.env.home %>.SCORE_FIELDS
-    handler: evalhouse_udfs.spans.functions.score_fields
+    handler: evalhouse_udfs.spans.span_handlers.derive_score_fields
     signature:
       - {name: spans, type: varchar}
       - {name: lowest, type: float}

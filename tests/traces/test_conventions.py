@@ -9,7 +9,12 @@ from hypothesis import strategies as st
 
 from evalhouse_udfs.spans import conventions
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
-from evalhouse_udfs.spans.functions import record_fields, record_outline, score_fields, span_fields
+from evalhouse_udfs.spans.span_handlers import (
+    derive_record_fields,
+    derive_record_outline,
+    derive_score_fields,
+    derive_span_fields,
+)
 
 CHAIN = {"openinference.span.kind": "CHAIN"}
 FAILED = {"status": {"code": "STATUS_CODE_ERROR", "message": "timeout"}}
@@ -27,7 +32,7 @@ def packed(name, attributes, parent=None, start=1, end=9, **record):
 
 
 def record_of(*spans):
-    return json.loads(record_fields(pd.DataFrame([json.dumps(spans)]))[0])
+    return json.loads(derive_record_fields(pd.DataFrame([json.dumps(spans)]))[0])
 
 
 @pytest.mark.parametrize(
@@ -202,8 +207,11 @@ def test_no_attribute_value_fails_the_batch_or_gives_a_field_the_wrong_type(part
     spans = [packed(str(n), attributes, str(n - 1), **record) for n, (attributes, record) in enumerate(parts)]
     batch = pd.DataFrame({0: [json.dumps(spans)], 1: [0.0]})
 
-    results = [json.loads(function(batch)[0] or "{}") for function in (record_fields, score_fields)]
-    results += [*json.loads(record_outline(batch)[0]), json.loads(span_fields(pd.DataFrame([json.dumps(spans[0])]))[0])]
+    results = [json.loads(function(batch)[0] or "{}") for function in (derive_record_fields, derive_score_fields)]
+    results += [
+        *json.loads(derive_record_outline(batch)[0]),
+        json.loads(derive_span_fields(pd.DataFrame([json.dumps(spans[0])]))[0]),
+    ]
 
     for result in results:
         assert not result.get("error", "").startswith("Unreadable")

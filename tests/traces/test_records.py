@@ -9,9 +9,9 @@ import pytest
 import evalhouse as eh
 from evalhouse.traces.sending import send_spans
 from evalhouse_core.errors import ConflictError, InvalidDataError, LimitExceededError, NotFoundError
-from evalhouse_udfs.spans import functions
+from evalhouse_udfs.spans import span_handlers
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
-from evalhouse_udfs.spans.record import record_of
+from evalhouse_udfs.spans.record_builder import build_record
 from tests.support.runs import log_run
 from tests.support.traces import add_events, hex_id, judged, rag, span, trace_run, traced
 
@@ -285,7 +285,9 @@ def test_appending_derives_only_the_records_that_it_touches(embedded, monkeypatc
     trace_run(embedded, "run", [each for number in range(50) for each in rag(str(number))])
     trace_run(embedded, "other", rag("7"))
     derived = []
-    monkeypatch.setattr(functions, "record_of", lambda spans: derived.append(spans[0].trace_id) or record_of(spans))
+    monkeypatch.setattr(
+        span_handlers, "build_record", lambda spans: derived.append(spans[0].trace_id) or build_record(spans)
+    )
 
     trace_run(embedded, "run", [*rag("new"), *rag("8"), span("7", "chat", LLM, parent="ask")])
 

@@ -17,6 +17,9 @@ RUN_NAMES = (f"{SNOW}run.name", A.RUN_NAME)
 VERSIONS = (f"{SNOW}object.version.name", A.APP_VERSION)
 GROUPING = {"record_id": RECORD_IDS, "metric": METRIC_NAMES, "run_name": RUN_NAMES, "app_version": VERSIONS}
 
+# The attributes whose value is a list of documents' texts.
+CONTEXT_LISTS = (A.RETRIEVAL.RETRIEVED_CONTEXTS, A.RECORD_ROOT.GROUND_TRUTH_CONTEXTS)
+
 # Each field of a span, and the attributes that can hold it. Best first.
 FIELDS: dict[str, tuple[str, ...]] = {
     "type": (A.SPAN_TYPE,),
@@ -99,7 +102,5 @@ FOREIGN_TYPES: dict[str, str] = {
     "evaluator": A.SpanType.EVAL.value,
 }
 
-# Where a JSON object keeps its text. Best first.
-QUESTION_KEYS = ("question", "query", "input", "query_str", "user_input", "user_msg", "prompt", "message", "text")
-ANSWER_KEYS = ("answer", "output", "response", "result", "content", "text")
+# Where a retrieved document keeps its text. Best first.
 DOCUMENT_KEYS = ("content", "page_content", "text", "chunk")

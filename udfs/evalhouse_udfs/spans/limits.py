@@ -1,4 +1,4 @@
-"""How large traces may be. A record's spans reach a function as one text, and 16 MB is known to be safe."""
+"""Size limits of traces. A record's spans reach a UDF as one text, and Snowflake allows that at least 16 MB."""
 
 MAX_SPAN_BYTES = 8_000_000
 MAX_RECORD_BYTES = 15_000_000

@@ -1,90 +1,89 @@
-"""Chat messages in each convention's shape, and the question or answer inside a JSON value."""
+"""Read chat messages in any library's shape, whether they are parsed JSON or the library's own objects."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from evalhouse_udfs.spans.conventions import ANSWER_KEYS, QUESTION_KEYS
-from evalhouse_udfs.spans.values import as_list, as_object, structured, text
+from evalhouse_udfs.spans.attribute_values import as_list, get_fields, parse_json, to_text
 
-_ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
+_ROLE_ALIASES = {"human": "user", "ai": "assistant", "model": "assistant", "aimessagechunk": "assistant"}
+_ROLES = frozenset({"user", "assistant", "system", "developer", "tool", "function"})
+_TEXT_BLOCKS = ("text", "input_text", "output_text")
 
 
-class Message(NamedTuple):
-    """One turn. `calls` are the tools that it asks for and `results` what tools gave, both by the id of the call."""
+class ChatMessage(NamedTuple):
+    """One message. `calls` are the tool calls that it asks for, and `results` what tools returned, by call id."""
 
     role: str
-    text: str
+    text: str | None
     calls: list[tuple[str | None, dict[str, str | None]]]
     results: dict[str | None, str | None]
 
 
-def read_messages(value: Any, role: str) -> list[Message]:
-    """The messages in a list or its JSON. Plain text is one message, in the given role."""
-    items = structured(value)
-    if isinstance(items, str):
-        return [Message(role, items, [], {})]
+def read_messages(value: Any, default_role: str) -> list[ChatMessage]:
+    """The messages in a list or in its JSON text. Plain text is one message."""
+    items = parse_json(value)
     if isinstance(items, dict) and "messages" in items:
         items = items["messages"]
-    return [_message(item, role) for item in as_list(items)]
+    return [read_message(item, default_role) for item in ([items] if isinstance(items, str) else as_list(items))]
 
 
-def last_text(messages: list[Message], role: str) -> str | None:
-    """The last thing that the role said."""
+def find_last_text(messages: list[ChatMessage], role: str) -> str | None:
+    """The text of the role's last message that has any."""
     return next((message.text for message in reversed(messages) if message.role == role and message.text), None)
 
 
-def _message(item: Any, role: str) -> Message:
-    if isinstance(item, list) and len(item) == 2:
-        item = {"role": item[0], "content": item[1]}
-    if not isinstance(item, dict):
-        return Message(role, text(item) or "", [], {})
-    body = item | _unwrapped(item, "message", "data", "kwargs")
-    role = str(body.get("role") or body.get("type") or role).lower()
-    content = body.get("parts") or body.get("contents") or body.get("content")
-    parts = [_unwrapped(part, "message_content") for part in as_list(content)]
-    said = [part.get("text", part.get("content")) for part in parts if part.get("type", "text") == "text"]
-    words = content if isinstance(content, str) else "\n".join(filter(None, map(text, said)))
+def is_message(item: Any) -> bool:
+    """True if the item names a chat role or holds text blocks. Other data may have a `type` or a `role` too."""
+    fields = _to_fields(item)
+    if ("role" in fields or "type" in fields) and read_message(item, "").role in _ROLES:
+        return True
+    blocks = fields.get("content")
+    return isinstance(blocks, list) and any(get_fields(block).get("type") == "text" for block in blocks)
 
-    asked = [_unwrapped(call, "tool_call") for call in as_list(body.get("tool_calls"))]
-    calls = [_call(call) for call in asked + [part for part in parts if part.get("type") == "tool_call"]]
+
+def read_message(item: Any, default_role: str) -> ChatMessage:
+    """Read a message from its text, a (role, content) pair, or its fields."""
+    fields = _to_fields(item)
+    body = {**fields, **_get_inner(fields, "message", "data", "kwargs")}
+    named = body.get("role") or body.get("type")
+    role = named.lower() if isinstance(named, str) else default_role
+    role = _ROLE_ALIASES.get(role, role)
+
+    content = body.get("parts") or body.get("contents") or body.get("blocks") or body.get("content")
+    blocks = [_get_inner(block, "message_content") for block in as_list(content)]
+    text = content if isinstance(content, str) else _join_text_blocks(blocks, role)
+
+    requested = [_get_inner(call, "tool_call") for call in as_list(body.get("tool_calls"))]
+    calls = [_read_call(call) for call in requested + [block for block in blocks if block.get("type") == "tool_call"]]
     results = {
-        text(part.get("id")): text(part.get("response", part.get("result")))
-        for part in parts
-        if part.get("type") == "tool_call_response"
+        to_text(block.get("id")): to_text(block.get("response", block.get("result")))
+        for block in blocks
+        if block.get("type") == "tool_call_response"
     }
     if role == "tool" and not results:
-        results = {text(body.get("tool_call_id", body.get("id"))): words}
-    return Message(_ROLES.get(role, role), words, calls, results)
+        results = {to_text(body.get("tool_call_id", body.get("id"))): text or ""}
+    return ChatMessage(role, text, calls, results)
 
 
-def _unwrapped(item: Any, *wrappers: str) -> dict[str, Any]:
-    outer: dict[str, Any] = {"text": item} if isinstance(item, str) else as_object(item)
-    return next((outer[key] for key in wrappers if isinstance(outer.get(key), dict)), outer)
+def _join_text_blocks(blocks: list[Mapping[str, Any]], role: str) -> str | None:
+    """A model may split its reply in mid-sentence, around a citation. Anyone else's blocks are separate lines."""
+    kept = [block for block in blocks if block.get("type", block.get("block_type", "text")) in _TEXT_BLOCKS]
+    texts = [text for block in kept if (text := to_text(block.get("text", block.get("content")))) is not None]
+    return ("" if role == "assistant" else "\n").join(filter(None, texts)) if texts else None
 
 
-def _call(call: dict[str, Any]) -> tuple[str | None, dict[str, str | None]]:
-    function = _unwrapped(call, "function")
-    return text(call.get("id")), {"name": text(function.get("name")), "arguments": text(function.get("arguments"))}
+def _to_fields(item: Any) -> Mapping[str, Any]:
+    if isinstance(item, list | tuple) and len(item) == 2:
+        return {"role": item[0], "content": item[1]}
+    return {"content": item} if isinstance(item, str) else get_fields(item)
 
 
-def question_in(value: str) -> str:
-    """The user's words in a JSON value that wraps them; otherwise the value."""
-    return _words(structured(value), QUESTION_KEYS, "user") or value
+def _get_inner(item: Any, *keys: str) -> Mapping[str, Any]:
+    """The object under the first of these keys that holds one, or else the item's own fields."""
+    outer = _to_fields(item)
+    return next((outer[key] for key in keys if isinstance(outer.get(key), dict)), outer)
 
 
-def answer_in(value: str) -> str:
-    """The app's answer in a JSON value that wraps it; otherwise the value."""
-    return _words(structured(value), ANSWER_KEYS, "assistant") or value
-
-
-def _words(value: Any, keys: tuple[str, ...], role: str) -> str | None:
-    if isinstance(value, list):
-        is_chat = all(isinstance(item, dict) and ("role" in item or "type" in item) for item in value)
-        return last_text(read_messages(value, role), role) if is_chat else None
-    if not isinstance(value, dict):
-        return None
-    for key in keys:
-        if isinstance(value.get(key), str):
-            return str(value[key])
-    if "messages" in value:
-        return last_text(read_messages(value, role), role)
-    return last_text(read_messages([value], role), role) if "role" in value or "type" in value else None
+def _read_call(call: Mapping[str, Any]) -> tuple[str | None, dict[str, str | None]]:
+    function = _get_inner(call, "function")
+    return to_text(call.get("id")), {key: to_text(function.get(key)) for key in ("name", "arguments")}

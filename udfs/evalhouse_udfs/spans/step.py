@@ -5,9 +5,19 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from evalhouse_udfs.spans import conventions
+from evalhouse_udfs.spans.attribute_values import (
+    as_list,
+    drop_none,
+    get_fields,
+    parse_json,
+    put_nested,
+    read_contexts,
+    to_amount,
+    to_count,
+    to_text,
+)
 from evalhouse_udfs.spans.attributes import SpanAttributes
-from evalhouse_udfs.spans.messages import Message, last_text, read_messages
-from evalhouse_udfs.spans.values import amount, as_list, as_object, contexts, count, put_nested, structured, text
+from evalhouse_udfs.spans.messages import ChatMessage, find_last_text, read_messages
 
 ROOT = SpanAttributes.SpanType.RECORD_ROOT.value
 RETRIEVAL = SpanAttributes.SpanType.RETRIEVAL.value
@@ -16,7 +26,7 @@ TOOL = SpanAttributes.SpanType.TOOL.value
 UNKNOWN = SpanAttributes.SpanType.UNKNOWN.value
 JUDGE_TYPES = frozenset({"eval_root", "eval", "eval_decision"})
 
-Usage = tuple[int | None, int | None, int | None, float | None]  # prompt, completion and total tokens, and cost
+SpanUsage = tuple[int | None, int | None, int | None, float | None]  # prompt, completion and total tokens, and cost
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _KWARGS = f"{SpanAttributes.CALL.KWARGS}."
@@ -24,13 +34,13 @@ _FAILED = ("ERROR", "FAILED", "FAILURE")
 
 
 class _Layout(NamedTuple):
-    named: list[tuple[str, str]]  # field and attribute, the best attribute last
-    spread: list[tuple[list[str], str]]  # path and attribute
+    named: list[tuple[str, str]]  # (field, attribute), with a field's best attribute last
+    spread: list[tuple[list[str], str]]  # (path inside a nested field, attribute)
 
 
 @lru_cache(maxsize=1024)
-def _layout(attributes: tuple[str, ...]) -> _Layout:
-    """Where the fields are among these attributes. An app's spans have few layouts, so each is worked out once."""
+def _locate_fields(attributes: tuple[str, ...]) -> _Layout:
+    """Which attribute holds which field. Cached, since an app's spans repeat a few sets of attribute names."""
     present = set(attributes)
     named = [(field, key) for field, keys in conventions.FIELDS.items() for key in reversed(keys) if key in present]
     spread = []
@@ -44,7 +54,7 @@ def _layout(attributes: tuple[str, ...]) -> _Layout:
 
 
 class Step:
-    """A span as SQL packs it: its `trace`, `record` and `attributes`, and its `start` and `end` in microseconds."""
+    """One span with its `fields` and `type` worked out. It is made from a packed span: see span_handlers.py."""
 
     __slots__ = ("attributes", "end", "fields", "record", "span_id", "start", "trace_id", "type")
 
@@ -58,19 +68,19 @@ class Step:
         self.attributes: dict[str, Any] = packed.get("attributes") or {}
         attributes = self.attributes
         if "events" in self.record:
-            attributes = _from_events(self.record["events"]) | attributes
+            attributes = _read_message_events(self.record["events"]) | attributes
         if conventions.OPENINFERENCE_KIND in attributes:
             attributes = {key: value for key, value in attributes.items() if value != conventions.HIDDEN}
-        named, spread = _layout(tuple(attributes))
-        fields = _gathered(spread, attributes) if spread else {}
+        named, spread = _locate_fields(tuple(attributes))
+        fields = _gather_spread_fields(spread, attributes) if spread else {}
         for field, key in named:
             if (value := attributes[key]) is not None:
                 fields[field] = value
         self.fields: dict[str, Any] = fields
         declared = fields.get("type", UNKNOWN)
-        self.type: str = self._inferred_type() if declared == UNKNOWN else TOOL if declared == "MCP" else str(declared)
+        self.type: str = self._infer_type() if declared == UNKNOWN else TOOL if declared == "MCP" else str(declared)
 
-    def _inferred_type(self) -> str:
+    def _infer_type(self) -> str:
         fields = self.fields
         if "foreign_type" in fields:
             return conventions.FOREIGN_TYPES.get(str(fields["foreign_type"]).lower(), UNKNOWN)
@@ -82,15 +92,15 @@ class Step:
 
     @property
     def parent_id(self) -> str | None:
-        return text(self.record.get("parent_span_id") or None)
+        return to_text(self.record.get("parent_span_id") or None)
 
     @property
     def name(self) -> str:
         return str(self.record.get("name", ""))
 
     @property
-    def follows_a_convention(self) -> bool:
-        """False for the spans of a web framework or a database, which make no record by themselves."""
+    def is_llm_span(self) -> bool:
+        """True if the span follows a convention for LLM apps; False for a web framework's or a database's."""
         return self.type != UNKNOWN or not self.fields.keys().isdisjoint(("type", "foreign_type", "input", "output"))
 
     @property
@@ -99,27 +109,31 @@ class Step:
 
     @property
     def latency(self) -> float:
-        if "milliseconds" in self.fields and (milliseconds := amount(self.fields["milliseconds"])) is not None:
+        if "milliseconds" in self.fields and (milliseconds := to_amount(self.fields["milliseconds"])) is not None:
             return milliseconds / 1e3
         return (self.end - self.start) / 1e6 if self.end > self.start else 0.0
 
     @property
     def error(self) -> str | None:
-        """Why the span failed. Status alone is a poor signal, since many apps leave it unset."""
+        """Why the span failed, or None. Error attributes are read first, since many apps leave the status unset."""
         fields = self.fields
         if fields.get("error"):
-            return text(fields["error"])
+            return to_text(fields["error"])
         if fields.get("status") in _FAILED:
-            return text(fields.get("status_description")) or "The span failed."
+            return to_text(fields.get("status_description")) or "The span failed."
         status = self.record.get("status")
         code = status.get("code") if isinstance(status, dict) else status
         if code != "STATUS_CODE_ERROR" and "error_type" not in fields:
             return None
-        raised = [_exception(event) for event in as_list(self.record.get("events"))]
-        causes = [as_object(status).get("message"), *reversed(raised), fields.get("error_type")]
-        return next((text(cause) for cause in causes if cause), "The span failed.")
+        raised = [_describe_exception(event) for event in as_list(self.record.get("events"))]
+        causes = [get_fields(status).get("message"), *reversed(raised), fields.get("error_type")]
+        return next((to_text(cause) for cause in causes if cause), "The span failed.")
 
-    def messages(self, field: str, role: str) -> list[Message]:
+    @property
+    def dropped_attributes(self) -> int:
+        return to_count(self.record.get("dropped_attributes_count")) or 0
+
+    def read_messages(self, field: str, role: str) -> list[ChatMessage]:
         return read_messages(self.fields[field], role) if field in self.fields else []
 
     @property
@@ -132,69 +146,72 @@ class Step:
         """What the span was asked. For a model call, that is the last user message."""
         fields = self.fields
         if "root_input" in fields:
-            return text(fields["root_input"])
+            return to_text(fields["root_input"])
         if "input_messages" in fields:
-            return last_text(self.messages("input_messages", "user"), "user")
+            return find_last_text(self.read_messages("input_messages", "user"), "user")
         for field in ("query", "tool_arguments", "input"):
             if field in fields:
-                return text(fields[field])
+                return to_text(fields[field])
         arguments = self.arguments
-        return text(next(iter(arguments.values())) if len(arguments) == 1 else arguments or None)
+        return to_text(next(iter(arguments.values())) if len(arguments) == 1 else arguments or None)
 
     @property
     def output(self) -> str | None:
         """What the span gave back. For a model call, that is the text of its reply."""
         fields = self.fields
         if "root_output" in fields:
-            return text(fields["root_output"])
+            return to_text(fields["root_output"])
         if "output_messages" in fields:
-            return last_text(self.messages("output_messages", "assistant"), "assistant")
-        return text(fields.get("tool_result", fields.get("output")))
+            return find_last_text(self.read_messages("output_messages", "assistant"), "assistant")
+        return to_text(fields.get("tool_result", fields.get("output")))
 
     @property
     def contexts(self) -> list[str] | None:
         """What the span retrieved; None when it does not say."""
         if "contexts" in self.fields:
-            return contexts(self.fields["contexts"])
+            return read_contexts(self.fields["contexts"])
         returned = self.attributes.get(SpanAttributes.CALL.RETURN) if self.type == RETRIEVAL else None
-        return None if returned is None else contexts(returned)
+        return None if returned is None else read_contexts(returned)
 
     @property
     def tool_call(self) -> dict[str, str]:
         fields = self.fields
         call = {
-            "name": text(fields.get("tool_name")) or str(fields.get("function", "")).rpartition(".")[2] or self.name,
-            "arguments": text(fields.get("tool_arguments", fields.get("input", self.arguments or None))),
+            "name": to_text(fields.get("tool_name")) or str(fields.get("function", "")).rpartition(".")[2] or self.name,
+            "arguments": to_text(fields.get("tool_arguments", fields.get("input", self.arguments or None))),
             "result": self.output,
             "error": self.error,
         }
-        return {key: value for key, value in call.items() if value is not None}
+        return drop_none(call)
 
     @property
-    def usage(self) -> Usage:
+    def usage(self) -> SpanUsage:
         given = self.fields.get
-        prompt, completion = count(given("prompt_tokens")), count(given("completion_tokens"))
-        if (total := count(given("total_tokens"))) is None and (prompt, completion) != (None, None):
+        prompt, completion = to_count(given("prompt_tokens")), to_count(given("completion_tokens"))
+        if (total := to_count(given("total_tokens"))) is None and (prompt, completion) != (None, None):
             total = (prompt or 0) + (completion or 0)
-        return prompt, completion, total, amount(given("cost"))
+        return prompt, completion, total, to_amount(given("cost"))
 
 
-def _gathered(spread: list[tuple[list[str], str]], attributes: dict[str, Any]) -> dict[str, Any]:
+def _gather_spread_fields(spread: list[tuple[list[str], str]], attributes: dict[str, Any]) -> dict[str, Any]:
+    """Rebuild the lists that were flattened into attributes such as `llm.input_messages.0.message.role`."""
     tree: dict[str, Any] = {}
     for path, key in spread:
         put_nested(tree, path, attributes[key])
     tools = tree.pop("agent_tool", None)
     fields = {field: as_list(items) for field, items in tree.items()}
     if "tools" in fields:
-        fields["tools"] = [structured(as_object(as_object(t).get("tool")).get("json_schema")) for t in fields["tools"]]
-    return fields | _agent_tool(tools) if tools else fields
+        fields["tools"] = [
+            parse_json(get_fields(get_fields(t).get("tool")).get("json_schema")) for t in fields["tools"]
+        ]
+    return fields | _read_agent_tool(tools) if tools else fields
 
 
-def _agent_tool(tools: dict[str, Any]) -> dict[str, Any]:
-    """A Cortex Agent keeps a tool call under the tool's family, such as `cortex_search` or `sql_execution`."""
+def _read_agent_tool(tools: dict[str, Any]) -> dict[str, Any]:
+    """Read a Cortex Agent's tool call, which is kept under the kind of tool, such as `cortex_search`."""
     family = min(tools)
-    tool = as_object(tools[family])
-    names, values = (as_list(structured(tool.get(f"argument.{part}"))) for part in ("name", "value"))
+    tool = get_fields(tools[family])
+    names, values = (as_list(parse_json(tool.get(f"argument.{part}"))) for part in ("name", "value"))
     fields = {
         "agent_tool": family,
         "tool_name": tool.get("name", family),
@@ -203,25 +220,25 @@ def _agent_tool(tools: dict[str, Any]) -> dict[str, Any]:
         "status": tool.get("status"),
         "status_description": tool.get("status.description"),
     }
-    return {field: value for field, value in fields.items() if value is not None}
+    return drop_none(fields)
 
 
-def _from_events(events: Any) -> dict[str, Any]:
-    """GenAI libraries may put the messages in events: all of them in one, or one in each."""
+def _read_message_events(events: Any) -> dict[str, Any]:
+    """Turn GenAI events into attributes. A library puts all the messages in one event, or one in each."""
     found: dict[str, Any] = {}
     asked, replied = [], []
-    for event in map(as_object, as_list(events)):
-        name, content = str(event.get("name")), as_object(event.get("attributes"))
+    for event in map(get_fields, as_list(events)):
+        name, content = str(event.get("name")), get_fields(event.get("attributes"))
         if name == "gen_ai.choice":
-            replied.append(content | {"role": "assistant"})
+            replied.append({**content, "role": "assistant"})
         elif name.startswith("gen_ai.") and name.endswith(".message"):
-            asked.append({"role": name.split(".")[1]} | content)
+            asked.append({"role": name.split(".")[1], **content})
         elif name.startswith("gen_ai."):
             found |= content
     messages = {"gen_ai.input.messages": asked, "gen_ai.output.messages": replied}
     return {key: value for key, value in messages.items() if value} | found
 
 
-def _exception(event: Any) -> str:
-    attributes = as_object(as_object(event).get("attributes"))
+def _describe_exception(event: Any) -> str:
+    attributes = get_fields(get_fields(event).get("attributes"))
     return ": ".join(str(attributes[key]) for key in ("exception.type", "exception.message") if attributes.get(key))

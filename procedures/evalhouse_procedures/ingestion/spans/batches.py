@@ -28,7 +28,7 @@ from evalhouse_procedures.storage.span_rows import (
 )
 from evalhouse_procedures.storage.store import Store, new_id
 from evalhouse_udfs.spans.attributes import SpanAttributes
-from evalhouse_udfs.spans.record import INCOMPLETE
+from evalhouse_udfs.spans.record_builder import INCOMPLETE
 
 _FIELDS = [*CONTENT_COLUMNS, "INPUT_ID", "TRACE_ID", "SPAN_ID", "SESSION_ID", "STARTED_AT"]
 _WARNINGS = {

@@ -6,10 +6,6 @@ from collections.abc import Iterator
 from evalhouse_udfs.spans.step import JUDGE_TYPES, ROOT, Step
 
 
-def _time_order(step: Step) -> tuple[int, int, str]:
-    return step.start, -step.end, str(step.span_id)
-
-
 def walk(steps: list[Step]) -> Iterator[tuple[Step, int]]:
     """Each span with its depth, parents before children and siblings in the given order.
 
@@ -30,15 +26,15 @@ def walk(steps: list[Step]) -> Iterator[tuple[Step, int]]:
                 stack += [(child, depth + 1) for child in children.pop(step.span_id, ())]
 
 
-def parents_first(steps: list[Step]) -> list[Step]:
-    """The spans in the order of their starts. Of two that start in one tick of the clock, the outer one is first."""
+def sort_parents_first(steps: list[Step]) -> list[Step]:
+    """Reorder spans that are sorted by start time, so that a parent precedes a child with the same start."""
     if len({step.start for step in steps}) == len(steps):
         return steps
     return [step for step, _ in sorted(walk(steps), key=lambda placed: placed[0].start)]
 
 
-def nearest_above(steps: list[Step], marked: list[Step]) -> dict[Step, Step | None]:
-    """For each span, in the order of `walk`, the nearest of the marked spans that encloses it."""
+def find_ancestors(steps: list[Step], marked: list[Step]) -> dict[Step, Step | None]:
+    """Map each span to its nearest ancestor among `marked`, or to None. The keys are in the order of `walk`."""
     chosen = set(marked)
     above: dict[Step, Step | None] = {}
     path: list[Step | None] = []
@@ -49,27 +45,21 @@ def nearest_above(steps: list[Step], marked: list[Step]) -> dict[Step, Step | No
     return above
 
 
-def outermost(steps: list[Step], marked: list[Step]) -> list[Step]:
-    """The marked spans that no other encloses: a wrapper and the span that it wraps report the same work."""
+def select_outermost(steps: list[Step], marked: list[Step]) -> list[Step]:
+    """The marked spans with no marked ancestor. A wrapper and the span inside it report the same work."""
     if len(marked) < 2:
         return marked
-    above = nearest_above(steps, marked)
+    above = find_ancestors(steps, marked)
     return [step for step in marked if above[step] is None]
 
 
-def app_steps(steps: list[Step]) -> list[Step]:
-    """The app's own spans in time order: no judge's span, nothing beneath one, and no earlier attempt."""
-    steps = sorted(steps, key=_time_order)
-    judges, trace_id, retried = [], steps[0].trace_id if steps else None, False
-    for step in steps:
-        if step.type in JUDGE_TYPES:
-            judges.append(step)
-        if step.trace_id != trace_id:
-            retried = True
-    if judges:
-        above = nearest_above(steps, judges)
+def select_app_steps(steps: list[Step]) -> list[Step]:
+    """The app's own spans in time order, without judges' spans, their descendants, or earlier attempts' traces."""
+    steps = sorted(steps, key=lambda step: (step.start, -step.end, str(step.span_id)))
+    if judges := [step for step in steps if step.type in JUDGE_TYPES]:
+        above = find_ancestors(steps, judges)
         steps = [step for step in steps if above[step] is None and step.type not in JUDGE_TYPES]
-    if retried and steps:
+    if len({step.trace_id for step in steps}) > 1:
         latest = ([step for step in steps if step.type == ROOT] or steps)[-1].trace_id
         steps = [step for step in steps if step.trace_id == latest]
     return steps
