@@ -36,7 +36,7 @@ def time_trulens(folder):
 
 def requests(numbers):
     """The first request in the fixture, once for each number, with its own ids, times and question."""
-    from evalhouse.traces.otlp import read_otlp
+    from evalhouse.importing.otlp_files import read_otlp
     from tests.support.traces import hex_id
 
     template = read_otlp(DATA / "trulens.jsonl")[:3]
@@ -85,7 +85,7 @@ def timed(house, step, records):
 
 def time_evalhouse(folder, size):
     import evalhouse as eh
-    from evalhouse.traces.sending import send_spans
+    from evalhouse.tracing.span_upload import send_spans
     from tests.support.traces import add_events, hex_id
 
     with eh.connect(folder / "house") as house:

@@ -11,14 +11,14 @@ from evalhouse.comparison import (
     compare_runs,
 )
 from evalhouse.house import House, connect
+from evalhouse.live_runs import trace_with_run
 from evalhouse.run import Run
 from evalhouse.scoring.computing import ScoringReport, ScoringWarning
 from evalhouse.scoring.metric import Metric
 from evalhouse.scoring.provider import Cortex
 from evalhouse.scoring.selector import Selector
 from evalhouse.tracing.instrument import instrument
-from evalhouse.tracing.live import trace_with_run
-from evalhouse.tracing.provider import tracer_provider
+from evalhouse.tracing.otel_capture import tracer_provider
 from evalhouse_core.dataset_spec import validate_dataset_spec
 from evalhouse_core.errors import (
     AuthError,

@@ -1,13 +1,18 @@
 """An app and its runs."""
 
+import os
+import warnings
 from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from evalhouse.house import House, connect
+from evalhouse.importing.otlp_files import read_otlp
 from evalhouse.run import Run
-from evalhouse.traces import importing
+from evalhouse.tracing.span_upload import send_spans
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import check_name
 from evalhouse_core.run_config import RunConfig
@@ -60,10 +65,51 @@ class App:
         """The app's runs, oldest first."""
         return [Run(self, metadata) for metadata in self.house.call("GET_RUNS", app_name=self.app_name)]
 
-    import_traces = importing.import_traces
-    import_events = importing.import_events
-    copy_traces = importing.copy_traces
+    def import_traces(self, path: str | os.PathLike[str], run_name: str) -> Run:
+        """Make or extend a run from a file of OTLP JSON. A file that is refused stores nothing."""
+        spans = read_otlp(Path(path).expanduser())
+        return self._get_imported_run(send_spans(self.house, self.app_name, run_name, spans, self.app_version))
+
+    def import_events(
+        self,
+        agent: str,
+        run_name: str,
+        *,
+        agent_type: str = "EXTERNAL AGENT",
+        source_run: str | None = None,
+        agent_version: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+    ) -> Run:
+        """Make or extend a run from the events that Snowflake holds for an agent, named as DATABASE.SCHEMA.NAME.
+
+        `source_run` and `agent_version` choose the records of one run or version, and `since` and `until` those that
+        started in a window. A time with no zone is UTC.
+        """
+        result = self.house.call(
+            "IMPORT_EVENTS",
+            app_name=self.app_name,
+            run_name=run_name,
+            agent=agent,
+            agent_type=agent_type,
+            source_run=source_run,
+            agent_version=agent_version,
+            since=None if since is None else str(since),
+            until=None if until is None else str(until),
+            app_version=None if self.app_version == "base" else self.app_version,
+        )
+        return self._get_imported_run(result)
+
+    def copy_traces(self, source_run: str, run_name: str, *, llm_judge_name: str | None = None) -> Run:
+        """Make a run over another run's records and spans, with no scores, to try another judge or rubric."""
+        names = {"app_name": self.app_name, "source_run": source_run, "run_name": run_name}
+        return self._get_imported_run(self.house.call("COPY_TRACES", llm_judge_name=llm_judge_name, **names))
 
     def leaderboard(self, *, label: str | None = None, confidence: float | None = None) -> pd.DataFrame:
         """Each run's mean, interval and coverage for each metric, with its latency, tokens and cost."""
         return self.house.leaderboard(self.app_name, label=label, confidence=confidence)
+
+    def _get_imported_run(self, result: dict[str, Any]) -> Run:
+        for warning in result.get("warnings", ()):
+            warnings.warn(warning, stacklevel=3)
+        return self.get_run(result["run_name"])

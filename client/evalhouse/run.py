@@ -1,7 +1,7 @@
 """A run: thin methods over the procedures."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,10 +11,11 @@ from evalhouse.comparison import RunDiff, compare_runs
 from evalhouse.connection import RunRef
 from evalhouse.scoring import computing
 from evalhouse.sources import RowSource, upload_frames
-from evalhouse.traces import importing
 from evalhouse.tracing.invocation import invoke
-from evalhouse_core.errors import InvalidArgumentError
+from evalhouse.tracing.main_method import find_main_method
+from evalhouse_core.errors import ConflictError, InvalidArgumentError
 from evalhouse_core.record_fields import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
+from evalhouse_core.run_config import check_calls_app
 from evalhouse_core.statuses import Mode, RunStatus
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ class Run(RunRef):
         )
         with rows as source_table:
             if invoking:
-                invoke(self, source_table, trials, append, input_df)
+                invoke(self, self._find_main_method(), source_table, trials, append, input_df)
             else:
                 self.call("START_RUN", source_table=source_table, append=append)
 
@@ -158,7 +159,30 @@ class Run(RunRef):
                 records[name] = pd.Series(cells, dtype=object)
         return records
 
-    get_spans = importing.get_spans
+    def get_spans(self, record_id: str) -> pd.DataFrame:
+        """One record's spans, parents before children, each with its `depth` and `attributes`."""
+        spans = self.frame("GET_RECORD_SPANS", record_id=record_id).sort_values("position", ignore_index=True)
+        for name in ("retrieved_contexts", "attributes"):
+            spans[name] = pd.Series(
+                [json.loads(it) if isinstance(it, str) else None for it in spans[name]], dtype=object
+            )
+        return spans
+
+    def _find_main_method(self) -> Callable[..., Any]:
+        """The method that `start` calls for each row. Raises if this run's App cannot answer for the run."""
+        check_calls_app(self.config)
+        main = find_main_method(self.app.app, self.app.main_method)
+        if main is None:
+            raise InvalidArgumentError(
+                f"Run {self.run_name!r} calls the app, but this App has no method to call: give it main_method. "
+                "For results that were logged already, make a run with mode='LOG_INGESTION'."
+            )
+        if self.app.app_version != self.app_version:
+            raise ConflictError(
+                f"Run {self.run_name!r} belongs to version {self.app_version!r} of the app, and this App is "
+                f"{self.app.app_version!r}. Make a new run for this version."
+            )
+        return main
 
     def _records(
         self, procedure: str, fields: Sequence[str], ids: Sequence[str] | None, offset: int | None, limit: int | None

@@ -12,7 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import evalhouse as eh
-from evalhouse.traces.sending import event_rows
+from evalhouse.tracing.span_upload import to_event_rows
 from evalhouse_deploy import manifest
 from evalhouse_deploy.snow import built_project
 from evalhouse_udfs.metrics.specs import parse_metric, stamp_version
@@ -149,7 +149,7 @@ def test_every_procedure_runs_and_takes_its_declared_arguments(zips, account, se
     trace_run(house, "traced", rag("r1"))
     add_events(house, rag("r2"))
     house.query(f"CREATE TABLE {HOME}.QUESTIONS AS SELECT 'Why?' AS Q")
-    with house.upload(event_rows(rag("r3"))) as table:
+    with house.upload(to_event_rows(rag("r3"))) as table:
         house.query(f"CREATE TABLE {HOME}.EVENTS AS SELECT * FROM {table}")
 
     results = call_all("procedure", zips, account.folder / "site", account.parameters)

@@ -4,8 +4,8 @@ import hashlib
 from datetime import UTC, datetime
 
 import evalhouse as eh
-from evalhouse.traces.sending import event_rows, send_spans
-from evalhouse.traces.span import Span
+from evalhouse.tracing.finished_span import FinishedSpan
+from evalhouse.tracing.span_upload import send_spans, to_event_rows
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -20,7 +20,7 @@ def span(trace, name, attributes=None, parent=None, start=0.0, seconds=1.0, at=N
     """A span whose ids follow from the names of its trace, itself and its parent. `start` is seconds after `at`."""
     start_ns = int(at.timestamp()) * 10**9 + round(start * 1e9)
     ids = hex_id(trace, 32), hex_id((trace, name)), parent and hex_id((trace, parent))
-    return Span(*ids, name, start_ns, start_ns + round(seconds * 1e9), attributes or {}, **fields)
+    return FinishedSpan(*ids, name, start_ns, start_ns + round(seconds * 1e9), attributes or {}, **fields)
 
 
 def traced(record_id, name, kind, attributes=None, parent="ask", trace=None, **fields):
@@ -63,7 +63,7 @@ def add_events(house, spans, agent=AGENT, agent_type="External Agent", run=None,
     added = {"database.name": database, "schema.name": schema, "object.name": name, "object.type": agent_type}
     added |= {"run.name": run, "object.version.name": version}
     added = {f"snow.ai.observability.{key}": value for key, value in added.items() if value is not None}
-    rows = event_rows([each._replace(attributes={**each.attributes, **added}, events=()) for each in spans])
+    rows = to_event_rows([each._replace(attributes={**each.attributes, **added}, events=()) for each in spans])
     with house.upload(rows) as table:
         house.query(
             "INSERT INTO SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS "

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import evalhouse as eh
-from evalhouse.traces.otlp import read_otlp
-from evalhouse.traces.span import Span
+from evalhouse.importing.otlp_files import read_otlp
+from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse_core.errors import ForbiddenError, InvalidArgumentError, NotFoundError
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
 from tests.support.traces import AGENT, NOON, add_events, judged, rag, span, trace_run
@@ -299,7 +299,9 @@ def test_trulens_own_fixtures(embedded, app, shared_data):
             datetime.fromisoformat(row[key]).replace(tzinfo=UTC).timestamp() for key in ("start_timestamp", "timestamp")
         ]
         place = [row["trace"][key] for key in ("trace_id", "span_id", "parent_id")]
-        return Span(*place, row["record"]["name"], *(int(time * 1e9) for time in times), row["record_attributes"])
+        return FinishedSpan(
+            *place, row["record"]["name"], *(int(time * 1e9) for time in times), row["record_attributes"]
+        )
 
     add_events(embedded, map(converted, rows))
     coffee, attention = app.import_events(AGENT, run_name="run").get_record_details().to_dict("records")

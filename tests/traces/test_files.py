@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import evalhouse as eh
-from evalhouse.traces.otlp import is_otlp, read_otlp
+from evalhouse.importing.otlp_files import is_otlp, read_otlp
 from evalhouse_core.errors import EvalhouseError, InvalidDataError, LimitExceededError, NotFoundError
 
 DATA = Path(__file__).parent / "data"

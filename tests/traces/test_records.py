@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import evalhouse as eh
-from evalhouse.traces.sending import send_spans
+from evalhouse.tracing.span_upload import send_spans
 from evalhouse_core.errors import ConflictError, InvalidDataError, LimitExceededError, NotFoundError
 from evalhouse_udfs.spans import span_handlers
 from evalhouse_udfs.spans.attributes import SpanAttributes as A

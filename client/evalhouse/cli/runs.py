@@ -60,7 +60,7 @@ def ingest(
     """Store logged results, traces or an agent's events as a run."""
     from evalhouse.app import App
     from evalhouse.cli.log_ingestion import ingest_logs
-    from evalhouse.traces.otlp import is_otlp
+    from evalhouse.importing.otlp_files import is_otlp
 
     if [file, table, agent].count(None) != 2:
         raise InvalidArgumentError("Give either a file, --table or --agent.")

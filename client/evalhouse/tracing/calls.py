@@ -9,11 +9,11 @@ from typing import Any
 
 from opentelemetry import context, trace
 
-from evalhouse.tracing import values
-from evalhouse.tracing.answers import Chunks
-from evalhouse.tracing.provider import placed, tracer
-from evalhouse.tracing.records import Position, Record, current
-from evalhouse.tracing.traced import SpanType, Traced
+from evalhouse.tracing import serialization as values
+from evalhouse.tracing.open_record import Position, Record, current
+from evalhouse.tracing.otel_capture import placed, tracer
+from evalhouse.tracing.streams import Chunks
+from evalhouse.tracing.traced_function import SpanType, Traced
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
 logger = logging.getLogger("evalhouse")

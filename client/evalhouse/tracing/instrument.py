@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
 from evalhouse.tracing.calls import Call
-from evalhouse.tracing.records import current
-from evalhouse.tracing.traced import AttributeSource, SpanType, Traced
+from evalhouse.tracing.open_record import current
+from evalhouse.tracing.traced_function import AttributeSource, SpanType, Traced
 from evalhouse.tracing.wrapping import wrapped
 from evalhouse_core.errors import InvalidArgumentError, format_names
 

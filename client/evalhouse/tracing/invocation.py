@@ -1,35 +1,29 @@
 """`Run.start` for a run that calls the app: feeds the workers, and stores their records as they come."""
 
-from __future__ import annotations
-
 import logging
 import queue
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pandas as pd
 import tenacity
 
+from evalhouse.connection import RunRef
 from evalhouse.progress import progress_bar
-from evalhouse.traces.sending import send_spans
-from evalhouse.traces.span import Span
-from evalhouse.tracing.arguments import Arguments, Row
-from evalhouse.tracing.main_method import main_method_of
-from evalhouse.tracing.provider import watch_global_provider
+from evalhouse.tracing.finished_span import FinishedSpan
+from evalhouse.tracing.otel_capture import watch_global_provider
+from evalhouse.tracing.row_arguments import Arguments, Row
 from evalhouse.tracing.sizes import BATCH_BYTES, fitted
+from evalhouse.tracing.span_upload import send_spans
 from evalhouse.tracing.threads import follow_threads
 from evalhouse.tracing.workers import Workers
 from evalhouse_core.dataset_spec import find_column
-from evalhouse_core.errors import ConflictError, EvalhouseError, InvalidArgumentError, UnavailableError
-from evalhouse_core.run_config import check_calls_app
+from evalhouse_core.errors import ConflictError, EvalhouseError, UnavailableError
 from evalhouse_core.statuses import JobState
 from evalhouse_udfs.spans.attributes import SpanAttributes
-
-if TYPE_CHECKING:
-    from evalhouse.run import Run
 
 logger = logging.getLogger("evalhouse")
 
@@ -47,20 +41,10 @@ _patiently = tenacity.retry(
 )
 
 
-def invoke(run: Run, source_table: str | None, trials: int | None, append: bool, input_df: object = None) -> None:
+def invoke(
+    run: RunRef, main: Callable[..., Any], source_table: str | None, trials: int | None, append: bool, input_df: object
+) -> None:
     """Call the app for each planned row that has not succeeded. What has finished is stored, however this ends."""
-    check_calls_app(run.config)
-    main = main_method_of(run.app.app, run.app.main_method)
-    if main is None:
-        raise InvalidArgumentError(
-            f"Run {run.run_name!r} calls the app, but this App has no method to call: give it main_method. "
-            "For results that were logged already, make a run with mode='LOG_INGESTION'."
-        )
-    if run.app.app_version != run.app_version:
-        raise ConflictError(
-            f"Run {run.run_name!r} belongs to version {run.app_version!r} of the app, and this App is "
-            f"{run.app.app_version!r}. Make a new run for this version."
-        )
     spec = run.config.dataset_spec
     arguments = Arguments(main, spec, _input_is_text(input_df, spec))
     follow_threads()
@@ -81,9 +65,9 @@ def _input_is_text(input_df: object, spec: dict[str, str]) -> bool:
 
 
 class _Invocation:
-    def __init__(self, run: Run, job_id: str, workers: Workers, show: Callable[[int], None]) -> None:
+    def __init__(self, run: RunRef, job_id: str, workers: Workers, show: Callable[[int], None]) -> None:
         self._run, self._job_id, self._workers, self._show = run, job_id, workers, show
-        self._spans: list[Span] = []
+        self._spans: list[FinishedSpan] = []
         self._size = self._outstanding = self._calls = self._failures = 0
         self._first_error = ""
         self._taken_over = False
@@ -131,7 +115,7 @@ class _Invocation:
                 interval = max(INTERVAL_SECONDS, _WORK_PER_WRITE * (time.monotonic() - began))
                 self._due = time.monotonic() + min(interval, _LONGEST_INTERVAL_SECONDS)
 
-    def _take(self, report: list[Span] | None) -> None:
+    def _take(self, report: list[FinishedSpan] | None) -> None:
         if report is None:
             self._outstanding -= 1
             return

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from evalhouse.tracing.instrument import traced_of
-from evalhouse.tracing.traced import SpanType
+from evalhouse.tracing.traced_function import SpanType
 from evalhouse_core.errors import InvalidArgumentError, format_names
 
 
-def main_method_of(app: object, given: Callable[..., Any] | None) -> Callable[..., Any] | None:
+def find_main_method(app: object, given: Callable[..., Any] | None) -> Callable[..., Any] | None:
     """The method that was named, or else the app's `RECORD_ROOT` method, its `invoke`, or the app if it is callable."""
     if given is not None:
         return given

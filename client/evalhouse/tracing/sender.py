@@ -8,11 +8,11 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
-from evalhouse.house import House
-from evalhouse.traces.sending import send_spans
-from evalhouse.traces.span import Span
-from evalhouse.tracing.records import current
+from evalhouse.connection import Connection
+from evalhouse.tracing.finished_span import FinishedSpan
+from evalhouse.tracing.open_record import current
 from evalhouse.tracing.sizes import BATCH_BYTES, fitted
+from evalhouse.tracing.span_upload import send_spans
 from evalhouse.tracing.spool import Destination, Spool
 from evalhouse_core.errors import ConflictError
 
@@ -24,10 +24,10 @@ _LONGEST_PAUSE_SECONDS = 300.0
 _WORK_PER_HAND_OVER = 10  # A fork spends a tenth of its time on the spool at most.
 _REFUSALS = (ConflictError, ValueError)
 
-Queue = dict[Destination, list[Span]]
+Queue = dict[Destination, list[FinishedSpan]]
 
 
-def sender_for(house: House) -> "Sender":
+def sender_for(house: Connection) -> "Sender":
     """The connection's one sender."""
     with _making:
         sender = next((send for send in house.pending if isinstance(send, Sender)), None)
@@ -42,7 +42,7 @@ class Sender:
     In a fork of the process that connected, it only fills the spool, which that process empties.
     """
 
-    def __init__(self, house: House) -> None:
+    def __init__(self, house: Connection) -> None:
         self._house = house
         self._spool = Spool(house.address)
         self._described: set[Destination] = set()
@@ -71,7 +71,7 @@ class Sender:
             self._has_forks = True
             self._wake()
 
-    def put(self, destination: Destination, spans: list[Span]) -> None:
+    def put(self, destination: Destination, spans: list[FinishedSpan]) -> None:
         """Queue a record's spans. When the warehouse falls behind, they go to disk; when that is full, this waits."""
         spans, size = fitted(spans)
         with self._changed:
@@ -167,7 +167,7 @@ class Sender:
             else:
                 self._spool.remove(paths)
 
-    def _send(self, destination: Destination, spans: list[Span]) -> None:
+    def _send(self, destination: Destination, spans: list[FinishedSpan]) -> None:
         app_name, app_version, run_name, description, label = destination
         send_spans(self._house, app_name, run_name, spans, app_version)
         self._down = False
@@ -180,14 +180,14 @@ class Sender:
             logger.warning("Spans cannot be sent now, and wait in %s. %s", self._spool.folder, error)
         self._down = True
 
-    def _keep(self, destination: Destination, spans: list[Span], wait: bool = False) -> None:
+    def _keep(self, destination: Destination, spans: list[FinishedSpan], wait: bool = False) -> None:
         try:
             self._spool.keep(destination, spans)
         except OSError as error:
             if not (wait and self._sent_in_turn(destination, spans)):
                 logger.error("%d spans are lost: they could be neither sent nor kept. %s", len(spans), error)
 
-    def _sent_in_turn(self, destination: Destination, spans: list[Span]) -> bool:
+    def _sent_in_turn(self, destination: Destination, spans: list[FinishedSpan]) -> bool:
         """Have the app wait for a warehouse that is slow, though not for one that is down or silent."""
         if self._down or not self._house.turn.acquire(timeout=PATIENCE_SECONDS):
             self._down = True

@@ -2,7 +2,7 @@
 
 import json
 
-from evalhouse.traces.span import Span
+from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.spans.limits import MAX_SPAN_BYTES
 
@@ -12,7 +12,7 @@ _LIMIT = MAX_SPAN_BYTES - _ENVELOPE
 _WIDEST_ESCAPE = 12  # bytes of JSON for one character
 
 
-def fitted(spans: list[Span]) -> tuple[list[Span], int]:
+def fitted(spans: list[FinishedSpan]) -> tuple[list[FinishedSpan], int]:
     """One record's spans, and about how many bytes they take. A span past the limit fails the record, by name."""
     sizes = [_rough_size(span) for span in spans]
     if max(sizes) * _WIDEST_ESCAPE <= MAX_SPAN_BYTES:
@@ -25,7 +25,7 @@ def fitted(spans: list[Span]) -> tuple[list[Span], int]:
     return spans, sum(map(_rough_size, spans))
 
 
-def _rough_size(span: Span) -> int:
+def _rough_size(span: FinishedSpan) -> int:
     return _ENVELOPE + sum(map(_length, (*span.attributes.values(), span.status_message, span.events)))
 
 
@@ -35,10 +35,10 @@ def _length(value: object) -> int:
     return len(value) if isinstance(value, str) else len(repr(value))
 
 
-def _emptied(span: Span) -> Span:
+def _emptied(span: FinishedSpan) -> FinishedSpan:
     kept = {key: span.attributes.get(key) for key in (SpanAttributes.RECORD_ID, SpanAttributes.SPAN_TYPE)}
     return span._replace(attributes=kept, events=(), status_message=None, dropped_attributes=len(span.attributes) - 2)
 
 
-def _failed(root: Span, error: str) -> Span:
+def _failed(root: FinishedSpan, error: str) -> FinishedSpan:
     return root._replace(attributes={**root.attributes, SpanAttributes.RECORD_ROOT.ERROR: error})

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from platformdirs import user_state_path
 
-from evalhouse.traces.span import Span
-from evalhouse.tracing.records import new_id
+from evalhouse.tracing.finished_span import FinishedSpan
+from evalhouse.tracing.open_record import new_id
 from evalhouse.tracing.sizes import BATCH_BYTES
 from evalhouse_core.errors import InvalidArgumentError
 
@@ -43,7 +43,7 @@ class Spool:
             raise InvalidArgumentError(f"EVALHOUSE_SPOOL_MB is {megabytes!r}. Set it to a whole number of megabytes.")
         self.capacity = int(megabytes) * 1_000_000
 
-    def keep(self, destination: Destination, spans: list[Span]) -> None:
+    def keep(self, destination: Destination, spans: list[FinishedSpan]) -> None:
         """Write spans whole, or raise OSError."""
         batch = json.dumps([destination, spans], default=str).encode()
         if self._used() + len(batch) > self.capacity:
@@ -60,15 +60,15 @@ class Spool:
         """The batches to send, oldest first."""
         return sorted(self.folder.glob("*.json"))
 
-    def batches(self) -> Iterator[tuple[Destination, list[Span], list[Path]]]:
+    def batches(self) -> Iterator[tuple[Destination, list[FinishedSpan], list[Path]]]:
         """What is waiting, with the files that hold it. An outage leaves many small ones, so they are joined."""
-        joined: dict[Destination, tuple[list[Span], list[Path]]] = {}
+        joined: dict[Destination, tuple[list[FinishedSpan], list[Path]]] = {}
         size = 0
         for path in self.waiting():
             try:
                 text = path.read_bytes()
                 fields, rows = json.loads(text)
-                destination, read = Destination(*fields), [Span(*row) for row in rows]
+                destination, read = Destination(*fields), [FinishedSpan(*row) for row in rows]
             except OSError:
                 continue  # Another process has sent it.
             except (ValueError, TypeError) as damage:

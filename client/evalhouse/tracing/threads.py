@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from evalhouse.tracing.records import Position, current
+from evalhouse.tracing.open_record import Position, current
 
 
 @functools.cache

@@ -8,8 +8,8 @@ from typing import Any
 
 from evalhouse.tracing.calls import Call
 from evalhouse.tracing.instrument import begin, traced_of
-from evalhouse.tracing.records import current
-from evalhouse.tracing.traced import Traced
+from evalhouse.tracing.open_record import current
+from evalhouse.tracing.traced_function import Traced
 from evalhouse.tracing.wrapping import run, wrapped
 
 

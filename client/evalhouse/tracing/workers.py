@@ -10,17 +10,17 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from evalhouse.traces.span import Span
-from evalhouse.tracing.answers import stream_in
-from evalhouse.tracing.arguments import Arguments, Row
 from evalhouse.tracing.calls import Call
+from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse.tracing.instrument import traced_of
-from evalhouse.tracing.records import Position, Record
-from evalhouse.tracing.traced import Traced
+from evalhouse.tracing.open_record import Position, Record
+from evalhouse.tracing.row_arguments import Arguments, Row
+from evalhouse.tracing.streams import stream_in
+from evalhouse.tracing.traced_function import Traced
 from evalhouse.tracing.wrapping import run
 
 # What a worker reports: a record's spans, None once a row is done, or a reason to stop everything.
-Report = list[Span] | BaseException | None
+Report = list[FinishedSpan] | BaseException | None
 
 
 class NotAsked(Exception):

@@ -7,8 +7,8 @@ from contextlib import nullcontext
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from evalhouse.tracing.answers import Chunks
 from evalhouse.tracing.calls import Call
+from evalhouse.tracing.streams import Chunks
 
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
 

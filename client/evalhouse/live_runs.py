@@ -7,17 +7,17 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from evalhouse.app import App
-from evalhouse.traces.span import Span
-from evalhouse.tracing.answers import answer_in, is_unfinished
 from evalhouse.tracing.calls import Call
+from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse.tracing.instrument import begin, traced_of
-from evalhouse.tracing.main_method import main_method_of
-from evalhouse.tracing.provider import watch_global_provider
-from evalhouse.tracing.records import End, InputSelector, Position, Record, Send, current
+from evalhouse.tracing.main_method import find_main_method
+from evalhouse.tracing.open_record import End, InputSelector, Position, Record, Send, current
+from evalhouse.tracing.otel_capture import watch_global_provider
 from evalhouse.tracing.sender import sender_for
 from evalhouse.tracing.spool import Destination
+from evalhouse.tracing.streams import answer_in, is_unfinished
 from evalhouse.tracing.threads import follow_threads
-from evalhouse.tracing.traced import Traced, original_of
+from evalhouse.tracing.traced_function import Traced, original_of
 from evalhouse.tracing.watching import watch_method
 from evalhouse.tracing.wrapping import wrapped
 from evalhouse_core.run_config import RunConfig
@@ -50,7 +50,7 @@ def trace_with_run(
     RunConfig(run_name=run_name, dataset_name="live", dataset_spec={}, description=description, label=label)
     destination = Destination(app.app_name, app.app_version, run_name, description, label)
     send = functools.partial(sender_for(app.house).put, destination)
-    main = main_method_of(app.app, app.main_method)
+    main = find_main_method(app.app, app.main_method)
     if inspect.ismethod(main):
         watch_method(main)
     follow_threads()
@@ -115,7 +115,7 @@ class _Request(Record):
             else:
                 end(result, error)
 
-    def _finish(self, spans: list[Span]) -> None:
+    def _finish(self, spans: list[FinishedSpan]) -> None:
         if self._first is None:
             self._deliver(spans)
             return
@@ -123,7 +123,7 @@ class _Request(Record):
             if span.span_id != self.root_id:  # It is sent with the first record, which makes the run.
                 self._first.add(_set_apart(span) if self._several else self._moved(span, self._first))
 
-    def _moved(self, span: Span, record: Record) -> Span:
+    def _moved(self, span: FinishedSpan, record: Record) -> FinishedSpan:
         """A step before or after the main method, such as a guardrail, belongs to that method's record."""
         return span._replace(
             trace_id=record.trace_id,
@@ -147,6 +147,6 @@ class _MainCall(Record):
         return waits
 
 
-def _set_apart(span: Span) -> Span:
+def _set_apart(span: FinishedSpan) -> FinishedSpan:
     """Nothing says whose a step between several calls of the main method is, so it changes none of their records."""
     return span._replace(attributes={**span.attributes, SpanAttributes.RECORD_ID: span.span_id, BETWEEN_RECORDS: True})

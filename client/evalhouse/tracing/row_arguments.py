@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from evalhouse.tracing.traced import original_of, signature_of
+from evalhouse.tracing.traced_function import original_of, signature_of
 from evalhouse_core.dataset_spec import Role, get_field, normalize_column_name
 from evalhouse_core.errors import InvalidArgumentError, format_names
 

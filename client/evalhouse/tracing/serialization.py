@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from evalhouse.tracing.answers import Chunks, answer_in, part, question_in
+from evalhouse.tracing.streams import Chunks, answer_in, part, question_in
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
 Attribute = str | bool | int | float | list[str]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pydantic_core import PydanticSerializationError, to_json
 
-from evalhouse.house import House
-from evalhouse.traces.span import Span
+from evalhouse.connection import Connection
+from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse_core.errors import LimitExceededError
 from evalhouse_core.text import json_text
 from evalhouse_udfs.spans.limits import MAX_SPAN_BYTES
@@ -19,7 +19,7 @@ _OBJECTS = ["TRACE", "RECORD", "RECORD_ATTRIBUTES", "RESOURCE_ATTRIBUTES", "SCOP
 
 
 def send_spans(
-    house: House, app_name: str, run_name: str, spans: Iterable[Span], app_version: str | None = None
+    house: Connection, app_name: str, run_name: str, spans: Iterable[FinishedSpan], app_version: str | None = None
 ) -> dict[str, Any]:
     """Store spans, all or none, and return what INGEST_SPANS does. Sending a span again changes nothing.
 
@@ -30,13 +30,13 @@ def send_spans(
         return dict(house.call("INGEST_SPANS", spans_table=table, **arguments))
 
 
-def _frames(spans: Iterator[Span]) -> Iterator[pd.DataFrame]:
-    yield event_rows(list(islice(spans, _SPANS_AN_UPLOAD)))
+def _frames(spans: Iterator[FinishedSpan]) -> Iterator[pd.DataFrame]:
+    yield to_event_rows(list(islice(spans, _SPANS_AN_UPLOAD)))
     while part := list(islice(spans, _SPANS_AN_UPLOAD)):
-        yield event_rows(part)
+        yield to_event_rows(part)
 
 
-def event_rows(spans: list[Span]) -> pd.DataFrame:
+def to_event_rows(spans: list[FinishedSpan]) -> pd.DataFrame:
     """Spans as an event table holds them, with its objects as JSON text."""
     return pd.DataFrame([_objects(span) for span in spans], columns=_OBJECTS, dtype="string").assign(
         TIMESTAMP=np.array([span.end_ns // 1000 for span in spans], dtype="datetime64[us]"),
@@ -44,7 +44,7 @@ def event_rows(spans: list[Span]) -> pd.DataFrame:
     )
 
 
-def _objects(span: Span) -> list[str]:
+def _objects(span: FinishedSpan) -> list[str]:
     status = {"code": f"STATUS_CODE_{span.status}"} | ({"message": span.status_message} if span.status_message else {})
     record: dict[str, Any] = {"name": span.name, "kind": f"SPAN_KIND_{span.kind}", "status": status}
     if span.parent_span_id:

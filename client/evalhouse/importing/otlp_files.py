@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from evalhouse.importing.otlp_messages import LogRecord, OtlpSpan, Request
 from evalhouse.sources.files import json_documents
-from evalhouse.traces.otlp_messages import LogRecord, OtlpSpan, Request
-from evalhouse.traces.span import Span
+from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse_core.errors import InvalidDataError, LimitExceededError, NotFoundError, format_names
 from evalhouse_udfs.spans.limits import MAX_FILE_BYTES
 
@@ -28,9 +28,9 @@ def is_otlp(path: Path) -> bool:
     return head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[") and bool(_SIGN.search(head))
 
 
-def read_otlp(path: Path) -> list[Span]:
+def read_otlp(path: Path) -> list[FinishedSpan]:
     """Every span in a file. GenAI messages that were exported as log records become events of their spans."""
-    spans: list[Span] = []
+    spans: list[FinishedSpan] = []
     logged: dict[tuple[str | None, str | None], list[dict[str, Any]]] = defaultdict(list)
     for request in _requests(path):
         for resource in request.resource_spans:
@@ -85,8 +85,8 @@ def _request(document: Any, place: str) -> Request:
     return request
 
 
-def _span(span: OtlpSpan, resource: dict[str, Any], scope: str) -> Span:
-    return Span(
+def _span(span: OtlpSpan, resource: dict[str, Any], scope: str) -> FinishedSpan:
+    return FinishedSpan(
         trace_id=span.trace_id,
         span_id=span.span_id,
         parent_span_id=span.parent_span_id,

@@ -15,8 +15,8 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcesso
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from evalhouse.traces import span as spans
-from evalhouse.tracing.records import Position, Record, current, new_id
+from evalhouse.tracing import finished_span as spans
+from evalhouse.tracing.open_record import Position, Record, current, new_id
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
 SCOPE = "evalhouse"
@@ -40,10 +40,10 @@ def watch_global_provider() -> None:
             _watch(provider)
 
 
-def placed(span: ReadableSpan, record: Record, parent_id: str | None) -> spans.Span:
+def placed(span: ReadableSpan, record: Record, parent_id: str | None) -> spans.FinishedSpan:
     """A finished span, as a member of a record and of its trace."""
     assert span.context is not None
-    return spans.Span(
+    return spans.FinishedSpan(
         trace_id=record.trace_id,
         span_id=trace.format_span_id(span.context.span_id),
         parent_span_id=parent_id,

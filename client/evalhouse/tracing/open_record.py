@@ -9,10 +9,10 @@ from typing import Any
 
 from opentelemetry import trace
 
-from evalhouse.traces.span import Span
-from evalhouse.tracing import values
+from evalhouse.tracing import serialization as values
+from evalhouse.tracing.finished_span import FinishedSpan
 
-Send = Callable[[list[Span]], None]
+Send = Callable[[list[FinishedSpan]], None]
 End = Callable[[object, BaseException | None], None]
 InputSelector = Callable[[tuple[Any, ...], dict[str, Any]], object]
 
@@ -36,10 +36,10 @@ class Record:
         self.root_function: object = None
         self.root_attributes: dict[str, Any] = {}
         self.closed = False
-        self._spans: list[Span] = []
+        self._spans: list[FinishedSpan] = []
         self._lock = threading.RLock()  # The collector may finish an abandoned generator's span inside `add`.
 
-    def add(self, span: Span) -> None:
+    def add(self, span: FinishedSpan) -> None:
         """Take a finished span. The root closes the record; a span that outlives it goes alone."""
         with self._lock:
             self._spans.append(span)

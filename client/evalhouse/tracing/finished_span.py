@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 
-class Span(NamedTuple):
-    """One span. Every field is plain JSON, so `Span(*json.loads(json.dumps(span)))` gives it back."""
+class FinishedSpan(NamedTuple):
+    """One span. Every field is plain JSON, so `FinishedSpan(*json.loads(json.dumps(span)))` gives it back."""
 
     trace_id: str  # 32 hexadecimal digits
     span_id: str  # 16 hexadecimal digits

@@ -1,1 +1,0 @@
-"""Sending spans to the warehouse, and importing trace files and Snowflake's own events."""
