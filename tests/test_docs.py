@@ -1,5 +1,9 @@
-"""Every example in the docs runs. A page's blocks run in order, in one namespace and one empty folder."""
+"""Every example runs, of today's docs and of the released ones.
 
+A page's blocks run in order, in one namespace and one empty folder.
+"""
+
+import json
 import os
 import re
 import shlex
@@ -12,15 +16,14 @@ import pytest
 import evalhouse as eh
 from docs import generate
 from evalhouse.cli.main import main
+from tests.support.doc_examples import examples, pages
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^(<!-- not run: [^\n]*-->\n+)?```(python|sql|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PAGES = pages(ROOT)
+TODAY = {page.name: examples(page) for page in PAGES if examples(page)}
+RELEASED = json.loads((ROOT / "tests" / "released" / "doc_examples.json").read_text())
+EXAMPLES = TODAY | {f"released {name}": blocks for name, blocks in RELEASED.items() if blocks not in TODAY.values()}
 VERDICT_EXITS = (0, 1, 3)
-
-
-def examples(page):
-    return [(language, code) for skipped, language, code in BLOCK.findall(page.read_text()) if not skipped]
 
 
 def run_command(arguments):
@@ -44,13 +47,13 @@ def run_shell(code):
         run_command(arguments)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", EXAMPLES)
 def test_examples_run(page, folder, judge, monkeypatch):
     monkeypatch.chdir(folder.parent)
     folder.rename(".evalhouse")
     namespace = {"__name__": "__main__"}
     try:
-        for language, code in examples(page):
+        for language, code in EXAMPLES[page]:
             if language == "python":
                 Path("example.py").write_text(code)
                 exec(compile(code, "example.py", "exec"), namespace)

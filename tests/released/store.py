@@ -1,0 +1,49 @@
+"""The store that the released code wrote, and what that code answered."""
+
+import json
+import lzma
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from tests.released import readings
+
+HERE = Path(__file__).parent
+
+
+def unpack(folder):
+    """Make `folder` a copy of the store, not upgraded yet."""
+    folder.mkdir(exist_ok=True)
+    (folder / "warehouse.duckdb").write_bytes(lzma.decompress((HERE / "warehouse.duckdb.xz").read_bytes()))
+    return folder
+
+
+@cache
+def answers():
+    return json.loads(lzma.decompress((HERE / "answers.json.xz").read_bytes()))
+
+
+def assert_as_released(found, released, place=""):
+    """Equal in all that was released. `found` may have more keys, and floats may differ by rounding."""
+    if isinstance(released, dict) and isinstance(found, dict):
+        assert released.keys() <= found.keys(), f"{place} lacks {released.keys() - found.keys()}"
+        for key, value in released.items():
+            assert_as_released(found[key], value, f"{place}[{key!r}]")
+    elif isinstance(released, list) and isinstance(found, list):
+        assert len(found) == len(released), f"{place} has {len(found)} items, not {len(released)}"
+        for index, value in enumerate(released):
+            assert_as_released(found[index], value, f"{place}[{index}]")
+    else:
+        same = found == released or (isinstance(released, float) and found == pytest.approx(released, rel=1e-9))
+        assert same, f"{place} is {found!r}, not {released!r}"
+
+
+def assert_tables_whole(house):
+    """Each released table has the rows that it had, in the columns that it had."""
+    for name, table in answers()["tables"].items():
+        rows = readings.table(house, name, table["columns"])
+        if name == "MIGRATIONS":
+            rows = [row for row in rows if row in table["rows"]]
+        if name != "WRITE_LOCK":
+            assert_as_released(rows, table["rows"], name)

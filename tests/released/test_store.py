@@ -1,0 +1,114 @@
+"""A store that the released code wrote opens with all its data, gives the same figures, and goes on working."""
+
+import hashlib
+import json
+import shutil
+from datetime import datetime, timedelta
+
+import pytest
+
+import evalhouse as eh
+from evalhouse_deploy import migrations
+from evalhouse_deploy.embedded import wait_for_tasks
+from tests.released import history, readings
+from tests.released.store import HERE, answers, assert_as_released, assert_tables_whole, unpack
+
+
+@pytest.fixture(scope="module")
+def upgraded_folder(tmp_path_factory):
+    folder = unpack(tmp_path_factory.mktemp("released"))
+    eh.connect(folder).close()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def upgraded(upgraded_folder, tmp_path_factory):
+    """The upgraded store, for the tests that only read."""
+    with eh.connect(shutil.copytree(upgraded_folder, tmp_path_factory.mktemp("read") / "store")) as house:
+        yield house
+
+
+@pytest.fixture
+def writable(upgraded_folder, tmp_path, judge):
+    with eh.connect(shutil.copytree(upgraded_folder, tmp_path / "store")) as house:
+        yield house
+
+
+def test_the_released_migrations_are_unchanged():
+    released = json.loads((HERE / "migrations.json").read_text())
+    first = migrations.scripts("migrations")[:6]
+    assert {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in first} == released
+
+
+def test_every_row_is_kept_and_every_migration_is_applied(upgraded):
+    assert_tables_whole(upgraded)
+    assert migrations.pending(upgraded.session) == []
+
+
+@pytest.mark.parametrize("name", answers()["runs"])
+def test_a_run_reads_as_it_did(upgraded, name):
+    assert_as_released(readings.read_run(upgraded, *name.split()), answers()["runs"][name])
+
+
+@pytest.mark.parametrize("pair", readings.PAIRS, ids=lambda pair: pair[2])
+def test_a_comparison_and_its_gate_give_the_same_figures(upgraded, pair):
+    assert_as_released(readings.read_comparison(upgraded, *pair), answers()["comparisons"][pair[2]])
+
+
+def test_the_leaderboards_definitions_and_monitors_read_as_they_did(upgraded):
+    assert_as_released(readings.read_overview(upgraded), answers()["overview"])
+
+
+def test_scoring_again_computes_nothing_and_pays_for_nothing(writable, judge):
+    assert readings.get_run(writable, "support", "baseline").compute_metrics(history.log_metrics()).complete
+    assert readings.get_run(writable, "chat", "traces").compute_metrics(history.agent_metrics()).complete
+    assert judge.requests == []
+    for name in ("SCORES", "RUN_METRICS", "JUDGE_REPLIES"):
+        table = answers()["tables"][name]
+        assert_as_released(readings.table(writable, name, table["columns"]), table["rows"], name)
+
+
+def test_a_new_run_of_the_same_logs_has_the_same_metrics_and_scores_from_the_cache(writable, judge):
+    today = history.add_log_run(writable, "today", history.logs(**history.BASELINE))
+    today.compute_metrics(history.log_metrics())
+
+    diff = readings.get_run(writable, "support", "baseline").compare(today)
+    summary = diff.summary().set_index("metric")
+    assert set(summary.index) == set(answers()["runs"]["support baseline"]["description"]["metrics"])
+    assert set(summary.drop("human")["config_match"]) == {"same"}
+    assert set(summary["n_inputs"]) == {history.CASES}
+    assert not summary[["n_regressed", "n_improved", "n_new", "n_missing"]].any(axis=None)
+    assert diff.gate({"token_f1": 0.2, "polite": 0.2, "word_count": 10}).verdict == "pass"
+    assert [request for request in judge.requests if request.schema] == []
+
+
+def test_repeating_an_ingestion_adds_nothing(writable, tmp_path):
+    history.add_log_run(writable, "baseline", history.logs(**history.BASELINE))
+    history.call_agent(writable, "first")
+    chat = eh.App(app_name="chat", connector=writable)
+    chat.import_traces(history.write_conversations(tmp_path / "otlp.json"), run_name="traces")
+    chat.import_events(history.AGENT, run_name="events")
+    for name in ("RUNS", "RECORDS", "SPANS", "SCORES"):
+        table = answers()["tables"][name]
+        assert_as_released(readings.table(writable, name, table["columns"]), table["rows"], name)
+
+
+def test_the_monitors_task_still_runs(writable):
+    (monitor,) = answers()["overview"]["monitors"]
+    history.add_event(writable, "later", datetime.fromisoformat(monitor["last_run_at"]) + timedelta(seconds=1))
+
+    writable.query(f"EXECUTE TASK {monitor['task_name']}")
+    wait_for_tasks(writable.session)
+
+    (listed,) = readings.rows(writable.frame("LIST_MONITORS"))
+    assert (listed["last_error"], listed["last_outcome"]) == (None, "finished")
+    records = readings.get_run(writable, "chat", "production").get_records().set_index("record_id")
+    assert sorted(records.index) == ["event-5", "event-6", "event-7", "later"]
+    assert records[["latency", "coherence", "tone"]].notna().all(axis=None)
+
+
+@pytest.mark.parametrize("found", [{"a": [1.0]}, {"a": [1.0, 2.001]}, {"a": [1.0, None]}, {"b": [1.0, 2.0]}, None])
+def test_the_check_finds_a_lost_or_changed_value(found):
+    assert_as_released({"a": [1.0, 2.0], "added": 1}, {"a": [1.0, 2.0]})
+    with pytest.raises(AssertionError):
+        assert_as_released(found, {"a": [1.0, 2.0]})
