@@ -26,22 +26,20 @@ def script(home: str, *, ui: bool = False) -> str:
 def sections(home: str, *, ui: bool = False) -> Iterator[tuple[str, list[str]]]:
     """Each step's heading and statements."""
     database = split_home(home)[0]
-    yield (
-        "The database and the schema",
-        [f"CREATE DATABASE IF NOT EXISTS {database}", f"CREATE SCHEMA IF NOT EXISTS {home}"],
-    )
-    yield from _files(migrations.scripts("migrations"), home)
+    creations = [f"CREATE DATABASE IF NOT EXISTS {database}", f"CREATE SCHEMA IF NOT EXISTS {home}"]
+    yield "The database and the schema", creations
+    yield from _read_files(migrations.scripts("migrations"), home)
     routines = sorted(load_routines(home), key=lambda routine: routine.kind == "function")  # In the CLI's order.
     stage = routines[0].stage
-    zips = sorted({name for routine in routines for name in _zips(routine)})
+    zips = sorted({name for routine in routines for name in _list_zips(routine)})
     uploads = [f"put file://{name} @{stage}/ auto_compress=false parallel=4 overwrite=True" for name in zips]
     yield f"snow {' '.join(DEPLOY_ROUTINES)}", [_create_stage(stage), *uploads, *map(create_routine, routines)]
-    yield from _files([*migrations.scripts("views"), *migrations.scripts("wrappers"), ROLES], home)
+    yield from _read_files([*migrations.scripts("views"), *migrations.scripts("wrappers"), ROLES], home)
     if ui:
         yield f"snow {' '.join(DEPLOY_VIEWER)}, which then uploads the app's files", _create_viewer(home)
 
 
-def _files(files: Iterable[Path], home: str) -> Iterator[tuple[str, list[str]]]:
+def _read_files(files: Iterable[Path], home: str) -> Iterator[tuple[str, list[str]]]:
     return ((file.name, migrations.statements(file, home)) for file in files)
 
 
@@ -58,19 +56,19 @@ def _create_viewer(home: str) -> list[str]:
     return [create, f"ALTER STREAMLIT {name} ADD LIVE VERSION FROM LAST"]
 
 
-def _zips(routine: Routine) -> list[str]:
+def _list_zips(routine: Routine) -> list[str]:
     return sorted(f"{folder.rstrip('/')}.zip" for folder in routine.artifacts)
 
 
-def _argument(parameter: Parameter) -> str:
+def _format_argument(parameter: Parameter) -> str:
     default = "null" if parameter.default == "NULL" else parameter.default
     return f"{parameter.name} {parameter.type}" + (f" default {default}" if default else "")
 
 
 def create_routine(routine: Routine) -> str:
     """The statement that the Snowflake CLI sends for an entity."""
-    arguments = ", ".join(map(_argument, routine.signature))
-    imports = ", ".join(f"'@{routine.stage}/{name}'" for name in _zips(routine))
+    arguments = ", ".join(map(_format_argument, routine.signature))
+    imports = ", ".join(f"'@{routine.stage}/{name}'" for name in _list_zips(routine))
     lines = [
         f"create or replace {routine.kind} IDENTIFIER('{routine.qualified_name}')({arguments})",
         "copy grants",

@@ -23,7 +23,7 @@ _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$]{0,239}")
 
 
 def home_of(database: str, schema: str) -> str:
-    """The schema's full name, as Snowflake stores it."""
+    """Check the two names, and return the schema's full name as Snowflake stores it."""
     for what, name in (("database", database), ("schema", schema)):
         if not _PLAIN_NAME.fullmatch(name):
             raise InvalidArgumentError(
@@ -35,17 +35,17 @@ def home_of(database: str, schema: str) -> str:
 def deploy(session: Session, project: Project, *, ui: bool = False, say: Callable[[str], None] = print) -> None:
     """Bring the project's schema up to this release. Every step can be repeated, and none removes data."""
     home = project.home
-    with _explained():
+    with _explain_refusals():
         if not session.get_current_warehouse():
             raise InvalidArgumentError(
                 f"Connection {project.connection!r} has no warehouse that its role may use, and Snowflake needs one "
                 "to create Python procedures. Add `warehouse` to the connection."
             )
-        for kind, name in _absent(session, home):
+        for kind, name in _find_missing(session, home):
             say(f"Creating {kind.lower()} {name}")
             session.sql(f"CREATE {kind} IF NOT EXISTS {name}").collect()
         _refuse_if_taken(session, home)
-        pending, replaced = migrations.pending(session, home), signatures.replaced(session, home)
+        pending, replaced = migrations.find_pending(session, home), signatures.find_replaced(session, home)
         for script in pending:
             say(f"Applying {script.name}")
             migrations.run_scripts(session, [script], home)
@@ -65,16 +65,16 @@ def deploy(session: Session, project: Project, *, ui: bool = False, say: Callabl
 
 def uninstall(session: Session, home: str) -> None:
     """Drop an installation's schema and its roles. A schema that holds no installation is refused."""
-    with _explained():
-        if _absent(session, home) or not _is_ours(_relations(session, home)):
-            raise NotFoundError(
-                f"Evalhouse is not installed in {home}, or your role cannot see it. Nothing was dropped."
-            )
+    with _explain_refusals():
+        if _find_missing(session, home) or not _is_ours(_list_relations(session, home)):
+            problem = f"Evalhouse is not installed in {home}, or your role cannot see it."
+            raise NotFoundError(f"{problem} Nothing was dropped.")
         migrations.run_scripts(session, [UNINSTALL], home)
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explain_refusals() -> Iterator[None]:
+    """Turn a failed statement into an error that says which one failed, and what to do."""
     try:
         yield
     except SnowparkSQLException as error:
@@ -84,32 +84,31 @@ def _explained() -> Iterator[None]:
         ) from None
 
 
-def _absent(session: Session, home: str) -> list[tuple[str, str]]:
-    """What must be created. IF NOT EXISTS alone would ask for the privilege even when there is nothing to create."""
+def _find_missing(session: Session, home: str) -> list[tuple[str, str]]:
+    """List the database and the schema, if absent. CREATE IF NOT EXISTS needs the privilege even if they exist."""
     database, schema = split_home(home)
-    if database not in _names(session, f"SHOW DATABASES LIKE '{database}'"):
+    if database not in _list_names(session, f"SHOW DATABASES LIKE '{database}'"):
         return [("DATABASE", database), ("SCHEMA", home)]
-    return (
-        [] if schema in _names(session, f"SHOW SCHEMAS LIKE '{schema}' IN DATABASE {database}") else [("SCHEMA", home)]
-    )
+    schemas = _list_names(session, f"SHOW SCHEMAS LIKE '{schema}' IN DATABASE {database}")
+    return [] if schema in schemas else [("SCHEMA", home)]
 
 
-def _names(session: Session, show: str) -> set[str]:
+def _list_names(session: Session, show: str) -> set[str]:
     return {row["name"] for row in session.sql(show).collect()}
 
 
-def _relations(session: Session, home: str) -> set[str]:
-    return _names(session, f"SHOW OBJECTS IN SCHEMA {home}")
+def _list_relations(session: Session, home: str) -> set[str]:
+    return _list_names(session, f"SHOW OBJECTS IN SCHEMA {home}")
 
 
 def _is_ours(relations: set[str]) -> bool:
-    """These are the first two tables that a deployment makes."""
+    """True if a schema has the first two tables that a deployment makes."""
     return {"MIGRATIONS", "WRITE_LOCK"} <= relations
 
 
 def _refuse_if_taken(session: Session, home: str) -> None:
-    """Someone's own table RUNS or LOGS would be taken for ours: written to, and granted to the roles."""
-    relations = _relations(session, home)
+    """Refuse a schema with someone else's tables. One named RUNS would be written to and granted to our roles."""
+    relations = _list_relations(session, home)
     if relations - {"MIGRATIONS"} and not _is_ours(relations):
         raise ConflictError(
             f"{home} already holds {format_names(sorted(relations))}. "

@@ -1,19 +1,18 @@
 """The project's files, and the procedures and functions that snowflake.yml declares."""
 
-import importlib
 import json
+import pkgutil
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-DEFAULT_HOME = "EVALHOUSE.CORE"
+from evalhouse_core.names import DEFAULT_HOME
+
 _HOME = re.compile(r"<%\s*ctx\.env\.home\s*%>")
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     """One argument of a routine. `default` is SQL text, or None when the argument is required."""
 
     name: str
@@ -49,16 +48,9 @@ class Routine:
         """The name without its schema."""
         return self.qualified_name.rpartition(".")[2]
 
-    def load(self) -> Callable[..., Any]:
+    def load(self) -> Any:
         """Import the handler."""
-        return import_handler(self.handler)
-
-
-def import_handler(handler: str) -> Callable[..., Any]:
-    """Import `package.module.function`."""
-    module, _, name = handler.rpartition(".")
-    function: Callable[..., Any] = getattr(importlib.import_module(module), name)
-    return function
+        return pkgutil.resolve_name(":".join(self.handler.rsplit(".", 1)))
 
 
 def project_root() -> Path:
@@ -78,33 +70,25 @@ def load_routines(home: str = DEFAULT_HOME, root: Path | None = None) -> list[Ro
 
     project = yaml.load(render((root or project_root()) / "snowflake.yml", home), yaml.CSafeLoader)
     return [
-        _routine(entity, project.get("mixins", {}))
+        _read_routine(entity, project.get("mixins", {}))
         for entity in project["entities"].values()
         if entity["type"] in ("procedure", "function")
     ]
 
 
-def _routine(entity: dict[str, Any], mixins: dict[str, dict[str, Any]]) -> Routine:
+def _read_routine(entity: dict[str, Any], mixins: dict[str, dict[str, Any]]) -> Routine:
     used = entity.get("meta", {}).get("use_mixins", [])
     layers = [*(mixins[name] for name in used), entity]
     merged = {key: value for layer in layers for key, value in layer.items()}
-    return Routine(
-        qualified_name=merged["identifier"],
-        kind=merged["type"],
-        handler=merged["handler"],
-        signature=tuple(_parameter(argument) for argument in merged["signature"] or ()),
-        returns=merged["returns"],
-        packages=tuple(package for layer in layers for package in layer.get("packages", ())),
-        artifacts=tuple(artifact for layer in layers for artifact in layer.get("artifacts", ())),
-        runtime=str(merged.get("runtime", "")),
-        stage=merged.get("stage", ""),
-        artifact_repository=merged.get("artifact_repository", ""),
-        execute_as_caller=merged.get("execute_as_caller", False),
-        reads_only="reads_only" in used,
-    )
+    for key in ("packages", "artifacts"):  # As in the Snowflake CLI, the layers' lists add up.
+        merged[key] = tuple(item for layer in layers for item in layer.get(key, ()))
+    merged["signature"] = tuple(map(_read_parameter, merged["signature"] or ()))
+    merged |= {"qualified_name": merged["identifier"], "kind": merged["type"], "reads_only": "reads_only" in used}
+    merged["runtime"] = str(merged.get("runtime", ""))
+    return Routine(**{each.name: merged[each.name] for each in fields(Routine) if each.name in merged})
 
 
-def _parameter(argument: dict[str, Any]) -> Parameter:
+def _read_parameter(argument: dict[str, Any]) -> Parameter:
     name, type_ = argument["name"], argument["type"]
     if "default" not in argument:
         return Parameter(name, type_)

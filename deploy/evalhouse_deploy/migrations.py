@@ -8,7 +8,8 @@ from snowflake.snowpark import Session
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import StoreVersionError
-from evalhouse_deploy.manifest import DEFAULT_HOME, project_root, render
+from evalhouse_core.names import DEFAULT_HOME
+from evalhouse_deploy.manifest import project_root, render
 
 _DOES_NOT_EXIST = 2003
 
@@ -29,7 +30,7 @@ def version_of(migration: Path) -> int:
     return int(migration.name.partition("_")[0])
 
 
-def applied_versions(session: Session, home: str = DEFAULT_HOME) -> set[int]:
+def read_applied_versions(session: Session, home: str = DEFAULT_HOME) -> set[int]:
     """The migrations that the store has recorded; none when Evalhouse is not installed there."""
     try:
         return {row[0] for row in session.sql(f"SELECT VERSION FROM {home}.MIGRATIONS").collect()}
@@ -39,10 +40,10 @@ def applied_versions(session: Session, home: str = DEFAULT_HOME) -> set[int]:
         return set()
 
 
-def pending(session: Session, home: str = DEFAULT_HOME, root: Path | None = None) -> list[Path]:
+def find_pending(session: Session, home: str = DEFAULT_HOME, root: Path | None = None) -> list[Path]:
     """The migrations that the store lacks. A store that a newer release has written is refused."""
     known = {version_of(script): script for script in scripts("migrations", root)}
-    applied = applied_versions(session, home)
+    applied = read_applied_versions(session, home)
     if max(applied, default=0) > max(known):
         raise StoreVersionError(
             f"The store in {home} is at version {max(applied)}, but this release of Evalhouse knows only "
@@ -60,7 +61,7 @@ def run_scripts(session: Session, files: list[Path], home: str = DEFAULT_HOME) -
 
 def migrate(session: Session, home: str = DEFAULT_HOME, root: Path | None = None) -> list[Path]:
     """Apply the pending migrations and return them. Each records itself in its last statement."""
-    files = pending(session, home, root)
+    files = find_pending(session, home, root)
     run_scripts(session, files, home)
     return files
 

@@ -16,7 +16,7 @@ _ARGUMENT = re.compile(r'(?:"[^"]*"|[\w$]+) (\w+)(?:\([^)]*\))?[^,]*')
 
 
 class Signature(NamedTuple):
-    """What tells one routine from another on Snowflake."""
+    """A routine's kind, name and argument types, which together identify it on Snowflake."""
 
     kind: str
     name: str
@@ -26,17 +26,17 @@ class Signature(NamedTuple):
         return f"{self.kind} {home}.{quote_identifier(self.name)}({', '.join(self.types)})"
 
 
-def replaced(session: Session, home: str) -> list[Signature]:
-    """An earlier release's signatures, which would make this one's ambiguous. Others' procedures are refused."""
+def find_replaced(session: Session, home: str) -> list[Signature]:
+    """List an earlier release's routines, which would make ours ambiguous. Raise on anyone else's procedure."""
     declared = set()
     for routine in load_routines(home):
         types = (parameter.type.upper() for parameter in routine.signature)
         declared.add(Signature(routine.kind.upper(), routine.name, tuple(_STORED_AS.get(it, it) for it in types)))
     ours, foreign = [], []
-    for signature, language in _installed(session, home):
+    for signature, language in _list_installed(session, home):
         if signature in declared:
             continue
-        if language == "PYTHON" and _handler(session, signature, home).startswith(_OUR_PACKAGES):
+        if language == "PYTHON" and _read_handler(session, signature, home).startswith(_OUR_PACKAGES):
             ours.append(signature)
         elif signature.kind == "PROCEDURE":
             foreign.append(signature.name)
@@ -48,7 +48,7 @@ def replaced(session: Session, home: str) -> list[Signature]:
     return ours
 
 
-def _installed(session: Session, home: str) -> Iterator[tuple[Signature, str]]:
+def _list_installed(session: Session, home: str) -> Iterator[tuple[Signature, str]]:
     database, schema = split_home(home)
     for kind in ("PROCEDURE", "FUNCTION"):
         query = (
@@ -59,6 +59,6 @@ def _installed(session: Session, home: str) -> Iterator[tuple[Signature, str]]:
             yield Signature(kind, name, tuple(_ARGUMENT.findall(arguments))), language
 
 
-def _handler(session: Session, signature: Signature, home: str) -> str:
+def _read_handler(session: Session, signature: Signature, home: str) -> str:
     properties = {row[0]: row[1] for row in session.sql(f"DESCRIBE {signature.sql(home)}").collect()}
     return str(properties.get("handler"))

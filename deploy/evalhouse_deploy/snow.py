@@ -15,12 +15,7 @@ from evalhouse_core.errors import UnavailableError, WarehouseError
 from evalhouse_deploy.manifest import project_root
 
 # The folder that snowflake.yml names for each package.
-FOLDERS = {
-    "evalhouse_core": "core",
-    "evalhouse_udfs": "udfs",
-    "evalhouse_procedures": "procedures",
-    "evalhouse": "client",
-}
+FOLDERS = {f"evalhouse_{folder}": folder for folder in ("core", "udfs", "procedures")} | {"evalhouse": "client"}
 
 
 def find_snow() -> str:
@@ -52,8 +47,8 @@ class Project:
 
 
 @contextmanager
-def built_project(connection: str, home: str) -> Iterator[Project]:
-    """Lay the installed packages out as in the checkout, and zip them. The server gets no dependency of the client."""
+def build_project(connection: str, home: str) -> Iterator[Project]:
+    """Copy the installed packages to a temporary project, laid out as in the checkout, and have the CLI zip them."""
     executable = find_snow()
     with tempfile.TemporaryDirectory(prefix="evalhouse-") as name:
         folder = Path(name).resolve()

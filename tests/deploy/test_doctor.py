@@ -7,8 +7,8 @@ import pytest
 
 from evalhouse_core import tables
 from evalhouse_deploy import migrations
-from evalhouse_embedded import connector
-from evalhouse_embedded.failures import sql_error
+from evalhouse_embedded.connector.cursor import Cursor
+from evalhouse_embedded.dialect.sql_errors import sql_error
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from tests.support.runs import log_run
 from tests.support.snowflake_sql import grants, installed
@@ -20,14 +20,14 @@ def refuse(monkeypatch):
     """Have the warehouse refuse the statements that match a pattern, as Snowflake does for want of a privilege."""
 
     def matching(pattern):
-        perform = connector.Cursor.perform
+        perform = Cursor.perform
 
         def refusing(cursor, sql, action, **options):
             if re.search(pattern, sql):
                 raise sql_error("SQL access control error: Insufficient privileges to operate on it.", 3001, "42501")
             return perform(cursor, sql, action, **options)
 
-        monkeypatch.setattr(connector.Cursor, "perform", refusing)
+        monkeypatch.setattr(Cursor, "perform", refusing)
 
     return matching
 
@@ -110,5 +110,5 @@ def test_the_command_prints_the_fix_and_exits_with_1(cli, refuse):
 def test_doctor_knows_every_migration_and_everything_that_a_reader_may_read(embedded):
     versions = list(map(migrations.version_of, migrations.scripts("migrations")))
     assert versions == list(range(tables.LAST_MIGRATION + 1))
-    assert migrations.applied_versions(embedded.session) == set(versions)
+    assert migrations.read_applied_versions(embedded.session) == set(versions)
     assert {*tables.TABLES, *tables.VIEWS} == {name for privilege, name in grants()["READER"] if privilege == "SELECT"}

@@ -10,7 +10,7 @@ from snowflake.snowpark import Session
 from evalhouse.cli.main import main
 from evalhouse_core import errors
 from evalhouse_deploy import dry_run, installer, manifest
-from evalhouse_embedded.failures import sql_error
+from evalhouse_embedded.dialect.sql_errors import sql_error
 from tests.deploy.support import install
 
 HOME = "EVALHOUSE.CORE"

@@ -11,9 +11,9 @@ from types import SimpleNamespace
 import pytest
 
 from evalhouse_deploy import dry_run, manifest
-from evalhouse_embedded import stages
-from evalhouse_embedded.failures import missing
-from evalhouse_embedded.results import Result
+from evalhouse_embedded.database.result_sets import Result
+from evalhouse_embedded.dialect.sql_errors import missing_error
+from evalhouse_embedded.statements import stage_sql
 from tests.deploy.support import EVALHOUSE, ROOT, blocks, run, snow_folder
 from tests.support.loopback import CONNECTION, Account
 
@@ -26,7 +26,7 @@ def serve_streamlit(account):
 
     def describe():
         if not any(sql.startswith("CREATE STREAMLIT") for sql in account.received):
-            raise missing("Streamlit", "VIEWER")
+            raise missing_error("Streamlit", "VIEWER")
         return Result.of(["live_version_location_uri"], [[f"@{HOME}.CODE/viewer"]])
 
     def nothing():
@@ -47,7 +47,7 @@ def deployed(tmp_path_factory):
     with Account(folder) as account:
         serve_streamlit(account)
         done = run(account, [*EVALHOUSE, "deploy", *TARGET, "--ui"], variables={"PYTHONPATH": str(folder / "venv")})
-        stage = stages.locate(account.session.engine, f"@{HOME}.CODE")[0]
+        stage = stage_sql.locate(account.session.engine, f"@{HOME}.CODE")[0]
         yield SimpleNamespace(account=account, out=done.stdout, first=list(account.received), stage=stage)
 
 

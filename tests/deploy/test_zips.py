@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 import evalhouse as eh
 from evalhouse.tracing.span_upload import to_event_rows
 from evalhouse_deploy import manifest
-from evalhouse_deploy.snow import built_project
+from evalhouse_deploy.snow import build_project
 from evalhouse_udfs.metrics.specs import parse_metric, stamp_version
 from tests.deploy.support import ROOT, install, snow_folder
 from tests.support.loopback import CONNECTION, Account
@@ -78,7 +78,7 @@ def zips(tmp_path_factory):
     snow_folder()
     with Account(tmp_path_factory.mktemp("zips")) as account, pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "environ", account.environment())
-        with built_project(CONNECTION, HOME) as project:
+        with build_project(CONNECTION, HOME) as project:
             patch.undo()
             yield project.folder
 

@@ -1,5 +1,6 @@
 """Opening a folder: migrations, the manifest, other processes, kills and purges."""
 
+import json
 import subprocess
 import sys
 import textwrap
@@ -12,9 +13,9 @@ import evalhouse as eh
 from evalhouse_core.errors import StoreVersionError, UnavailableError
 from evalhouse_deploy import manifest, migrations
 from evalhouse_deploy.embedded import EmbeddedSession, observe, open_warehouse
-from evalhouse_embedded import storage
+from evalhouse_embedded.database import database_file
 from tests.embedded.support import refused, run
-from tests.support.runs import log_run
+from tests.support.runs import add_run, log_run
 
 HOME = manifest.DEFAULT_HOME
 ENTITY = """
@@ -71,7 +72,7 @@ def test_each_migration_records_itself_last_and_can_be_repeated(session):
     for script in migrations.scripts("migrations"):
         *changes, last = migrations.statements(script, "DB.PUBLIC")
         run(session, *changes)
-        assert migrations.pending(session, "DB.PUBLIC")[0] == script
+        assert migrations.find_pending(session, "DB.PUBLIC")[0] == script
         run(session, last)
     assert migrations.migrate(session, "DB.PUBLIC") == []
     once = state()
@@ -100,7 +101,7 @@ def test_a_newer_store_is_refused_and_left_closed(project, tmp_path):
     (project / "sql/migrations/009_new.sql").unlink()
     with pytest.raises(StoreVersionError, match="at version 9"):
         open_warehouse(tmp_path, project)
-    storage.Storage(tmp_path).close()
+    database_file.DatabaseFile(tmp_path).close()
 
 
 def test_a_refused_wrapper_does_not_fail_the_install_but_a_view_does(project, tmp_path):
@@ -128,6 +129,27 @@ def test_the_projects_procedures_meet_snowflakes_traps(project, tmp_path):
         assert sent[-1].procedure == "WRITER"
 
 
+def test_the_judge_variable_is_read_at_each_call_and_never_stored(embedded, monkeypatch):
+    def judge_and_statements(name):
+        with observe(embedded.session) as sent:
+            config = add_run(embedded, name, {"RECORD_ROOT.INPUT": "q"}).config
+        return config.llm_judge_name, len(sent)
+
+    stored, statements = judge_and_statements("first")
+    assert stored == "llama3.3-70b"
+    for number, model in enumerate(["tiny", "it's a \\ ? model", "0123456789abcdef"]):
+        monkeypatch.setenv("EVALHOUSE_JUDGE_MODEL", model)
+        assert judge_and_statements(f"run {number}") == (model, statements)
+    assert judge_and_statements("first")[0] == "llama3.3-70b"
+    run(embedded.session, "CALL SET_DEFAULT_JUDGE('chosen')")
+    assert run(embedded.session, "SELECT VALUE FROM SETTINGS") == [("chosen",)]
+    config = "{'run_name': 'in SQL', 'dataset_name': 'd', 'dataset_spec': {'RECORD_ROOT.INPUT': 'q'}}"
+    [(made,)] = run(embedded.session, f"CALL CREATE_RUN('app', 'v1', {config})")
+    assert json.loads(made)["llm_judge_name"] == "0123456789abcdef"
+    monkeypatch.delenv("EVALHOUSE_JUDGE_MODEL")
+    assert judge_and_statements("last")[0] == "chosen"
+
+
 def in_another_process(folder, code):
     start = "import sys\nfrom evalhouse_deploy.embedded import open_warehouse\nsession = open_warehouse(sys.argv[1])\n"
     command = [sys.executable, "-c", start + textwrap.dedent(code), str(folder)]
@@ -142,7 +164,7 @@ def test_a_second_process_is_told_so_and_a_kill_loses_only_what_was_not_committe
         print("ready", flush=True)
         input()
     """
-    monkeypatch.setattr(storage, "LOCK_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(database_file, "LOCK_WAIT_SECONDS", 0.1)
     with in_another_process(folder, code) as process:
         assert process.stdout.readline() == "ready\n"
         with pytest.raises(UnavailableError, match="open in another process"):

@@ -8,7 +8,7 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark.types import ArrayType, DoubleType, LongType, StringType, StructField, StructType
 
 from evalhouse_deploy.embedded import EmbeddedSession, observe
-from evalhouse_embedded import results, storage
+from evalhouse_embedded.database import database_file, result_sets
 from tests.embedded.support import refused, run
 
 
@@ -121,7 +121,7 @@ def test_write_pandas_keeps_names_and_infers_snowflakes_types(session):
 
 
 def test_a_large_result_waits_on_disk_and_is_read_in_order(session, monkeypatch):
-    monkeypatch.setattr(results, "_MOST_IN_MEMORY", 1000)
+    monkeypatch.setattr(result_sets, "_MOST_IN_MEMORY", 1000)
     frame = session.range(50_000).sort(F.col("ID").desc())
     with observe(session) as sent:
         batches = frame.to_pandas_batches()
@@ -134,7 +134,7 @@ def test_a_large_result_waits_on_disk_and_is_read_in_order(session, monkeypatch)
 
 
 def test_a_statement_that_needs_more_memory_than_the_bound_gets_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "MEMORY_LIMIT", "20MB")
+    monkeypatch.setattr(database_file, "MEMORY_LIMIT", "20MB")
     rows = "SELECT '[' || REPEAT('1,', 2000) || SEQ4() || ']' AS J FROM TABLE(GENERATOR(ROWCOUNT => 2000))"
     with EmbeddedSession(tmp_path) as session:
         query = f"SELECT SUM(ARRAY_SIZE(PARSE_JSON(J))) FROM ({rows})"

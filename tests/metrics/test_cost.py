@@ -17,6 +17,7 @@ def _changed(count):
 
 
 def test_a_second_run_pays_only_for_the_answers_that_changed(house, judge):
+    house.call("SET_DEFAULT_JUDGE", model="scripted")
     metrics = ["coherence", "context_relevance"]
     log_run(house, "first", rag_rows(10)).compute_metrics(metrics)
     second = log_run(house, "second", _changed(10))

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::evalhouse.ScoringWarning")
 
 
 def test_the_five_judges_take_one_call_each_for_a_record(house, judge):
+    house.call("SET_DEFAULT_JUDGE", model="scripted")
     script(judge, lambda request: fair_reply(request.prompt, request.schema, 2))
     run = log_run(house, "r", rag_rows(2, 'It\'s "{}" for $price.\nSo there.'))
     report = run.compute_metrics(STANDARD)

@@ -42,7 +42,7 @@ def test_the_released_migrations_are_unchanged():
 
 def test_every_row_is_kept_and_every_migration_is_applied(upgraded):
     assert_tables_whole(upgraded)
-    assert migrations.pending(upgraded.session) == []
+    assert migrations.find_pending(upgraded.session) == []
 
 
 @pytest.mark.parametrize("name", answers()["runs"])

@@ -19,12 +19,10 @@ def test_a_run_keeps_every_field_of_its_config(house):
     assert found.get_status() is eh.RunStatus.CREATED
 
 
-def test_a_new_run_stores_the_default_judge(house, monkeypatch):
+def test_a_new_run_stores_the_default_judge(house):
     assert add_run(house, "first", SPEC).config.llm_judge_name == "llama3.3-70b"
     house.call("SET_DEFAULT_JUDGE", model="claude-haiku-4-5")
     assert add_run(house, "second", SPEC).config.llm_judge_name == "claude-haiku-4-5"
-    monkeypatch.setenv("EVALHOUSE_JUDGE_MODEL", "tiny")
-    assert add_run(house, "third", SPEC).config.llm_judge_name == "tiny"
     assert add_run(house, "first", SPEC).config.llm_judge_name == "llama3.3-70b"
 
 

@@ -49,7 +49,7 @@ def _scratch_installation(pytestconfig):
             pytest.exit(f"Connection {name!r} needs a database, in which its role can create a schema.", returncode=4)
         home = installer.home_of(database, f"EVALHOUSE_TEST_{uuid.uuid4().hex[:12]}")
         try:
-            with snow.built_project(name, home) as project:
+            with snow.build_project(name, home) as project:
                 installer.deploy(session, project)
             yield session, home
         finally:

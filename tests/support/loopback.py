@@ -22,12 +22,12 @@ from fakesnow.converter import from_binding
 from fakesnow.rowtype import describe_as_rowtype
 from snowflake.connector.errors import ProgrammingError
 
-from evalhouse_deploy import migrations
 from evalhouse_deploy.embedded import EmbeddedSession
-from evalhouse_embedded import stages
-from evalhouse_embedded.connector import _narrowest
-from evalhouse_embedded.results import Result
-from evalhouse_embedded.syntax import Statement
+from evalhouse_deploy.embedded.folder_setup import create_event_table
+from evalhouse_embedded.connector.cursor import narrow_integers
+from evalhouse_embedded.database.result_sets import Result
+from evalhouse_embedded.dialect.syntax import Statement
+from evalhouse_embedded.statements import stage_sql
 
 CONNECTION = "loopback"
 _PARAMETERS = {"AUTOCOMMIT": True, "CLIENT_TELEMETRY_ENABLED": False, "CLIENT_STAGE_ARRAY_BINDING_THRESHOLD": 0}
@@ -48,7 +48,7 @@ class Account:
         self.folder = folder
         self.received, self.answers, self.calls_in_json = [], {}, False
         self.session = EmbeddedSession(folder / "account")
-        migrations.run_scripts(self.session, migrations.scripts("embedded"))
+        create_event_table(self.session)
         self._sessions = {}
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.account = self
@@ -156,14 +156,14 @@ def _upload(session, statement):
     """Snowflake answers a PUT with where to write, and the connector does the writing."""
     statement.expect("PUT")
     source = statement.take().text.removeprefix("file://")
-    folder, prefix = stages.locate(session.engine, statement.take().text)
+    folder, prefix = stage_sql.locate(session.engine, statement.take().text)
     (folder / prefix).mkdir(parents=True, exist_ok=True)
     return {
         "command": "UPLOAD",
         "src_locations": [source],
         "overwrite": True,
         "sourceCompression": "auto_detect",
-        "autoCompress": statement.options().get("AUTO_COMPRESS") != "FALSE",
+        "autoCompress": statement.take_options().get("AUTO_COMPRESS") != "FALSE",
         "stageInfo": {"locationType": "LOCAL_FS", "location": str(folder / prefix), "creds": {}},
     }
 
@@ -172,7 +172,7 @@ def _load_parquet(session, sql, binds):
     """The three statements of the connector's write_pandas that the embedded warehouse has no need of."""
 
     def staged(location):
-        return pd.read_parquet(stages.locate(session.engine, location)[0], dtype_backend="pyarrow")
+        return pd.read_parquet(stage_sql.locate(session.engine, location)[0], dtype_backend="pyarrow")
 
     if re.match(r"CREATE (SCOPED )?TEMP\w* FILE FORMAT", sql):
         return Result.status()
@@ -181,7 +181,7 @@ def _load_parquet(session, sql, binds):
         return Result.of(["COLUMN_NAME", "TYPE"], [[name, _INFERRED.get(kind.kind, "TEXT")] for name, kind in types])
     if copy := re.match(r"COPY INTO identifier\(\?\).* FROM '(@.*?)'", sql, re.DOTALL):
         frame = staged(copy[1])
-        database, schema, table = session.engine.qualify(Statement(binds[0]).name())
+        database, schema, table = session.engine.qualify(Statement(binds[0]).take_name())
         session.write_pandas(frame, table, database=database, schema=schema)
         return Result.of(
             ["file", "status", "rows_parsed", "rows_loaded"], [["file0", "LOADED", len(frame), len(frame)]]
@@ -210,7 +210,7 @@ def _encoded(result, in_arrow):
 def _as_sent(column, values):
     """As Snowflake does, spread JSON over lines, and send whole numbers in the narrowest type."""
     if column.type != "JSON":
-        return _narrowest(values)
+        return narrow_integers(values)
     texts = [text and json.dumps(json.loads(text), indent=2, ensure_ascii=False) for text in values.to_pylist()]
     return pa.chunked_array([texts], pa.string())
 

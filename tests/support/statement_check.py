@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from evalhouse_embedded.connector import Cursor
+from evalhouse_embedded.connector.cursor import Cursor
 from tests.support import snowflake_sql
 
 _VARYING = re.compile(r"'[^'\\]*(?:(?:\\.|'')[^'\\]*)*'|[0-9A-F]{32}|SNOWPARK_TEMP_\w+|\b[lr]_\w{4}_|\d+", re.DOTALL)
@@ -22,8 +22,8 @@ _perform = Cursor.perform
 def _checked(cursor, sql, action, **options):
     result = _perform(cursor, sql, action, **options)
     engine = cursor.connection.engine
-    procedure = engine.scope.procedure if engine.in_project_procedure else None
-    role = procedure and ("READER" if "READS_ONLY" in procedure.options else "USER")
+    procedure = engine.scope.procedure if engine.in_imported_procedure else None
+    role = procedure and ("READER" if "READ_ONLY" in procedure.options else "USER")
     shape = role, _VARYING.sub("", sql)
     # COPY INTO is only how the embedded write_pandas names itself, and a describe may hold an unfinished query.
     if shape not in _seen and not options.get("is_describe") and not sql.startswith("COPY INTO"):

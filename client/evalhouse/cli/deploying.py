@@ -47,7 +47,7 @@ def deploy(
         print(script(home, ui=ui))
         return
     name = _named(connection)
-    with open_house(None, name, home) as house, snow.built_project(name, home) as project:
+    with open_house(None, name, home) as house, snow.build_project(name, home) as project:
         installer.deploy(house.session, project, ui=ui, say=lambda step: print(make_printable(step), flush=True))
     elsewhere = "" if home == DEFAULT_HOME else f" --home {home}"
     print(

@@ -6,7 +6,7 @@ from snowflake.connector.errors import ProgrammingError
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
-from evalhouse_embedded import cortex as embedded
+from evalhouse_embedded.database import ai_complete as embedded
 from tests.support.patches.expressions import scalar
 from tests.support.patches.functions import TEXT, VARIANT, WHOLE
 

@@ -1,0 +1,90 @@
+"""Installs snowflake.yml and sql/ in an embedded warehouse, and tells it what is particular to Evalhouse."""
+
+import hashlib
+import logging
+import os
+import re
+from pathlib import Path
+
+from snowflake.snowpark import Session
+from snowflake.snowpark.session import _add_session
+from sqlglot import exp
+
+from evalhouse_core.names import DEFAULT_HOME, split_home
+from evalhouse_core.version import __version__
+from evalhouse_deploy import manifest, migrations
+from evalhouse_embedded.connector.embedded_session import EmbeddedSession
+from evalhouse_embedded.database.object_catalogue import DECIMALS_AS_TEXT, READ_ONLY, REPEATABLE, Entry
+from evalhouse_embedded.database.open_warehouses import WarehousePolicy
+from evalhouse_embedded.dialect.identifiers import Name
+from evalhouse_embedded.hosting import WarehouseHost, declare_routine
+
+_OURS = "PROJECT"  # The option that tells Evalhouse's routines from those that users create.
+_log = logging.getLogger(__name__)
+
+
+def open_warehouse(folder: str | Path, root: Path | None = None) -> Session:
+    """Open a Session on the warehouse in a folder, with Evalhouse installed in its current schema, EVALHOUSE.CORE.
+
+    The folder is made if need be. Other processes are kept out until this one's last Session on it is closed.
+    `root` holds the snowflake.yml and sql/ to install, by default the project's own.
+    """
+    session = EmbeddedSession(folder, *split_home(DEFAULT_HOME))
+    try:
+        WarehouseHost(session).set_up_once(lambda: _set_up(session, root or manifest.project_root()))
+    except BaseException:
+        session.close()
+        raise
+    _add_session(session)
+    return session
+
+
+def _set_up(session: EmbeddedSession, root: Path) -> WarehousePolicy:
+    """Install unless the folder has these very files already, and end the jobs that a killed process left running."""
+    host, folders = WarehouseHost(session), ("migrations", "embedded", "views", "wrappers")
+    files = [root / "snowflake.yml", *(script for folder in folders for script in migrations.scripts(folder, root))]
+    text = " ".join(manifest.render(file, DEFAULT_HOME) for file in files)
+    digest = hashlib.sha256(f"{__version__} {text}".encode()).hexdigest()
+    if host.read_note("INSTALLED") != digest:
+        install(session, DEFAULT_HOME, root)
+        host.write_note("INSTALLED", digest)
+    # No other process can have the folder open, so whoever held a job's lease is gone.
+    host.execute(f"UPDATE {DEFAULT_HOME}.JOBS SET LEASE_UNTIL = STARTED_AT WHERE STATE = 'running'")
+    installed = {name.upper() for name in re.findall(rf"{re.escape(DEFAULT_HOME)}\.\w+", text)}
+    # Only a purge deletes from RUNS.
+    return WarehousePolicy(installed, [Name(*split_home(DEFAULT_HOME), "RUNS")], _override_default_judge)
+
+
+def _override_default_judge(procedure: Entry, table: Name) -> str | None:
+    """While EVALHOUSE_JUDGE_MODEL is set, our procedures read it as the `default_judge` setting. Nothing is stored."""
+    if table.name == "SETTINGS" and _OURS in procedure.options and (model := os.environ.get("EVALHOUSE_JUDGE_MODEL")):
+        value = f"IFF(NAME = 'default_judge', {exp.Literal.string(model).sql('snowflake')}, VALUE)"
+        return f"SELECT * REPLACE ({value} AS VALUE) FROM SETTINGS"
+    return None
+
+
+def install(session: EmbeddedSession, home: str, root: Path | None = None) -> None:
+    """Install or upgrade everything in one schema, and make it the current one."""
+    session.sql(f"CREATE DATABASE IF NOT EXISTS {home.rpartition('.')[0]}").collect()
+    session.sql(f"CREATE SCHEMA IF NOT EXISTS {home}").collect()
+    migrations.migrate(session, home, root)
+    host = WarehouseHost(session)
+    host.replace_routines(home, _OURS, [_declare(routine) for routine in manifest.load_routines(home, root)])
+    create_event_table(session, root)
+    for refusal in migrations.create_views(session, home, root):
+        _log.warning("A wrapper was not installed. %s", refusal)
+    host.execute(f"USE SCHEMA {home}")
+
+
+def _declare(routine: manifest.Routine) -> Entry:
+    flags = [_OURS, REPEATABLE, DECIMALS_AS_TEXT] + [READ_ONLY] * routine.reads_only
+    options = {"HANDLER": routine.handler} | dict.fromkeys(flags, "TRUE")
+    return declare_routine(routine.kind, routine.qualified_name, routine.signature, routine.returns, options)
+
+
+def create_event_table(session: Session, root: Path | None = None) -> None:
+    """Run sql/embedded/, in which EVENT_COLUMNS stands for the columns of the script's table."""
+    for script in migrations.scripts("embedded", root):
+        [columns] = re.findall(r"CREATE TABLE [^(]*\((.*?)\);", script.read_text(encoding="utf-8"), re.DOTALL)
+        for statement in migrations.statements(script):
+            session.sql(statement.replace("EVENT_COLUMNS VARIANT", columns)).collect()

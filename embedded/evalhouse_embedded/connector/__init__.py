@@ -1,0 +1,1 @@
+"""What Snowpark talks to: a Session, a connection and a cursor."""

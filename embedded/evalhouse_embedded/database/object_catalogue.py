@@ -1,0 +1,126 @@
+"""Procedures, functions, tasks and stages. DuckDB has no such objects, so they are rows of one table."""
+
+import json
+import threading
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import duckdb
+from sqlglot import Expr, exp
+
+from evalhouse_embedded.dialect.casts import parse_type
+from evalhouse_embedded.dialect.identifiers import Name, literal
+from evalhouse_embedded.dialect.sql_errors import compilation_error
+from evalhouse_embedded.dialect.syntax import parse_text
+
+# Options of a procedure that Snowflake does not have. An application may set them on the procedures that it declares.
+READ_ONLY = "READ_ONLY"  # Every statement that writes is refused.
+REPEATABLE = "REPEATABLE"  # A call that ran out of memory may be run again from its start.
+DECIMALS_AS_TEXT = "DECIMALS_AS_TEXT"  # Decimals inside a VARIANT argument reach the handler as text.
+
+
+class RoutineField(NamedTuple):
+    """An argument, or a column of a returned table. The type and the default are Snowflake SQL."""
+
+    name: str
+    type: str
+    default: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A PROCEDURE, FUNCTION, TASK or STAGE, or a NOTE in which an application keeps some text."""
+
+    kind: str
+    name: Name
+    arguments: tuple[RoutineField, ...] = ()
+    returns: str = ""
+    columns: tuple[RoutineField, ...] = ()
+    body: str = ""
+    options: dict[str, str] = field(default_factory=dict)
+    temporary: bool = False  # It is gone once the warehouse closes.
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        return tuple(parse_type(argument.type).name for argument in self.arguments)
+
+    @property
+    def key(self) -> str:
+        """The entry's unique key, which tells overloads apart. It is also a function's name in DuckDB."""
+        return f"{self.kind} {self.name}({', '.join(self.types)})"
+
+    @property
+    def language(self) -> str:
+        return self.options.get("LANGUAGE", "SQL")
+
+    @property
+    def required(self) -> int:
+        """The number of arguments that have no default."""
+        return sum(argument.default is None for argument in self.arguments)
+
+    def bind(self, given: list[Expr]) -> list[Expr]:
+        """Match a call's named or positional arguments to the declared ones, and fill in the defaults."""
+        names = [argument.name for argument in self.arguments]
+        named = {each.this.name.upper(): each.expression for each in given if isinstance(each, exp.Kwarg)}
+        if named and len(named) != len(given):
+            raise compilation_error(f"illegally mixing named and positional arguments for function {self.name.name}")
+        if unknown := [name for name in named if name not in names]:
+            raise self._mismatch(f"named arguments [{', '.join(unknown)}] do not match any signature")
+        if len(given) > len(names):
+            raise self._mismatch(f"too many arguments, expected {len(names)}, got {len(given)}")
+        values = named or dict(zip(names, given, strict=False))
+        if absent := [each.name for each in self.arguments if each.name not in values and each.default is None]:
+            raise self._mismatch(f"not enough arguments, missing {', '.join(absent)}")
+        return [values.get(each.name) or parse_text(each.default or "NULL") for each in self.arguments]
+
+    def _mismatch(self, problem: str) -> Exception:
+        signature = ", ".join(argument.name for argument in self.arguments)
+        return compilation_error(f"{problem} for function {self.name.name}({signature})", 939, "22023")
+
+
+class Catalogue:
+    """The entries of one warehouse. Readers need no lock: a change replaces the whole dictionary."""
+
+    def __init__(self, duck: duckdb.DuckDBPyConnection) -> None:
+        self._duck = duck
+        self.version = 0
+        self._lock = threading.Lock()
+        self._entries: dict[tuple[str, Name], list[Entry]] = {}
+        duck.execute("CREATE TABLE IF NOT EXISTS main.catalogue (key VARCHAR, entry VARCHAR)")
+        rows = duck.execute("SELECT key, entry FROM main.catalogue").fetchall()
+        self._index({key: _load_entry(json.loads(text)) for key, text in rows})
+
+    def find(self, kind: str, name: Name) -> list[Entry]:
+        """The entry of that name, or its overloads."""
+        return self._entries.get((kind, name), [])
+
+    def get(self, key: str) -> Entry | None:
+        return self._by_key.get(key)
+
+    def all(self, kind: str | None = None) -> list[Entry]:
+        return [entry for _, entry in sorted(self._by_key.items()) if kind in (None, entry.kind)]
+
+    def change(self, put: Iterable[Entry] = (), drop: Iterable[Entry] = ()) -> None:
+        """Store and remove entries in one transaction."""
+        added = {entry.key: entry for entry in put}
+        gone = {entry.key for entry in drop} | added.keys()
+        lasting = [(key, entry) for key, entry in added.items() if not entry.temporary]
+        rows = ", ".join(f"({literal(key)}, {literal(json.dumps(asdict(entry)))})" for key, entry in lasting)
+        delete = f"DELETE FROM main.catalogue WHERE key IN ({', '.join(map(literal, gone)) or 'NULL'});"
+        with self._lock, self._duck.cursor() as duck:
+            duck.execute(f"BEGIN; {delete} {f'INSERT INTO main.catalogue VALUES {rows};' if rows else ''} COMMIT")
+            self._index({key: entry for key, entry in self._by_key.items() if key not in gone} | added)
+
+    def _index(self, by_key: dict[str, Entry]) -> None:
+        entries: dict[tuple[str, Name], list[Entry]] = {}
+        for entry in by_key.values():
+            entries.setdefault((entry.kind, entry.name), []).append(entry)
+        self._by_key, self._entries = by_key, entries
+        self.version += 1
+
+
+def _load_entry(stored: dict[str, Any]) -> Entry:
+    stored |= {part: tuple(RoutineField(*each) for each in stored[part]) for part in ("arguments", "columns")}
+    stored["name"] = Name(*stored["name"])
+    return Entry(**stored)

@@ -1,0 +1,1 @@
+"""Snowflake's SQL as a language: names, tokens, types, functions and errors. Nothing here holds state."""

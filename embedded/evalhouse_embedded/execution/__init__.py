@@ -1,0 +1,1 @@
+"""One session's state: its current schema, its transactions and the procedures that it is running."""

@@ -1,0 +1,1 @@
+"""Recognizes each kind of statement, and carries it out."""

@@ -1,0 +1,1 @@
+"""Translates queries and DML from Snowflake's SQL to DuckDB's."""

@@ -1,0 +1,82 @@
+"""Rules for paths into VARIANT values: `v:a.b[0]`, `v['a']`, GET and GET_PATH."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from sqlglot import Expr, exp
+
+from evalhouse_embedded.dialect.casts import Value
+from evalhouse_embedded.dialect.identifiers import literal
+from evalhouse_embedded.dialect.sql_errors import unsupported_error
+from evalhouse_embedded.translation.translator import Translation, rule
+
+_FEWEST_KEYS_TO_SHARE = 4
+# Adding this makes an expression volatile, so that DuckDB does not copy it into a filter and parse the JSON twice.
+_VOLATILE_ZERO = "CAST(random() < 0 AS INTEGER)"
+_TRANSPARENT = (exp.Alias, exp.Cast, exp.Paren, exp.Bracket, exp.JSONExtract)
+
+
+class _SharedKeys(NamedTuple):
+    keys: list[str]
+    all_as_text: bool
+
+
+def get_element(
+    translation: Translation, container: Expr, keys: list[Expr], shared: _SharedKeys | None = None
+) -> Value:
+    """Read an element of a VARIANT, by a path of keys and indexes."""
+    sql, text = translation.value(container).require("variant", "GET"), ""
+    for key in keys:
+        together = shared if key is keys[0] else None
+        if together:
+            place = together.keys.index(key.name) + 1
+            call = f"({sql}, [{', '.join(map(_pointer, together.keys))}])[{place} + {_VOLATILE_ZERO}]"
+        elif isinstance(key, exp.Literal):
+            call = f"({sql}, {_pointer(key.name) if key.is_string else key.name})"
+        else:
+            call = f"({sql}, '/' || replace(replace({translation.value(key).as_text()}, '~', '~0'), '/', '~1'))"
+        sql = f"json_extract{call}"
+        text = "" if together and not together.all_as_text else f"json_extract_string{call}"
+    return Value(sql, "variant", text)
+
+
+def share_parsing(selected: list[Expr]) -> None:
+    """If a select list reads many keys of one column, mark them to be read together, in one parse of the JSON."""
+    readers = defaultdict(list)
+    for node in selected:
+        while isinstance(node, _TRANSPARENT) and not isinstance(node.this, exp.Column):
+            node = node.this
+        if isinstance(node, exp.Bracket | exp.JSONExtract) and (keys := _keys(node)) and keys[0].is_string:
+            readers[node.this].append((node, keys))
+    for paths in readers.values():
+        all_as_text = all(len(keys) == 1 and _is_cast_to_text(node) for node, keys in paths)
+        shared = _SharedKeys(sorted({keys[0].name for _, keys in paths}), all_as_text)
+        for node, _ in paths if len(shared.keys) >= _FEWEST_KEYS_TO_SHARE else ():
+            node.meta["shared"] = shared
+
+
+def _is_cast_to_text(node: Expr) -> bool:
+    return isinstance(node.parent, exp.Cast) and node.parent.to.this in exp.DataType.TEXT_TYPES
+
+
+@rule(exp.Bracket, exp.JSONExtract)
+def _path(translation: Translation, node: Expr) -> Value:
+    return get_element(translation, node.this, _keys(node), node.meta.get("shared"))
+
+
+@rule(exp.JSONExtractScalar)
+def _path_in_text(translation: Translation, node: exp.JSONExtractScalar) -> Value:
+    found = get_element(translation, exp.Anonymous(this="PARSE_JSON", expressions=[node.this]), _keys(node))
+    return Value(found.as_text(), "text")
+
+
+def _keys(node: Expr) -> list[Expr]:
+    if isinstance(node, exp.Bracket):
+        return node.expressions
+    if not isinstance(node.expression, exp.JSONPath):
+        raise unsupported_error("a path that is not a constant")
+    return [exp.convert(step.this) for step in node.expression.expressions[1:]]
+
+
+def _pointer(key: str) -> str:
+    return literal("/" + key.replace("~", "~0").replace("/", "~1"))
