@@ -11,13 +11,12 @@ if TYPE_CHECKING:
 
 # The names load on first use, so that the command line starts without Snowpark and pandas.
 def __getattr__(name: str) -> Any:
-    if name.startswith("_") and name != "__all__":
+    if name == "__all__" or not name.startswith("_"):
+        api = {key: value for key, value in vars(import_module("evalhouse._api")).items() if not key.startswith("_")}
+        globals().update(api, __all__=sorted(api))
+    if name not in globals():
         raise AttributeError(f"module 'evalhouse' has no attribute {name!r}")
-    api = import_module("evalhouse._api")
-    if name not in (*api.__all__, "__all__"):
-        raise AttributeError(f"module 'evalhouse' has no attribute {name!r}")
-    globals().update({public: getattr(api, public) for public in api.__all__})
-    return getattr(api, name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -1,90 +1,44 @@
-"""The names that `import evalhouse` offers."""
+"""The names that `import evalhouse` offers. `X as X` tells type checkers that a name is exported."""
 
-from evalhouse.app import App
-from evalhouse.comparison import (
-    ConfigIdentityMatch,
-    GateCheck,
-    GateResult,
-    ItemDiff,
-    MetricDiff,
-    RunDiff,
-    compare_runs,
-)
-from evalhouse.house import House, connect
-from evalhouse.live_runs import trace_with_run
-from evalhouse.run import Run
-from evalhouse.scoring.computing import ScoringReport, ScoringWarning
-from evalhouse.scoring.metric import Metric
-from evalhouse.scoring.provider import Cortex
-from evalhouse.scoring.selector import Selector
-from evalhouse.tracing.instrument import instrument
-from evalhouse.tracing.otel_capture import tracer_provider
-from evalhouse_core.dataset_spec import validate_dataset_spec
-from evalhouse_core.errors import (
-    AuthError,
-    ConflictError,
-    EvalhouseError,
-    ForbiddenError,
-    GateError,
-    IncomparableRunsError,
-    InvalidArgumentError,
-    InvalidDataError,
-    InvalidFilterError,
-    JudgeUnavailableError,
-    LimitExceededError,
-    NotFinishedError,
-    NotFoundError,
-    SameRunError,
-    StoreVersionError,
-    UnavailableError,
-    WarehouseError,
-)
-from evalhouse_core.run_config import RunConfig
-from evalhouse_core.statuses import Mode, RunStatus
-from evalhouse_udfs.metrics.outcomes import NotApplicable
-from evalhouse_udfs.spans.attributes import SpanAttributes
-
-__all__ = [
-    "App",
-    "AuthError",
-    "ConfigIdentityMatch",
-    "ConflictError",
-    "Cortex",
-    "EvalhouseError",
-    "ForbiddenError",
-    "GateCheck",
-    "GateError",
-    "GateResult",
-    "House",
-    "IncomparableRunsError",
-    "InvalidArgumentError",
-    "InvalidDataError",
-    "InvalidFilterError",
-    "ItemDiff",
-    "JudgeUnavailableError",
-    "LimitExceededError",
-    "Metric",
-    "MetricDiff",
-    "Mode",
-    "NotApplicable",
-    "NotFinishedError",
-    "NotFoundError",
-    "Run",
-    "RunConfig",
-    "RunDiff",
-    "RunStatus",
-    "SameRunError",
-    "ScoringReport",
-    "ScoringWarning",
-    "Selector",
-    "SpanAttributes",
-    "StoreVersionError",
-    "UnavailableError",
-    "WarehouseError",
-    "compare_runs",
-    "connect",
-    "instrument",
-    "trace_with_run",
-    "tracer_provider",
-    "validate_dataset_spec",
-]
+from evalhouse.app import App as App
+from evalhouse.comparison.diff_parts import ConfigIdentityMatch as ConfigIdentityMatch
+from evalhouse.comparison.diff_parts import ItemDiff as ItemDiff
+from evalhouse.comparison.diff_parts import MetricDiff as MetricDiff
+from evalhouse.comparison.gate import GateResult as GateResult
+from evalhouse.house import House as House
+from evalhouse.house import connect as connect
+from evalhouse.live_runs import trace_with_run as trace_with_run
+from evalhouse.run import Run as Run
+from evalhouse.run import compare_runs as compare_runs
+from evalhouse.run_diff import RunDiff as RunDiff
+from evalhouse.scoring.computing import ScoringReport as ScoringReport
+from evalhouse.scoring.computing import ScoringWarning as ScoringWarning
+from evalhouse.scoring.cortex_provider import Cortex as Cortex
+from evalhouse.scoring.metric import Metric as Metric
+from evalhouse.scoring.selector import Selector as Selector
+from evalhouse.tracing.instrument import instrument as instrument
+from evalhouse.tracing.otel_capture import tracer_provider as tracer_provider
+from evalhouse_core.compare_results import GateCheck as GateCheck
+from evalhouse_core.dataset_spec import validate_dataset_spec as validate_dataset_spec
+from evalhouse_core.errors import AuthError as AuthError
+from evalhouse_core.errors import ConflictError as ConflictError
+from evalhouse_core.errors import EvalhouseError as EvalhouseError
+from evalhouse_core.errors import ForbiddenError as ForbiddenError
+from evalhouse_core.errors import GateError as GateError
+from evalhouse_core.errors import IncomparableRunsError as IncomparableRunsError
+from evalhouse_core.errors import InvalidArgumentError as InvalidArgumentError
+from evalhouse_core.errors import InvalidDataError as InvalidDataError
+from evalhouse_core.errors import InvalidFilterError as InvalidFilterError
+from evalhouse_core.errors import JudgeUnavailableError as JudgeUnavailableError
+from evalhouse_core.errors import LimitExceededError as LimitExceededError
+from evalhouse_core.errors import NotFinishedError as NotFinishedError
+from evalhouse_core.errors import NotFoundError as NotFoundError
+from evalhouse_core.errors import SameRunError as SameRunError
+from evalhouse_core.errors import StoreVersionError as StoreVersionError
+from evalhouse_core.errors import UnavailableError as UnavailableError
+from evalhouse_core.errors import WarehouseError as WarehouseError
+from evalhouse_core.run_config import RunConfig as RunConfig
+from evalhouse_core.statuses import Mode as Mode
+from evalhouse_core.statuses import RunStatus as RunStatus
+from evalhouse_udfs.metrics.outcomes import NotApplicable as NotApplicable
+from evalhouse_udfs.spans.attributes import SpanAttributes as SpanAttributes

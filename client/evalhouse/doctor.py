@@ -1,4 +1,4 @@
-"""DOCTOR's findings, with those that only a client can make."""
+"""Check an installation: the DOCTOR procedure's checks, and an upload from this machine."""
 
 import pandas as pd
 
@@ -8,10 +8,8 @@ from evalhouse_core.health_checks import Check, Finding, Health, expect, run_che
 from evalhouse_core.version import __version__
 
 
-def diagnose(
-    house: Connection, judge: str | None = None, agent: str | None = None, agent_type: str | None = None
-) -> pd.DataFrame:
-    """One row for each check: its `name`, `status`, `detail` and `fix`."""
+def diagnose(house: Connection, judge: str | None, agent: str | None, agent_type: str | None) -> pd.DataFrame:
+    """Run the checks, and return a row for each: its `name`, `status`, `detail` and `fix`."""
     try:
         rows = house.frame("DOCTOR", judge=judge, agent=agent, agent_type=agent_type, client_version=__version__)
     except (StoreVersionError, ForbiddenError, WarehouseError) as error:
@@ -22,11 +20,11 @@ def diagnose(
         return pd.DataFrame([Finding("version", Health.FAILED.value, error.message, fix)])
     fix = "Let this machine reach the storage hosts that SELECT SYSTEM$ALLOWLIST() names, or ingest from tables."
     return pd.concat(
-        [rows, pd.DataFrame(run_checks([Check("upload", lambda: _upload(house), fix)]))], ignore_index=True
+        [rows, pd.DataFrame(run_checks([Check("upload", lambda: _check_upload(house), fix)]))], ignore_index=True
     )
 
 
-def _upload(house: Connection) -> str:
+def _check_upload(house: Connection) -> str:
     sent = pd.DataFrame(
         {"WORDS": ["it's \\ é"], "SCORE": [0.1 + 0.2], "MOMENT": [pd.Timestamp("2026-01-01 12:00:00.5")]}
     )

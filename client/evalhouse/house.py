@@ -11,7 +11,6 @@ from snowflake.snowpark import Session
 from evalhouse.connection import Connection
 from evalhouse.connector_errors import translate_errors
 from evalhouse.doctor import diagnose
-from evalhouse.scoring.computing import register_metric
 from evalhouse.scoring.metric import Metric
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import DEFAULT_FOLDER, DEFAULT_HOME
@@ -56,8 +55,12 @@ class House(Connection):
     def register_metric(
         self, metric: str | Metric, definition: Mapping[str, Any] | None = None, *, replace: bool = False
     ) -> dict[str, Any]:
-        """Store a definition under a name, for every run to use: a `Metric`, or a name and REGISTER_METRIC's fields."""
-        return register_metric(self, metric, definition, replace=replace)
+        """Store a `Metric`, or a name and a definition as SQL callers write it, for every run to use.
+
+        `replace` lets an imported score's new direction and range override an earlier declaration in existing runs.
+        """
+        spec = metric.spec() if isinstance(metric, Metric) else {**(definition or {}), "name": metric}
+        return dict(self.call("REGISTER_METRIC", name=spec["name"], definition=spec, replace=replace))
 
     def list_metrics(self) -> pd.DataFrame:
         """The built-in and registered metrics."""

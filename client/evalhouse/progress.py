@@ -8,16 +8,16 @@ from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 
 
-def progress_console() -> Console | None:
-    """Where a bar would be drawn, if anywhere."""
+def find_console() -> Console | None:
+    """The console to draw a bar on; None outside a terminal or a notebook."""
     console = Console(stderr=True)
     return console if console.is_terminal or console.is_jupyter else None
 
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Give a function that shows how much is done, of how much."""
-    if (console := progress_console()) is None:
+    """Show a bar, and yield a function `show(done, total)` that updates it."""
+    if (console := find_console()) is None:
         yield lambda done, total: None
         return
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())

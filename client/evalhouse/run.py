@@ -1,25 +1,34 @@
-"""A run: thin methods over the procedures."""
+"""The public `Run`, whose methods call the procedures, and `compare_runs`."""
 
 import json
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from evalhouse.comparison import RunDiff, compare_runs
+from evalhouse.comparison.run_pair import RunPair
 from evalhouse.connection import RunRef
-from evalhouse.scoring import computing
-from evalhouse.sources import RowSource, upload_frames
+from evalhouse.reports.findings import fetch_overview
+from evalhouse.reports.rendering import render_fragment, render_style
+from evalhouse.reports.terminal import format_run
+from evalhouse.run_diff import RunDiff
+from evalhouse.scoring.computing import MetricLike, ScoringReport, attach_specs, run_scoring_job
+from evalhouse.sources import RowSource, read_upload_frames
 from evalhouse.tracing.invocation import invoke
 from evalhouse.tracing.main_method import find_main_method
-from evalhouse_core.errors import ConflictError, InvalidArgumentError
+from evalhouse_core.compare_options import CompareOptions
+from evalhouse_core.errors import ConflictError, EvalhouseError, ForbiddenError, InvalidArgumentError
 from evalhouse_core.record_fields import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
 from evalhouse_core.run_config import check_calls_app
 from evalhouse_core.statuses import Mode, RunStatus
+from evalhouse_core.validation import validate_model
 
 if TYPE_CHECKING:
     from evalhouse.app import App
+
+_logger = logging.getLogger(__name__)
 
 
 class Run(RunRef):
@@ -43,14 +52,17 @@ class Run(RunRef):
         return f"Run({self.run_name!r} of {self.app_name!r}, version {self.app_version!r})"
 
     def __str__(self) -> str:
-        from evalhouse.viewer.display import run_text
-
-        return run_text(self)
+        try:
+            return format_run(*fetch_overview(self.house, self.app_name, self.run_name))
+        except EvalhouseError:  # The run was deleted, or its connection is closed.
+            return repr(self)
 
     def _repr_html_(self) -> str | None:
-        from evalhouse.viewer.display import run_html
-
-        return run_html(self)
+        try:
+            overview = fetch_overview(self.house, self.app_name, self.run_name)
+        except EvalhouseError:
+            return None
+        return str(render_style() + render_fragment("runs.notebook", *overview))
 
     @property
     def description(self) -> str | None:
@@ -65,7 +77,7 @@ class Run(RunRef):
         return dict(self.call("DESCRIBE_RUN"))
 
     def get_status(self) -> RunStatus:
-        """Where the run stands now."""
+        """The run's current status."""
         return RunStatus(self.describe()["status"])
 
     def update(
@@ -88,22 +100,49 @@ class Run(RunRef):
         Args:
             input_df: A DataFrame, or the path of a CSV, TSV, JSON, JSON Lines or Parquet file. A TABLE run needs none.
             trials: How often the app is called for each row; by default, what the configuration says.
-            append: Add rows beside those from another source. Without it, only the same or a grown source is taken.
+            append: Add rows from another source. Without it, the source must be the same one, though it may have grown.
         """
         invoking = self.config.mode is Mode.APP_INVOCATION
         if trials is not None and not invoking:
             raise InvalidArgumentError("trials repeats calls of the app. In logs, rows with the same input are trials.")
-        rows = (
-            nullcontext() if input_df is None else self.house.upload(upload_frames(input_df, self.config.dataset_spec))
-        )
-        with rows as source_table:
+        frames = None if input_df is None else read_upload_frames(input_df, self.config.dataset_spec)
+        with nullcontext() if frames is None else self.house.upload(frames) as source_table:
             if invoking:
                 invoke(self, self._find_main_method(), source_table, trials, append, input_df)
             else:
                 self.call("START_RUN", source_table=source_table, append=append)
 
-    compute_metrics = computing.compute_metrics
-    estimate_metrics = computing.estimate_metrics
+    def compute_metrics(
+        self,
+        metrics: Sequence[MetricLike],
+        *,
+        replace: bool = False,
+        wait: bool = True,
+        max_credits: float | None = None,
+        use_cache: bool = True,
+        sample: float = 1.0,
+        batch_size: int | None = None,
+    ) -> ScoringReport:
+        """Score the run's records. Only missing and failed results are computed, so repeating the call resumes it.
+
+        Args:
+            metrics: Names of built-in or registered metrics, and `Metric`s.
+            replace: Discard these metrics' results first. A metric whose definition has changed needs it.
+            wait: False hands the job to a task and returns. Python callables still run here, before it returns.
+            max_credits: Stop before the judge calls of this job could cost more.
+            use_cache: False asks the judge again even where an earlier reply is stored.
+            sample: The share of the records to score. The same ones are chosen every time.
+            batch_size: Judge calls in a batch; by default it follows the judge's speed.
+        """
+        limits = {"max_credits": max_credits, "sample": sample, "batch_size": batch_size}
+        return run_scoring_job(self, metrics, {"replace": replace, "wait": wait, "use_cache": use_cache, **limits})
+
+    def estimate_metrics(
+        self, metrics: Sequence[MetricLike], *, replace: bool = False, use_cache: bool = True, sample: float = 1.0
+    ) -> pd.DataFrame:
+        """The judge calls, cache hits, tokens and credits that `compute_metrics` would need. Nothing is spent."""
+        options = {"replace": replace, "use_cache": use_cache, "sample": sample}
+        return self.frame("ESTIMATE_METRICS", metrics=[spec for _, spec in attach_specs(metrics)], options=options)
 
     def get_judge_usage(self) -> pd.DataFrame:
         """The judge's calls, tokens and credits so far, for each metric."""
@@ -123,50 +162,66 @@ class Run(RunRef):
         self,
         other: "Run",
         tolerance: float = 0.0,
-        metric_directions: dict[str, bool] | None = None,
+        metric_directions: Mapping[str, bool] | None = None,
         *,
-        metrics: Sequence[str] | None = None,
+        metrics: str | Sequence[str] | None = None,
         match_on: str = "input",
         cluster_by: str | None = None,
         confidence: float = 0.95,
     ) -> RunDiff:
-        """Compare this run, the baseline, with `other`, the candidate. See `compare_runs`."""
-        return compare_runs(
-            self,
-            other,
-            tolerance,
-            metric_directions,
-            metrics=metrics,
-            match_on=match_on,
-            cluster_by=cluster_by,
-            confidence=confidence,
-        )
+        """Compare this run, the baseline, with a candidate on each metric that both have.
+
+        Args:
+            other: The candidate.
+            tolerance: How far an item may worsen before it counts as regressed.
+            metric_directions: Whether higher is better, by metric. It overrides the stored definitions.
+            metrics: The metrics to compare; all shared ones by default.
+            match_on: "input" pairs records by their normalised input, and "input_id" by their id.
+            cluster_by: A metadata column, such as a conversation's id, whose inputs are not independent of each other.
+            confidence: The level of the intervals, and of the verdicts.
+
+        Raises:
+            IncomparableRunsError: The runs share no inputs or no metrics. It is a `ValueError`.
+            NotFinishedError: A run is empty, cancelled or being worked on.
+        """
+        if self.house is not other.house and self.house.address != other.house.address:
+            raise ForbiddenError(
+                f"Run {self.run_name!r} is in {self.house.address} and {other.run_name!r} is in {other.house.address}. "
+                "Runs are compared only within one installation."
+            )
+        given = {
+            "tolerance": tolerance,
+            "metric_directions": metric_directions or {},
+            "metrics": metrics,
+            "match_on": match_on,
+            "cluster_by": cluster_by,
+            "confidence": confidence,
+            "candidate_app": other.app_name,
+        }
+        options = validate_model(CompareOptions, given)
+        diff = RunDiff(RunPair(self.house, self.app_name, self.run_name, other.run_name, options))
+        for warning in diff.warnings:
+            _logger.warning(warning)
+        return diff
 
     def get_records(
         self, record_ids: Sequence[str] | None = None, offset: int | None = None, limit: int | None = None
     ) -> pd.DataFrame:
         """`record_id`, `input`, `output`, `latency` in seconds, and one column a metric, in the source's order."""
-        return self._records("GET_RECORDS", OVERVIEW_COLUMNS, record_ids, offset, limit)
+        return self._fetch_records("GET_RECORDS", OVERVIEW_COLUMNS, record_ids, offset, limit)
 
     def get_record_details(
         self, record_ids: Sequence[str] | None = None, offset: int | None = None, limit: int | None = None
     ) -> pd.DataFrame:
         """All of each record, and each metric's score with its `__status`, `__explanation` and `__details`."""
-        records = self._records("GET_RECORD_DETAILS", DETAIL_COLUMNS, record_ids, offset, limit)
-        for name in records.columns:
-            if name.upper() in JSON_COLUMNS or name.endswith("__details"):
-                cells = [json.loads(cell) if isinstance(cell, str) else None for cell in records[name].tolist()]
-                records[name] = pd.Series(cells, dtype=object)
-        return records
+        records = self._fetch_records("GET_RECORD_DETAILS", DETAIL_COLUMNS, record_ids, offset, limit)
+        nested = [name for name in records.columns if name.upper() in JSON_COLUMNS or name.endswith("__details")]
+        return _parse_json(records, nested)
 
     def get_spans(self, record_id: str) -> pd.DataFrame:
         """One record's spans, parents before children, each with its `depth` and `attributes`."""
         spans = self.frame("GET_RECORD_SPANS", record_id=record_id).sort_values("position", ignore_index=True)
-        for name in ("retrieved_contexts", "attributes"):
-            spans[name] = pd.Series(
-                [json.loads(it) if isinstance(it, str) else None for it in spans[name]], dtype=object
-            )
-        return spans
+        return _parse_json(spans, ["retrieved_contexts", "attributes"])
 
     def _find_main_method(self) -> Callable[..., Any]:
         """The method that `start` calls for each row. Raises if this run's App cannot answer for the run."""
@@ -184,9 +239,24 @@ class Run(RunRef):
             )
         return main
 
-    def _records(
+    def _fetch_records(
         self, procedure: str, fields: Sequence[str], ids: Sequence[str] | None, offset: int | None, limit: int | None
     ) -> pd.DataFrame:
         record_ids = None if ids is None else [ids] if isinstance(ids, str) else list(ids)
         records = self.frame(procedure, lower_case=False, record_ids=record_ids, row_offset=offset, row_limit=limit)
         return records.rename(columns={field: field.lower() for field in fields})
+
+
+def compare_runs(
+    run_a: Run, run_b: Run, tolerance: float = 0.0, metric_directions: Mapping[str, bool] | None = None, **options: Any
+) -> RunDiff:
+    """Compare a baseline, `run_a`, with a candidate, `run_b`. It takes the options of `Run.compare`."""
+    return run_a.compare(run_b, tolerance, metric_directions, **options)
+
+
+def _parse_json(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Replace the JSON text in some columns with Python values."""
+    for name in columns:
+        cells = [json.loads(cell) if isinstance(cell, str) else None for cell in frame[name].tolist()]
+        frame[name] = pd.Series(cells, dtype=object)
+    return frame

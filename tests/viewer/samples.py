@@ -29,7 +29,7 @@ def support(house):
     """`before` and `after` answer 40 questions; `after` invents a claim in every third answer."""
     for name in ("before", "after"):
         spans = []
-        for number, row in enumerate(HelpDesk(titles_only=False).logs().itertuples()):
+        for number, row in enumerate(HelpDesk(titles_only=False).answer_all().itertuples()):
             answer = f"{row.ANSWER} {INVENTED}" if name == "after" and number % 3 == 0 else row.ANSWER
             root, search, write = rag(f"{name}-{number}", row.QUESTION, answer, start=number * 9000.0)
             root.attributes[A.RECORD_ROOT.GROUND_TRUTH_OUTPUT] = row.EXPECTED

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 import evalhouse as eh
-from evalhouse.viewer.pages.reader import READING, reading
+from evalhouse.viewer.cached_reader import READING, open_reader
 from evalhouse_deploy.embedded import observe
 from evalhouse_deploy.manifest import load_routines
 from tests.support.runs import log_run
@@ -15,13 +15,13 @@ pytest.importorskip("streamlit")
 
 from streamlit.testing.v1 import AppTest
 
-from evalhouse.viewer.pages import main
+from evalhouse.viewer import navigation
 from evalhouse.viewer.server import SCRIPT
 
 
 @pytest.fixture
 def visit(sampled, monkeypatch):
-    monkeypatch.setattr(main, "opener", lambda: nullcontext(sampled))
+    monkeypatch.setattr(navigation, "opener", lambda: nullcontext(sampled))
 
     def visit(**address):
         app = AppTest.from_file(str(SCRIPT), default_timeout=120)
@@ -83,7 +83,7 @@ def test_odd_runs_and_addresses_say_what_is_the_matter(visit, address, words):
 
 
 def test_an_empty_warehouse_says_how_to_fill_it(visit, embedded, monkeypatch):
-    monkeypatch.setattr(main, "opener", lambda: nullcontext(embedded))
+    monkeypatch.setattr(navigation, "opener", lambda: nullcontext(embedded))
     assert "There are no runs here yet" in text_of(visit())
 
 
@@ -91,10 +91,10 @@ def test_a_warehouse_that_is_busy_is_reported_and_refresh_tries_again(visit, sam
     def busy():
         raise eh.UnavailableError("It is open in another process.")
 
-    monkeypatch.setattr(main, "opener", busy)
+    monkeypatch.setattr(navigation, "opener", busy)
     app = visit()
     assert text_of(app) == "It is open in another process."
-    monkeypatch.setattr(main, "opener", lambda: nullcontext(sampled))
+    monkeypatch.setattr(navigation, "opener", lambda: nullcontext(sampled))
     (refresh,) = app.button
     assert "after completed" in text_of(refresh.click().run())
 
@@ -136,7 +136,7 @@ def test_a_regressed_span_or_session_opens_with_its_scores(visit):
 
 
 def test_several_candidates_each_get_a_verdict_and_a_row(visit, embedded, monkeypatch):
-    monkeypatch.setattr(main, "opener", lambda: nullcontext(embedded))
+    monkeypatch.setattr(navigation, "opener", lambda: nullcontext(embedded))
     for name, score in (("base", 0.5), ("down", 0.0), ("up", 1.0)):
         log_run(embedded, name, {"input": list(map(str, range(20))), "score.s": [score] * 20})
     app = visit(view="compare", baseline="base", candidate=["down", "up"])
@@ -169,5 +169,5 @@ def test_no_page_sends_a_statement_that_writes(visit, sampled):
 
 def test_the_viewer_can_call_only_procedures_that_are_declared_to_read(sampled):
     assert READING - {routine.name for routine in load_routines() if routine.reads_only} == set()
-    with reading(lambda: nullcontext(sampled), {}) as house, pytest.raises(eh.ForbiddenError, match="only reads"):
+    with open_reader(lambda: nullcontext(sampled), {}) as house, pytest.raises(eh.ForbiddenError, match="only reads"):
         house.call("DELETE_RUN", app_name="odd", run_name="empty")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import evalhouse as eh
-from evalhouse.comparison.wording import figure
+from evalhouse.comparison.wording import format_figure
 from evalhouse_deploy.embedded import observe
 from tests.support.runs import log_run
 from tests.viewer.samples import INVENTED, UNSUPPORTED, Page, diff_of, marked_up_names, markup
@@ -116,7 +116,7 @@ def test_a_run_shows_its_status_and_each_metrics_results(sampled):
     run = app.get_run("half")
     head, _, scores = str(run).splitlines()
     assert head == "half of odd v1: partially completed, 8 records"
-    assert scores.split()[:2] + scores.split()[-5:] == ["length", figure(4.0), "50.0%", "4", "0", "4", "0"]
+    assert scores.split()[:2] + scores.split()[-5:] == ["length", format_figure(4.0), "50.0%", "4", "0", "4", "0"]
     assert "4 of 8 scored (50.0%) 4 failed" in Page(run._repr_html_()).text
     assert str(app.get_run("failed")) == "failed of odd v1: failed, 8 records, the app failed on 8"
 

@@ -15,7 +15,7 @@ pytest.importorskip("streamlit")
 
 from streamlit.testing.v1 import AppTest
 
-from evalhouse.viewer.pages import main
+from evalhouse.viewer import navigation
 from evalhouse.viewer.server import SCRIPT
 
 _IMPORTS = """
@@ -26,9 +26,9 @@ def watched(name, scope=None, *rest, **more):
         asked.add(name.partition(".")[0])
     return real(name, scope, *rest, **more)
 builtins.__import__ = watched
-import evalhouse.viewer.pages.main as main
-from evalhouse.viewer.rendering import macro
-assert "text" in macro("parts.aside", "text")
+import evalhouse.viewer.navigation as main
+from evalhouse.reports.rendering import render_macro
+assert "text" in render_macro("parts.aside", "text")
 print(main.__file__, *asked - sys.stdlib_module_names)
 """
 _BROUGHT_ALONG = {
@@ -58,6 +58,6 @@ def test_the_entitys_files_import_nothing_that_its_environment_lacks(tmp_path):
 
 
 def test_it_finds_its_home_in_the_session_that_it_is_given(sampled, monkeypatch):
-    monkeypatch.setattr(main, "get_active_session", lambda: sampled.session)
+    monkeypatch.setattr(navigation, "get_active_session", lambda: sampled.session)
     app = AppTest.from_file(str(SCRIPT), default_timeout=120).run()
     assert "after completed" in Page("".join(element.proto.body for element in app.get("html"))).text

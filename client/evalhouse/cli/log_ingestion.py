@@ -11,7 +11,7 @@ from evalhouse_core.run_config import RunConfig
 def ingest_logs(
     app: App, run_name: str, file: Path | None, table: str | None, spec: dict[str, str], append: bool
 ) -> Run:
-    """Ingest a file or a table. A run that was made for a source which is then refused is removed again."""
+    """Ingest a file or a table. If the source is refused, a run that this call made is deleted."""
     config = RunConfig(
         run_name=run_name,
         dataset_name=file.name if file else table,

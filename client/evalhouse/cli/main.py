@@ -7,31 +7,32 @@ from typing import Annotated
 
 import typer
 
-from evalhouse.cli import comparing, demo, deploying, runs, scoring, viewing
-from evalhouse.cli.common import make_printable
+from evalhouse.cli import compare_commands, demo_command, deploy_commands, run_commands, score_command, ui_command
+from evalhouse.cli.flags import expand_flag_groups
 from evalhouse_core.errors import EvalhouseError
+from evalhouse_core.text import make_printable
 from evalhouse_core.version import __version__
 
 ERROR_EXIT = 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
-    demo.demo,
-    runs.ingest,
-    scoring.score,
-    runs.runs,
-    comparing.compare,
-    comparing.gate,
-    comparing.export,
-    comparing.leaderboard,
-    viewing.report,
-    runs.sql,
-    viewing.ui,
-    deploying.deploy,
-    deploying.doctor,
-    deploying.uninstall,
+    demo_command.demo,
+    run_commands.ingest,
+    score_command.score,
+    run_commands.runs,
+    compare_commands.compare,
+    compare_commands.gate,
+    compare_commands.export,
+    compare_commands.leaderboard,
+    compare_commands.report,
+    run_commands.sql,
+    ui_command.ui,
+    deploy_commands.deploy,
+    deploy_commands.doctor,
+    deploy_commands.uninstall,
 ):
-    app.command()(command)
+    app.command()(expand_flag_groups(command))
 
 
 def _print_version(asked: bool) -> None:
@@ -41,7 +42,7 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(
+def _read_global_options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Find out whether a change made your LLM app better or worse."""

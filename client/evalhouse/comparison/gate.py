@@ -5,29 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from evalhouse.comparison.pairing import Pairing
-from evalhouse.comparison.wording import figure, interval
+from evalhouse.comparison.run_pair import RunPair
+from evalhouse.comparison.wording import format_figure, format_interval
+from evalhouse_core.compare_results import GateCheck
 from evalhouse_core.text import make_printable
 from evalhouse_core.verdicts import GateVerdict
-
-
-@dataclass(frozen=True)
-class GateCheck:
-    """The verdict on one metric. `more_inputs` is about how many more would settle an inconclusive one."""
-
-    metric: str
-    margin: float
-    verdict: str
-    reason: str
-    more_inputs: int | None
-    higher_is_better: bool
-    mean_a: float | None
-    mean_b: float | None
-    mean_delta: float | None
-    ci_lower: float | None
-    ci_upper: float | None
-    n_inputs: int
-    lost_coverage: float
 
 
 @dataclass(frozen=True)
@@ -58,20 +40,20 @@ class GateResult:
         lines = [
             f"### Evalhouse gate: {self.verdict}",
             "",
-            f"Candidate {_escaped(self.candidate)} against baseline {_escaped(self.baseline)}.",
+            f"Candidate {_escape_markdown(self.candidate)} against baseline {_escape_markdown(self.baseline)}.",
             "",
             f"| Metric | Verdict | Baseline | Candidate | Change | {level} | Margin | Inputs |",
             "|---|---|--:|--:|--:|---|--:|--:|",
         ]
         for check in self.checks:
-            name = _escaped(check.metric) + ("" if check.higher_is_better else " (lower is better)")
-            change = [figure(check.mean_delta, "+"), interval(check.ci_lower, check.ci_upper)]
-            cells = [name, f"**{check.verdict}**", figure(check.mean_a), figure(check.mean_b), *change]
+            name = _escape_markdown(check.metric) + ("" if check.higher_is_better else " (lower is better)")
+            change = [format_figure(check.mean_delta, "+"), format_interval(check.ci_lower, check.ci_upper)]
+            cells = [name, f"**{check.verdict}**", format_figure(check.mean_a), format_figure(check.mean_b), *change]
             lines.append(f"| {' | '.join(cells)} | {check.margin:g} | {check.n_inputs:,} |")
-        return "\n".join([*lines, "", *(f"- {_escaped(check.reason)}" for check in self.checks), ""])
+        return "\n".join([*lines, "", *(f"- {_escape_markdown(check.reason)}" for check in self.checks), ""])
 
     def to_junit(self) -> str:
-        """JUnit XML with a test for each metric. An inconclusive one is a failure, since CI lets a skipped test by."""
+        """JUnit XML with a test for each metric. An inconclusive one is a failure, since CI ignores skipped tests."""
         failures = str(sum(check.verdict != GateVerdict.PASS for check in self.checks))
         counts = {"tests": str(len(self.checks)), "failures": failures, "errors": "0", "skipped": "0"}
         root = ElementTree.Element("testsuites", counts)
@@ -88,16 +70,12 @@ class GateResult:
         return str(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode()) + "\n"
 
 
-def _escaped(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|~&$@#]", r"\\\g<0>", make_printable(text))
 
 
-def check_gate(
-    pairing: Pairing, margins: Mapping[str, float], max_lost: float | None = None, trust_unknown: bool = False
-) -> GateResult:
-    """Ask the warehouse for the gate's verdict."""
-    arguments = pairing.arguments(max_lost=max_lost, trust_unknown=trust_unknown)
-    result = pairing.house.call(
-        "CHECK_GATE", margins=dict(margins) if isinstance(margins, Mapping) else [margins], **arguments
-    )
+def check_gate(pair: RunPair, margins: Mapping[str, float], **options: object) -> GateResult:
+    """Ask the warehouse for the gate's verdict. `options` are the fields that `GateOptions` adds to the pair's."""
+    sent = dict(margins) if isinstance(margins, Mapping) else [margins]  # The procedure refuses the list, and shows it.
+    result = pair.house.call("CHECK_GATE", margins=sent, **pair.to_arguments(**options))
     return GateResult(**result | {"checks": [GateCheck(**check) for check in result["checks"]]})

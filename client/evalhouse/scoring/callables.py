@@ -1,20 +1,20 @@
-"""Running Python metrics in this process, on the values that the warehouse selects."""
+"""Run Python metrics in this process, on the values that the warehouse selects."""
 
 import asyncio
 import functools
 import inspect
-import queue
 import threading
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from pydantic_core import from_json
 
+from evalhouse.connection import RunRef
 from evalhouse.progress import progress_bar
 from evalhouse.scoring.metric import Metric
 from evalhouse_core.scoring_options import Ending
@@ -22,9 +22,6 @@ from evalhouse_core.text import MAX_TEXT_LENGTH, replace_surrogates
 from evalhouse_udfs.metrics.arguments import build_arguments
 from evalhouse_udfs.metrics.outcomes import Outcome, combine_parts, from_exception, from_value
 from evalhouse_udfs.metrics.specs import parse_metric
-
-if TYPE_CHECKING:
-    from evalhouse.run import Run
 
 COMMIT_SECONDS = 5.0
 _COMMIT_ROWS = 200_000
@@ -34,24 +31,25 @@ _COLUMNS = ["METRIC", "VERSION", "RECORD_ID", "CONTENT_HASH", "STATUS", "SCORE",
 Row = tuple[Any, ...]
 
 
-def score_here(
-    run: "Run", job_id: str, metrics: Sequence[tuple[Metric, dict[str, Any]]], sample: float
+def score_locally(
+    run: RunRef, job_id: str, metrics: Sequence[tuple[Metric, dict[str, Any]]], sample: float
 ) -> dict[str, Any]:
-    """Compute the missing results of callables with their specs, committing every few seconds. Close the job."""
+    """Compute the callables' missing results, saving them every few seconds, and close the job however this ends."""
     specs = [spec for _, spec in metrics]
-    scorers = {spec["name"]: _scorer(metric, spec) for metric, spec in metrics}
-    waits = all(inspect.iscoroutinefunction(metric.implementation) for metric, _ in metrics)
-    workers = run.config.metric_max_workers or (_ASYNC_WORKERS if waits else 1)
+    scorers = {spec["name"]: _make_scorer(metric, spec) for metric, spec in metrics}
+    all_async = all(inspect.iscoroutinefunction(metric.implementation) for metric, _ in metrics)
+    workers = run.config.metric_max_workers or (_ASYNC_WORKERS if all_async else 1)
     results: list[Row] = []
     ending: dict[str, str] = {}
 
     def score(row: Row) -> Row:
-        return row[:4] + scorers[row[0]](row[4])
+        metric_name, *_, selected = row
+        return row[:-1] + scorers[metric_name](selected)
 
     try:
         with (
             progress_bar(f"Scoring {', '.join(scorers)}") as show,
-            closing(_results(run, specs, sample, score, workers, show)) as scored,
+            closing(_score_missing(run, specs, sample, score, workers, show)) as scored,
         ):
             due = time.monotonic() + COMMIT_SECONDS
             for result in scored:
@@ -66,8 +64,8 @@ def score_here(
     return summary | ending
 
 
-def _results(
-    run: "Run",
+def _score_missing(
+    run: RunRef,
     specs: list[dict[str, Any]],
     sample: float,
     score: Callable[[Row], Row],
@@ -79,45 +77,28 @@ def _results(
     for frame in run.house.batches("GET_UNSCORED", **address, metrics=specs, options={"sample": sample}):
         rows = list(zip(*(frame[column].tolist() for column in frame), strict=True))
         total += len(rows)
-        for result in map(score, rows) if workers == 1 else _in_threads(score, rows, workers):
+        for result in map(score, rows) if workers == 1 else _score_in_threads(score, rows, workers):
             done += 1
             show(done, total)
             yield result
 
 
-def _in_threads(score: Callable[[Row], Row], rows: list[Row], workers: int) -> Generator[Row]:
-    """Results as they come. Each thread takes rows until none is left, so a cheap function pays for no futures."""
-    waiting = deque(rows)
-    finished: queue.SimpleQueue[Row | BaseException] = queue.SimpleQueue()
-
-    def work() -> None:
-        while True:
-            try:
-                row = waiting.popleft()
-            except IndexError:
-                return
-            try:
-                finished.put(score(row))
-            except BaseException as stop:  # Such as SystemExit, which is the caller's to see.
-                finished.put(stop)
-
-    for _ in range(min(workers, len(rows))):
-        threading.Thread(target=work, daemon=True).start()
+def _score_in_threads(score: Callable[[Row], Row], rows: list[Row], workers: int) -> Generator[Row]:
+    """Yield results as they finish. Closing the generator cancels the rows that have not started."""
+    pool = ThreadPoolExecutor(workers, "evalhouse-metric")
     try:
-        for _ in rows:
-            if isinstance(result := finished.get(), BaseException):
-                raise result
-            yield result
+        for future in as_completed([pool.submit(score, row) for row in rows]):
+            yield future.result()
     finally:
-        waiting.clear()
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _scorer(metric: Metric, spec: dict[str, Any]) -> Callable[[str], Outcome]:
+def _make_scorer(metric: Metric, spec: dict[str, Any]) -> Callable[[str], Outcome]:
     assert callable(metric.implementation)
     definition = parse_metric(spec, "client").definition
     function = functools.partial(metric.implementation, **metric.rubric)
 
-    def one(arguments: dict[str, Any]) -> Outcome:
+    def score_part(arguments: dict[str, Any]) -> Outcome:
         try:
             value = function(**arguments)
             if hasattr(value, "__await__"):
@@ -126,14 +107,14 @@ def _scorer(metric: Metric, spec: dict[str, Any]) -> Callable[[str], Outcome]:
         except Exception as error:
             return from_exception(error)
 
-    def outcome(selected: str) -> Outcome:
+    def score_record(selected: str) -> Outcome:
         try:
             calls = build_arguments(definition, from_json(selected)).calls()
-            return combine_parts(definition, [one(arguments) for arguments in calls], metric.agg or fmean)
+            return combine_parts(definition, [score_part(arguments) for arguments in calls], metric.agg or fmean)
         except Exception as error:
             return from_exception(error)
 
-    return outcome
+    return score_record
 
 
 async def _awaited(value: Awaitable[Any]) -> Any:
@@ -156,8 +137,8 @@ def _started_loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-def _commit(run: "Run", job_id: str, results: list[Row], finished: object = None) -> dict[str, Any]:
-    """Store the results, and empty the list."""
+def _commit(run: RunRef, job_id: str, results: list[Row], finished: object = None) -> dict[str, Any]:
+    """Store the results and empty the list. Passing the specs as `finished` also closes the job."""
     if not results:
         return dict(run.call("SAVE_SCORES", job_id=job_id, finished=finished))
     columns = dict(zip(_COLUMNS, zip(*results, strict=True), strict=True))

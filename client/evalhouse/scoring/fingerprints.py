@@ -49,44 +49,44 @@ class Fingerprint(NamedTuple):
 
 def fingerprint(function: object, *settings: object) -> Fingerprint:
     """Digest a callable, with any other values that decide its results."""
-    reader = _Reader()
+    describer = _Describer()
     try:
-        text = reader.describe([function, *settings])
+        text = describer.describe([function, *settings])
     except RecursionError:
-        text, reader.complete = "", False
+        text, describer.complete = "", False
     digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
-    return Fingerprint(digest, reader.complete, frozenset(reader.libraries))
+    return Fingerprint(digest, describer.complete, frozenset(describer.libraries))
 
 
-class _Reader:
+class _Describer:
     """Describes values in text that is the same in every process."""
 
     def __init__(self) -> None:
         self.complete = True
         self.libraries: set[str] = set()
-        self._open: set[int] = set()
+        self._in_progress: set[int] = set()
         self._functions: dict[object, str] = {}
-        self._state: set[str] = set()
+        self._mutated: set[str] = set()
 
     def describe(self, value: Any) -> str:
         if isinstance(value, _SELF_DESCRIBING):
             return repr(value)
-        if isinstance(value, _WITHOUT_EFFECT) or id(value) in self._open:
+        if isinstance(value, _WITHOUT_EFFECT) or id(value) in self._in_progress:
             return "..."
-        self._open.add(id(value))
+        self._in_progress.add(id(value))
         try:
-            return self._data(value) or self._code(value)
+            return self._describe_data(value) or self._describe_code(value)
         finally:
-            self._open.discard(id(value))
+            self._in_progress.discard(id(value))
 
-    def _data(self, value: Any) -> str | None:
+    def _describe_data(self, value: Any) -> str | None:
         if isinstance(value, list | tuple):
             return f"[{','.join(map(self.describe, value))}]"
         if isinstance(value, set | frozenset):
             return f"{{{','.join(sorted(map(self.describe, value)))}}}"
         if hasattr(type(value), "__missing__") and _is_own(type(value).__module__):
-            self.complete = False  # A table that fills itself: its items so far say nothing.
-            return self._class(type(value))
+            self.complete = False  # A mapping that fills itself on lookup: its current items do not define it.
+            return self._describe_class(type(value))
         if isinstance(value, Mapping) and value is not os.environ:
             return self.describe(list(value.items()))
         if isinstance(value, re.Pattern):
@@ -95,7 +95,7 @@ class _Reader:
             return self.describe(value.tolist())
         return None
 
-    def _code(self, value: Any) -> str:
+    def _describe_code(self, value: Any) -> str:
         if isinstance(value, functools.partial):
             return self.describe([value.func, value.args, value.keywords])
         if isinstance(value, MethodType):
@@ -104,48 +104,52 @@ class _Reader:
             return self.describe(value.fget if isinstance(value, property) else value.func)
         if isinstance(value, FunctionType) and _is_own(value.__globals__.get("__name__")):
             if value not in self._functions:
-                self._functions[value] = hashlib.sha256(self._function(value).encode(errors="replace")).hexdigest()
+                self._functions[value] = hashlib.sha256(
+                    self._describe_function(value).encode(errors="replace")
+                ).hexdigest()
             return self._functions[value]
         if isinstance(value, ModuleType):
-            return self._library(value.__name__, "")
+            return self._describe_library(value.__name__, "")
         if wrapped := inspect.getattr_static(value, "__wrapped__", None):
             return self.describe(value.__wrapped__ if wrapped else None)
         if isinstance(value, type):
-            return self._class(value)
+            return self._describe_class(value)
         if inspect.isroutine(value) or isinstance(value, np.ufunc):
             owner = getattr(value, "__self__", None)
-            name = self._library(getattr(value, "__module__", None), getattr(value, "__name__", ""))
+            name = self._describe_library(getattr(value, "__module__", None), getattr(value, "__name__", ""))
             return name if isinstance(owner, ModuleType) else name + self.describe(owner)
-        return self._instance(value)
+        return self._describe_instance(value)
 
-    def _function(self, function: FunctionType) -> str:
-        node = _source_of(function)
+    def _describe_function(self, function: FunctionType) -> str:
+        node = _parse_function(function)
         if node is None:
             self.complete = False
         else:
-            self._state |= set(_changed_names(node))
-        codes = list(_nested(function.__code__))
+            self._mutated |= set(_find_mutated_names(node))
+        codes = list(_walk_code(function.__code__))
         names = {name for code in codes for name in code.co_names}
         variables = {
-            name: function.__globals__[name] for name in _global_names(node, names) & set(function.__globals__)
+            name: function.__globals__[name] for name in _find_global_names(node, names) & set(function.__globals__)
         }
         variables |= inspect.getclosurevars(function).nonlocals
         for name, module in list(variables.items()):
             if isinstance(module, ModuleType) and _is_own(module.__name__):
                 variables |= {f"{name}.{used}": vars(module)[used] for used in names & set(vars(module))}
         # With no source, the bytecode still tells two functions apart, though only on one version of Python.
-        body = ast.unparse(node) if node else [(c.co_code, c.co_names, _constants(c)) for c in codes]
-        changed = set(_changed_names(node)) if node else set()
-        return self.describe([body, function.__defaults__, function.__kwdefaults__, self._settled(variables, changed)])
+        body = ast.unparse(node) if node else [(c.co_code, c.co_names, _list_constants(c)) for c in codes]
+        changed = set(_find_mutated_names(node)) if node else set()
+        return self.describe(
+            [body, function.__defaults__, function.__kwdefaults__, self._drop_mutated(variables, changed)]
+        )
 
-    def _settled(self, variables: Mapping[str, Any], changed: set[str]) -> list[tuple[str, Any]]:
-        """Leave out what the code itself changes, such as a cache or a counter: no one value stands for that."""
+    def _drop_mutated(self, variables: Mapping[str, Any], changed: set[str]) -> list[tuple[str, Any]]:
+        """Leave out variables that the code mutates, such as a cache or a counter, and mark the digest incomplete."""
         self.complete &= changed.isdisjoint(variables)
         return [(name, variables[name]) for name in sorted(variables) if name not in changed]
 
-    def _class(self, cls: type) -> str:
+    def _describe_class(self, cls: type) -> str:
         if not _is_own(cls.__module__):
-            return self._library(cls.__module__, cls.__qualname__)
+            return self._describe_library(cls.__module__, cls.__qualname__)
         written = ("__call__", "__post_init__" if dataclasses.is_dataclass(cls) else "__init__")
         members = {
             name: member
@@ -154,18 +158,18 @@ class _Reader:
         }
         return self.describe([cls.__bases__, sorted(members.items())])
 
-    def _instance(self, value: Any) -> str:
-        cls = self._class(type(value))
+    def _describe_instance(self, value: Any) -> str:
+        cls = self._describe_class(type(value))
         attributes = getattr(value, "__dict__", None)
         if attributes is not None and _is_own(type(value).__module__):
-            changed = {name.removeprefix("self.") for name in self._state if name.startswith("self.")}
-            return cls + self.describe(self._settled(attributes, changed))
+            changed = {name.removeprefix("self.") for name in self._mutated if name.startswith("self.")}
+            return cls + self.describe(self._drop_mutated(attributes, changed))
         # A library's object, such as an API client, cannot be read. The model that it names is what most often changes.
         self.complete = False
         models = {name: item for name, item in (attributes or {}).items() if "model" in name and isinstance(item, str)}
         return cls + self.describe(sorted(models.items()))
 
-    def _library(self, module: str | None, name: str) -> str:
+    def _describe_library(self, module: str | None, name: str) -> str:
         package = (module or "").partition(".")[0]
         self.libraries.add(package)
         return f"{package}.{name}"
@@ -180,17 +184,17 @@ def _is_own(module_name: str | None) -> bool:
     return package not in sys.stdlib_module_names and not path.startswith(_LIBRARY_FOLDERS)
 
 
-def _source_of(function: FunctionType) -> ast.AST | None:
+def _parse_function(function: FunctionType) -> ast.AST | None:
     """The function's syntax tree, without its name, docstring and annotations; None if it cannot be read."""
     code = function.__code__
     try:
         source = "".join(inspect.findsource(code if os.path.isfile(code.co_filename) else function)[0])
-        tree = _parsed(source)
+        tree = _parse_module(source)
     except (OSError, SyntaxError):
         return None
     edited = os.path.isfile(code.co_filename) and os.path.getmtime(code.co_filename) > _LOADED_AT
-    if edited and code not in _nested(compile(source, code.co_filename, "exec", dont_inherit=True)):
-        return None  # What runs is no longer what the file says.
+    if edited and code not in _walk_code(compile(source, code.co_filename, "exec", dont_inherit=True)):
+        return None  # The file was edited after the function was loaded.
     found = [node for node in ast.walk(tree) if _defines(node, code)]
     if not found:
         return None
@@ -205,7 +209,7 @@ def _source_of(function: FunctionType) -> ast.AST | None:
 
 
 @functools.lru_cache(maxsize=16)
-def _parsed(source: str) -> ast.Module:
+def _parse_module(source: str) -> ast.Module:
     return ast.parse(source)
 
 
@@ -221,12 +225,12 @@ def _defines(node: ast.AST, code: CodeType) -> bool:
     return all(start <= first and last <= end for first, last in spans)
 
 
-def _global_names(node: ast.AST | None, names: set[str]) -> set[str]:
-    """Those of a code object's names that are variables, not attributes."""
+def _find_global_names(node: ast.AST | None, names: set[str]) -> set[str]:
+    """The names that the code uses as variables, not as attributes."""
     return names & {found.id for found in ast.walk(node) if isinstance(found, ast.Name)} if node else names
 
 
-def _changed_names(node: ast.AST) -> Iterator[str]:
+def _find_mutated_names(node: ast.AST) -> Iterator[str]:
     """The outer variables, and the attributes of self, that a function assigns to or changes in place."""
     for found in ast.walk(node):
         match found:
@@ -240,12 +244,12 @@ def _changed_names(node: ast.AST) -> Iterator[str]:
                 yield ast.unparse(target)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def _walk_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from _walk_code(constant)
 
 
-def _constants(code: CodeType) -> list[object]:
+def _list_constants(code: CodeType) -> list[object]:
     return [constant for constant in code.co_consts if not isinstance(constant, CodeType)]

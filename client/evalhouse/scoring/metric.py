@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from evalhouse.scoring.cortex_provider import BuiltinJudge
 from evalhouse.scoring.fingerprints import fingerprint
-from evalhouse.scoring.provider import BuiltinJudge
 from evalhouse.scoring.selector import Selector
 from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_udfs.metrics.selectors import SPELLINGS
@@ -19,7 +19,7 @@ _IN_WAREHOUSE = ("prompt", "model", "max_tokens", "function", "parameters")
 
 @dataclass
 class Metric:
-    """A Python callable, a judge, a UDF or an adapted built-in, under a name. A bad one is refused when it is made.
+    """A Python callable, a judge, a UDF or an adapted built-in, under a name. An invalid one raises at once.
 
         Metric(name="words", implementation=lambda text: len(text.split()), higher_is_better=False)
         Metric(name="polite", criteria="The answer is courteous.")
@@ -30,7 +30,7 @@ class Metric:
             its reasons; a method of `Cortex`; or the name of a built-in. A judge or a UDF needs none.
         selectors: What each argument reads. A callable's arguments that are named like fields need none, and a lone
             argument reads the output. A judge reads the input and the output by default.
-        higher_is_better: A gate needs it. Judges and built-ins have their own.
+        higher_is_better: The direction, which a gate needs. Judges and built-ins have their own.
         min_score, max_score: The range. A score outside it has failed.
         partition_type: What is scored: "trace" (a record), "span" or "session".
         span_type, span_name: Which spans a span metric scores.
@@ -39,9 +39,9 @@ class Metric:
         prompt: A judge's own wording, with `{name}` for each selector.
         model, max_tokens: A judge's model, if it is not the run's, and the limit on its reply.
         function: The name of a UDF, which is given the selectors' values in order.
-        parameters: Those of a built-in.
-        agg: Makes one score of a callable's scores for the parts of a record, in place of their mean.
-        version: Stands for what cannot be read of a callable, such as a model behind an API. Change it when that does.
+        parameters: A built-in's parameters, such as `k`.
+        agg: Combines a callable's scores for the parts of a record; the mean by default.
+        version: Identifies what a callable's source does not show, such as a model behind an API. Change it with that.
     """
 
     implementation: Callable[..., Any] | BuiltinJudge | str | None = None
@@ -77,31 +77,31 @@ class Metric:
     def spec(self) -> dict[str, Any]:
         """The definition as SQL callers write it. A callable is read anew each time, since its values can change."""
         if callable(self.implementation):
-            return self._given(_COMMON) | self._callable_spec(self.implementation)
-        if misplaced := self._given(("agg", "version")):
+            return self._get_set_fields(_COMMON) | self._build_callable_spec(self.implementation)
+        if misplaced := self._get_set_fields(("agg", "version")):
             raise InvalidArgumentError(f"Metric {self.name!r}: only a Python callable takes {format_names(misplaced)}.")
-        spec = self._given(_COMMON + _RUBRIC + _IN_WAREHOUSE)
+        spec = self._get_set_fields(_COMMON + _RUBRIC + _IN_WAREHOUSE)
         if self.selectors is not None:
-            selectors = _specs(self.selectors)
+            selectors = _to_selector_specs(self.selectors)
             spec |= {"arguments": list(selectors.values())} if self.function else {"selectors": selectors}
         if isinstance(self.implementation, BuiltinJudge):
-            return _renamed(spec, self.implementation)
+            return _adapt_to_builtin(spec, self.implementation)
         return spec if self.implementation is None else spec | {"builtin": self.implementation}
 
     @property
     def rubric(self) -> dict[str, Any]:
         """The keyword arguments that a callable is given beside its selectors' values."""
-        return self._given(_RUBRIC)
+        return self._get_set_fields(_RUBRIC)
 
-    def _given(self, names: Sequence[str]) -> dict[str, Any]:
+    def _get_set_fields(self, names: Sequence[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
-    def _callable_spec(self, function: Callable[..., Any]) -> dict[str, Any]:
-        if misplaced := self._given(_IN_WAREHOUSE):
+    def _build_callable_spec(self, function: Callable[..., Any]) -> dict[str, Any]:
+        if misplaced := self._get_set_fields(_IN_WAREHOUSE):
             raise InvalidArgumentError(
                 f"Metric {self.name!r}: a Python callable does not take {format_names(misplaced)}."
             )
-        selectors = _specs(_by_argument_names(function) if self.selectors is None else self.selectors)
+        selectors = _to_selector_specs(_infer_selectors(function) if self.selectors is None else self.selectors)
         try:
             inspect.signature(function).bind(**dict.fromkeys(selectors), **self.rubric)
         except (TypeError, ValueError) as error:
@@ -115,7 +115,7 @@ class Metric:
         return spec
 
 
-def _specs(selectors: Mapping[str, Selector | str]) -> dict[str, Any]:
+def _to_selector_specs(selectors: Mapping[str, Selector | str]) -> dict[str, Any]:
     if not isinstance(selectors, Mapping) or not all(
         isinstance(it, Selector | str | dict) for it in selectors.values()
     ):
@@ -123,7 +123,7 @@ def _specs(selectors: Mapping[str, Selector | str]) -> dict[str, Any]:
     return {name: it.spec() if isinstance(it, Selector) else it for name, it in selectors.items()}
 
 
-def _by_argument_names(function: Callable[..., Any]) -> dict[str, str]:
+def _infer_selectors(function: Callable[..., Any]) -> dict[str, str]:
     parameters = inspect.signature(function).parameters.values()
     needed = [
         it.name for it in parameters if it.default is it.empty and it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD)
@@ -133,19 +133,19 @@ def _by_argument_names(function: Callable[..., Any]) -> dict[str, str]:
     return {name: name for name in needed if name in SPELLINGS}
 
 
-def _renamed(spec: dict[str, Any], judge: BuiltinJudge) -> dict[str, Any]:
-    """Put a provider's argument names into those of its built-in."""
+def _adapt_to_builtin(spec: dict[str, Any], judge: BuiltinJudge) -> dict[str, Any]:
+    """Turn the spec of a `Cortex` method into one of its built-in judge, whose arguments have other names."""
 
-    def ours(values: Mapping[str, Any]) -> dict[str, Any]:
+    def rename(values: Mapping[str, Any]) -> dict[str, Any]:
         if unknown := values.keys() - judge.arguments.keys():
             raise InvalidArgumentError(
                 f"This judge takes {format_names(judge.arguments)}, not {format_names(sorted(unknown))}."
             )
         return {judge.arguments[name]: value for name, value in values.items()}
 
-    selectors = ours(spec.get("selectors", {}))
+    selectors = rename(spec.get("selectors", {}))
     if "statement" in selectors:  # Groundedness is judged sentence by sentence, against all the sources at once.
         statement = selectors["statement"]
         selectors["statement"] = ({"field": statement} if isinstance(statement, str) else statement) | {"each": True}
-    examples = [(ours(arguments), score) for arguments, score in spec.get("examples", [])]
+    examples = [(rename(arguments), score) for arguments, score in spec.get("examples", [])]
     return {"model": judge.model} | spec | {"builtin": judge.builtin, "selectors": selectors, "examples": examples}

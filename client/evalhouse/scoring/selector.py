@@ -11,7 +11,7 @@ class Selector:
     """A field of the record, or an attribute of its spans.
 
     Attributes:
-        field: Such as "output", "tool_calls" or "metadata.topic". Where a selector is wanted, that text will do.
+        field: Such as "output", "tool_calls" or "metadata.topic". Such a string can be passed in place of a Selector.
         span_attribute: Any attribute of the record's spans. The metric is applied to each span that has it.
         function_attribute: An argument of an instrumented function, or "return".
         span_type, span_name, function_name: Which spans the attribute is read from.
@@ -35,7 +35,7 @@ class Selector:
 
     @classmethod
     def select_record_output(cls, ignore_none_values: bool = True) -> Self:
-        """What the app answered. No answer, and no error, is an empty text."""
+        """What the app answered. A record with neither an answer nor an error gives an empty text."""
         return cls(field="output", ignore_none_values=ignore_none_values)
 
     @classmethod

@@ -15,7 +15,7 @@ from evalhouse_core.text import json_text, replace_surrogates
 _TYPES = {"boolean": pa.bool_(), "integer": pa.int64(), "floating": pa.float64(), "mixed-integer-float": pa.float64()}
 
 
-def typed_column(column: "pd.Series[Any]", role: Role) -> "pd.Series[Any]":
+def to_typed_column(column: "pd.Series[Any]", role: Role) -> "pd.Series[Any]":
     """Numbers stay numbers where the role wants them. All else becomes text, with lists and dicts as JSON."""
     kind = pd.api.types.infer_dtype(column, skipna=True)
     wanted = pa.string() if kind == "string" else None if role in (Role.TEXT, Role.CONTEXTS) else _TYPES.get(kind)
@@ -24,17 +24,17 @@ def typed_column(column: "pd.Series[Any]", role: Role) -> "pd.Series[Any]":
         wanted = pa.int64() if column.dtype == "Int64" else wanted
     if wanted is not None:
         try:
-            return _series(pa.array(column, wanted, from_pandas=True))
+            return _to_series(pa.array(column, wanted, from_pandas=True))
         except (UnicodeEncodeError, OverflowError, pa.ArrowException):
             pass  # A lone surrogate, or an integer past 64 bits: both are fine as text.
-    return _series(pa.array([_text(cell) for cell in column.tolist()], pa.string()))
+    return _to_series(pa.array([_to_text(cell) for cell in column.tolist()], pa.string()))
 
 
-def _series(values: Any) -> "pd.Series[Any]":
+def _to_series(values: Any) -> "pd.Series[Any]":
     return pd.Series(pd.arrays.ArrowExtensionArray(values))
 
 
-def _text(cell: object) -> str | None:
+def _to_text(cell: object) -> str | None:
     if isinstance(cell, str):
         return replace_surrogates(cell)
     if type(cell) is list and all(type(item) is str for item in cell):  # Contexts: worth the faster encoder.

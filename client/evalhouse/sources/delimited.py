@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from evalhouse.sources.numbers import Columns, plain_numbers, whole_numbers
+from evalhouse.sources.numbers import Columns, normalize_numbers, restore_integers
 from evalhouse_core.dataset_spec import Role, find_column, get_field, match_columns
 from evalhouse_core.errors import InvalidDataError
 
@@ -29,14 +29,14 @@ def read_delimited(path: Path, spec: Mapping[str, str]) -> Columns:
     """The cells for each key of the spec. An empty cell is None."""
     header = _find_header(path, spec)
     places = {key: header.names.index(name) for key, name in match_columns(spec, header.names, path.name).items()}
-    rows = _tab_rows(path, header) if header.separator == "\t" else list(_rows(path, header, quoted=True))
+    rows = _read_tab_rows(path, header) if header.separator == "\t" else list(_read_rows(path, header, quoted=True))
     if rows:
         _refuse_totals(rows[-1], path)
     columns: Columns = {key: [row[place] or None for row in rows] for key, place in places.items()}
     for key in spec:
         if get_field(key).role is Role.METADATA:  # A stray space would make a slice of its own.
             columns[key] = [cell and cell.strip() for cell in columns[key]]
-    return columns | whole_numbers(columns) | plain_numbers(columns, header.separator, path.name)
+    return columns | restore_integers(columns) | normalize_numbers(columns, header.separator, path.name)
 
 
 def _find_header(path: Path, spec: Mapping[str, str]) -> _Header:
@@ -53,14 +53,14 @@ def _find_header(path: Path, spec: Mapping[str, str]) -> _Header:
     if not candidates:
         raise InvalidDataError(f"{path.name} is empty.")
 
-    def fit(header: _Header) -> tuple[int, int, int]:
+    def rank(header: _Header) -> tuple[int, int, int]:
         found = sum(bool(find_column(wanted, header.names)) for wanted in spec.values())
         return found, -header.line if found else 0, len(header.names)
 
-    return max(candidates, key=fit)
+    return max(candidates, key=rank)
 
 
-def _rows(path: Path, header: _Header, quoted: bool) -> Iterator[list[str]]:
+def _read_rows(path: Path, header: _Header, quoted: bool) -> Iterator[list[str]]:
     width = len(header.names)
     with path.open(encoding="utf-8-sig", newline="") as file:
         heading = list(islice(file, header.line))[-1]
@@ -87,20 +87,20 @@ def _rows(path: Path, header: _Header, quoted: bool) -> Iterator[list[str]]:
 
 
 def _is_header(row: list[str], header: _Header) -> bool:
-    """In files that were joined, a later header may begin with a byte-order mark, and so keep its quotes."""
+    """Whether a row repeats the header, as in concatenated files. A byte-order mark before it keeps its quotes."""
     if row == header.names:
         return True
     return row[0].startswith("\ufeff") and [row[0][1:].strip('"'), *row[1:]] == header.names
 
 
-def _tab_rows(path: Path, header: _Header) -> list[list[str]]:
-    """Spreadsheets quote cells in TSV; many other programs write quotes as plain text."""
+def _read_tab_rows(path: Path, header: _Header) -> list[list[str]]:
+    """Read TSV with and without quoting: spreadsheets quote cells, but many programs write quotes as plain text."""
     try:
-        plain = list(_rows(path, header, quoted=False))
+        plain = list(_read_rows(path, header, quoted=False))
     except InvalidDataError:
-        return list(_rows(path, header, quoted=True))
+        return list(_read_rows(path, header, quoted=True))
     try:
-        quoted = list(_rows(path, header, quoted=True))
+        quoted = list(_read_rows(path, header, quoted=True))
     except InvalidDataError:
         return plain
     if len(quoted) != len(plain):
@@ -112,7 +112,7 @@ def _tab_rows(path: Path, header: _Header) -> list[list[str]]:
 
 
 def _refuse_totals(last: list[str], path: Path) -> None:
-    """A spreadsheet's closing line of sums or means would count as a record."""
+    """Refuse a last row of sums or means, which would otherwise count as a record."""
     words = [cell.strip() for cell in last if any(map(str.isalpha, cell))]
     if len(words) == 1 and _TOTAL.fullmatch(words[0]) and any(map(str.isdigit, "".join(last))):
         raise InvalidDataError(

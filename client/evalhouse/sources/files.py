@@ -53,24 +53,24 @@ def _read_parquet(path: Path, spec: Mapping[str, str]) -> Iterator[Columns]:
 
 
 def _read_json(path: Path, spec: Mapping[str, str]) -> dict[str, list[Any]]:
-    rows = [row for row in _json_rows(path, spec) if row not in (None, {})]
+    rows = [row for row in _read_json_rows(path, spec) if row not in (None, {})]
     for number, row in enumerate(rows, 1):
         if not isinstance(row, dict):
             raise InvalidDataError(f"Row {number} of {path.name} is {row!r:.80}, not an object with a value a column.")
 
     @cache
-    def own_keys(keys: tuple[str, ...]) -> dict[str, str]:
-        """Rows may lack keys, or spell them in their own way."""
+    def match_keys(keys: tuple[str, ...]) -> dict[str, str]:
+        """Map the spec's keys to a row's own. Rows may lack keys, or spell them differently."""
         present = {key: wanted for key, wanted in spec.items() if find_column(wanted, keys)}
         return match_columns(present, list(keys), path.name)
 
-    names = [own_keys(tuple(row)) for row in rows]
+    names = [match_keys(tuple(row)) for row in rows]
     if absent := {key: wanted for key, wanted in spec.items() if rows and not any(key in own for own in names)}:
         match_columns(absent, list(dict.fromkeys(name for row in rows for name in row)), path.name)
     return {key: [row.get(own.get(key)) for row, own in zip(rows, names, strict=True)] for key in spec}
 
 
-def _json_rows(path: Path, spec: Mapping[str, str]) -> list[Any]:
+def _read_json_rows(path: Path, spec: Mapping[str, str]) -> list[Any]:
     """One object a line, a list of objects, such a list under a key, or columns as pandas writes them."""
     documents = list(json_documents(path))
     if len(documents) != 1:

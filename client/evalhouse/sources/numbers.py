@@ -12,14 +12,14 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,.\s'])\d{3}(\1\d{3})*")
 _FLOAT = re.compile(r"-?\d+\.\d+")
 
 
-def plain_numbers(columns: Columns, separator: str, file_name: str) -> Columns:
+def normalize_numbers(columns: Columns, separator: str, file_name: str) -> Columns:
     """The columns that hold numbers, with a decimal point and no thousands separator."""
     numbers: Columns = {}
     for key, cells in columns.items():
         if (role := get_field(key).role) in (Role.SCORE, Role.NUMBER, Role.COUNT):
             numbers[key] = [cell and cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
             if role is Role.COUNT:
-                numbers[key] = _ungrouped(numbers[key])
+                numbers[key] = _remove_thousands_marks(numbers[key])
     if not _has_decimal_commas([cell for cells in numbers.values() for cell in cells if cell], separator, file_name):
         return numbers
     return {
@@ -28,8 +28,8 @@ def plain_numbers(columns: Columns, separator: str, file_name: str) -> Columns:
     }
 
 
-def _ungrouped(counts: list[str | None]) -> list[str | None]:
-    """Counts are whole, so one such as 1,200 shows that the marks in its column group thousands."""
+def _remove_thousands_marks(counts: list[str | None]) -> list[str | None]:
+    """Counts are integers, so a cell such as 1,200 shows that its column uses thousands separators."""
     grouped = {cell for cell in counts if cell and _THOUSANDS.fullmatch(cell)}
     if all(cell.endswith((",000", ".000")) for cell in grouped):
         return counts
@@ -37,7 +37,7 @@ def _ungrouped(counts: list[str | None]) -> list[str | None]:
 
 
 def _has_decimal_commas(cells: list[str], separator: str, file_name: str) -> bool:
-    """A file's numbers are spelt one way, so any clear cell settles the unclear ones."""
+    """Whether the file writes 0,5 for 0.5. A file that mixes decimal marks, or is ambiguous, is refused."""
     commas = [cell for cell in cells if "," in cell and _DECIMAL_COMMA.fullmatch(cell)]
     points = [cell for cell in cells if "." in cell]
     if commas and points:
@@ -54,8 +54,8 @@ def _has_decimal_commas(cells: list[str], separator: str, file_name: str) -> boo
     return bool(commas)
 
 
-def whole_numbers(columns: Columns) -> Columns:
-    """Undo the 4.0 that pandas writes for 4 once a column has a gap; in every column of numbers, so that they agree."""
+def restore_integers(columns: Columns) -> Columns:
+    """Turn 4.0, which pandas writes for 4 in a column with gaps, back into 4. All numeric text columns follow."""
     texts = {key: cells for key, cells in columns.items() if get_field(key).role in (Role.TEXT, Role.METADATA)}
     floats = {
         key: cells for key, cells in texts.items() if any(cells) and all(map(_FLOAT.fullmatch, filter(None, cells)))

@@ -1,4 +1,1 @@
-"""Results for people to look at: the Streamlit viewer, the HTML report, and what notebooks and terminals show.
-
-All of them draw with the macros in `templates/`. Only `pages/` and `server` need Streamlit.
-"""
+"""The Streamlit app. Streamlit reads labels as Markdown, so stored text is shown only through `controls.show`."""

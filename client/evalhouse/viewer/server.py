@@ -5,12 +5,12 @@ from pathlib import Path
 from streamlit import net_util
 from streamlit.web import bootstrap
 
-from evalhouse.viewer.pages import main
-from evalhouse.viewer.pages.reader import Opener
+from evalhouse.viewer import navigation
+from evalhouse.viewer.cached_reader import Opener
 
 SCRIPT = Path(__file__).parent / "entry" / "streamlit_app.py"
 
-# These outrank any config.toml and environment variable: the viewer has no login, and shows every stored text.
+# These override any config.toml and environment variable: the viewer has no login, and shows every stored text.
 _SETTINGS = {
     "server.address": "127.0.0.1",
     "server.allowedHosts": ["127.0.0.1", "localhost"],
@@ -30,7 +30,7 @@ _SETTINGS = {
 
 def serve(opener: Opener, port: int | None, *, open_browser: bool) -> None:
     """Serve until interrupted. With no port, Streamlit takes the first free one from 8501."""
-    main.opener = opener
+    navigation.opener = opener
     # Streamlit would ask a public service for this machine's address whenever another origin tries to connect.
     for lookup in ("get_external_ip", "get_internal_ip"):
         setattr(net_util, lookup, lambda: None)

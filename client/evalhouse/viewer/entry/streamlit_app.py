@@ -1,5 +1,5 @@
 """The script that Streamlit runs, under `evalhouse ui` and in Snowsight."""
 
-from evalhouse.viewer.pages.main import draw
+from evalhouse.viewer.navigation import draw
 
 draw()

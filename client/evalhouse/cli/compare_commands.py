@@ -1,0 +1,208 @@
+"""The commands that compare runs."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from evalhouse.atomic_file import open_atomically
+from evalhouse.cli.flags import AppName, HouseFlags, Without, parse_pairs
+from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
+from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.text import make_printable
+from evalhouse_core.verdicts import GateVerdict
+
+if TYPE_CHECKING:
+    from evalhouse.comparison.run_pair import RunPair
+
+Confidence = Annotated[float, Option(help="The level of the intervals.")]
+
+_EXIT_CODES = {GateVerdict.PASS: 0, GateVerdict.FAIL: 1, GateVerdict.INCONCLUSIVE: 3}
+_RANKED = ["metric", "app_name", "run_name", "mean", "ci_lower", "ci_upper", "coverage"]
+_USAGE = ["mean_latency", "mean_tokens", "mean_cost", "cost_currency"]
+
+
+@dataclass(frozen=True)
+class RunNames:
+    """The arguments that name the two runs."""
+
+    app_name: AppName
+    baseline: Annotated[str, Argument(help="The run to compare with.")]
+    candidate: Annotated[str, Argument(help="The run with the change.")]
+
+
+@dataclass(frozen=True)
+class CompareFlags:
+    """The fields of `CompareOptions`, as flags. Reading them from that model would make `--help` load pydantic."""
+
+    metrics: Annotated[
+        list[str] | None, Option("--metric", "-m", metavar="NAME", help="Only this metric; repeatable.")
+    ] = None
+    tolerance: Annotated[float, Option(help="How far an item may worsen before it counts as regressed.")] = 0.0
+    metric_directions: Annotated[
+        list[str] | None, Option("--direction", metavar="NAME=higher|lower", help="Which way a metric is better.")
+    ] = None
+    match_on: Annotated[str, Option(metavar="input|input_id", help="What pairs the records.")] = "input"
+    cluster_by: Annotated[str | None, Option(metavar="COLUMN", help="Metadata whose inputs are not independent.")] = (
+        None
+    )
+    confidence: Confidence = 0.95
+
+
+@dataclass(frozen=True)
+class ExportFlags:
+    """The fields of `ExportFilters`, as flags."""
+
+    row_status: Annotated[str | None, Option(metavar="matched|new|missing", help="Keep only such rows.")] = None
+    scorer_name: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Keep rows where this metric has a score.")
+    ] = None
+    delta_min: Annotated[float | None, Option(help="Keep rows whose largest absolute delta is at least this.")] = None
+    delta_max: Annotated[float | None, Option(help="Keep rows whose largest absolute delta is at most this.")] = None
+    regressions_only: Annotated[bool, Option("--regressions-only", help="Keep rows that regressed.")] = False
+    sort: Annotated[str | None, Option(metavar="ORDER", help="Such as accuracy__delta_asc.")] = None
+    include_text: Annotated[bool, Option("--include-text", help="Add the input and both outputs.")] = False
+
+
+@contextmanager
+def _open_pair(names: RunNames, flags: CompareFlags, where: HouseFlags) -> Iterator["RunPair"]:
+    from evalhouse.comparison.run_pair import RunPair
+    from evalhouse_core.compare_options import CompareOptions
+    from evalhouse_core.validation import validate_model
+
+    directions = {}
+    for name, way in parse_pairs(flags.metric_directions, "--direction").items():
+        if way not in ("higher", "lower"):
+            raise InvalidArgumentError(f"--direction cannot be {way!r} for {name!r}: write higher or lower.")
+        directions[name] = way == "higher"
+    options = validate_model(CompareOptions, asdict(flags) | {"metric_directions": directions})
+    with where.open() as house:
+        yield RunPair(house, **asdict(names), options=options)
+
+
+def compare(
+    names: RunNames,
+    *,
+    slice_by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Compare within each value of this metadata.")
+    ] = None,
+    worst: Annotated[int, Option(min=0, help="How many of a metric's worst regressions to show.")] = 3,
+    flags: CompareFlags,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Say which metrics got better or worse from one run to another."""
+    from evalhouse.connection import to_rows
+    from evalhouse.reports.terminal import format_changes
+    from evalhouse.run_diff import RunDiff
+
+    with _open_pair(names, flags, where) as pair:
+        diff = RunDiff(pair)
+        slices = diff.slices(slice_by) if slice_by else None
+        if output is Format.JSON:
+            print_frame(diff.summary() if slices is None else slices, output)
+            return
+        print(diff.to_text(worst))
+        if slices is not None:
+            print(make_printable(f"\nBy {slice_by}\n{format_changes(to_rows(slices), diff.confidence)}"))
+
+
+def gate(
+    names: RunNames,
+    *,
+    margins: Annotated[
+        list[str], Option("--margin", metavar="NAME=LOSS", help="The loss that can be borne; repeatable.")
+    ],
+    markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write Markdown, for a pull request.")] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    max_lost: Annotated[
+        float | None, Option(help="The share of scored inputs that the candidate may lose.", show_default="0.01")
+    ] = None,
+    trust_unknown: Annotated[
+        bool, Option("--trust-unknown", help="Accept a metric whose code could not be read.")
+    ] = False,
+    flags: Annotated[CompareFlags, Without({"metrics", "tolerance"})],
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Check that a run is no worse than a margin. Exits 0 (pass), 1 (fail), 3 (inconclusive) or 2 (error)."""
+    from evalhouse.comparison.gate import check_gate
+
+    losses = {name: _parse_margin(name, text) for name, text in parse_pairs(margins, "--margin").items()}
+    with _open_pair(names, flags, where) as pair:
+        result = check_gate(pair, losses, max_lost=max_lost, trust_unknown=trust_unknown)
+    for path, render in ((markdown, result.to_markdown), (junit, result.to_junit)):
+        if path is not None:
+            with open_atomically(path) as file:
+                file.write(render().encode())
+    if output is Format.JSON:
+        print_json(asdict(result))
+    else:
+        print(result)
+    raise Exit(_EXIT_CODES[GateVerdict(result.verdict)])
+
+
+def _parse_margin(name: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InvalidArgumentError(f"--margin cannot be {text!r} for {name!r}: write a number such as 0.02.") from None
+
+
+def export(
+    names: RunNames,
+    *,
+    file: Annotated[Path | None, Argument(help="The CSV file to write; standard output by default.")] = None,
+    filters: ExportFlags,
+    flags: Annotated[CompareFlags, Without({"cluster_by", "confidence"})],
+    where: HouseFlags,
+) -> None:
+    """Write two runs' scores side by side, row by row, as CSV."""
+    with _open_pair(names, flags, where) as pair:
+        if file is None or str(file) == "-":
+            pair.export_csv(sys.stdout.buffer, asdict(filters))
+            return
+        with open_atomically(file) as target:
+            count = pair.export_csv(target, asdict(filters))
+    print(make_printable(f"Wrote {count:,} rows to {file}."))
+
+
+def report(
+    names: RunNames,
+    *,
+    file: Annotated[Path, Argument(help="The HTML file to write.")] = Path("report.html"),
+    slice_by: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Metadata to slice by; repeatable.", show_default="up to three with few values"),
+    ] = None,
+    worst: Annotated[int, Option(help="Regressions to show for each metric. 0 leaves records' text out.")] = 10,
+    flags: CompareFlags,
+    where: HouseFlags,
+) -> None:
+    """Write a comparison as one HTML file, which opens offline."""
+    from evalhouse.run_diff import RunDiff
+
+    with _open_pair(names, flags, where) as pair:
+        RunDiff(pair).to_html(file, slice_by=slice_by, worst=worst)
+    print(make_printable(f"Wrote {file}."))
+
+
+def leaderboard(
+    *,
+    app_name: Annotated[str | None, Argument(metavar="[APP]", help="The app; all apps by default.")] = None,
+    label: Annotated[str | None, Option(help="Only the runs with this label.")] = None,
+    confidence: Confidence = 0.95,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Rank runs by each metric's mean, with its interval and coverage, and their latency, tokens and cost."""
+    with where.open() as house:
+        board = house.leaderboard(app_name, label=label, confidence=confidence)
+    if output is Format.TABLE:
+        mixed = board.groupby("metric")["metric_version"].nunique().gt(1).any()
+        board = board[[*_RANKED, *(["metric_version"] if mixed else []), *_USAGE]].dropna(axis="columns", how="all")
+    print_frame(board, output)

@@ -1,0 +1,88 @@
+"""The flags that several commands share. A dataclass declares a group of flags once, and a command takes it whole."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, get_args
+
+from typer import Argument, Option
+
+from evalhouse_core.errors import InvalidArgumentError, NotFoundError
+from evalhouse_core.names import DEFAULT_FOLDER, DEFAULT_HOME
+
+if TYPE_CHECKING:
+    from evalhouse.house import House
+
+AppName = Annotated[str, Argument(metavar="APP", help="The app's name.")]
+ConnectionName = Annotated[
+    str | None, Option("--connection", "-c", metavar="NAME", help="A connection of the Snowflake CLI.")
+]
+
+
+@dataclass(frozen=True)
+class HouseFlags:
+    """Which installation a command works on."""
+
+    local: Annotated[
+        Path | None,
+        Option("--local", metavar="FOLDER", help="The embedded warehouse's folder.", show_default=DEFAULT_FOLDER),
+    ] = None
+    connection: ConnectionName = None
+    home: Annotated[str, Option("--home", metavar="DB.SCHEMA", help="Where Evalhouse is deployed.")] = DEFAULT_HOME
+
+    @contextmanager
+    def open(self, *, create: bool = False) -> Iterator["House"]:
+        """Open the installation. A folder that does not exist is an error, unless `create` is set."""
+        from evalhouse.house import connect
+
+        if self.local is not None and self.connection is not None:
+            raise InvalidArgumentError("Give either --local or --connection, not both.")
+        folder = None if self.connection else (self.local or Path(DEFAULT_FOLDER)).expanduser()
+        if folder is not None and not create and not folder.exists():
+            raise NotFoundError(
+                f"There is no warehouse in {str(folder)!r}. Name one with --local or --connection, "
+                "or make one with `evalhouse ingest` or `evalhouse demo`."
+            )
+        with connect(folder, connection_name=self.connection, home=self.home) as house:
+            yield house
+
+
+class Without(frozenset[str]):
+    """`Annotated[Group, Without({"name"})]` leaves some of a group's flags out of a command."""
+
+
+def expand_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Adapt a command for Typer: each parameter that is a dataclass becomes one flag for each of its fields."""
+    groups: dict[str, tuple[Any, list[str]]] = {}
+    flags: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        kind, omitted = get_args(parameter.annotation) or (parameter.annotation, ())
+        if is_dataclass(kind) and isinstance(kind, type):
+            fields = [field for field in inspect.signature(kind).parameters.values() if field.name not in omitted]
+            groups[name] = kind, [field.name for field in fields]
+            flags += fields
+        else:
+            flags.append(parameter)
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        built = {name: kind(**{it: values.pop(it) for it in fields}) for name, (kind, fields) in groups.items()}
+        command(**values, **built)
+
+    run.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    vars(run)["__signature__"] = inspect.Signature([flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags])
+    return run
+
+
+def parse_pairs(values: list[str] | None, option: str) -> dict[str, str]:
+    """Read a repeated NAME=VALUE option."""
+    read: dict[str, str] = {}
+    for value in values or []:
+        name, equals, rest = value.partition("=")
+        if not equals or name.strip() in read:
+            raise InvalidArgumentError(f"{option} cannot be {value!r}: write NAME=VALUE, once for each name.")
+        read[name.strip()] = rest.strip()
+    return read

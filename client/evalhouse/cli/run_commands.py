@@ -1,0 +1,120 @@
+"""The commands that store, list and query runs."""
+
+import io
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from evalhouse.cli.flags import AppName, HouseFlags, parse_pairs
+from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
+from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.text import make_printable
+
+
+@dataclass(frozen=True)
+class EventFlags:
+    """Which of an agent's events to import."""
+
+    agent_type: Annotated[str | None, Option(help="external_agent (TruLens; the default) or cortex_agent.")] = None
+    source_run: Annotated[str | None, Option(help="Only the records of this run of the agent.")] = None
+    agent_version: Annotated[str | None, Option(help="Only the records of this version of the agent.")] = None
+    since: Annotated[str | None, Option(help="Only the agent's records from this time on (ISO 8601, UTC).")] = None
+    until: Annotated[str | None, Option(help="Only the agent's records before this time.")] = None
+
+
+def ingest(
+    app_name: AppName,
+    run_name: Annotated[str, Argument(metavar="RUN", help="The run to make or extend.")],
+    file: Annotated[Path | None, Argument(help="CSV, TSV, JSON, JSON Lines, Parquet, or OTLP JSON traces.")] = None,
+    table: Annotated[str | None, Option(help="A table or view to read instead of a file.")] = None,
+    agent: Annotated[
+        str | None, Option(metavar="DB.SCHEMA.NAME", help="An agent whose Snowflake events to read instead.")
+    ] = None,
+    *,
+    events: EventFlags,
+    columns: Annotated[
+        list[str] | None,
+        Option("--map", "-m", metavar="KEY=COLUMN", help="Such as input=question or score.accuracy=correct."),
+    ] = None,
+    app_version: Annotated[str, Option("--app-version", help="The app's version.")] = "base",
+    label: Annotated[str | None, Option(help="Groups comparable runs.")] = None,
+    description: Annotated[str | None, Option(help="Free text.")] = None,
+    judge: Annotated[str | None, Option(help="The run's judge model.")] = None,
+    append: Annotated[bool, Option("--append", help="Add the rows beside those of another source.")] = False,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Store logged results, traces or an agent's events as a run."""
+    from evalhouse.app import App
+    from evalhouse.cli.log_ingestion import ingest_logs
+    from evalhouse.importing.otlp_files import is_otlp
+
+    if [file, table, agent].count(None) != 2:
+        raise InvalidArgumentError("Give either a file, --table or --agent.")
+    spec = parse_pairs(columns, "--map")
+    chosen = {name: value for name, value in asdict(events).items() if value is not None}
+    if chosen and agent is None:
+        raise InvalidArgumentError(f"--{next(iter(chosen)).replace('_', '-')} chooses among events: it needs --agent.")
+    if spec and agent is not None:
+        raise InvalidArgumentError("--map names the columns of a file or a table. An agent's events need none.")
+    traces = file if file is not None and not spec and file.is_file() and is_otlp(file) else None
+    if not spec and traces is None and agent is None:
+        raise InvalidArgumentError(
+            "Say which column holds what, such as: --map input=question --map output=answer. "
+            "Traces need no --map, but must be OTLP JSON in UTF-8, not compressed, and this is not."
+        )
+
+    with where.open(create=True) as house:
+        app = App(app_name=app_name, app_version=app_version, connector=house)
+        if agent is not None:
+            run = app.import_events(agent, run_name, **chosen)
+        elif traces:
+            run = app.import_traces(traces, run_name)
+        else:
+            run = ingest_logs(app, run_name, file, table, spec, append)
+        if (description, label, judge) != (None, None, None):
+            run.update(description, label, llm_judge_name=judge)
+        described = run.describe()
+    if output is Format.JSON:
+        print_json(described)
+    else:
+        print(f"Run {run_name!r} of {app_name!r} holds {described['records']:,} records ({described['status']}).")
+
+
+def runs(
+    app_name: Annotated[str | None, Argument(metavar="[APP]", help="Only this app's runs.")] = None,
+    label: Annotated[str | None, Option(help="Only runs with this label.")] = None,
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """List runs with their status."""
+    with where.open() as house:
+        print_frame(house.frame("LIST_RUNS", app_name=app_name, label=label), output)
+
+
+def sql(
+    statements: Annotated[str, Argument(metavar="SQL", help="One or more statements; - reads standard input.")],
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Run SQL with Evalhouse's schema as the current one, and print each result."""
+    from snowflake.connector.util_text import split_statements
+
+    from evalhouse.connector_errors import translate_errors
+
+    text = sys.stdin.read() if statements == "-" else statements
+    with where.open(create=True) as house, translate_errors(where.home):
+        if where.connection is not None:
+            house.session.use_schema(where.home)
+        for statement, _ in split_statements(io.StringIO(text), remove_comments=True):
+            frame = house.query(statement)
+            cell = frame.iat[0, 0] if frame.shape == (1, 1) else None
+            if output is Format.TABLE and isinstance(cell, str) and cell.startswith(("{", "[")):
+                print(make_printable(cell))
+            else:
+                print_frame(frame, output)

@@ -1,0 +1,31 @@
+"""The command that serves the viewer."""
+
+from contextlib import nullcontext
+from importlib.util import find_spec
+from typing import Annotated
+
+from typer import Option
+
+from evalhouse.cli.flags import HouseFlags
+from evalhouse_core.errors import NotFoundError
+
+
+def ui(
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="The port.", show_default="the first free one from 8501")
+    ] = None,
+    browser: Annotated[bool, Option(help="Open the viewer in a browser.")] = True,
+    *,
+    where: HouseFlags,
+) -> None:
+    """Browse runs, records and comparisons. The viewer only reads, and serves this machine alone."""
+    if find_spec("streamlit") is None:
+        raise NotFoundError('The viewer needs Streamlit. In Evalhouse\'s folder, run: pip install ".[ui]"')
+    from evalhouse.viewer.server import serve
+
+    with where.open() as house:
+        if where.connection is not None:  # One login serves every page.
+            serve(lambda: nullcontext(house), port, open_browser=browser)
+            return
+    # A folder admits one process at a time, so each page opens it and closes it again.
+    serve(HouseFlags(house.folder, home=where.home).open, port, open_browser=browser)

@@ -1,0 +1,34 @@
+"""Two runs to compare, as the comparison procedures take them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import IO, Any
+
+from evalhouse.connection import Connection
+from evalhouse_core.compare_options import CompareOptions
+from evalhouse_core.csv_export import write_csv
+
+
+@dataclass(frozen=True)
+class RunPair:
+    """A baseline and a candidate in one installation, and the options that they are compared with."""
+
+    house: Connection
+    app_name: str
+    baseline: str
+    candidate: str
+    options: CompareOptions
+
+    def to_arguments(self, **more_options: object) -> dict[str, Any]:
+        """The named arguments that every comparison procedure takes. Options that are None keep their defaults."""
+        options = _drop_none(self.options.model_dump() | more_options)
+        return {"app_name": self.app_name, "baseline": self.baseline, "candidate": self.candidate, "options": options}
+
+    def export_csv(self, target: IO[bytes], filters: Mapping[str, object]) -> int:
+        """Stream the paired rows to an open file, and return their count. `filters` are fields of `ExportFilters`."""
+        batches = self.house.batches("DIFF_ROWS", lower_case=False, filters=_drop_none(filters), **self.to_arguments())
+        return write_csv(batches, target)
+
+
+def _drop_none(values: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,90 @@
+"""The charts' scales. `templates/charts.html` draws on them in plain HTML, so a chart needs no script and no image."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Row = Mapping[str, Any]
+_STEPS = (1, 1.5, 2, 3, 4, 5, 6, 8, 10)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """An axis from `low` to `high`."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def over(cls, values: Iterable[float | None]) -> "Scale":
+        """The shortest axis that holds the values."""
+        known = [value for value in values if value is not None]
+        return cls(min(known, default=0), max(known, default=0))
+
+    def percent(self, value: float) -> float:
+        """How far along the axis a value lies, from 0 to 100."""
+        if self.low == self.high:
+            return 50
+        return round(min(max((value - self.low) / (self.high - self.low), 0), 1) * 100, 2)
+
+
+def _round_up(value: float) -> float:
+    if value <= 0:
+        return 1
+    unit = 10.0 ** math.floor(math.log10(value))
+    return next((step * unit for step in _STEPS if step * unit >= value), value)
+
+
+def _round_ends(seen: Scale) -> Scale:
+    step = 10.0 ** math.floor(math.log10(max(seen.high - seen.low, abs(seen.high) / 10) or 1))
+    high = math.ceil(seen.high / step) * step
+    return Scale(min(math.floor(seen.low / step) * step, high - step), high)
+
+
+def _collect(rows: Iterable[Row], *columns: str) -> list[float]:
+    return [row[column] for row in rows for column in columns if row[column] is not None]
+
+
+def build_change_scales(rows: Sequence[Row]) -> dict[str, Scale]:
+    """Each metric's axis for its deltas, centred on zero. Metrics that score from 0 to 1 share one."""
+    of_metric = {row["metric"]: [other for other in rows if other["metric"] == row["metric"]] for row in rows}
+    reach = {
+        metric: max(map(abs, _collect(own, "mean_delta", "ci_lower", "ci_upper")), default=0)
+        for metric, own in of_metric.items()
+    }
+    shares = [
+        metric
+        for metric, own in of_metric.items()
+        if own[0]["higher_is_better"] and all(0 <= mean <= 1 for mean in _collect(own, "mean_a", "mean_b"))
+    ]
+    reach |= dict.fromkeys(shares, max((reach[metric] for metric in shares), default=0))
+    return {metric: Scale(-_round_up(most), _round_up(most)) for metric, most in reach.items()}
+
+
+def build_mean_scale(rows: Sequence[Row]) -> Scale:
+    """The axis for one metric's rows of the leaderboard. It includes zero."""
+    seen = Scale.over([0, *_collect(rows, "mean", "ci_lower", "ci_upper")])
+    unit = seen.high <= 1 and all(row["higher_is_better"] is not False for row in rows)
+    return Scale(seen.low, 1 if unit else _round_up(seen.high))
+
+
+def place_spans(spans: Sequence[Row]) -> list[tuple[float, float] | None]:
+    """Where each span starts and ends, in percent of the record's time; None for one that has no time."""
+    starts = [span["started_at"] and span["started_at"].timestamp() for span in spans]
+    times = [
+        None if start is None else (start, start + (span["latency"] or 0))
+        for start, span in zip(starts, spans, strict=True)
+    ]
+    scale = Scale.over(moment for pair in times if pair for moment in pair)
+    return [pair and (scale.percent(pair[0]), scale.percent(pair[1])) for pair in times]
+
+
+def place_periods(periods: Sequence[Row]) -> tuple[Scale, list[tuple[float, Row]]]:
+    """The axis for a metric's means over time, and each scored period with its position in time, in percent."""
+    scored = [period for period in periods if period["mean_score"] is not None]
+    ends = [period["mean_score"] + side * (period["standard_error"] or 0) for period in scored for side in (-1, 1)]
+    time = Scale.over(period["period_start"].timestamp() for period in periods)
+    return _round_ends(Scale.over(ends)), [
+        (time.percent(period["period_start"].timestamp()), period) for period in scored
+    ]

@@ -1,0 +1,41 @@
+"""The public result of a comparison."""
+
+import os
+from collections.abc import Sequence
+
+from evalhouse.comparison.diff import Comparison
+from evalhouse.reports.findings import merge_summaries, rank_metrics
+from evalhouse.reports.html_report import write_report
+from evalhouse.reports.rendering import render_fragment, render_style
+from evalhouse.reports.terminal import format_comparison
+
+
+class RunDiff(Comparison):
+    """What changed from a baseline (A) to a candidate (B). Get one from `Run.compare` or `compare_runs`."""
+
+    def __repr__(self) -> str:
+        return self.to_text(worst=0)
+
+    def _repr_html_(self) -> str:
+        body = render_fragment("comparison.notebook", self, rank_metrics(self), merge_summaries([self]))
+        return str(render_style() + body)
+
+    def to_text(self, worst: int = 3) -> str:
+        """For a terminal: a table, what it means, and the `worst` regressions of the hardest-hit metrics."""
+        return format_comparison(self, worst)
+
+    def to_html(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        slice_by: str | Sequence[str] | None = None,
+        worst: int = 10,
+    ) -> str | None:
+        """Write the comparison as one HTML file that opens offline. With no path, return the HTML.
+
+        Args:
+            path: The file. It is replaced only once the report is complete.
+            slice_by: The metadata columns to slice by; by default up to three that have few values.
+            worst: How many regressions to show for each metric. With 0, the report holds no record's text.
+        """
+        return write_report(self, path, slice_by, worst)

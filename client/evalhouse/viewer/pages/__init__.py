@@ -1,1 +1,0 @@
-"""The Streamlit app. Streamlit reads labels as Markdown, so stored text is shown through `controls.show` alone."""
