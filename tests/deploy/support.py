@@ -5,11 +5,12 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from evalhouse_core.errors import UnavailableError
-from evalhouse_deploy import dry_run
+from evalhouse_deploy import dry_run, installer, manifest
 from evalhouse_deploy.snow import find_snow
 
 ROOT = Path(__file__).parents[2]
@@ -42,3 +43,15 @@ def install(account, home="EVALHOUSE.CORE"):
         for statement in statements:
             if not statement.startswith("put "):
                 account.rows(statement)
+
+
+def deploy(session):
+    """Deploy to the default home, sending the CLI's statements without it. Returns the steps that were announced."""
+
+    def create_routines(*_):
+        for routine in manifest.load_routines():
+            session.sql(dry_run.create_routine(routine)).collect()
+
+    said, project = [], SimpleNamespace(home=manifest.DEFAULT_HOME, connection="prod", run=create_routines)
+    installer.deploy(session, project, say=said.append)
+    return said

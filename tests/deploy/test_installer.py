@@ -2,29 +2,18 @@
 
 import io
 import re
-from types import SimpleNamespace
 
 import pytest
 from snowflake.snowpark import Session
 
 from evalhouse.cli.main import main
 from evalhouse_core import errors
-from evalhouse_deploy import dry_run, installer, manifest
+from evalhouse_deploy import installer, manifest
 from evalhouse_embedded.dialect.sql_errors import sql_error
-from tests.deploy.support import install
+from tests.deploy.support import deploy, install
 
 HOME = "EVALHOUSE.CORE"
 FOREIGN = "CREATE {kind} EVALHOUSE.CORE.{name}(N FLOAT) RETURNS FLOAT LANGUAGE PYTHON HANDLER = '{handler}'"
-
-
-def deploy(session):
-    def create_routines(*_):
-        for routine in manifest.load_routines():
-            session.sql(dry_run.create_routine(routine)).collect()
-
-    said = []
-    installer.deploy(session, SimpleNamespace(home=HOME, connection="prod", run=create_routines), say=said.append)
-    return said
 
 
 def refuse(account, pattern):
