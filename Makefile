@@ -2,18 +2,32 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= dev,ui
 BIN := $(VENV)/bin
+PYTEST := -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo test lint docs bench
+# What can differ with the versions that the Snowflake CLI pins: the deployment and the connector, the emulator, which
+# uses Snowpark's private names, the SQL that Snowpark writes for each stage, local testing mode, and the command.
+PINNED_TESTS := tests/deploy tests/embedded tests/released tests/runs/test_ingestion.py \
+	tests/runs/test_statement_counts.py tests/comparison/test_gate.py tests/comparison/test_commands.py
+
+.PHONY: demo test test-slow test-pinned lint docs bench
 
 demo: $(VENV)/.demo
 	$(BIN)/evalhouse demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n auto -q
+	$(BIN)/python $(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.dev
+	$(BIN)/python $(PYTEST) -m slow
+
+test-pinned:
+	$(MAKE) .venv-pinned/.dev VENV=.venv-pinned EXTRAS=dev,ui,deploy
+	.venv-pinned/bin/python $(PYTEST) $(PINNED_TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 docs: $(VENV)/.dev

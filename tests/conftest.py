@@ -1,3 +1,4 @@
+import gc
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,12 +10,27 @@ import evalhouse as eh
 from evalhouse.cli.main import main
 from tests.support import offline
 from tests.support.local_testing import LocalTestingHouse
+from tests.support.never_run import NO_SHARED_DATA
 
 pytest_plugins = ["tests.support.live", "tests.support.statement_check"]
 
+# Ingesting, scoring, comparing and gating. Any other test's repeat in local testing mode counts as slow.
+MAIN_JOB = ("tests/runs/test_ingestion.py", "tests/metrics/test_builtins.py", "tests/comparison/")
+
 offline.enforce()
+gc.set_threshold(50_000)  # By default, a seventh of the tests' time goes to collecting garbage.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    in_local_testing = hasattr(item, "callspec") and item.callspec.params.get("house") == "local_testing"
+    if in_local_testing and not item.nodeid.startswith(MAIN_JOB):
+        item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The imported modules are never garbage.
 
 
 @pytest.fixture(autouse=True)
@@ -88,5 +104,5 @@ def shared_data():
     """Public data sets that are not ours to commit."""
     path = Path(__file__).parents[2] / "shared" / "data"
     if not path.is_dir():
-        pytest.skip("../shared/data is absent")
+        pytest.skip(NO_SHARED_DATA)
     return path

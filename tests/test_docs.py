@@ -23,6 +23,7 @@ PAGES = pages(ROOT)
 TODAY = {page.name: examples(page) for page in PAGES if examples(page)}
 RELEASED = json.loads((ROOT / "tests" / "released" / "doc_examples.json").read_text())
 EXAMPLES = TODAY | {f"released {name}": blocks for name, blocks in RELEASED.items() if blocks not in TODAY.values()}
+QUICK = ("README.md", "comparing.md")
 VERDICT_EXITS = (0, 1, 3)
 
 
@@ -47,7 +48,9 @@ def run_shell(code):
         run_command(arguments)
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
+@pytest.mark.parametrize(
+    "page", [page if page in QUICK else pytest.param(page, marks=pytest.mark.slow) for page in EXAMPLES]
+)
 def test_examples_run(page, folder, judge, monkeypatch):
     monkeypatch.chdir(folder.parent)
     folder.rename(".evalhouse")

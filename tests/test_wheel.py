@@ -5,7 +5,10 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.slow
 def test_the_wheel_alone_runs_the_demo(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", str(tmp_path)]
     subprocess.run(build, cwd=Path(__file__).parents[1], check=True, capture_output=True)

@@ -12,6 +12,8 @@ from tests.deploy.support import install
 from tests.support.runs import log_run
 from tests.support.traced_apps import calling_run
 
+pytestmark = pytest.mark.slow
+
 HOME = "TEAM.EVALS"
 QUESTIONS = [f"100% of R&D's $cost {number}? 🙂\n" for number in range(100)]
 

@@ -17,6 +17,8 @@ from evalhouse_embedded.statements import stage_sql
 from tests.deploy.support import EVALHOUSE, ROOT, blocks, run, snow_folder
 from tests.support.loopback import CONNECTION, Account
 
+pytestmark = pytest.mark.slow
+
 HOME = "TEAM.EVALS"
 TARGET = ["-c", CONNECTION, "--database", "team", "--schema", "evals"]
 

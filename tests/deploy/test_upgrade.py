@@ -46,7 +46,7 @@ def declared_routines():
 
 def assert_upgraded(account, session):
     assert installed_routines(account) == declared_routines()
-    assert migrations.pending(session) == []
+    assert migrations.find_pending(session) == []
     assert [sql for sql in account.received if re.match(r"(?i)DROP (TABLE|SCHEMA|TASK)|REVOKE|TRUNCATE", sql)] == []
     assert all("COPY GRANTS" in sql.upper() for sql in account.received if "OR REPLACE" in sql.upper())
 

@@ -130,6 +130,7 @@ def call_all(kind, zips, folder, connection=None):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_every_function_runs_with_no_snowpark(zips, tmp_path):
     results = call_all("function", zips, tmp_path)
     assert all(isinstance(result, str) for result in results.values()), results
@@ -138,6 +139,7 @@ def test_every_function_runs_with_no_snowpark(zips, tmp_path):
     assert not (tmp_path / "snowflake").exists()
 
 
+@pytest.mark.slow
 def test_every_procedure_runs_and_takes_its_declared_arguments(zips, account, session, judge):
     install(account)
     house = eh.connect(session)

@@ -109,6 +109,7 @@ def test_an_interrupted_callable_keeps_its_results_and_resumes(house):
     assert run.get_status() == eh.RunStatus.COMPLETED
 
 
+@pytest.mark.slow
 def test_cancel_stops_a_callable_at_its_next_commit(embedded, monkeypatch):
     monkeypatch.setattr(callables, "COMMIT_SECONDS", 0)
     run = log_run(embedded, "r", rag_rows(5))
@@ -130,6 +131,7 @@ def test_a_changed_callable_needs_replace(house):
     assert {row["VERSION"] for row in rows_of(house, "SCORES")} == {rows_of(house, "RUN_METRICS")[0]["VERSION"]}
 
 
+@pytest.mark.slow
 def test_a_trulens_feedback_functions_minus_one_is_a_failure(embedded):
     feedback = pytest.importorskip("trulens.feedback.llm_provider")
     endpoints = pytest.importorskip("trulens.core.feedback.endpoint")

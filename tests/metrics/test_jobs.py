@@ -83,6 +83,7 @@ def test_the_task_of_a_dead_worker_is_dropped_by_the_next_job(embedded):
     _until(lambda: [task["name"] for task in _tasks(embedded)] == ["SCORING_NIGHTLY"])
 
 
+@pytest.mark.slow
 def test_callers_at_once_leave_one_result_each(embedded, folder, judge):
     log_run(embedded, "r", rag_rows(60))
 
@@ -115,6 +116,7 @@ def test_a_terminal_sees_progress_while_the_warehouse_works(embedded, judge, hel
     shown.result()
 
 
+@pytest.mark.slow
 def test_2000_records_survive_a_faulty_judge_and_three_kills(folder, judge):
     batch_size, rng, answered = 250, random.Random(4), collections.Counter()
 

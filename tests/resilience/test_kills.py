@@ -10,6 +10,8 @@ import pytest
 import evalhouse as eh
 from tests.resilience import job
 
+pytestmark = pytest.mark.slow
+
 COUNTS = {
     "ingest": ["RECORDS WHERE TRACE_ID IS NULL", "SCORES WHERE METRIC = 's'"],
     "score": ["SCORES WHERE METRIC = 'token_f1'"],

@@ -11,6 +11,8 @@ import pytest
 import evalhouse as eh
 from tests.support.runs import add_run
 
+pytestmark = pytest.mark.slow
+
 CALLERS = 8
 FRAME = pd.DataFrame({"q": [f"q{number % 50}" for number in range(100)], "a": "yes", "s": 1.0})
 SPEC = {"input": "q", "output": "a", "ground_truth_output": "a", "score.s": "s"}

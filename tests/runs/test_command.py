@@ -70,6 +70,7 @@ def test_the_demo_finds_the_regression_and_its_sql_does_the_same(cli):
     assert by_sql == expected
 
 
+@pytest.mark.slow
 def test_the_demo_uses_the_judges_when_one_is_set(cli, judge):
     summary = json.loads(cli("demo", "--format", "json").out)
     assert {"groundedness", "correctness", "token_f1"} <= {row["metric"] for row in summary}

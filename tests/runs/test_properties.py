@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
@@ -13,6 +14,8 @@ import evalhouse as eh
 from evalhouse_udfs.contexts import context_list
 from evalhouse_udfs.keys import input_key
 from tests.support.runs import add_run, log_run
+
+pytestmark = pytest.mark.slow
 
 AWKWARD = st.sampled_from(["'", '"', "\\", "$$", "%s", "?", ":1", "--", "/*", "{", "<%", ";", "."])
 TEXT = st.lists(st.text(max_size=6) | AWKWARD, max_size=5).map("".join)

@@ -87,6 +87,19 @@ def _tables():
     return tables
 
 
+def _new_session():
+    return Session.builder.configs({"local_testing": True, "disable_local_testing_telemetry": True}).create()
+
+
+@cache
+def _installed():
+    """The tables of a new installation, made once for all sessions to copy."""
+    with _new_session() as session:
+        for name, (schema, rows) in _tables().items():
+            session.create_dataframe(rows, schema).write.save_as_table(f"{DEFAULT_HOME}.{name}")
+        return dict(session._conn.entity_registry.table_registry)
+
+
 def _literal(node):
     if not isinstance(node, exp.Literal | exp.Boolean):
         return None
@@ -141,12 +154,11 @@ class LocalTestingHouse(House):
     """The real client, whose CALLs go to the declared handlers on a local testing session."""
 
     def __init__(self):
-        session = Session.builder.configs({"local_testing": True, "disable_local_testing_telemetry": True}).create()
+        session = _new_session()
         super().__init__(session, DEFAULT_HOME, owns_session=True)
         self.procedures = _procedures()
         session.sql = _Statements(session)
-        for name, (schema, rows) in _tables().items():
-            session.create_dataframe(rows, schema).write.save_as_table(f"{self.home}.{name}")
+        session._conn.entity_registry.table_registry = {name: copy(table) for name, table in _installed().items()}
 
     @property
     def address(self):

@@ -142,6 +142,7 @@ def test_a_late_span_makes_an_earlier_result_count_as_missing(embedded):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_any_order_and_batching_give_the_same_records_and_scores(embedded, seed):
     spans = [each for name in "abc" for each in (*rag(name), span(name, "chat", LLM, "ask", 2), judged(name, "m", 0.5))]
     shuffled = spans * 2

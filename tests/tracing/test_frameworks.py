@@ -27,6 +27,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import evalhouse as eh
 from tests.support.traced_apps import Rag, answered, app_of, span_named, stored_spans
 
+pytestmark = pytest.mark.slow
+
 FACTS = {
     "Norway": "Oslo is the capital of Norway.",
     "Peru": "Lima is the capital of Peru.",

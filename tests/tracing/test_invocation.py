@@ -120,6 +120,7 @@ def test_ctrl_c_keeps_what_has_finished(embedded):
 
 
 @pytest.mark.usefixtures("eager")
+@pytest.mark.slow
 def test_cancel_stops_the_calls_and_start_resumes_them(embedded):
     asked, statuses, pause = [], [], [0.05]
 
@@ -252,6 +253,7 @@ def test_what_cannot_work_is_refused_before_any_call(embedded):
         app_of(embedded, str, version="v2").get_run("run0").start(rows)
 
 
+@pytest.mark.slow
 def test_20_000_calls_on_8_workers_lose_no_span(embedded):
     names = [f"q{number}" for number in range(20_000)]
     run = calling_run(embedded, Rag(), invocation_max_workers=8)

@@ -7,6 +7,8 @@ import pytest
 import evalhouse as eh
 from tests.support.traced_apps import answered, app_of
 
+pytestmark = pytest.mark.slow
+
 core = pytest.importorskip("llama_index.core", reason="needs the llamaindex-tests extra")
 instrumentation = pytest.importorskip("openinference.instrumentation.llama_index")
 

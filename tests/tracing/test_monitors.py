@@ -80,6 +80,7 @@ def test_the_sample_is_repeatable(embedded):
     assert 30 < len(chosen[0]) < 70
 
 
+@pytest.mark.slow
 def test_the_cap_holds_across_rounds_and_opens_the_next_day(embedded, priced, monkeypatch):
     traffic(embedded, range(40))
     create(embedded, metrics=["coherence"], max_credits_per_day=4)

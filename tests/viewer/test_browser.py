@@ -11,7 +11,7 @@ from tests.viewer.samples import INVENTED, UNSUPPORTED, diff_of, marked_up_names
 
 pytest.importorskip("streamlit")
 pytest.importorskip("playwright")
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")]
 
 
 @pytest.fixture(scope="module")

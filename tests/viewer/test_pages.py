@@ -18,6 +18,8 @@ from streamlit.testing.v1 import AppTest
 from evalhouse.viewer import navigation
 from evalhouse.viewer.server import SCRIPT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def visit(sampled, monkeypatch):

@@ -18,6 +18,8 @@ from streamlit.testing.v1 import AppTest
 from evalhouse.viewer import navigation
 from evalhouse.viewer.server import SCRIPT
 
+pytestmark = pytest.mark.slow
+
 _IMPORTS = """
 import builtins, sys
 real, asked = builtins.__import__, set()
