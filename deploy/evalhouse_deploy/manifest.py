@@ -1,6 +1,5 @@
 """The project's files, and the procedures and functions that snowflake.yml declares."""
 
-import json
 import pkgutil
 import re
 from dataclasses import dataclass, fields
@@ -18,12 +17,6 @@ class Parameter(NamedTuple):
     name: str
     type: str
     default: str | None = None
-
-    @property
-    def default_value(self) -> Any:
-        """The default as a Python value."""
-        sql = self.default or "NULL"
-        return sql[1:-1] if sql.startswith("'") else json.loads(sql.lower())
 
 
 @dataclass(frozen=True)

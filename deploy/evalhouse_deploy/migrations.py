@@ -41,7 +41,7 @@ def read_applied_versions(session: Session, home: str = DEFAULT_HOME) -> set[int
 
 
 def find_pending(session: Session, home: str = DEFAULT_HOME, root: Path | None = None) -> list[Path]:
-    """The migrations that the store lacks. A store that a newer release has written is refused."""
+    """List the migrations that the store lacks. Refuse a store that a newer release has written."""
     known = {version_of(script): script for script in scripts("migrations", root)}
     applied = read_applied_versions(session, home)
     if max(applied, default=0) > max(known):

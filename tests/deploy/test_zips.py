@@ -17,6 +17,7 @@ from evalhouse_deploy import manifest
 from evalhouse_deploy.snow import build_project
 from evalhouse_udfs.metrics.specs import parse_metric, stamp_version
 from tests.deploy.support import ROOT, install, snow_folder
+from tests.support.local_testing import read_default
 from tests.support.loopback import CONNECTION, Account
 from tests.support.runs import add_run, log_run
 from tests.support.traces import AGENT, add_events, rag, trace_run
@@ -113,7 +114,7 @@ def call_all(kind, zips, folder, connection=None):
     for routine in routines:
         given = OTHERWISE.get(routine.name, {})
         arguments = {
-            each.name: [each.type, given.get(each.name, each.default_value if each.default else VALUES[each.name])]
+            each.name: [each.type, given.get(each.name, read_default(each) if each.default else VALUES[each.name])]
             for each in routine.signature
         }
         calls[routine.name] = {"handler": routine.handler, "arguments": arguments}

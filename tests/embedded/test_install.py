@@ -15,6 +15,7 @@ from evalhouse_deploy import manifest, migrations
 from evalhouse_deploy.embedded import EmbeddedSession, observe, open_warehouse
 from evalhouse_embedded.database import database_file
 from tests.embedded.support import refused, run
+from tests.support.local_testing import read_default
 from tests.support.runs import add_run, log_run
 
 HOME = manifest.DEFAULT_HOME
@@ -57,7 +58,7 @@ def add_script(project, path, text):
 def test_the_manifest_gives_typed_routines_in_any_home(project):
     writer, reader = manifest.load_routines("D.S", project)
     assert (writer.qualified_name, writer.name, writer.packages) == ("D.S.WRITER", "WRITER", ("a", "b"))
-    assert [(each.default, each.default_value) for each in writer.signature] == [
+    assert [(each.default, read_default(each)) for each in writer.signature] == [
         ("'SELECT 1'", "SELECT 1"),
         ("NULL", None),
     ]

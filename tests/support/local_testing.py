@@ -179,6 +179,12 @@ class LocalTestingHouse(House):
             return _Cursor(routine.load()(self.session, *values))
 
 
+def read_default(parameter):
+    """A declared default as a Python value."""
+    sql = parameter.default or "NULL"
+    return sql[1:-1] if sql.startswith("'") else json.loads(sql.lower())
+
+
 def _argument(parameter, value):
-    value = parameter.default_value if value is None else json.loads(json_text(value))
+    value = read_default(parameter) if value is None else json.loads(json_text(value))
     return SqlNull() if value is None and parameter.type == "variant" else value

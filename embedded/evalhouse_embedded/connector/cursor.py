@@ -37,7 +37,7 @@ class Sent:
     rows_fetched: int = 0
 
 
-class Connection:
+class EmbeddedConnection:
     """Stands in for `SnowflakeConnection`."""
 
     account = user = ACCOUNT
@@ -97,7 +97,7 @@ class Cursor:
 
     _request_id = None
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: EmbeddedConnection) -> None:
         self.connection = connection
         self._engine = connection.engine
         self._hold(Result([]), Sent("", False, None), None)

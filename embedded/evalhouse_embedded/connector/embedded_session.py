@@ -12,7 +12,7 @@ from snowflake.connector import SnowflakeConnection
 from snowflake.snowpark import Session, Table
 from snowflake.snowpark._internal.server_connection import ServerConnection
 
-from evalhouse_embedded.connector.cursor import Connection, Sent
+from evalhouse_embedded.connector.cursor import EmbeddedConnection, Sent
 from evalhouse_embedded.database.object_catalogue import Entry
 from evalhouse_embedded.database.open_warehouses import Warehouse
 from evalhouse_embedded.dialect.syntax import Statement
@@ -39,7 +39,7 @@ class EmbeddedSession(Session):
 
     def __init__(self, folder: str | Path, database: str | None = None, schema: str | None = None) -> None:
         self.engine = Engine(Warehouse.acquire(Path(folder)), database, schema, self, self._run_task)
-        self.embedded_connection = Connection(self.engine)
+        self.embedded_connection = EmbeddedConnection(self.engine)
         super().__init__(
             _PlanTrackingConnection({"application": "embedded"}, cast(SnowflakeConnection, self.embedded_connection))
         )

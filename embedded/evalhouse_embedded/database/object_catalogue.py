@@ -1,12 +1,12 @@
 """Procedures, functions, tasks and stages. DuckDB has no such objects, so they are rows of one table."""
 
-import json
 import threading
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import duckdb
+import msgspec
 from sqlglot import Expr, exp
 
 from evalhouse_embedded.dialect.casts import parse_type
@@ -89,7 +89,7 @@ class Catalogue:
         self._entries: dict[tuple[str, Name], list[Entry]] = {}
         duck.execute("CREATE TABLE IF NOT EXISTS main.catalogue (key VARCHAR, entry VARCHAR)")
         rows = duck.execute("SELECT key, entry FROM main.catalogue").fetchall()
-        self._index({key: _load_entry(json.loads(text)) for key, text in rows})
+        self._index({key: msgspec.json.decode(text, type=Entry) for key, text in rows})
 
     def find(self, kind: str, name: Name) -> list[Entry]:
         """The entry of that name, or its overloads."""
@@ -105,8 +105,8 @@ class Catalogue:
         """Store and remove entries in one transaction."""
         added = {entry.key: entry for entry in put}
         gone = {entry.key for entry in drop} | added.keys()
-        lasting = [(key, entry) for key, entry in added.items() if not entry.temporary]
-        rows = ", ".join(f"({literal(key)}, {literal(json.dumps(asdict(entry)))})" for key, entry in lasting)
+        lasting = {key: msgspec.json.encode(entry).decode() for key, entry in added.items() if not entry.temporary}
+        rows = ", ".join(f"({literal(key)}, {literal(text)})" for key, text in lasting.items())
         delete = f"DELETE FROM main.catalogue WHERE key IN ({', '.join(map(literal, gone)) or 'NULL'});"
         with self._lock, self._duck.cursor() as duck:
             duck.execute(f"BEGIN; {delete} {f'INSERT INTO main.catalogue VALUES {rows};' if rows else ''} COMMIT")
@@ -118,9 +118,3 @@ class Catalogue:
             entries.setdefault((entry.kind, entry.name), []).append(entry)
         self._by_key, self._entries = by_key, entries
         self.version += 1
-
-
-def _load_entry(stored: dict[str, Any]) -> Entry:
-    stored |= {part: tuple(RoutineField(*each) for each in stored[part]) for part in ("arguments", "columns")}
-    stored["name"] = Name(*stored["name"])
-    return Entry(**stored)

@@ -67,8 +67,9 @@ class Result:
     file: _SpillFile | None = None
 
     @classmethod
-    def of(cls, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> "Result":
-        """Build a result from Python values. A column with only NULLs is text."""
+    def of(cls, names: str | Sequence[str], rows: Sequence[Sequence[Any]]) -> "Result":
+        """Build a result from Python values. One string of names is split at spaces. A column of NULLs is text."""
+        names = names.split() if isinstance(names, str) else names
         values = [[row[place] for row in rows] for place in range(len(names))]
         first = [next((value for value in column if value is not None), "") for column in values]
         types = [_OF_PYTHON.get(type(value), "TIMESTAMPTZ") for value in first]

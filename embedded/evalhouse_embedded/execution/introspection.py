@@ -1,6 +1,5 @@
 """Answers questions about the session and the warehouse: context functions and INFORMATION_SCHEMA."""
 
-from collections.abc import Callable
 from typing import Any
 
 from evalhouse_embedded.database.object_catalogue import Entry, RoutineField
@@ -12,6 +11,7 @@ from evalhouse_embedded.dialect.syntax import Statement
 from evalhouse_embedded.execution.engine import Engine
 
 ACCOUNT = "EMBEDDED"
+_TABLE_NAME = "TABLE_CATALOG TABLE_SCHEMA TABLE_NAME"
 _RELATIONS = """
     SELECT schema_name, table_name, 'TABLE' FROM duckdb_tables() WHERE database_name = current_database()
     UNION ALL SELECT schema_name, view_name, 'VIEW' FROM duckdb_views() WHERE database_name = current_database()
@@ -27,13 +27,13 @@ def read_context_value(engine: Engine, function: str, arguments: list[Any]) -> s
     if function == "LAST_QUERY_ID":
         return engine.query_id(*arguments)
     if function == "GET_DDL":
-        return _function_ddl(engine, *arguments[:2])
+        return _write_routine_ddl(engine, *arguments[:2])
     values = {"DATABASE": engine.database, "SCHEMA": engine.schema, "SESSION": str(engine.id), "VERSION": "0.0.0"}
     what = function.removeprefix("CURRENT_")
     return (values | engine.parameters).get(what, ACCOUNT)
 
 
-def _function_ddl(engine: Engine, kind: str, name: str) -> str:
+def _write_routine_ddl(engine: Engine, kind: str, name: str) -> str:
     if kind.upper() not in ("FUNCTION", "PROCEDURE"):
         raise unsupported_error(f"GET_DDL of a {kind}")
     statement = Statement(name)
@@ -77,23 +77,24 @@ def list_relations(engine: Engine) -> list[tuple[Name, str]]:
 
 
 def read_information_schema(engine: Engine, view: Name) -> Result:
-    if view.name not in _VIEWS:
+    """Return the rows of a view such as INFORMATION_SCHEMA.TABLES, for the database in its name."""
+    if view.name == "SCHEMATA":
+        names, rows = "CATALOG_NAME SCHEMA_NAME", [[*each] for each in sorted(engine.warehouse.schemas)]
+    elif view.name == "TABLES":
+        types = {"TABLE": "BASE TABLE", "VIEW": "VIEW", "TEMPORARY": "TEMPORARY TABLE"}
+        names, rows = f"{_TABLE_NAME} TABLE_TYPE", [[*name, types[kind]] for name, kind in list_relations(engine)]
+    elif view.name == "VIEWS":
+        names, rows = _TABLE_NAME, [[*name] for name, kind in list_relations(engine) if kind == "VIEW"]
+    elif view.name == "COLUMNS":
+        names, rows = _list_columns(engine)
+    elif view.name in ("FUNCTIONS", "PROCEDURES"):
+        names, rows = _list_routines(engine, view.name.removesuffix("S"))
+    else:
         raise unsupported_error(f"INFORMATION_SCHEMA.{view.name}")
-    names, rows = _VIEWS[view.name](engine)
-    return Result.of(names.split(), [row for row in rows if row[0] == view.database])
+    return Result.of(names, [row for row in rows if row[0] == view.database])
 
 
-def _tables(engine: Engine) -> tuple[str, list[list[Any]]]:
-    types = {"TABLE": "BASE TABLE", "VIEW": "VIEW", "TEMPORARY": "TEMPORARY TABLE"}
-    rows = [[*name, types[kind]] for name, kind in list_relations(engine)]
-    return "TABLE_CATALOG TABLE_SCHEMA TABLE_NAME TABLE_TYPE", rows
-
-
-def _views(engine: Engine) -> tuple[str, list[list[Any]]]:
-    return "TABLE_CATALOG TABLE_SCHEMA TABLE_NAME", [[*name] for name, kind in list_relations(engine) if kind == "VIEW"]
-
-
-def _columns(engine: Engine) -> tuple[str, list[list[Any]]]:
+def _list_columns(engine: Engine) -> tuple[str, list[list[Any]]]:
     with engine.connect() as duck:
         stored = duck.execute(_COLUMNS).fetchall()
     rows = []
@@ -101,10 +102,10 @@ def _columns(engine: Engine) -> tuple[str, list[list[Any]]]:
         column = Column.of(name, type_)
         described = [column.name, place, column.type_name or column.type, "YES" if nullable else "NO"]
         rows.append([*split_container(schema), decode_case(table), *described])
-    return "TABLE_CATALOG TABLE_SCHEMA TABLE_NAME COLUMN_NAME ORDINAL_POSITION DATA_TYPE IS_NULLABLE", rows
+    return f"{_TABLE_NAME} COLUMN_NAME ORDINAL_POSITION DATA_TYPE IS_NULLABLE", rows
 
 
-def _routines(engine: Engine, kind: str) -> tuple[str, list[list[Any]]]:
+def _list_routines(engine: Engine, kind: str) -> tuple[str, list[list[Any]]]:
     names = f"{kind}_CATALOG {kind}_SCHEMA {kind}_NAME ARGUMENT_SIGNATURE DATA_TYPE {kind}_LANGUAGE {kind}_DEFINITION"
     options = ("HANDLER", "IMPORTS", "PACKAGES", "RUNTIME_VERSION", "COMMENT")
     rows = [
@@ -113,16 +114,6 @@ def _routines(engine: Engine, kind: str) -> tuple[str, list[list[Any]]]:
         for each in engine.catalogue.all(kind)
     ]
     return " ".join([names, *options]), rows
-
-
-_VIEWS: dict[str, Callable[[Engine], tuple[str, list[list[Any]]]]] = {
-    "SCHEMATA": lambda engine: ("CATALOG_NAME SCHEMA_NAME", [[*each] for each in sorted(engine.warehouse.schemas)]),
-    "TABLES": _tables,
-    "VIEWS": _views,
-    "COLUMNS": _columns,
-    "FUNCTIONS": lambda engine: _routines(engine, "FUNCTION"),
-    "PROCEDURES": lambda engine: _routines(engine, "PROCEDURE"),
-}
 
 
 def read_task_history(engine: Engine, task_name: str | None) -> Result:

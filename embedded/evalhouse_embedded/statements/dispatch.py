@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import IO, Any
 
 from evalhouse_embedded.database.result_sets import Result
@@ -17,8 +18,7 @@ from evalhouse_embedded.translation.dml_planner import PLANNERS, QUERY_WORDS
 from evalhouse_embedded.translation.translator import Translation
 
 
-def _transaction(engine: Engine, statement: Statement) -> Result:
-    verb = statement.expect("BEGIN", "START", "COMMIT", "ROLLBACK")
+def _begin_or_end(verb: str, engine: Engine, statement: Statement) -> Result:
     statement.accept("TRANSACTION", "WORK")
     if not statement.done and not statement.accept("NAME"):
         raise unsupported_error("Snowflake Scripting")
@@ -38,21 +38,23 @@ def _drop_entry(engine: Engine, head: DdlHead, _: Statement) -> Result:
     return head.report_dropped()
 
 
-def _no_effect(*_: object) -> Result:
+def _ignore(*_: object) -> Result:
     """Accept a statement about roles or privileges, and do nothing: the folder has no access control."""
     return Result.status()
 
 
+# By opening words. Each function reads the rest of the statement.
 _STATEMENTS: dict[str, Callable[[Engine, Statement], Result]] = {
     "CALL": routine_sql.call,
-    **dict.fromkeys(("BEGIN", "START", "COMMIT", "ROLLBACK"), _transaction),
+    **{verb: partial(_begin_or_end, verb) for verb in ("BEGIN", "START", "COMMIT", "ROLLBACK")},
     "USE": schema_sql.use,
     "SHOW": run_show,
     **dict.fromkeys(("DESCRIBE", "DESC"), run_describe),
-    "COPY": copy_into_stage,
+    "EXECUTE TASK": task_sql.execute,
+    "COPY INTO": copy_into_stage,
     "GET": stage_sql.get,
-    **dict.fromkeys(("LIST", "LS", "REMOVE", "RM"), stage_sql.list_or_remove),
-    **dict.fromkeys(("GRANT", "REVOKE"), _no_effect),
+    **{verb: partial(stage_sql.list_or_remove, verb) for verb in ("LIST", "LS", "REMOVE", "RM")},
+    **dict.fromkeys(("GRANT", "REVOKE"), _ignore),
 }
 _DEFINITIONS: dict[str, Callable[[Engine, DdlHead, Statement], Result]] = {
     "CREATE TABLE": table_sql.create_table,
@@ -67,7 +69,7 @@ _DEFINITIONS: dict[str, Callable[[Engine, DdlHead, Statement], Result]] = {
     "ALTER TASK": task_sql.alter,
     "CREATE STAGE": stage_sql.create,
     **dict.fromkeys(("DROP TASK", "DROP STAGE"), _drop_entry),
-    **dict.fromkeys(("CREATE ROLE", "DROP ROLE", "CREATE DATABASE ROLE", "DROP DATABASE ROLE"), _no_effect),
+    **dict.fromkeys(("CREATE ROLE", "DROP ROLE", "CREATE DATABASE ROLE", "DROP DATABASE ROLE"), _ignore),
 }
 
 
@@ -96,14 +98,12 @@ def run_statement(
         return run_plan(engine, plan, translation.sources())
     if describing and word not in ("SHOW", "DESCRIBE", "DESC", "LIST", "LS"):
         return _describe(engine, statement)
-    if word in _STATEMENTS:
-        return _STATEMENTS[word](engine, statement)
+    if phrase := statement.accept(*_STATEMENTS):
+        return _STATEMENTS[phrase](engine, statement)
     if word in ("CREATE", "ALTER", "DROP"):
         return _define(engine, statement, keep_transaction)
-    if word == "PUT":
+    if statement.accept("PUT"):
         return stage_sql.put(engine, statement, stream)
-    if (word, statement.peek(1)) == ("EXECUTE", "TASK"):
-        return task_sql.execute(engine, statement)
     if word in ("EXECUTE", "DECLARE", "SET", "UNSET", "COMMENT", "EXPLAIN", "UNDROP"):
         raise unsupported_error(f"{word} {statement.peek(1)} statements")
     raise statement.syntax_error()
@@ -124,6 +124,6 @@ def _define(engine: Engine, statement: Statement, keep_transaction: bool) -> Res
 
 def _describe(engine: Engine, statement: Statement) -> Result:
     """The columns that a CALL, DML or DDL would return."""
-    if statement.peek() == "CALL":
+    if statement.accept("CALL"):
         return routine_sql.describe_call(engine, statement)
     return Result.counts(affected=0) if statement.peek() in PLANNERS else Result.status()

@@ -52,10 +52,8 @@ def _read(kind: str, name: Name, statement: Statement) -> Entry:
     options, body = {"LANGUAGE": "SQL"}, ""
     while not statement.done:
         options |= statement.take_options("LANGUAGE", "EXECUTE", "AS", "STRICT", "RETURNS")
-        if statement.accept("LANGUAGE"):
-            options["LANGUAGE"] = statement.take().text.upper()
-        elif statement.accept("EXECUTE AS"):
-            options["EXECUTE AS"] = statement.take().text.upper()
+        if option := statement.accept("LANGUAGE", "EXECUTE AS"):
+            options[option] = statement.take().text.upper()
         elif statement.accept("STRICT", "RETURNS NULL ON NULL INPUT"):
             raise unsupported_error("STRICT routines")
         elif statement.accept("AS"):
@@ -144,7 +142,6 @@ def describe_call(engine: Engine, statement: Statement) -> Result:
 
 
 def _resolve(engine: Engine, statement: Statement) -> tuple[Entry, list[Expr]]:
-    statement.expect("CALL")
     parts = statement.take_name()
     statement.place -= 1
     statement.tokens[statement.place].text += OWN_MARK  # Stops sqlglot from taking it for a built-in function.

@@ -63,7 +63,6 @@ def _drop_schemas(engine: Engine, schemas: list[tuple[str, str]]) -> None:
 
 
 def use(engine: Engine, statement: Statement) -> Result:
-    statement.expect("USE")
     kind = statement.accept("DATABASE", "SCHEMA", "WAREHOUSE", "ROLE")
     parts, known = statement.take_name(), engine.warehouse.schemas
     if kind in ("WAREHOUSE", "ROLE"):

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from evalhouse_embedded.database.object_catalogue import Entry
 from evalhouse_embedded.database.result_sets import Result
 from evalhouse_embedded.dialect.casts import parse_type
 from evalhouse_embedded.dialect.identifiers import Name
@@ -16,14 +15,15 @@ from evalhouse_embedded.execution.engine import Engine
 from evalhouse_embedded.statements.schema_sql import schema_name
 from evalhouse_embedded.statements.task_sql import predecessors
 
+# The names of a listing's own columns, and each object's name with its values for them.
 Listing = tuple[str, list[tuple[Name, list[Any]]]]
 
 
-def _relations(engine: Engine, *kinds: str) -> Listing:
+def _show_relations(engine: Engine, *kinds: str) -> Listing:
     return "kind", [(name, [kind]) for name, kind in introspection.list_relations(engine) if kind in kinds]
 
 
-def _routines(engine: Engine, kind: str) -> Listing:
+def _show_routines(engine: Engine, kind: str) -> Listing:
     rows = []
     for each in engine.catalogue.all(kind):
         types = ", ".join("DEFAULT " * (place >= each.required) + type_ for place, type_ in enumerate(each.types))
@@ -33,22 +33,21 @@ def _routines(engine: Engine, kind: str) -> Listing:
     return "catalog_name is_builtin min_num_arguments max_num_arguments arguments language", rows
 
 
-def _tasks(engine: Engine) -> Listing:
-    def row(task: Entry) -> list[Any]:
+def _show_tasks(engine: Engine) -> Listing:
+    rows = []
+    for task in engine.catalogue.all("TASK"):
         options = [task.options.get(name) for name in ("COMMENT", "WAREHOUSE", "SCHEDULE", "STATE")]
-        return [*options, json.dumps(predecessors(task)), task.body]
-
-    rows = [(task.name, row(task)) for task in engine.catalogue.all("TASK")]
+        rows.append((task.name, [*options, json.dumps(predecessors(task)), task.body]))
     return "comment warehouse schedule state predecessors definition", rows
 
 
 _LISTINGS: dict[str, Callable[[Engine], Listing]] = {
-    "TABLES": lambda engine: _relations(engine, "TABLE", "TEMPORARY"),
-    "VIEWS": lambda engine: _relations(engine, "VIEW"),
-    "OBJECTS": lambda engine: _relations(engine, "TABLE", "TEMPORARY", "VIEW"),
-    "PROCEDURES": lambda engine: _routines(engine, "PROCEDURE"),
-    "FUNCTIONS": lambda engine: _routines(engine, "FUNCTION"),
-    "TASKS": _tasks,
+    "TABLES": lambda engine: _show_relations(engine, "TABLE", "TEMPORARY"),
+    "VIEWS": lambda engine: _show_relations(engine, "VIEW"),
+    "OBJECTS": lambda engine: _show_relations(engine, "TABLE", "TEMPORARY", "VIEW"),
+    "PROCEDURES": lambda engine: _show_routines(engine, "PROCEDURE"),
+    "FUNCTIONS": lambda engine: _show_routines(engine, "FUNCTION"),
+    "TASKS": _show_tasks,
     "STAGES": lambda engine: ("type", [(each.name, ["INTERNAL"]) for each in engine.catalogue.all("STAGE")]),
     "SCHEMAS": lambda engine: ("", [(Name(each, name, name), []) for each, name in sorted(engine.warehouse.schemas)]),
     "DATABASES": lambda engine: ("", [(Name(each, "", each), []) for each in sorted(dict(engine.warehouse.schemas))]),
@@ -57,13 +56,13 @@ _LISTINGS: dict[str, Callable[[Engine], Listing]] = {
 
 
 def run_show(engine: Engine, statement: Statement) -> Result:
-    statement.expect("SHOW TERSE", "SHOW USER", "SHOW EXTERNAL ACCESS", "SHOW")
+    statement.accept("TERSE", "USER", "EXTERNAL ACCESS")
     if (what := statement.take().text.upper()) not in _LISTINGS:
         raise unsupported_error(f"SHOW {what}")
     like = statement.take().text if statement.accept("LIKE") else "%"
     wildcards = {"%": ".*", "_": "."}
     pattern = "".join(wildcards.get(part) or re.escape(part[-1]) for part in re.findall(r"\\?.", like))
-    within = _scope(engine, statement, {"DATABASES": 0, "SCHEMAS": 1}.get(what, 2))
+    within = _read_scope(engine, statement, {"DATABASES": 0, "SCHEMAS": 1}.get(what, 2))
     if not statement.done:
         raise unsupported_error(f"SHOW ... {statement.peek()}")
     names, listed = _LISTINGS[what](engine)
@@ -72,10 +71,11 @@ def run_show(engine: Engine, statement: Statement) -> Result:
         for name, rest in listed
         if name[: len(within)] == within and re.fullmatch(pattern, name.name, re.IGNORECASE)
     ]
-    return Result.of(["created_on", "name", "database_name", "schema_name", "owner", *names.split()], rows)
+    return Result.of(f"created_on name database_name schema_name owner {names}", rows)
 
 
-def _scope(engine: Engine, statement: Statement, depth: int) -> tuple[str, ...]:
+def _read_scope(engine: Engine, statement: Statement, depth: int) -> tuple[str, ...]:
+    """Read the IN clause, and return the database and the schema, if any, to which the listing is limited."""
     current = tuple(part for part in (engine.database, engine.schema)[:depth] if part)
     if not statement.accept("IN"):
         return current
@@ -91,7 +91,6 @@ def _scope(engine: Engine, statement: Statement, depth: int) -> tuple[str, ...]:
 
 
 def run_describe(engine: Engine, statement: Statement) -> Result:
-    statement.expect("DESCRIBE", "DESC")
     kind, parts = statement.take().text.upper(), statement.take_name()
     if kind in ("TABLE", "VIEW"):
         columns = engine.columns(engine.qualify(parts))
@@ -101,10 +100,8 @@ def run_describe(engine: Engine, statement: Statement) -> Result:
         raise unsupported_error(f"DESCRIBE {kind}")
     if (routine := introspection.find_routine(engine, kind, parts, statement)) is None:
         raise missing_error(kind.capitalize(), engine.qualify(parts))
-    properties = {
-        "signature": introspection.format_signature(routine.arguments),
-        "returns": introspection.format_returns(routine),
-    }
+    signature, returns = introspection.format_signature(routine.arguments), introspection.format_returns(routine)
+    properties = {"signature": signature, "returns": returns}
     properties |= {name.lower(): value for name, value in routine.options.items()} | {"body": routine.body}
     properties |= {name: f"[{properties.get(name, '')}]" for name in ("imports", "packages")}
     return Result.of(["property", "value"], list(properties.items()))

@@ -65,20 +65,19 @@ def _files(engine: Engine, statement: Statement, location: str) -> dict[str, Pat
 
 
 def put(engine: Engine, statement: Statement, stream: IO[bytes] | None) -> Result:
-    statement.expect("PUT")
     source = statement.take().text.removeprefix("file://")
     folder, prefix = locate(engine, statement.take().text)
     options = {name: value.upper() for name, value in statement.take_options().items()}
     if stream:
         stream.seek(0)
-        return Result.of(_PUT.split(), [_store(Path(source).name, stream, folder / prefix, options)])
+        return Result.of(_PUT, [_store(Path(source).name, stream, folder / prefix, options)])
     if not (paths := [source] if Path(source).is_file() else sorted(glob.glob(source))):
         raise sql_error(f"File doesn't exist: {source}", 253006)
     rows = []
     for path in map(Path, paths):
         with path.open("rb") as file:
             rows.append(_store(path.name, file, folder / prefix, options))
-    return Result.of(_PUT.split(), rows)
+    return Result.of(_PUT, rows)
 
 
 def _store(name: str, source: IO[bytes], folder: Path, options: dict[str, str]) -> list[str | int]:
@@ -94,7 +93,6 @@ def _store(name: str, source: IO[bytes], folder: Path, options: dict[str, str]) 
 
 
 def get(engine: Engine, statement: Statement) -> Result:
-    statement.expect("GET")
     location, folder = statement.take().text, Path(statement.take().text.removeprefix("file://"))
     if not (files := _files(engine, statement, location).values()):
         raise sql_error(f"While getting file(s) there was an error: the file does not exist: {location}", 253006)
@@ -105,8 +103,8 @@ def get(engine: Engine, statement: Statement) -> Result:
     return Result.of(["file", "size", "status", "message"], rows)
 
 
-def list_or_remove(engine: Engine, statement: Statement) -> Result:
-    verb, location = statement.expect("LIST", "LS", "REMOVE", "RM"), statement.take().text
+def list_or_remove(verb: str, engine: Engine, statement: Statement) -> Result:
+    location = statement.take().text
     stage = locate(engine, location)[0].name.rpartition(".")[2].lower()
     files = {f"{stage}/{path}": file for path, file in _files(engine, statement, location).items()}
     if verb in ("LIST", "LS"):

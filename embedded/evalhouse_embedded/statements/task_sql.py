@@ -57,7 +57,6 @@ def alter(engine: Engine, head: DdlHead, statement: Statement) -> Result:
 
 
 def execute(engine: Engine, statement: Statement) -> Result:
-    statement.expect("EXECUTE TASK")
     engine.require_writable("EXECUTE TASK")
     task = _find_task(engine, engine.qualify(statement.take_name()))
     if not statement.done:

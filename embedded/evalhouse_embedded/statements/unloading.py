@@ -25,7 +25,6 @@ _DEFAULTS = {
 
 
 def copy_into_stage(engine: Engine, statement: Statement) -> Result:
-    statement.expect("COPY INTO")
     if not (location := statement.take().text).startswith("@"):
         raise unsupported_error("COPY INTO a table")
     engine.require_writable("COPY INTO")

@@ -132,7 +132,7 @@ def evaluate_arguments(engine: Engine, procedure: Entry, bound: list[Expr]) -> l
         raise unsupported_error(f"procedures in {procedure.language}")
     translation = Translation(engine)
     selected = ", ".join([*cast_arguments(translation, procedure, bound), "1"])
-    with translation.engine.connect("read", translation.sources()) as duck:
+    with engine.connect("read", translation.sources()) as duck:
         [row] = duck.execute(f"SELECT {selected}").fetchall()
     return [
         from_sql(value, parse_type(each.type), decimals_as_text=DECIMALS_AS_TEXT in procedure.options)
