@@ -17,7 +17,7 @@ A refusal is a SQL error whose text holds a [code](python.md#errors) such as `[E
 reads and declares its columns can stand in a query: `SELECT * FROM TABLE(COMPARE_RUNS('app', 'a', 'b'))`."""
 
 
-def _routine(routine: Routine) -> str:
+def _describe_routine(routine: Routine) -> str:
     arguments = [
         f"{each.name} {each.type.upper()}" + (f" = {each.default}" if each.default else "")
         for each in routine.signature
@@ -31,7 +31,7 @@ def sql_reference() -> str:
     routines = load_routines()
     parts = ["# SQL reference", _NOTICE, _SQL_INTRODUCTION]
     for kind in ("procedure", "function"):
-        parts += [f"## {kind.title()}s", *(_routine(routine) for routine in routines if routine.kind == kind)]
+        parts += [f"## {kind.title()}s", *(_describe_routine(routine) for routine in routines if routine.kind == kind)]
     return "\n\n".join(parts) + "\n"
 
 

@@ -1,4 +1,7 @@
-"""What a caller may ask of a comparison."""
+"""The options of a comparison, as the procedures validate them.
+
+A new field of `CompareOptions` also needs an argument of `Run.compare` and a field of the command's `CompareFlags`.
+"""
 
 from typing import Annotated, Literal, Self
 
@@ -8,8 +11,8 @@ LOST_ALLOWANCE = 0.01
 """The share of the baseline's scored inputs that the candidate may leave unscored."""
 
 
-def _no_truth_value(value: object) -> object:
-    """Pydantic's strict mode would do, but Snowflake hands a VARIANT's decimals to Python as text."""
+def _refuse_bool(value: object) -> object:
+    """Refuse True and False as numbers. Strict mode would also refuse text, which is how Snowflake passes decimals."""
     if isinstance(value, bool):
         raise ValueError("give a number")
     return value
@@ -19,21 +22,21 @@ Names = Annotated[
     list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names), Field(min_length=1)
 ]
 Confidence = Annotated[float, Field(ge=0.5, le=0.999)]
-Amount = Annotated[float, BeforeValidator(_no_truth_value), Field(ge=0)]
+Amount = Annotated[float, BeforeValidator(_refuse_bool), Field(ge=0)]
 
 
-class _Model(BaseModel):
+class _StrictOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class LeaderboardOptions(_Model):
+class LeaderboardOptions(_StrictOptions):
     """Which runs a leaderboard shows, and the level of its intervals."""
 
     confidence: Confidence = 0.95
     run_names: Names | None = None
 
 
-class CompareOptions(_Model):
+class CompareOptions(_StrictOptions):
     """How two runs are paired and judged."""
 
     confidence: Confidence = 0.95
@@ -53,7 +56,7 @@ class GateOptions(CompareOptions):
     trust_unknown: StrictBool = False
 
 
-class ItemSelection(_Model):
+class ItemSelection(_StrictOptions):
     """Which item rows of one metric to return."""
 
     only: Literal["matched", "regressed", "improved", "lost", "new", "missing", "all"] = "matched"
@@ -63,13 +66,13 @@ class ItemSelection(_Model):
     details: bool = False
 
     @model_validator(mode="after")
-    def _offset_is_of_a_page(self) -> Self:
+    def _check_offset_has_limit(self) -> Self:
         if self.offset and self.limit is None:
             raise ValueError("an offset needs a limit")
         return self
 
 
-class ExportFilters(_Model):
+class ExportFilters(_StrictOptions):
     """Which rows and columns an export holds, and their order."""
 
     row_status: Literal["matched", "new", "missing"] | None = None
@@ -81,7 +84,7 @@ class ExportFilters(_Model):
     include_text: bool = False
 
     @model_validator(mode="after")
-    def _bounds_in_order(self) -> Self:
+    def _check_bounds(self) -> Self:
         if self.delta_min is not None and self.delta_max is not None and self.delta_min > self.delta_max:
             raise ValueError(f"delta_min {self.delta_min:g} is above delta_max {self.delta_max:g}")
         return self

@@ -1,11 +1,15 @@
 """`compare`, `gate`, `export` and `leaderboard`, as a user runs them."""
 
+import inspect
 import json
+from dataclasses import asdict
 from xml.etree import ElementTree
 
 import pytest
 
 import evalhouse as eh
+from evalhouse.cli.compare_commands import CompareFlags, ExportFlags
+from evalhouse_core.compare_options import CompareOptions, ExportFilters
 from tests.comparison.support import declare, scored_run
 
 
@@ -76,3 +80,18 @@ def test_export_to_a_file_or_to_standard_output(cli, tmp_path):
 def test_leaderboard(cli):
     rows = [line.split() for line in cli("leaderboard", "app").out.splitlines()[2:]]
     assert [row[:4] for row in rows] == [["acc", "app", "old", "1"], ["acc", "app", "new", "0.7"]]
+
+
+def test_every_option_has_a_flag_and_an_argument_with_the_same_default():
+    defaults = CompareOptions().model_dump(exclude={"candidate_app"}) | {"metric_directions": None}
+    _, _, *parameters = inspect.signature(eh.Run.compare).parameters.values()
+    assert asdict(CompareFlags()) == {each.name: each.default for each in parameters} == defaults
+    assert asdict(ExportFlags()) == ExportFilters().model_dump()
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"), [("gate", "--metric"), ("gate", "--tolerance"), ("export", "--confidence")]
+)
+def test_a_command_refuses_a_shared_flag_that_would_have_no_effect(cli, command, flag):
+    result = cli(command, "app", "old", "new", flag, "0.9")
+    assert (result.code, "No such option" in result.err) == (2, True)

@@ -47,9 +47,8 @@ def _render_report(diff: Comparison, slice_by: str | Sequence[str] | None, worst
 
 def _fetch_slicings(diff: Comparison, slice_by: str | Sequence[str] | None) -> dict[str, list[findings.Row]]:
     if slice_by is not None:
-        return {
-            name: findings.fetch_slices(diff, name) for name in ([slice_by] if isinstance(slice_by, str) else slice_by)
-        }
+        named = [slice_by] if isinstance(slice_by, str) else slice_by
+        return {name: findings.fetch_slices(diff, name) for name in named}
     slicings = {}
     columns = findings.fetch_metadata_columns(diff.pair.house, diff.pair.app_name, diff.run_a)
     for name in [name for name, suitable in columns.items() if suitable][:_DEFAULT_SLICINGS]:

@@ -29,28 +29,15 @@ _ASYNC_WORKERS = 8
 _COLUMNS = ["METRIC", "VERSION", "RECORD_ID", "CONTENT_HASH", "STATUS", "SCORE", "EXPLANATION", "DETAILS"]
 
 Row = tuple[Any, ...]
+MetricsWithSpecs = Sequence[tuple[Metric, dict[str, Any]]]
 
 
-def score_locally(
-    run: RunRef, job_id: str, metrics: Sequence[tuple[Metric, dict[str, Any]]], sample: float
-) -> dict[str, Any]:
+def score_locally(run: RunRef, job_id: str, metrics: MetricsWithSpecs, sample: float) -> dict[str, Any]:
     """Compute the callables' missing results, saving them every few seconds, and close the job however this ends."""
-    specs = [spec for _, spec in metrics]
-    scorers = {spec["name"]: _make_scorer(metric, spec) for metric, spec in metrics}
-    all_async = all(inspect.iscoroutinefunction(metric.implementation) for metric, _ in metrics)
-    workers = run.config.metric_max_workers or (_ASYNC_WORKERS if all_async else 1)
     results: list[Row] = []
     ending: dict[str, str] = {}
-
-    def score(row: Row) -> Row:
-        metric_name, *_, selected = row
-        return row[:-1] + scorers[metric_name](selected)
-
     try:
-        with (
-            progress_bar(f"Scoring {', '.join(scorers)}") as show,
-            closing(_score_missing(run, specs, sample, score, workers, show)) as scored,
-        ):
+        with closing(_score_missing(run, metrics, sample)) as scored:
             due = time.monotonic() + COMMIT_SECONDS
             for result in scored:
                 results.append(result)
@@ -60,27 +47,30 @@ def score_locally(
                         break
                     due = time.monotonic() + COMMIT_SECONDS
     finally:
-        summary = _commit(run, job_id, results, finished=specs)
+        summary = _commit(run, job_id, results, finished=[spec for _, spec in metrics])
     return summary | ending
 
 
-def _score_missing(
-    run: RunRef,
-    specs: list[dict[str, Any]],
-    sample: float,
-    score: Callable[[Row], Row],
-    workers: int,
-    show: Callable[[int, int], None],
-) -> Generator[Row]:
+def _score_missing(run: RunRef, metrics: MetricsWithSpecs, sample: float) -> Generator[Row]:
+    """Yield a row of `_COLUMNS` for each result that the run lacks."""
+    scorers = {spec["name"]: _make_scorer(metric, spec) for metric, spec in metrics}
+    all_async = all(inspect.iscoroutinefunction(metric.implementation) for metric, _ in metrics)
+    workers = run.config.metric_max_workers or (_ASYNC_WORKERS if all_async else 1)
+
+    def score(row: Row) -> Row:
+        metric_name, *_, selected = row
+        return row[:-1] + scorers[metric_name](selected)
+
     done = total = 0
-    address: dict[str, Any] = {"app_name": run.app_name, "run_name": run.run_name}
-    for frame in run.house.batches("GET_UNSCORED", **address, metrics=specs, options={"sample": sample}):
-        rows = list(zip(*(frame[column].tolist() for column in frame), strict=True))
-        total += len(rows)
-        for result in map(score, rows) if workers == 1 else _score_in_threads(score, rows, workers):
-            done += 1
-            show(done, total)
-            yield result
+    wanted: dict[str, Any] = {"metrics": [spec for _, spec in metrics], "options": {"sample": sample}}
+    with progress_bar(f"Scoring {', '.join(scorers)}") as show:
+        for frame in run.house.batches("GET_UNSCORED", app_name=run.app_name, run_name=run.run_name, **wanted):
+            rows = list(zip(*(frame[column].tolist() for column in frame), strict=True))
+            total += len(rows)
+            for result in map(score, rows) if workers == 1 else _score_in_threads(score, rows, workers):
+                done += 1
+                show(done, total)
+                yield result
 
 
 def _score_in_threads(score: Callable[[Row], Row], rows: list[Row], workers: int) -> Generator[Row]:
@@ -144,9 +134,7 @@ def _commit(run: RunRef, job_id: str, results: list[Row], finished: object = Non
     columns = dict(zip(_COLUMNS, zip(*results, strict=True), strict=True))
     scores = pd.Series(columns.pop("SCORE"), dtype="float64")
     columns["STATUS"] = tuple(map(str, columns["STATUS"]))
-    columns["EXPLANATION"] = tuple(
-        text and replace_surrogates(text[:MAX_TEXT_LENGTH]) for text in columns["EXPLANATION"]
-    )
+    columns["EXPLANATION"] = tuple(it and replace_surrogates(it[:MAX_TEXT_LENGTH]) for it in columns["EXPLANATION"])
     frame = pd.DataFrame({name: pd.Series(values, dtype="string") for name, values in columns.items()})
     with run.house.upload(frame.assign(SCORE=scores)) as table:
         answer = run.call("SAVE_SCORES", job_id=job_id, results_table=table, finished=finished)

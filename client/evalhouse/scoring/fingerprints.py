@@ -104,9 +104,8 @@ class _Describer:
             return self.describe(value.fget if isinstance(value, property) else value.func)
         if isinstance(value, FunctionType) and _is_own(value.__globals__.get("__name__")):
             if value not in self._functions:
-                self._functions[value] = hashlib.sha256(
-                    self._describe_function(value).encode(errors="replace")
-                ).hexdigest()
+                text = self._describe_function(value)
+                self._functions[value] = hashlib.sha256(text.encode(errors="replace")).hexdigest()
             return self._functions[value]
         if isinstance(value, ModuleType):
             return self._describe_library(value.__name__, "")
@@ -122,10 +121,9 @@ class _Describer:
 
     def _describe_function(self, function: FunctionType) -> str:
         node = _parse_function(function)
-        if node is None:
-            self.complete = False
-        else:
-            self._mutated |= set(_find_mutated_names(node))
+        mutated = set(_find_mutated_names(node)) if node else set()
+        self._mutated |= mutated
+        self.complete &= node is not None
         codes = list(_walk_code(function.__code__))
         names = {name for code in codes for name in code.co_names}
         variables = {
@@ -137,10 +135,8 @@ class _Describer:
                 variables |= {f"{name}.{used}": vars(module)[used] for used in names & set(vars(module))}
         # With no source, the bytecode still tells two functions apart, though only on one version of Python.
         body = ast.unparse(node) if node else [(c.co_code, c.co_names, _list_constants(c)) for c in codes]
-        changed = set(_find_mutated_names(node)) if node else set()
-        return self.describe(
-            [body, function.__defaults__, function.__kwdefaults__, self._drop_mutated(variables, changed)]
-        )
+        constant = self._drop_mutated(variables, mutated)
+        return self.describe([body, function.__defaults__, function.__kwdefaults__, constant])
 
     def _drop_mutated(self, variables: Mapping[str, Any], changed: set[str]) -> list[tuple[str, Any]]:
         """Leave out variables that the code mutates, such as a cache or a counter, and mark the digest incomplete."""

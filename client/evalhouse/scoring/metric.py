@@ -77,10 +77,10 @@ class Metric:
     def spec(self) -> dict[str, Any]:
         """The definition as SQL callers write it. A callable is read anew each time, since its values can change."""
         if callable(self.implementation):
-            return self._get_set_fields(_COMMON) | self._build_callable_spec(self.implementation)
-        if misplaced := self._get_set_fields(("agg", "version")):
+            return self._pick_fields(_COMMON) | self._build_callable_spec(self.implementation)
+        if misplaced := self._pick_fields(("agg", "version")):
             raise InvalidArgumentError(f"Metric {self.name!r}: only a Python callable takes {format_names(misplaced)}.")
-        spec = self._get_set_fields(_COMMON + _RUBRIC + _IN_WAREHOUSE)
+        spec = self._pick_fields(_COMMON + _RUBRIC + _IN_WAREHOUSE)
         if self.selectors is not None:
             selectors = _to_selector_specs(self.selectors)
             spec |= {"arguments": list(selectors.values())} if self.function else {"selectors": selectors}
@@ -91,13 +91,14 @@ class Metric:
     @property
     def rubric(self) -> dict[str, Any]:
         """The keyword arguments that a callable is given beside its selectors' values."""
-        return self._get_set_fields(_RUBRIC)
+        return self._pick_fields(_RUBRIC)
 
-    def _get_set_fields(self, names: Sequence[str]) -> dict[str, Any]:
+    def _pick_fields(self, names: Sequence[str]) -> dict[str, Any]:
+        """Those of the named fields that were set."""
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     def _build_callable_spec(self, function: Callable[..., Any]) -> dict[str, Any]:
-        if misplaced := self._get_set_fields(_IN_WAREHOUSE):
+        if misplaced := self._pick_fields(_IN_WAREHOUSE):
             raise InvalidArgumentError(
                 f"Metric {self.name!r}: a Python callable does not take {format_names(misplaced)}."
             )

@@ -12,7 +12,7 @@ from evalhouse.connection import Connection
 from evalhouse.reports import findings
 from evalhouse.reports.html_report import write_report
 from evalhouse.viewer import controls
-from evalhouse.viewer.controls import choose_many, choose_one, show, show_errors
+from evalhouse.viewer.controls import Pager, add_row, choose_many, choose_one, show, show_errors
 from evalhouse_core.compare_options import CompareOptions
 
 PAGE = 10
@@ -30,7 +30,9 @@ def draw(house: Connection, app_name: str) -> None:
         show("parts.notice", "A comparison needs two runs of one app.")
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        baseline = choose_one("Baseline", "baseline", _label_as_is(names), _find_default_baseline(names), width=280)
+        baseline = choose_one(
+            "Baseline", "baseline", names, _find_default_baseline(names), width=280, label_visibility="visible"
+        )
         others = [name for name in names if name != baseline]
         candidates = choose_many("Candidates", "candidate", others, others[:1])
         popover = st.popover("Options")
@@ -53,10 +55,6 @@ def draw(house: Connection, app_name: str) -> None:
             _draw_causes(diffs)
 
 
-def _label_as_is(names: list[str]) -> dict[str, str]:
-    return {name: name for name in names}
-
-
 def _find_default_baseline(names: list[str]) -> str:
     """The run made before the oldest candidate, or else the oldest run."""
     candidates = st.query_params.get_all("candidate")
@@ -66,11 +64,17 @@ def _find_default_baseline(names: list[str]) -> str:
 
 def _choose_options(house: Connection, app_name: str, baseline: str) -> CompareOptions:
     columns = list(findings.fetch_metadata_columns(house, app_name, baseline))
-    match_on = choose_one("Pair records by", "match_on", {"input": "Their input", "input_id": "Their input id"})
+    match_on = choose_one(
+        "Pair records by",
+        "match_on",
+        {"input": "Their input", "input_id": "Their input id"},
+        label_visibility="visible",
+    )
     cluster_by = choose_one(
         "Resample by",
         "cluster_by",
-        {"": "Each input on its own", **_label_as_is([*columns, "session_id"])},
+        {"": "Each input on its own", **{name: name for name in [*columns, "session_id"]}},
+        label_visibility="visible",
         help="Choose a column, such as a conversation's id, whose inputs are not independent of each other.",
     )
     chosen = {"match_on": match_on, "cluster_by": cluster_by or None, "metric_directions": _get_directions()}
@@ -91,16 +95,12 @@ def _draw_changes(diffs: list[Comparison]) -> None:
 
 def _draw_causes(diffs: dict[str, Comparison]) -> None:
     definitions = st.container()
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with add_row():
         diff = next(iter(diffs.values()))
         if len(diffs) > 1:
-            diff = diffs[
-                choose_one("Candidate", "of", _label_as_is(list(diffs)), label_visibility="collapsed", width=200)
-            ]
+            diff = diffs[choose_one("Candidate", "of", list(diffs), width=200)]
         ranked = [metric.metric_name for metric in findings.rank_metrics(diff)]
-        metric = diff.metrics[
-            choose_one("Metric", "metric", _label_as_is(ranked), label_visibility="collapsed", width=220)
-        ]
+        metric = diff.metrics[choose_one("Metric", "metric", ranked, width=220)]
         words = {"regressed": "Regressions", "improved": "Improvements", "lost": "Lost scores", "slices": "Slices"}
         tab = controls.choose_tab("tab", words)
         st.html("<span></span>")
@@ -110,7 +110,7 @@ def _draw_causes(diffs: dict[str, Comparison]) -> None:
     if tab == "slices":
         _draw_slices(diff, metric)
     else:
-        with controls.reset_container("items", controls.get_page_offset(PAGE)):
+        with controls.reset_container("items", Pager(PAGE).offset):
             _draw_items(diff, metric, tab)
 
 
@@ -129,7 +129,7 @@ def _draw_downloads(diff: Comparison) -> None:
 
 
 def _draw_items(diff: Comparison, metric: MetricDiff, only: str) -> None:
-    rows = findings.fetch_items(diff, metric.metric_name, only, PAGE + 1, controls.get_page_offset(PAGE))
+    rows = findings.fetch_items(diff, metric.metric_name, only, PAGE + 1, Pager(PAGE).offset)
     if not rows:
         show("parts.aside", _NOTHING[only])
     for place, row in enumerate(rows[:PAGE]):
@@ -138,9 +138,7 @@ def _draw_items(diff: Comparison, metric: MetricDiff, only: str) -> None:
             sides = {diff.run_a: row["record_id_a"], diff.run_b: row["record_id_b"]}
             present = {run: record for run, record in sides.items() if record}
             controls.draw_open_button(place, present, metric=metric.metric_name)
-    controls.draw_bottom_pager(
-        PAGE, len(rows), {"regressed": metric.n_regressed, "improved": metric.n_improved}.get(only)
-    )
+    Pager(PAGE).draw_below(len(rows), {"regressed": metric.n_regressed, "improved": metric.n_improved}.get(only))
 
 
 def _draw_slices(diff: Comparison, metric: MetricDiff) -> None:
@@ -149,7 +147,11 @@ def _draw_slices(diff: Comparison, metric: MetricDiff) -> None:
         show("parts.aside", "The baseline has no metadata to slice by. Map a column to METADATA.<name> to get some.")
         return
     column = choose_one(
-        "Slice by", "slice_by", _label_as_is(sorted(columns, key=lambda name: not columns[name])), width=280
+        "Slice by",
+        "slice_by",
+        sorted(columns, key=lambda name: not columns[name]),
+        width=280,
+        label_visibility="visible",
     )
     rows = [row for row in findings.fetch_slices(diff, column) if row["metric"] == metric.metric_name]
     show("comparison.changes", rows, diff.confidence, ("slice",))

@@ -12,6 +12,8 @@ from evalhouse_core.errors import EvalhouseError
 
 Value = str | Sequence[str] | None
 
+_NO_LABEL: dict[str, Any] = {"label_visibility": "collapsed"}  # Screen readers still get the label.
+
 
 def show(name: str, *arguments: object, **options: object) -> None:
     """Draw a macro of the templates."""
@@ -25,6 +27,11 @@ def show_errors() -> Iterator[None]:
         yield
     except EvalhouseError as error:
         show("parts.notice", error.message, "worse")
+
+
+def add_row(**look: Any) -> DeltaGenerator:
+    """A container whose elements stand side by side."""
+    return st.container(horizontal=True, vertical_alignment="center", **look)
 
 
 def reset_container(name: str, content: object) -> DeltaGenerator:
@@ -63,10 +70,13 @@ def _read_choice(name: str, options: Sequence[str], default: str | None = None) 
     return value if value and value in options else default or options[0]
 
 
-def choose_one(label: str, name: str, options: Mapping[str, str], default: str | None = None, **look: Any) -> str:
-    """Draw a select box, and return its value. `options` maps each value to its label."""
-    value = _read_choice(name, list(options), default)
-    st.selectbox(label, list(options), format_func=options.__getitem__, **_bind_to_url(name, value), **look)
+def choose_one(
+    label: str, name: str, options: Mapping[str, str] | Sequence[str], default: str | None = None, **look: Any
+) -> str:
+    """Draw a select box, and return its value. `options` are the values, or the words for each value."""
+    labels = options if isinstance(options, Mapping) else {value: value for value in options}
+    value = _read_choice(name, list(labels), default)
+    st.selectbox(label, list(labels), format_func=labels.__getitem__, **_bind_to_url(name, value), **_NO_LABEL | look)
     return value
 
 
@@ -81,17 +91,14 @@ def choose_many(label: str, name: str, options: Sequence[str], default: Sequence
 def choose_tab(name: str, options: Mapping[str, str]) -> str:
     """Draw tabs, and return the open one. Their labels are read as Markdown, so never pass stored text."""
     value = _read_choice(name, list(options))
-    words = options.__getitem__
-    st.segmented_control(
-        name, list(options), format_func=words, label_visibility="collapsed", **_bind_to_url(name, value)
-    )
+    st.segmented_control(name, list(options), format_func=options.__getitem__, **_bind_to_url(name, value), **_NO_LABEL)
     return value
 
 
 def enter_text(label: str, name: str, **look: Any) -> str:
     """Draw a text box, and return its text."""
     value = st.query_params.get(name, "")
-    st.text_input(label, **_bind_to_url(name, value), **look)
+    st.text_input(label, **_bind_to_url(name, value), **_NO_LABEL, **look)
     return value
 
 
@@ -102,27 +109,28 @@ def toggle(label: str, name: str) -> bool:
     return value
 
 
-def get_page_offset(size: int) -> int:
-    """How many rows come before the page that the URL names."""
-    number = st.query_params.get("page", "")
-    return (max(int(number[:7]), 1) - 1) * size if number.isdecimal() else 0
+class Pager:
+    """The page of a list that the URL names. `offset` is how many rows come before it."""
 
+    def __init__(self, size: int) -> None:
+        number = st.query_params.get("page", "")
+        self.size, self.number = size, max(int(number[:7]), 1) if number.isdecimal() else 1
+        self.offset = (self.number - 1) * size
 
-def draw_pager(size: int, fetched: int, total: int | None, where: str = "top") -> None:
-    """Previous and Next, in a row. `fetched` counts rows from the page's first; more than `size` means a next page."""
-    offset = get_page_offset(size)
-    if fetched:
-        st.text(f"{offset + 1:,} to {offset + min(fetched, size):,}" + ("" if total is None else f" of {total:,}"))
-    if offset or fetched > size:
-        for label, step, possible in (("Previous", -1, offset > 0), ("Next", 1, fetched > size)):
-            to = {"page": str(offset // size + 1 + step)}
-            st.button(label, key=f"{label}-{where}", disabled=not possible, on_click=update_url, kwargs=to)
+    def draw(self, fetched: int, total: int | None, where: str = "top") -> None:
+        """Draw Previous and Next. `fetched` counts rows from the page's first; more than `size` means a next page."""
+        if fetched:
+            last = self.offset + min(fetched, self.size)
+            st.text(f"{self.offset + 1:,} to {last:,}" + ("" if total is None else f" of {total:,}"))
+        if self.offset or fetched > self.size:
+            for label, step, possible in (("Previous", -1, self.offset > 0), ("Next", 1, fetched > self.size)):
+                to = {"page": str(self.number + step)}
+                st.button(label, key=f"{label}-{where}", disabled=not possible, on_click=update_url, kwargs=to)
 
-
-def draw_bottom_pager(size: int, fetched: int, total: int | None) -> None:
-    """`draw_pager`, on a line of its own below a list."""
-    with st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
-        draw_pager(size, fetched, total, "bottom")
+    def draw_below(self, fetched: int, total: int | None) -> None:
+        """`draw`, on a line of its own below a list."""
+        with add_row(horizontal_alignment="right"):
+            self.draw(fetched, total, "bottom")
 
 
 def draw_open_button(key: int, records: Mapping[str, str], **address: Value) -> None:

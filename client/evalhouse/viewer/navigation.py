@@ -1,6 +1,7 @@
 """The bar above every page, and which page a URL leads to."""
 
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import streamlit as st
 from snowflake.snowpark.context import get_active_session
@@ -9,7 +10,7 @@ from evalhouse.connection import Connection
 from evalhouse.reports.rendering import render_style
 from evalhouse.viewer import compare_page, record_dialog, run_list_page, run_page
 from evalhouse.viewer.cached_reader import Opener, open_reader
-from evalhouse.viewer.controls import reset_container, set_url, show, show_errors
+from evalhouse.viewer.controls import add_row, reset_container, set_url, show, show_errors
 
 
 def _open_in_snowsight() -> AbstractContextManager[Connection]:
@@ -27,7 +28,7 @@ def draw() -> None:
     st.set_page_config(page_title="Evalhouse", layout="wide")
     st.html(str(render_style("viewer.css")))
     answers = st.session_state.setdefault("answers", {})
-    bar = st.container(horizontal=True, vertical_alignment="center")
+    bar = add_row()
     with open_reader(opener, answers) as house:
         app_name = None
         with show_errors():
@@ -46,14 +47,8 @@ def draw() -> None:
 def _draw_top_bar(apps: list[str], app_name: str) -> None:
     st.html('<b style="font-size:1.25rem">Evalhouse</b>', width="content")
     st.session_state["app"] = app_name if app_name in apps else None
-    st.selectbox(
-        "App",
-        apps,
-        key="app",
-        label_visibility="collapsed",
-        width=280,
-        on_change=lambda: set_url(app=st.session_state.app),
-    )
+    look: dict[str, Any] = {"label_visibility": "collapsed", "width": 280}
+    st.selectbox("App", apps, key="app", on_change=lambda: set_url(app=st.session_state.app), **look)
     st.button("Runs", on_click=set_url, kwargs={"app": app_name})
     st.button("Compare runs", on_click=set_url, kwargs={"app": app_name, "view": "compare"})
     st.html("<span></span>")

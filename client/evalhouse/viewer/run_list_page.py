@@ -3,16 +3,7 @@
 import streamlit as st
 
 from evalhouse.connection import Connection, to_rows
-from evalhouse.viewer.controls import (
-    choose_one,
-    choose_tab,
-    draw_pager,
-    enter_text,
-    get_page_offset,
-    set_url,
-    show,
-    show_errors,
-)
+from evalhouse.viewer.controls import Pager, add_row, choose_one, choose_tab, enter_text, set_url, show, show_errors
 
 PAGE = 10
 
@@ -26,18 +17,16 @@ def draw(house: Connection, app_name: str) -> None:
     with show_errors():
         _draw_monitors(house, app_name)
 
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with add_row():
         show("parts.title", "Runs", "Each metric's mean, with its 95% interval. Compare runs to tell them apart.")
-        wanted = enter_text(
-            "Find", "find", placeholder="Name, version or label", label_visibility="collapsed", width=240
-        )
+        wanted = enter_text("Find", "find", placeholder="Name, version or label", width=240)
         found = [
             run
             for run in runs
             if any(wanted.lower() in (run[part] or "").lower() for part in ("run_name", "app_version", "label"))
         ]
-        rest = found[get_page_offset(PAGE) :]
-        draw_pager(PAGE, len(rest), len(found))
+        rest = found[Pager(PAGE).offset :]
+        Pager(PAGE).draw(len(rest), len(found))
     if not rest:
         show("parts.aside", "No run matches.")
         return
@@ -67,10 +56,8 @@ def draw_trends(house: Connection, app_name: str, run_name: str) -> None:
 def _draw_monitors(house: Connection, app_name: str) -> None:
     monitors = {row["monitor_name"]: row for row in to_rows(house.frame("LIST_MONITORS", app_name=app_name))}
     if monitors:
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with add_row():
             show("parts.title", "Monitor")
-            name = choose_one(
-                "Monitor", "monitor", {name: name for name in monitors}, label_visibility="collapsed", width=280
-            )
+            name = choose_one("Monitor", "monitor", list(monitors), width=280)
         show("runs.monitor", monitors[name])
         draw_trends(house, app_name, name)

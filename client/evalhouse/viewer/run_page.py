@@ -6,18 +6,8 @@ import streamlit as st
 
 from evalhouse.connection import Connection, to_rows
 from evalhouse.reports.findings import fetch_overview
-from evalhouse.viewer.controls import (
-    choose_one,
-    choose_tab,
-    draw_bottom_pager,
-    draw_open_button,
-    draw_pager,
-    enter_text,
-    get_page_offset,
-    reset_container,
-    show,
-    toggle,
-)
+from evalhouse.viewer import controls
+from evalhouse.viewer.controls import Pager, add_row, show
 from evalhouse.viewer.run_list_page import draw_compare_button, draw_trends
 from evalhouse_core.record_fields import OVERVIEW_COLUMNS
 
@@ -31,7 +21,7 @@ def draw(house: Connection, app_name: str) -> None:
     run, board = fetch_overview(house, app_name, run_name)
     show("runs.overview", run, board, to_rows(house.frame("GET_SCORE_DISTRIBUTION", **names)))
     with st.container(horizontal=True, horizontal_alignment="distribute"):
-        tab = choose_tab("tab", {"records": "Records", "time": "Over time", "logs": "Logs"})
+        tab = controls.choose_tab("tab", {"records": "Records", "time": "Over time", "logs": "Logs"})
         draw_compare_button(app_name, run_name)
     if tab == "time":
         draw_trends(house, app_name, run_name)
@@ -42,20 +32,22 @@ def draw(house: Connection, app_name: str) -> None:
 
 
 def _draw_records(house: Connection, names: dict[str, Any], run: dict[str, Any]) -> None:
-    bar, place = (
-        st.container(horizontal=True, vertical_alignment="center"),
-        reset_container("records", get_page_offset(PAGE)),
-    )
+    pager = Pager(PAGE)
+    bar, place = add_row(), controls.reset_container("records", pager.offset)
     with bar:
-        search = enter_text("Search", "search", placeholder="Search inputs and outputs", label_visibility="collapsed")
-        failed_only = toggle("Failures only", "failed")
+        search = controls.enter_text(
+            "Search",
+            "search",
+            placeholder="Search inputs and outputs",
+        )
+        failed_only = controls.toggle("Failures only", "failed")
         selection = {"sort": st.query_params.get("sort") or None, "search": search or None, "failed_only": failed_only}
-        page = {"row_offset": get_page_offset(PAGE), "row_limit": PAGE + 1}
+        page = {"row_offset": pager.offset, "row_limit": PAGE + 1}
         records = house.frame("GET_RECORDS", lower_case=False, **names, **selection, **page)
         rows, metrics = to_rows(records), [name for name in records.columns if name not in OVERVIEW_COLUMNS]
-        sort = choose_one("Sort", "sort", _list_orders(metrics), label_visibility="collapsed", width=280)
+        sort = controls.choose_one("Sort", "sort", _list_orders(metrics), width=280)
         known_total = None if search or failed_only else run["records"]
-        draw_pager(PAGE, len(rows), known_total)
+        pager.draw(len(rows), known_total)
     with place:
         if rows:
             errors = _fetch_errors(house, names, rows[:PAGE]) if run["errors"] else {}
@@ -63,7 +55,7 @@ def _draw_records(house: Connection, names: dict[str, Any], run: dict[str, Any])
         else:
             show("parts.aside", "No record matches.")
         if len(rows) > PAGE:
-            draw_bottom_pager(PAGE, len(rows), known_total)
+            pager.draw_below(len(rows), known_total)
 
 
 def _fetch_errors(house: Connection, names: dict[str, Any], rows: list[dict[str, Any]]) -> dict[str, str | None]:
@@ -79,9 +71,9 @@ def _draw_lines(
         with st.container(key="line-heads"):
             show("runs.record_heads", metrics)
         for place, row in enumerate(rows):
-            with st.container(key=f"line-{place}", horizontal=True, vertical_alignment="center"):
+            with add_row(key=f"line-{place}"):
                 show("runs.record_line", row, metrics, errors.get(row["RECORD_ID"]))
-                draw_open_button(place, {run_name: row["RECORD_ID"]}, metric=sorted_by)
+                controls.draw_open_button(place, {run_name: row["RECORD_ID"]}, metric=sorted_by)
 
 
 def _list_orders(metrics: list[str]) -> dict[str, str]:
