@@ -8,7 +8,6 @@ from evalhouse_embedded.database.open_warehouses import WarehousePolicy
 from evalhouse_embedded.dialect.identifiers import Name
 from evalhouse_embedded.dialect.sql_errors import as_snowflake_errors
 from evalhouse_embedded.dialect.syntax import Statement, normalize_name
-from evalhouse_embedded.statements.dispatch import run_statement
 from evalhouse_embedded.statements.routine_sql import read_returns
 
 Argument = tuple[str, str, str | None]  # Its name, its type and its default.
@@ -29,9 +28,10 @@ class WarehouseHost:
                 warehouse.policy = set_up()
                 self._engine.defers_macros, warehouse.is_set_up = False, True
 
-    def execute(self, sql: str) -> None:
-        """Run a statement directly, so that it is not among those that the Session has sent."""
-        run_statement(self._engine, sql)
+    def execute_on_duckdb(self, sql: str) -> None:
+        """Run DML in DuckDB's own SQL, which saves translating it. There the schema D.S is called "D.S"."""
+        with self._engine.connect("change") as duck:
+            duck.execute(sql)
 
     def read_note(self, name: str) -> str | None:
         """Return the text that `write_note` stored in the folder, if any."""

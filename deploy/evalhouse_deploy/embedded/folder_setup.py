@@ -49,7 +49,7 @@ def _set_up(session: EmbeddedSession, root: Path) -> WarehousePolicy:
         install(session, DEFAULT_HOME, root)
         host.write_note("INSTALLED", digest)
     # No other process can have the folder open, so whoever held a job's lease is gone.
-    host.execute(f"UPDATE {DEFAULT_HOME}.JOBS SET LEASE_UNTIL = STARTED_AT WHERE STATE = 'running'")
+    host.execute_on_duckdb(f"""UPDATE "{DEFAULT_HOME}".JOBS SET LEASE_UNTIL = STARTED_AT WHERE STATE = 'running'""")
     installed = {name.upper() for name in re.findall(rf"{re.escape(DEFAULT_HOME)}\.\w+", text)}
     # Only a purge deletes from RUNS.
     return WarehousePolicy(installed, [Name(*split_home(DEFAULT_HOME), "RUNS")], _override_default_judge)
@@ -73,7 +73,7 @@ def install(session: EmbeddedSession, home: str, root: Path | None = None) -> No
     create_event_table(session, root)
     for refusal in migrations.create_views(session, home, root):
         _log.warning("A wrapper was not installed. %s", refusal)
-    host.execute(f"USE SCHEMA {home}")
+    session.sql(f"USE SCHEMA {home}").collect()
 
 
 def _declare(routine: manifest.Routine) -> Entry:

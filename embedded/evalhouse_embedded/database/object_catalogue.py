@@ -89,7 +89,8 @@ class Catalogue:
         self._entries: dict[tuple[str, Name], list[Entry]] = {}
         duck.execute("CREATE TABLE IF NOT EXISTS main.catalogue (key VARCHAR, entry VARCHAR)")
         rows = duck.execute("SELECT key, entry FROM main.catalogue").fetchall()
-        self._index({key: msgspec.json.decode(text, type=Entry) for key, text in rows})
+        decoder = msgspec.json.Decoder(Entry)
+        self._index({key: decoder.decode(text) for key, text in rows})
 
     def find(self, kind: str, name: Name) -> list[Entry]:
         """The entry of that name, or its overloads."""
