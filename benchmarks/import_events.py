@@ -99,7 +99,7 @@ def time_evalhouse(folder, size):
                 run = app.import_events(f"DB.APPS.OF_{count}", run_name=str(count), source_run="run")
             assert run.describe()["records"] == count
             with timed(house, f"Append to that run of {count:,}", 100):
-                send_spans(house, "atlas", str(count), requests(range(count + 1, count + 101)))
+                send_spans(house, "atlas", str(count), list(requests(range(count + 1, count + 101))))
         with timed(house, "IMPORT_EVENTS again, with nothing new", size):
             app.import_events(f"DB.APPS.OF_{size}", run_name=str(size), source_run="run")
         with timed(house, f"One record's spans, of {size:,}", 1):

@@ -1,7 +1,10 @@
 """Runs that call a Python app."""
 
+import asyncio
 import itertools
 import random
+import subprocess
+import sys
 import threading
 import time
 from collections import Counter
@@ -117,6 +120,59 @@ def test_ctrl_c_keeps_what_has_finished(embedded):
     run.start(questions(*"abcde"))
     assert asked == list("abccde")
     assert run.get_status() == eh.RunStatus.INVOCATION_COMPLETED
+
+
+def test_after_ctrl_c_the_process_exits_though_calls_hang(folder):
+    script = """
+import asyncio, signal, sys, threading, pandas as pd, evalhouse as eh
+signal.signal(signal.SIGINT, signal.default_int_handler)
+both = threading.Barrier(2, action=lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT))
+
+async def hang():
+    both.wait()
+    await asyncio.Event().wait()
+
+def ask(q):
+    if q == "async":
+        return hang()
+    both.wait()
+    threading.Event().wait()
+
+app = eh.App(ask, app_name="app", connector=eh.connect(sys.argv[1]))
+run = app.add_run(eh.RunConfig(run_name="run", dataset_name="rows", dataset_spec={"INPUT": "q"}))
+run.start(pd.DataFrame({"q": ["async", "plain"]}))
+"""
+    done = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, text=True, timeout=120)
+
+    assert done.stderr.endswith("KeyboardInterrupt\n")
+
+
+def test_async_calls_share_one_loop_even_when_the_caller_has_its_own_running(embedded):
+    loops = []
+
+    async def app(q):
+        loops.append(asyncio.get_running_loop())
+        return q
+
+    async def notebook_cell(name):
+        return answered(embedded, app, "a", "b", name=name)["output"].tolist()
+
+    assert [asyncio.run(notebook_cell(name)) for name in ("first", "second")] == [["a", "b"]] * 2
+    assert len(set(loops)) == 1
+
+
+@pytest.mark.parametrize("start", [lambda coroutine: coroutine, asyncio.create_task], ids=["awaited", "task"])
+def test_an_async_app_that_exits_fails_its_own_record_only(embedded, start):
+    async def step(q):
+        return sys.exit(3) if q == "exit" else q
+
+    async def app(q):
+        return await start(step(q))
+
+    records = answered(embedded, app, "a", "exit", "b", "c", invocation_max_workers=1)
+
+    assert records["output"].fillna("-").tolist() == ["a", "-", "b", "c"]
+    assert records["error"].fillna("-").tolist() == ["-", "SystemExit: 3", "-", "-"]
 
 
 @pytest.mark.usefixtures("eager")

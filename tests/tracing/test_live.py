@@ -289,6 +289,24 @@ def test_spans_are_sent_with_nobody_reading(embedded, monkeypatch):
     assert len(stored_spans(embedded)) == 3
 
 
+def test_the_sender_retries_by_itself_until_an_outage_ends(embedded, monkeypatch):
+    sent, send, failures = threading.Event(), sender.send_spans, [eh.UnavailableError("No route.")] * 3
+
+    def flaky(*arguments):
+        if failures:
+            raise failures.pop()
+        send(*arguments)
+        sent.set()
+
+    monkeypatch.setattr(sender, "INTERVAL_SECONDS", 0.01)
+    monkeypatch.setattr(sender, "send_spans", flaky)
+
+    serving(embedded)[1]("a")
+
+    assert sent.wait(60)
+    assert len(stored_spans(embedded)) == 3
+
+
 def test_in_an_outage_the_app_answers_and_the_spans_wait_on_disk(embedded, outage, spool):
     app, handle = serving(embedded)
 

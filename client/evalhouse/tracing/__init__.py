@@ -1,1 +1,1 @@
-"""Tracing an app: the decorator, runs that call the app, and live runs."""
+"""Record an app's calls as spans, call it for each row of a dataset, and send the spans to the warehouse."""

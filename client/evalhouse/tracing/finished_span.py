@@ -1,4 +1,4 @@
-"""A finished span, as the tracer and the file reader hand it over."""
+"""The form in which tracing and file import hand a span over for upload."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

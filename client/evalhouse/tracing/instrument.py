@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
-from evalhouse.tracing.calls import Call
-from evalhouse.tracing.open_record import current
-from evalhouse.tracing.traced_function import AttributeSource, SpanType, Traced
-from evalhouse.tracing.wrapping import wrapped
+from evalhouse.tracing.calls import CallSpan
+from evalhouse.tracing.open_record import current_position
+from evalhouse.tracing.traced_function import AttributeSource, SpanType, TracedFunction
+from evalhouse.tracing.wrapping import wrap_function
 from evalhouse_core.errors import InvalidArgumentError, format_names
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -42,25 +42,35 @@ def instrument(
     def decorate(function: Any) -> Any:
         if isinstance(function, staticmethod | classmethod):
             return type(function)(decorate(function.__func__))
-        traced = Traced(function, name, SpanType(span_type), attributes)
-        wrapper = wrapped(function, lambda args, kwargs: begin(traced, args, kwargs))
+        traced = TracedFunction(function, name, SpanType(span_type), attributes)
+        wrapper = wrap_function(function, lambda args, kwargs: begin_call(traced, args, kwargs))
         vars(wrapper)["__evalhouse__"] = (wrapper, traced)
         return wrapper
 
     return decorate if function is None else decorate(function)
 
 
-def begin(traced: Traced, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+def begin_call(traced: TracedFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallSpan | None:
     """Open the span of a call, if a record is being traced."""
-    position = current.get()
+    position = current_position.get()
     if position is None:
         return None
-    record = position.record.record_for(traced.original, args, traced.span_type is SpanType.RECORD_ROOT)
-    return None if record is None else Call(traced, record, position, args, kwargs)
+    record = position.record.choose_record(traced.original, args, traced.span_type is SpanType.RECORD_ROOT)
+    return None if record is None else CallSpan(traced, record, position, args, kwargs)
 
 
-def traced_of(function: object, *, outermost: bool = False) -> Traced | None:
-    """How a function is instrumented, if it is. With `outermost`, no other decorator may be around ours."""
+def get_traced(function: object) -> TracedFunction | None:
+    """How a function is instrumented, even beneath other decorators; None if it is not."""
     function = getattr(function, "__func__", function)
+    return cast(TracedFunction | None, getattr(function, "__dict__", {}).get("__evalhouse__", (None, None))[1])
+
+
+def strip_instrument(function: Any) -> tuple[Callable[..., Any], TracedFunction]:
+    """Take `@instrument` off a function if it is the outermost decorator, for a caller that opens the span itself.
+
+    Returns the function to call, which for a stripped method is unbound, and how to trace it.
+    """
     wrapper, traced = getattr(function, "__dict__", {}).get("__evalhouse__", (None, None))
-    return cast(Traced | None, traced) if wrapper is function or not outermost else None
+    if wrapper is getattr(function, "__func__", function):
+        return function.__wrapped__, traced
+    return function, TracedFunction(function)

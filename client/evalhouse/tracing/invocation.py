@@ -1,4 +1,4 @@
-"""`Run.start` for a run that calls the app: feeds the workers, and stores their records as they come."""
+"""`Run.start` for a run that calls the app: feed rows to the workers, and store their records in batches."""
 
 import logging
 import queue
@@ -11,15 +11,15 @@ from typing import Any
 import pandas as pd
 import tenacity
 
-from evalhouse.connection import RunRef
+from evalhouse.connection import RunRef, to_rows
 from evalhouse.progress import progress_bar
 from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse.tracing.otel_capture import watch_global_provider
-from evalhouse.tracing.row_arguments import Arguments, Row
-from evalhouse.tracing.sizes import BATCH_BYTES, fitted
+from evalhouse.tracing.row_arguments import PlannedRow, RowArguments
+from evalhouse.tracing.sizes import BATCH_BYTES, fit_size_limit
 from evalhouse.tracing.span_upload import send_spans
 from evalhouse.tracing.threads import follow_threads
-from evalhouse.tracing.workers import Workers
+from evalhouse.tracing.workers import AppWorkers
 from evalhouse_core.dataset_spec import find_column
 from evalhouse_core.errors import ConflictError, EvalhouseError, UnavailableError
 from evalhouse_core.statuses import JobState
@@ -31,14 +31,15 @@ DEFAULT_WORKERS = 4
 INTERVAL_SECONDS = 2.0
 _LONGEST_INTERVAL_SECONDS = 30.0
 _WORK_PER_WRITE = 5  # Writing takes about a sixth of the time at most.
-_WINDOW = 5_000  # Rows that may be handed out and not yet read back: past it the app waits for the warehouse.
+_MAX_OUTSTANDING_ROWS = 5_000  # Past this, the app waits for the warehouse.
 
-_patiently = tenacity.retry(
+_retry_in_outage = tenacity.retry(
     retry=tenacity.retry_if_exception_type(UnavailableError),
     wait=tenacity.wait_exponential(max=30),
     stop=tenacity.stop_after_delay(600),
     reraise=True,
 )
+_send_with_retries = _retry_in_outage(send_spans)
 
 
 def invoke(
@@ -46,18 +47,18 @@ def invoke(
 ) -> None:
     """Call the app for each planned row that has not succeeded. What has finished is stored, however this ends."""
     spec = run.config.dataset_spec
-    arguments = Arguments(main, spec, _input_is_text(input_df, spec))
+    arguments = RowArguments(main, spec, _is_text_input(input_df, spec))
     follow_threads()
     watch_global_provider()
     plan = run.call("PLAN_INVOCATION", source_table=source_table, trials=trials, append=append)
     count = min(run.config.invocation_max_workers or DEFAULT_WORKERS, plan["remaining"])
-    with closing(Workers(main, arguments, count)) as workers, progress_bar(f"Running {run.run_name}") as show:
+    with closing(AppWorkers(main, arguments, count)) as workers, progress_bar(f"Running {run.run_name}") as show:
         show(0, plan["remaining"])
         _Invocation(run, plan["job_id"], workers, lambda done: show(done, plan["remaining"])).work()
 
 
-def _input_is_text(input_df: object, spec: dict[str, str]) -> bool:
-    """Numbers in a DataFrame reach the app as numbers."""
+def _is_text_input(input_df: object, spec: dict[str, str]) -> bool:
+    """False if the input is a DataFrame's numeric column, whose cells must reach the app as numbers."""
     if not isinstance(input_df, pd.DataFrame):
         return True
     dtypes = {str(name): dtype for name, dtype in input_df.dtypes.items()}
@@ -65,7 +66,7 @@ def _input_is_text(input_df: object, spec: dict[str, str]) -> bool:
 
 
 class _Invocation:
-    def __init__(self, run: RunRef, job_id: str, workers: Workers, show: Callable[[int], None]) -> None:
+    def __init__(self, run: RunRef, job_id: str, workers: AppWorkers, show: Callable[[int], None]) -> None:
         self._run, self._job_id, self._workers, self._show = run, job_id, workers, show
         self._spans: list[FinishedSpan] = []
         self._size = self._outstanding = self._calls = self._failures = 0
@@ -75,33 +76,34 @@ class _Invocation:
 
     def work(self) -> None:
         try:
-            for rows in self._conversations():
+            for rows in self._read_conversations():
                 if self._workers.skipping:
                     break
                 self._workers.submit(rows)
                 self._outstanding += len(rows)
-                self._collect(until=_WINDOW)
+                self._collect(until=_MAX_OUTSTANDING_ROWS)
             self._collect(until=0)
             self._store()
         except BaseException:
             self._workers.skipping = True
-            with suppress(EvalhouseError):  # The reason for stopping is the one to show.
+            with suppress(EvalhouseError):  # Keep the original error, not one from the clean-up.
                 self._salvage()
             raise
-        self._report(JobState.FINISHED, self._warning())
+        self._report(JobState.FINISHED, self._warn_of_failures())
         if self._taken_over:
             raise ConflictError(f"Another caller started run {self._run.run_name!r}, and has taken the rest over.")
 
-    def _conversations(self) -> Iterator[Sequence[Row]]:
-        """Each row alone, except that a conversation's turns go together, in order."""
+    def _read_conversations(self) -> Iterator[Sequence[PlannedRow]]:
+        """Yield the remaining rows in groups for one worker each: a conversation's turns in order, or a single row."""
         frames = self._run.house.batches(
             "GET_REMAINING_CALLS", app_name=self._run.app_name, run_name=self._run.run_name
         )
-        rows = (row for frame in frames for row in _rows(frame))
+        rows = (row for frame in frames for row in to_rows(frame))
         for _, turns in groupby(rows, lambda row: (row["session_id"], None if row["session_id"] else row["record_id"])):
             yield list(turns)
 
     def _collect(self, until: int) -> None:
+        """Take the workers' reports, storing them now and then, until at most `until` rows are outstanding."""
         while self._outstanding > until:
             with suppress(queue.Empty):
                 report = self._workers.reports.get(timeout=max(0.0, self._due - time.monotonic()))
@@ -119,7 +121,7 @@ class _Invocation:
         if report is None:
             self._outstanding -= 1
             return
-        spans, size = fitted(report)
+        spans, size = fit_size_limit(report)
         if (root := spans[-1]).parent_span_id is None:
             error = root.attributes.get(SpanAttributes.RECORD_ROOT.ERROR)
             if error and error.startswith(KeyboardInterrupt.__name__):
@@ -131,9 +133,9 @@ class _Invocation:
         self._spans += spans
         self._size += size
 
-    def _store(self) -> None:
+    def _store(self, send: Callable[..., dict[str, Any]] = _send_with_retries) -> None:
         if self._spans:
-            stored = _patiently(send_spans)(self._run.house, self._run.app_name, self._run.run_name, self._spans)
+            stored = send(self._run.house, self._run.app_name, self._run.run_name, self._spans)
             for warning in stored["warnings"]:
                 logger.warning(warning)
         self._spans, self._size = [], 0
@@ -144,19 +146,19 @@ class _Invocation:
             if isinstance(report := self._workers.reports.get(), list):
                 self._take(report)
         try:
-            if self._spans:
-                send_spans(self._run.house, self._run.app_name, self._run.run_name, self._spans)
+            self._store(send_spans)
         finally:
             self._report(JobState.FAILED)
 
     def _report(self, state: JobState, warning: str | None = None) -> None:
-        call = self._run.call if state is JobState.FAILED else _patiently(self._run.call)
+        """Update the job's state, and stop calling the app if it was cancelled or another caller has taken it over."""
+        call = self._run.call if state is JobState.FAILED else _retry_in_outage(self._run.call)
         answer = call("REPORT_INVOCATION", job_id=self._job_id, state=state.value, warning=warning)
         if not answer["go_on"] and state is JobState.RUNNING and not self._workers.skipping:
             self._workers.skipping = True
             self._taken_over = not answer["cancelled"]
 
-    def _warning(self) -> str | None:
+    def _warn_of_failures(self) -> str | None:
         if not self._failures:
             return None
         warning = (
@@ -165,9 +167,3 @@ class _Invocation:
         )
         logger.warning(warning)
         return warning
-
-
-def _rows(frame: pd.DataFrame) -> Iterator[Row]:
-    names = [str(name) for name in frame.columns]
-    for cells in frame.to_numpy().tolist():
-        yield {name: cell if isinstance(cell, str) else None for name, cell in zip(names, cells, strict=True)}

@@ -1,10 +1,10 @@
-"""Finds the method through which an app is asked a question."""
+"""Find the method that answers an app's requests."""
 
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from evalhouse.tracing.instrument import traced_of
+from evalhouse.tracing.instrument import get_traced
 from evalhouse.tracing.traced_function import SpanType
 from evalhouse_core.errors import InvalidArgumentError, format_names
 
@@ -26,5 +26,5 @@ def find_main_method(app: object, given: Callable[..., Any] | None) -> Callable[
 
 
 def _is_root(member: object) -> bool:
-    traced = traced_of(member)
+    traced = get_traced(member)
     return traced is not None and traced.span_type is SpanType.RECORD_ROOT

@@ -1,4 +1,4 @@
-"""Our own OpenTelemetry tracer provider, and the capture of the spans that other libraries make inside a record.
+"""Capture the OpenTelemetry spans that other libraries make inside a record.
 
 The process's global provider is never set or replaced, and no span of ours becomes the parent of one of the user's.
 """
@@ -15,11 +15,9 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcesso
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from evalhouse.tracing import finished_span as spans
-from evalhouse.tracing.open_record import Position, Record, current, new_id
+from evalhouse.tracing.finished_span import FinishedSpan
+from evalhouse.tracing.open_record import OpenRecord, TracePosition, current_position, make_id
 from evalhouse_udfs.spans.attributes import SpanAttributes
-
-SCOPE = "evalhouse"
 
 
 def tracer_provider() -> TracerProvider:
@@ -37,20 +35,21 @@ def watch_global_provider() -> None:
     provider = trace.get_tracer_provider()
     if isinstance(provider, TracerProvider) and provider is not _provider:
         with _watching:
-            _watch(provider)
+            _add_capture_once(provider)
 
 
-def placed(span: ReadableSpan, record: Record, parent_id: str | None) -> spans.FinishedSpan:
-    """A finished span, as a member of a record and of its trace."""
+def _convert_span(span: ReadableSpan, record: OpenRecord, parent_id: str | None) -> FinishedSpan:
+    """Convert an SDK span, and move it into the record's trace."""
     assert span.context is not None
-    return spans.FinishedSpan(
+    attributes: Any = span.attributes  # Its `copy` is several times faster than reading it key by key.
+    return FinishedSpan(
         trace_id=record.trace_id,
         span_id=trace.format_span_id(span.context.span_id),
         parent_span_id=parent_id,
         name=span.name,
         start_ns=span.start_time or 0,
         end_ns=span.end_time or 0,
-        attributes=_copied(span.attributes) | {SpanAttributes.RECORD_ID: record.record_id},
+        attributes=dict(attributes.copy()) | {SpanAttributes.RECORD_ID: record.record_id},
         status=span.status.status_code.name,
         status_message=span.status.description,
         kind=span.kind.name,
@@ -60,30 +59,24 @@ def placed(span: ReadableSpan, record: Record, parent_id: str | None) -> spans.F
     )
 
 
-def _copied(attributes: Any) -> dict[str, Any]:
-    return dict(attributes.copy())  # Several times faster than reading the SDK's mapping key by key.
-
-
-class _Open(NamedTuple):
-    position: Position
+class _Placement(NamedTuple):
+    position: TracePosition
     parent_id: str | None
 
 
-class _Capture(SpanProcessor):
+class _CaptureProcessor(SpanProcessor):
     """Puts each span of another library in the record in which it, or its parent, started."""
 
     def __init__(self) -> None:
-        self._open: dict[int, _Open] = {}
+        self._open: dict[int, _Placement] = {}
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if span.instrumentation_scope and span.instrumentation_scope.name == SCOPE:
-            return
-        position = current.get()
+        position = current_position.get()
         parent = self._open.get(span.parent.span_id) if span.parent else None
         if span.parent and parent and position in (None, parent.position):
-            place = _Open(parent.position, trace.format_span_id(span.parent.span_id))
+            place = _Placement(parent.position, trace.format_span_id(span.parent.span_id))
         elif position and not position.record.closed:
-            place = _Open(position, position.span_id)
+            place = _Placement(position, position.span_id)
         else:
             return
         span_id = span.get_span_context().span_id
@@ -93,29 +86,31 @@ class _Capture(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         if span.context and (place := self._open.get(span.context.span_id)):
             record = place.position.record
-            record.add(placed(span, record, place.parent_id))
+            record.add(_convert_span(span, record, place.parent_id))
 
 
-class _Ids(IdGenerator):
+class _UnseededIds(IdGenerator):
+    """The SDK's own ids come from `random`, and would repeat in an app that seeds it."""
+
     def generate_span_id(self) -> int:
-        return int(new_id(8), 16)
+        return int(make_id(8), 16)
 
     def generate_trace_id(self) -> int:
-        return int(new_id(16), 16)
+        return int(make_id(16), 16)
 
 
 @cache
-def _watch(provider: TracerProvider) -> None:
+def _add_capture_once(provider: TracerProvider) -> None:
     provider.add_span_processor(_capture)
 
 
 _watching = threading.Lock()
-_capture = _Capture()
+_capture = _CaptureProcessor()
 _provider = TracerProvider(
     sampler=ALWAYS_ON,
     resource=Resource.get_empty(),
     shutdown_on_exit=False,
-    id_generator=_Ids(),
+    id_generator=_UnseededIds(),
     span_limits=SpanLimits(
         max_span_attributes=SpanLimits.UNSET,
         max_span_attribute_length=SpanLimits.UNSET,
@@ -123,5 +118,4 @@ _provider = TracerProvider(
 )
 # OTEL_SDK_DISABLED is set to silence other libraries' telemetry. It must not empty an evaluation.
 _provider._disabled = False
-_watch(_provider)
-tracer = _provider.get_tracer(SCOPE)
+_add_capture_once(_provider)

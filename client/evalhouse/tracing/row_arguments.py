@@ -1,4 +1,4 @@
-"""Hands a row of the dataset to the app's main method."""
+"""Turn a row of the dataset into the arguments of the app's main method."""
 
 import inspect
 import json
@@ -10,15 +10,15 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from evalhouse.tracing.traced_function import original_of, signature_of
+from evalhouse.tracing.traced_function import get_original, get_signature
 from evalhouse_core.dataset_spec import Role, get_field, normalize_column_name
 from evalhouse_core.errors import InvalidArgumentError, format_names
 
-Row = Mapping[str, str | None]
+PlannedRow = Mapping[str, str | None]
 _INPUT = "record_root.input"
 
 
-class Arguments:
+class RowArguments:
     """Which part of a row each parameter takes.
 
     A parameter takes the mapped column of its name. The input goes to the first parameter unless one has its name.
@@ -29,24 +29,24 @@ class Arguments:
         offered = {
             key: column for key, column in spec.items() if "ground_truth" not in key or key.startswith("metadata.")
         }
-        parameters = [p for p in signature_of(main).parameters.values() if p.kind is not p.VAR_KEYWORD]
-        keys = _matched(parameters, offered)
-        unfilled = [p.name for p in parameters if _required(p) and p.name not in keys]
+        parameters = [p for p in get_signature(main).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        keys = _match_parameters(parameters, offered)
+        unfilled = [p.name for p in parameters if _is_required(p) and p.name not in keys]
         if unfilled or not keys:
             needs = f"needs {format_names(unfilled)}, which no column supplies" if keys else "takes no input"
             raise InvalidArgumentError(
                 f"The main method {getattr(main, '__qualname__', main)} {needs}. A parameter takes the column of its "
                 'name: map one in dataset_spec, as {"METADATA.name": "name"}, or give the parameter a default.'
             )
-        hints = _hints(main)
+        hints = _read_type_hints(main)
         self._first = parameters[0].name
         self._readers = [
-            (p, partial(_value, keys[p.name], _adapter(hints.get(p.name)), input_is_text))
+            (p, partial(_read_cell, keys[p.name], _make_adapter(hints.get(p.name)), input_is_text))
             for p in parameters
             if p.name in keys
         ]
 
-    def of(self, row: Row) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def bind(self, row: PlannedRow) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional and keyword arguments for a row. An empty cell leaves a parameter its default."""
         args: list[Any] = []
         kwargs: dict[str, Any] = {}
@@ -61,45 +61,42 @@ class Arguments:
         return tuple(args), kwargs
 
 
-def _required(parameter: inspect.Parameter) -> bool:
+def _is_required(parameter: inspect.Parameter) -> bool:
     return parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL
 
 
-def _matched(parameters: list[inspect.Parameter], offered: dict[str, str]) -> dict[str, str]:
+def _match_parameters(parameters: list[inspect.Parameter], offered: dict[str, str]) -> dict[str, str]:
     """The spec's key for each parameter that gets a value."""
-    by_name = {normalize_column_name(key.partition(".")[2]): key for key in offered}
-    by_name |= {normalize_column_name(column): key for key, column in offered.items()} | {
-        normalize_column_name(offered[_INPUT]): _INPUT
-    }
-    keys = {
-        p.name: by_name[normalize_column_name(p.name)] for p in parameters if normalize_column_name(p.name) in by_name
-    }
+    # A column's name wins over a key's, and the input's column over all.
+    names = [(key.partition(".")[2], key) for key in offered] + [(column, key) for key, column in offered.items()]
+    by_name = {normalize_column_name(name): key for name, key in [*names, (offered[_INPUT], _INPUT)]}
+    keys = {p.name: key for p in parameters if (key := by_name.get(normalize_column_name(p.name)))}
     if parameters and _INPUT not in keys.values():
-        first = next((p for p in parameters if p.name not in keys and _required(p)), parameters[0])
+        first = next((p for p in parameters if p.name not in keys and _is_required(p)), parameters[0])
         keys[first.name] = _INPUT
     used = {offered[key] for key in keys.values()}
     spare = [key for key, column in offered.items() if column not in used and key != "record_root.input_id"]
-    unfilled = [p.name for p in parameters if _required(p) and p.name not in keys]
+    unfilled = [p.name for p in parameters if _is_required(p) and p.name not in keys]
     if len(spare) == len(unfilled) == 1:
         keys[unfilled[0]] = spare[0]
     return keys
 
 
-def _hints(main: Callable[..., Any]) -> dict[str, Any]:
+def _read_type_hints(main: Callable[..., Any]) -> dict[str, Any]:
     try:
-        return typing.get_type_hints(original_of(main))
-    except (NameError, TypeError):  # A name that is imported for type checkers only; `str` is what matters most.
-        return {name: str for name, p in signature_of(main).parameters.items() if p.annotation == "str"}
+        return typing.get_type_hints(get_original(main))
+    except (NameError, TypeError):  # An annotation names a type that is not imported at run time. Honour `str`.
+        return {name: str for name, p in get_signature(main).parameters.items() if p.annotation == "str"}
 
 
-def _adapter(hint: Any) -> TypeAdapter[Any] | None:
+def _make_adapter(hint: Any) -> TypeAdapter[Any] | None:
     with suppress(PydanticUserError):
         return None if hint in (None, Any) else TypeAdapter(hint)
     return None
 
 
-def _value(key: str, adapter: TypeAdapter[Any] | None, input_is_text: bool, row: Row) -> Any:
-    """A cell, which the warehouse holds as text, as the value that it was or that the annotation asks for."""
+def _read_cell(key: str, adapter: TypeAdapter[Any] | None, input_is_text: bool, row: PlannedRow) -> Any:
+    """Convert a cell from stored text to the annotated type, or else back to the JSON value that it was."""
     field = get_field(key)
     cell = row["metadata" if field.role is Role.METADATA else field.target.lower()]
     if cell is not None and field.role is Role.METADATA:

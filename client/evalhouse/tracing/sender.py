@@ -1,4 +1,4 @@
-"""Sends live spans in the background. The app never sees a failure: what cannot be sent waits on disk."""
+"""Send a live run's spans in the background. The app never sees a failure: what cannot be sent waits on disk."""
 
 import atexit
 import logging
@@ -7,13 +7,16 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache
+
+import tenacity
 
 from evalhouse.connection import Connection
 from evalhouse.tracing.finished_span import FinishedSpan
-from evalhouse.tracing.open_record import current
-from evalhouse.tracing.sizes import BATCH_BYTES, fitted
+from evalhouse.tracing.open_record import current_position
+from evalhouse.tracing.sizes import BATCH_BYTES, fit_size_limit
 from evalhouse.tracing.span_upload import send_spans
-from evalhouse.tracing.spool import Destination, Spool
+from evalhouse.tracing.spool import LiveRunTarget, Spool
 from evalhouse_core.errors import ConflictError
 
 logger = logging.getLogger("evalhouse")
@@ -21,89 +24,88 @@ logger = logging.getLogger("evalhouse")
 INTERVAL_SECONDS = 5.0
 PATIENCE_SECONDS = 30.0
 _LONGEST_PAUSE_SECONDS = 300.0
-_WORK_PER_HAND_OVER = 10  # A fork spends a tenth of its time on the spool at most.
+_WORK_PER_SPOOL_WRITE = 10  # A forked child spends at most a tenth of its time writing to the spool.
 _REFUSALS = (ConflictError, ValueError)
 
-Queue = dict[Destination, list[FinishedSpan]]
+SpanQueue = dict[LiveRunTarget, list[FinishedSpan]]
 
 
-def sender_for(house: Connection) -> "Sender":
+def get_sender(house: Connection) -> "SpanSender":
     """The connection's one sender."""
     with _making:
-        sender = next((send for send in house.pending if isinstance(send, Sender)), None)
-        if sender is None:
-            house.pending.append(sender := Sender(house))
-        return sender
+        return _make_sender(house)
 
 
-class Sender:
-    """A queue in memory, a spool behind it, and a thread that empties both. Calling it empties them now.
+class SpanSender:
+    """A queue in memory, a spool on disk behind it, and a thread that sends both to the warehouse.
 
-    In a fork of the process that connected, it only fills the spool, which that process empties.
+    A forked child must not use the connection, so it only writes to the spool, and the parent sends that.
     """
 
     def __init__(self, house: Connection) -> None:
         self._house = house
         self._spool = Spool(house.address)
-        self._described: set[Destination] = set()
+        self._described: set[LiveRunTarget] = set()
         self._down = False
-        self._start_afresh()
+        self._reset()
         self._has_forks = False
-        os.register_at_fork(after_in_child=self._start_afresh, after_in_parent=self._watch_forks)
+        os.register_at_fork(after_in_child=self._reset, after_in_parent=self._watch_forks)
         # An upload needs a thread pool, and Python has shut those down by the time that `atexit` functions run.
         threading._register_atexit(self._send_at_exit)  # type: ignore[attr-defined]
-        atexit.register(self._keep_at_exit)
-        if self._spool.waiting():
+        atexit.register(self._spool_at_exit)
+        house.pending.append(self.flush)
+        if self._spool.list_waiting():
             self._wake()
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         self._changed = threading.Condition()
-        self._queue: Queue = defaultdict(list)
-        self._in_flight: Queue = {}
+        self._queue: SpanQueue = defaultdict(list)
+        self._in_flight: SpanQueue = {}
         self._size = 0
         self._sending = self._hurry = False
         self._thread: threading.Thread | None = None
         self._is_fork = os.getpid() != self._house.process_id
-        self._next_hand_over = 0.0
+        self._next_spool_write = 0.0
 
     def _watch_forks(self) -> None:
         if not (self._has_forks or self._is_fork):
             self._has_forks = True
             self._wake()
 
-    def put(self, destination: Destination, spans: list[FinishedSpan]) -> None:
+    def put(self, destination: LiveRunTarget, spans: list[FinishedSpan]) -> None:
         """Queue a record's spans. When the warehouse falls behind, they go to disk; when that is full, this waits."""
-        spans, size = fitted(spans)
+        spans, size = fit_size_limit(spans)
         with self._changed:
             self._queue[destination] += spans
             self._size += size
-            overflow = self._take() if self._size > BATCH_BYTES else {}
+            overflow = self._take_queue() if self._size > BATCH_BYTES else {}
             if self._thread is None or self._size > BATCH_BYTES / 2:
                 self._wake()
-        for place, batch in overflow.items():
-            self._keep(place, batch, wait=not self._is_fork)
-        if self._is_fork and (began := time.monotonic()) >= self._next_hand_over:
-            self._keep_queue()  # A pool ends its workers without notice.
-            self._next_hand_over = began + _WORK_PER_HAND_OVER * (time.monotonic() - began)
+        self._write_to_spool(overflow, wait=not self._is_fork)
+        if self._is_fork and (began := time.monotonic()) >= self._next_spool_write:
+            self._spool_queue()  # A process pool ends its workers without running their exit handlers.
+            self._next_spool_write = began + _WORK_PER_SPOOL_WRITE * (time.monotonic() - began)
 
-    def __call__(self) -> None:
+    def flush(self) -> None:
+        """Send the queue and the spool now."""
         if self._is_fork:
-            self._keep_queue()
+            self._spool_queue()
             return
         with self._house.turn:
-            if self._sending:  # Our own calls come through here too.
+            if self._sending:  # The connection flushes before every call, including those made here.
                 return
             self._sending = True
-            token = current.set(None)
+            token = current_position.set(None)
             try:
                 if self._send_queue():
                     self._send_spool()
             finally:
-                current.reset(token)
+                current_position.reset(token)
                 self._sending = False
 
-    def _take(self) -> Queue:
-        queue, self._queue, self._size = self._queue, defaultdict(list), 0
+    def _take_queue(self) -> SpanQueue:
+        with self._changed:
+            queue, self._queue, self._size = self._queue, defaultdict(list), 0
         return queue
 
     def _wake(self) -> None:
@@ -116,31 +118,36 @@ class Sender:
                 self._changed.notify_all()
 
     def _work(self) -> None:
-        """Send at each interval. In an outage, try ever less often, and move the queue to disk in between."""
-        pause, waited = 0.0, 0.0
+        """Flush at each interval until nothing is left. In an outage, back off."""
+        retry = tenacity.Retrying(
+            retry=lambda _: self._down and self._has_work(),
+            wait=tenacity.wait_exponential(multiplier=2 * INTERVAL_SECONDS, max=_LONGEST_PAUSE_SECONDS),
+            sleep=self._wait_out_outage,
+        )
         while True:
             with self._changed:
-                if not (self._queue or self._spool_needs_watching()):
+                if not self._has_work():
                     self._thread = None
                     return
-                hurried = self._changed.wait_for(lambda: self._hurry, INTERVAL_SECONDS)
+                self._changed.wait_for(lambda: self._hurry, INTERVAL_SECONDS)
                 self._hurry = False
-            waited += INTERVAL_SECONDS
-            if hurried or waited > pause:
-                self()
-                pause = min(2 * pause + INTERVAL_SECONDS, _LONGEST_PAUSE_SECONDS) if self._down else 0.0
-                waited = 0.0
-            else:
-                self._keep_queue()
+            retry(self.flush)
 
-    def _spool_needs_watching(self) -> bool:
-        """Forks may add to the spool at any time, and never empty it."""
-        return not self._is_fork and (self._has_forks or bool(self._spool.waiting()))
+    def _wait_out_outage(self, seconds: float) -> None:
+        """Sleep, moving the queue to disk at each interval. Stop early if another thread reaches the warehouse."""
+        deadline = time.monotonic() + seconds
+        while self._down and time.monotonic() < deadline:
+            self._spool_queue()
+            time.sleep(INTERVAL_SECONDS)
+
+    def _has_work(self) -> bool:
+        """True if spans wait to be sent, or a forked child may add some to the spool at any time."""
+        return bool(self._queue or (not self._is_fork and (self._has_forks or self._spool.list_waiting())))
 
     def _send_queue(self) -> bool:
-        """Send the queue, or keep it. False means that the warehouse is down."""
+        """Send the queue, and spool whatever was not sent. Returns False if the warehouse is down."""
         with self._changed:
-            self._in_flight = self._take()
+            self._in_flight = self._take_queue()
         try:
             for destination, spans in list(self._in_flight.items()):
                 with suppress(*_REFUSALS):  # Such a batch goes through the spool, which sets it aside.
@@ -150,12 +157,11 @@ class Sender:
             self._note_failure(error)
         finally:
             unsent, self._in_flight = self._in_flight, {}
-            for destination, spans in unsent.items():
-                self._keep(destination, spans)
+            self._write_to_spool(unsent)
         return not (unsent and self._down)
 
     def _send_spool(self) -> None:
-        for destination, spans, paths in self._spool.batches():
+        for destination, spans, paths in self._spool.read_batches():
             try:
                 self._send(destination, spans)
             except _REFUSALS as refusal:
@@ -167,7 +173,7 @@ class Sender:
             else:
                 self._spool.remove(paths)
 
-    def _send(self, destination: Destination, spans: list[FinishedSpan]) -> None:
+    def _send(self, destination: LiveRunTarget, spans: list[FinishedSpan]) -> None:
         app_name, app_version, run_name, description, label = destination
         send_spans(self._house, app_name, run_name, spans, app_version)
         self._down = False
@@ -180,15 +186,17 @@ class Sender:
             logger.warning("Spans cannot be sent now, and wait in %s. %s", self._spool.folder, error)
         self._down = True
 
-    def _keep(self, destination: Destination, spans: list[FinishedSpan], wait: bool = False) -> None:
-        try:
-            self._spool.keep(destination, spans)
-        except OSError as error:
-            if not (wait and self._sent_in_turn(destination, spans)):
-                logger.error("%d spans are lost: they could be neither sent nor kept. %s", len(spans), error)
+    def _write_to_spool(self, queue: SpanQueue, wait: bool = False) -> None:
+        """Write spans to the spool. With `wait`, those that do not fit are sent from the calling thread."""
+        for destination, spans in list(queue.items()):
+            try:
+                self._spool.write(destination, spans)
+            except OSError as error:
+                if not (wait and self._send_now(destination, spans)):
+                    logger.error("%d spans are lost: they could be neither sent nor kept. %s", len(spans), error)
 
-    def _sent_in_turn(self, destination: Destination, spans: list[FinishedSpan]) -> bool:
-        """Have the app wait for a warehouse that is slow, though not for one that is down or silent."""
+    def _send_now(self, destination: LiveRunTarget, spans: list[FinishedSpan]) -> bool:
+        """Send from the app's thread, and return whether it worked. Gives up if the warehouse is down or stays busy."""
         if self._down or not self._house.turn.acquire(timeout=PATIENCE_SECONDS):
             self._down = True
             return False
@@ -201,25 +209,22 @@ class Sender:
             self._house.turn.release()
         return True
 
-    def _keep_queue(self) -> None:
-        with self._changed:
-            queue = self._take()
-        for destination, spans in queue.items():
-            self._keep(destination, spans)
+    def _spool_queue(self) -> None:
+        self._write_to_spool(self._take_queue())
 
     def _send_at_exit(self) -> None:
         if (self._queue or self._in_flight) and not self._down:
-            last = threading.Thread(target=self, daemon=True)
+            last = threading.Thread(target=self.flush, daemon=True)
             with suppress(RuntimeError):  # Some releases of Python start no thread this late.
                 last.start()
                 last.join(PATIENCE_SECONDS)
-        self._keep_at_exit()
+        self._spool_at_exit()
 
-    def _keep_at_exit(self) -> None:
-        self._keep_queue()
+    def _spool_at_exit(self) -> None:
+        self._spool_queue()
         unsent, self._in_flight = self._in_flight, {}
-        for destination, spans in list(unsent.items()):
-            self._keep(destination, spans)
+        self._write_to_spool(unsent)
 
 
 _making = threading.Lock()
+_make_sender = cache(SpanSender)

@@ -1,4 +1,4 @@
-"""Python values as span attributes. Reading a value never consumes or changes it."""
+"""Convert Python values to span attributes, without consuming or changing them."""
 
 import dataclasses
 import json
@@ -18,8 +18,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from evalhouse.tracing.streams import Chunks, answer_in, part, question_in
+from evalhouse.tracing.streams import Chunks, unwrap_answer
 from evalhouse_udfs.spans.attributes import SpanAttributes
+from evalhouse_udfs.spans.conventions import CONTEXT_LISTS
+from evalhouse_udfs.spans.unwrapping import find_question
 
 Attribute = str | bool | int | float | list[str]
 
@@ -37,76 +39,77 @@ _PRINTABLE = (date, time, timedelta, Decimal, UUID, PurePath)
 _CONTEXT_KEYS = ("page_content", "text", "content")
 
 
-def attribute(key: str, value: object) -> Attribute | None:
-    """The value to store under an attribute that the user asked for."""
+def to_attribute(key: str, value: object) -> Attribute | None:
+    """The value to store for an attribute that the user set or mapped. It is stored whole."""
     if value is None:
         return None
-    if key in (SpanAttributes.RETRIEVAL.RETRIEVED_CONTEXTS, SpanAttributes.RECORD_ROOT.GROUND_TRUTH_CONTEXTS):
-        return _contexts(value)
+    if key in CONTEXT_LISTS:
+        return _read_contexts(value)
     if key == SpanAttributes.RECORD_ROOT.OUTPUT:
-        return output_text(value)
+        return to_output_text(value)
     if key in (SpanAttributes.RECORD_ROOT.INPUT, SpanAttributes.RETRIEVAL.QUERY_TEXT):
-        return input_text(value)
-    return _flat(_plain(value, unasked=False))
+        return to_input_text(value)
+    return _flatten(_to_plain(value, redact=False))
 
 
-def captured(name: str, value: object) -> Attribute | None:
-    """The value to store for an argument or a result, which nobody asked for: secrets are masked and bulk is cut."""
+def capture_value(name: str, value: object) -> Attribute | None:
+    """The value to store for an argument or result that is recorded by default: secrets masked, long values cut."""
     if _is_secret(name):
         return MASK
-    flat = _flat(_plain(answer_in(value) if isinstance(value, Chunks) else value, unasked=True))
+    flat = _flatten(_to_plain(unwrap_answer(value) if isinstance(value, Chunks) else value, redact=True))
     if isinstance(flat, list) and sum(map(len, flat)) > MAX_CHARACTERS:
-        flat = _text(flat)
+        flat = _to_text(flat)
     if isinstance(flat, str) and len(flat) > MAX_CHARACTERS:
         return f"{flat[:MAX_CHARACTERS]}<{len(flat) - MAX_CHARACTERS} more characters>"
     return flat
 
 
-def input_text(value: object) -> str:
+def to_input_text(value: object) -> str:
     """The question in an argument."""
-    return _text(question_in(value))
+    return _to_text(find_question(value) or value)
 
 
-def first_input(arguments: dict[str, Any]) -> str | None:
-    """The question, when nobody said where it is: the first argument that holds data, with any secrets masked."""
+def find_input_argument(arguments: dict[str, Any]) -> str | None:
+    """The default input of a record: the first argument that holds data, with any secrets masked."""
     for name, value in arguments.items():
         first = value[0] if name == "args" and isinstance(value, tuple) and value else value
-        plain = _plain(question_in(first), unasked=True)
-        if plain not in (None, _opaque(first)) and not _is_secret(name):
-            return _text(plain)
+        plain = _to_plain(find_question(first) or first, redact=True)
+        if plain not in (None, _name_class(first)) and not _is_secret(name):
+            return _to_text(plain)
     return None
 
 
-def output_text(value: object) -> str:
+def to_output_text(value: object) -> str:
     """The answer in a result."""
-    return _text(answer_in(value))
+    return _to_text(unwrap_answer(value))
 
 
-def error_text(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """An exception's class and message."""
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
-def _contexts(value: object) -> list[str]:
-    items = _listed(value) if isinstance(value, _LISTABLE) else value
+def _read_contexts(value: object) -> list[str]:
+    items = _to_list(value) if isinstance(value, _LISTABLE) else value
     if not isinstance(items, list | tuple | set | frozenset):
         items = [items]
-    return [_context(item) for item in items if item is not None]
+    return [_read_context(item) for item in items if item is not None]
 
 
-def _context(item: object) -> str:
+def _read_context(item: object) -> str:
     if isinstance(item, str):
         return item
-    found = (part(item, key) for key in _CONTEXT_KEYS)
-    return _text(next((text for text in found if isinstance(text, str)), item))
+    found = (item.get(key) if isinstance(item, Mapping) else getattr(item, key, None) for key in _CONTEXT_KEYS)
+    return _to_text(next((text for text in found if isinstance(text, str)), item))
 
 
-def _text(value: object) -> str:
-    plain = _plain(value, unasked=False)
+def _to_text(value: object) -> str:
+    plain = _to_plain(value, redact=False)
     return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
 
-def _flat(plain: Any) -> Attribute | None:
+def _flatten(plain: Any) -> Attribute | None:
+    """An attribute is a scalar or a list of strings, so anything else becomes JSON text."""
     if plain is None or isinstance(plain, str | bool | int | float):
         return plain
     if isinstance(plain, list) and all(isinstance(item, str) for item in plain):
@@ -114,44 +117,45 @@ def _flat(plain: Any) -> Attribute | None:
     return json.dumps(plain, ensure_ascii=False)
 
 
-def _plain(value: Any, unasked: bool, above: tuple[int, ...] = ()) -> Any:
-    """A copy that JSON can hold. Unless it was asked for, a client or a web request gives its class name only."""
+def _to_plain(value: Any, redact: bool, ancestors: tuple[int, ...] = ()) -> Any:
+    """A copy that JSON can hold.
+
+    `redact` masks secrets, summarises large containers, and reduces objects such as clients to their class names.
+    """
     if value is None or type(value) in (str, bool, int):
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
-    if id(value) in above or len(above) > _MAX_DEPTH:
+    if id(value) in ancestors or len(ancestors) > _MAX_DEPTH:
         return "<...>"
-    if unasked and isinstance(value, _CONTAINERS) and (size := _size(value)) > MAX_ITEMS:
-        return f"<{type(value).__name__} of {size} items>"
-    above = (*above, id(value))
-    if isinstance(value, dict if unasked else Mapping):
+    if redact and isinstance(value, _CONTAINERS):
+        size = value.size if isinstance(value, np.ndarray) else len(value)
+        if size > MAX_ITEMS:
+            return f"<{type(value).__name__} of {size} items>"
+    ancestors = (*ancestors, id(value))
+    if isinstance(value, dict if redact else Mapping):
         return {
-            str(key): MASK if unasked and _is_secret(str(key)) else _plain(item, unasked, above)
+            str(key): MASK if redact and _is_secret(str(key)) else _to_plain(item, redact, ancestors)
             for key, item in value.items()
         }
     if isinstance(value, list | tuple | set | frozenset):
-        return [_plain(item, unasked, above) for item in value]
-    return _plain(_unwrapped(value, unasked), unasked, above)
+        return [_to_plain(item, redact, ancestors) for item in value]
+    return _to_plain(_convert_object(value, redact), redact, ancestors)
 
 
-def _listed(value: Any) -> Any:
+def _to_list(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         return value.to_dict("records")
     return value.tolist() if isinstance(value, np.ndarray | pd.Series) else list(value)
 
 
-def _size(container: Any) -> int:
-    return container.size if isinstance(container, np.ndarray) else len(container)
-
-
-def _unwrapped(value: Any, unasked: bool) -> Any:
+def _convert_object(value: Any, redact: bool) -> Any:
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
-    if isinstance(value, _LISTABLE) and not unasked:
-        return _listed(value)
+    if isinstance(value, _LISTABLE) and not redact:
+        return _to_list(value)
     if isinstance(value, BaseModel):
         return {name: getattr(value, name, None) for name, field in type(value).model_fields.items() if field.repr}
     if dataclasses.is_dataclass(value):
@@ -159,13 +163,13 @@ def _unwrapped(value: Any, unasked: bool) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     has_own_text = any("__str__" in vars(kind) for kind in type(value).__mro__[:-1])
-    if isinstance(value, (str, int, *_PRINTABLE)) or (has_own_text and not unasked):
+    if isinstance(value, (str, int, *_PRINTABLE)) or (has_own_text and not redact):
         return "".join(str(value))  # `str` may give back a subclass.
-    public = {} if unasked else {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
-    return _plain(public, unasked=True) if public else _opaque(value)
+    public = {} if redact else {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
+    return _to_plain(public, redact=True) if public else _name_class(value)
 
 
-def _opaque(value: object) -> str:
+def _name_class(value: object) -> str:
     return f"<{type(value).__name__}>"
 
 

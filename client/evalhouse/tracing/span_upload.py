@@ -1,7 +1,6 @@
 """Send spans to a run, as rows in the shape of Snowflake's event tables."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,37 +13,32 @@ from evalhouse_core.errors import LimitExceededError
 from evalhouse_core.text import json_text
 from evalhouse_udfs.spans.limits import MAX_SPAN_BYTES
 
-_SPANS_AN_UPLOAD = 50_000
-_OBJECTS = ["TRACE", "RECORD", "RECORD_ATTRIBUTES", "RESOURCE_ATTRIBUTES", "SCOPE"]
+_SPANS_PER_UPLOAD = 50_000
+_OBJECT_COLUMNS = ["TRACE", "RECORD", "RECORD_ATTRIBUTES", "RESOURCE_ATTRIBUTES", "SCOPE"]
 
 
 def send_spans(
-    house: Connection, app_name: str, run_name: str, spans: Iterable[FinishedSpan], app_version: str | None = None
+    house: Connection, app_name: str, run_name: str, spans: list[FinishedSpan], app_version: str | None = None
 ) -> dict[str, Any]:
     """Store spans, all or none, and return what INGEST_SPANS does. Sending a span again changes nothing.
 
     The run must exist, unless `app_version` is given.
     """
-    with house.upload(_frames(iter(spans))) as table:
+    starts = range(0, len(spans) or 1, _SPANS_PER_UPLOAD)  # With no spans, an empty table is uploaded.
+    with house.upload(to_event_rows(spans[start : start + _SPANS_PER_UPLOAD]) for start in starts) as table:
         arguments = {"app_name": app_name, "run_name": run_name, "app_version": app_version}
         return dict(house.call("INGEST_SPANS", spans_table=table, **arguments))
 
 
-def _frames(spans: Iterator[FinishedSpan]) -> Iterator[pd.DataFrame]:
-    yield to_event_rows(list(islice(spans, _SPANS_AN_UPLOAD)))
-    while part := list(islice(spans, _SPANS_AN_UPLOAD)):
-        yield to_event_rows(part)
-
-
 def to_event_rows(spans: list[FinishedSpan]) -> pd.DataFrame:
     """Spans as an event table holds them, with its objects as JSON text."""
-    return pd.DataFrame([_objects(span) for span in spans], columns=_OBJECTS, dtype="string").assign(
+    return pd.DataFrame([_encode_objects(span) for span in spans], columns=_OBJECT_COLUMNS, dtype="string").assign(
         TIMESTAMP=np.array([span.end_ns // 1000 for span in spans], dtype="datetime64[us]"),
         START_TIMESTAMP=np.array([span.start_ns // 1000 for span in spans], dtype="datetime64[us]"),
     )
 
 
-def _objects(span: FinishedSpan) -> list[str]:
+def _encode_objects(span: FinishedSpan) -> list[str]:
     status = {"code": f"STATUS_CODE_{span.status}"} | ({"message": span.status_message} if span.status_message else {})
     record: dict[str, Any] = {"name": span.name, "kind": f"SPAN_KIND_{span.kind}", "status": status}
     if span.parent_span_id:
@@ -55,7 +49,7 @@ def _objects(span: FinishedSpan) -> list[str]:
         record["dropped_attributes_count"] = span.dropped_attributes
     trace = {"trace_id": span.trace_id, "span_id": span.span_id}
     scope = {"name": span.scope} if span.scope else {}
-    objects = [_json(value) for value in (trace, record, span.attributes, span.resource or {}, scope)]
+    objects = [_to_json(value) for value in (trace, record, span.attributes, span.resource or {}, scope)]
     if (size := sum(map(len, objects))) > MAX_SPAN_BYTES:
         raise LimitExceededError(
             f"Span {span.span_id} ({span.name!r:.100}) of trace {span.trace_id} takes {size:,} bytes, "
@@ -64,7 +58,7 @@ def _objects(span: FinishedSpan) -> list[str]:
     return [value.decode() for value in objects]
 
 
-def _json(value: Mapping[str, Any]) -> bytes:
+def _to_json(value: Mapping[str, Any]) -> bytes:
     try:
         return to_json(value, inf_nan_mode="strings")
     except PydanticSerializationError:  # A lone surrogate, or a value that JSON lacks.

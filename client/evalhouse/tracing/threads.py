@@ -1,4 +1,4 @@
-"""Carries the current record, and nothing else, into the threads that an app hands work to."""
+"""Carry the current record into the threads that an app hands work to. No other context is carried."""
 
 import functools
 import threading
@@ -6,24 +6,24 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from evalhouse.tracing.open_record import Position, current
+from evalhouse.tracing.open_record import TracePosition, current_position
 
 
 @functools.cache
 def follow_threads() -> None:
-    """Extend `Thread.start` and `ThreadPoolExecutor.submit`, once. Python starts a thread with no context."""
+    """Patch `Thread.start` and `ThreadPoolExecutor.submit`, once, since a new thread inherits no context variables."""
     start = threading.Thread.start
     submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
 
     @functools.wraps(start)
     def start_in_record(self: threading.Thread) -> None:
-        if position := current.get():
+        if position := current_position.get():
             vars(self)["run"] = functools.partial(_run_at, position, self.run)
         start(self)
 
     @functools.wraps(submit)
     def submit_in_record(self: ThreadPoolExecutor, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        position = current.get()
+        position = current_position.get()
         if position is None:
             return submit(self, fn, *args, **kwargs)
         # A pool's thread outlives the request, so it starts outside the record and each task enters it.
@@ -34,9 +34,9 @@ def follow_threads() -> None:
     ThreadPoolExecutor.submit = submit_in_record  # type: ignore[method-assign, assignment]
 
 
-def _run_at(position: Position | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token = current.set(position)
+def _run_at(position: TracePosition | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    token = current_position.set(position)
     try:
         return function(*args, **kwargs)
     finally:
-        current.reset(token)
+        current_position.reset(token)

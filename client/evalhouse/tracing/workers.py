@@ -1,49 +1,47 @@
-"""Threads that call the app, each call a record."""
+"""The threads that call the app for a dataset's rows. Each call is a record."""
 
-import asyncio
 import inspect
 import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
-from evalhouse.tracing.calls import Call
+from evalhouse.event_loop import run_async
+from evalhouse.tracing.calls import CallSpan
 from evalhouse.tracing.finished_span import FinishedSpan
-from evalhouse.tracing.instrument import traced_of
-from evalhouse.tracing.open_record import Position, Record
-from evalhouse.tracing.row_arguments import Arguments, Row
-from evalhouse.tracing.streams import stream_in
-from evalhouse.tracing.traced_function import Traced
-from evalhouse.tracing.wrapping import run
+from evalhouse.tracing.instrument import strip_instrument
+from evalhouse.tracing.open_record import OpenRecord, TracePosition
+from evalhouse.tracing.row_arguments import PlannedRow, RowArguments
+from evalhouse.tracing.streams import open_stream
+from evalhouse.tracing.wrapping import run_in_span
 
 # What a worker reports: a record's spans, None once a row is done, or a reason to stop everything.
-Report = list[FinishedSpan] | BaseException | None
+WorkerReport = list[FinishedSpan] | BaseException | None
 
 
 class NotAsked(Exception):
     """The error in the record of a row for which the app was not called."""
 
 
-class Workers:
-    """Calls the main method for the rows that are handed to `submit`. The threads never keep a process alive."""
+class AppWorkers:
+    """Calls the main method for the rows that are handed to `submit`, and puts the results in `reports`.
 
-    def __init__(self, main: Callable[..., Any], arguments: Arguments, count: int) -> None:
-        self.reports: queue.SimpleQueue[Report] = queue.SimpleQueue()
+    These are daemon threads. With a ThreadPoolExecutor, the process could not exit after Ctrl-C while a call hangs.
+    """
+
+    def __init__(self, main: Callable[..., Any], arguments: RowArguments, count: int) -> None:
+        self.reports: queue.SimpleQueue[WorkerReport] = queue.SimpleQueue()
         self.skipping = False
         self._arguments = arguments
-        self._work: queue.SimpleQueue[Sequence[Row] | None] = queue.SimpleQueue()
+        self._work: queue.SimpleQueue[Sequence[PlannedRow] | None] = queue.SimpleQueue()
         self._count = count
-        traced = traced_of(main, outermost=True)
-        self._owner = (main.__self__,) if traced and inspect.ismethod(main) else ()
-        self._main = main.__wrapped__ if traced else main  # type: ignore[attr-defined]
-        self._root = traced or Traced(main)
+        self._main, self._root = strip_instrument(main)
+        self._owner = (main.__self__,) if self._main is not main and inspect.ismethod(main) else ()
         for number in range(count):
             threading.Thread(target=self._serve, name=f"evalhouse-worker-{number}", daemon=True).start()
 
-    def submit(self, rows: Sequence[Row]) -> None:
+    def submit(self, rows: Sequence[PlannedRow]) -> None:
         """Have one worker take these rows, in order."""
         self._work.put(rows)
 
@@ -55,26 +53,26 @@ class Workers:
 
     def _serve(self) -> None:
         for rows in iter(self._work.get, None):
-            going_well = True
+            succeeded = True
             for row in rows:
                 try:
                     if not self.skipping:
-                        going_well = self._answer(row, self._whole if going_well else _wait_for_retry)
+                        succeeded = self._call_for_row(row, self._call_main if succeeded else _refuse_turn)
                 except BaseException as reason:
                     self.skipping = True
                     self.reports.put(reason)
                 self.reports.put(None)
 
-    def _answer(self, row: Row, main: Callable[..., Any]) -> bool:
+    def _call_for_row(self, row: PlannedRow, main: Callable[..., Any]) -> bool:
         """Make the row's record, and say whether the call succeeded."""
-        args, kwargs = self._arguments.of(row)
+        args, kwargs = self._arguments.bind(row)
         args = (*self._owner, *args)
-        record = Record(self.reports.put, row["record_id"])
-        call = Call(self._root, record, Position(record), args, kwargs)
+        record = OpenRecord(self.reports.put, row["record_id"])
+        call = CallSpan(self._root, record, TracePosition(record), args, kwargs)
         try:
-            result = run(call, main, args, kwargs)
+            result = run_in_span(call, main, args, kwargs)
             if inspect.isawaitable(result) or inspect.isasyncgen(result):
-                result = asyncio.run_coroutine_threadsafe(_finished(result), _loop()).result()
+                result = run_async(_drain(result))
             if inspect.isgenerator(result):
                 deque(result, maxlen=0)
         except KeyboardInterrupt:
@@ -85,49 +83,27 @@ class Workers:
             return False
         return True
 
-    def _whole(self, *args: Any, **kwargs: Any) -> Any:
-        """Any iterator, such as an SDK's stream, is read to its end as a generator is."""
+    def _call_main(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the app, and turn any stream that it returns, such as an SDK's, into a generator."""
         result = self._main(*args, **kwargs)
-        return _awaited_whole(result) if inspect.isawaitable(result) else stream_in(result)
+        return _await_stream(result) if inspect.isawaitable(result) else open_stream(result)
 
 
-async def _awaited_whole(result: Any) -> Any:
+async def _await_stream(result: Any) -> Any:
     while inspect.isawaitable(result):
         result = await result
-    return stream_in(result)
+    return open_stream(result)
 
 
-def _wait_for_retry(*_: Any, **__: Any) -> None:
-    """Asked now, a later turn would reach the app before the retry of the one that failed."""
+def _refuse_turn(*_: Any, **__: Any) -> None:
+    """Stands in for the app after a failed turn, so that later turns do not reach it before that turn's retry."""
     raise NotAsked("An earlier turn of this conversation failed.")
 
 
-async def _finished(result: Any) -> Any:
+async def _drain(result: Any) -> Any:
     if inspect.isawaitable(result):
         result = await result
     if inspect.isasyncgen(result):
         async for _ in result:
             pass
     return result
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    """One loop serves every async call in the process, since an app's clients stay tied to the first that they meet."""
-    with _making_loop:
-        return _started_loop()
-
-
-@cache
-def _started_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=_keep_running, args=(loop,), name="evalhouse-loop", daemon=True).start()
-    return loop
-
-
-def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
-    while True:
-        with suppress(KeyboardInterrupt, SystemExit):  # A task's own caller gets these too.
-            loop.run_forever()
-
-
-_making_loop = threading.Lock()

@@ -35,7 +35,7 @@ def find_last_text(messages: list[ChatMessage], role: str) -> str | None:
 def is_message(item: Any) -> bool:
     """True if the item names a chat role or holds text blocks. Other data may have a `type` or a `role` too."""
     fields = _to_fields(item)
-    if ("role" in fields or "type" in fields) and read_message(item, "").role in _ROLES:
+    if ("role" in fields or "type" in fields) and _read_role(_read_body(fields), "") in _ROLES:
         return True
     blocks = fields.get("content")
     return isinstance(blocks, list) and any(get_fields(block).get("type") == "text" for block in blocks)
@@ -43,12 +43,8 @@ def is_message(item: Any) -> bool:
 
 def read_message(item: Any, default_role: str) -> ChatMessage:
     """Read a message from its text, a (role, content) pair, or its fields."""
-    fields = _to_fields(item)
-    body = {**fields, **_get_inner(fields, "message", "data", "kwargs")}
-    named = body.get("role") or body.get("type")
-    role = named.lower() if isinstance(named, str) else default_role
-    role = _ROLE_ALIASES.get(role, role)
-
+    body = _read_body(item)
+    role = _read_role(body, default_role)
     content = body.get("parts") or body.get("contents") or body.get("blocks") or body.get("content")
     blocks = [_get_inner(block, "message_content") for block in as_list(content)]
     text = content if isinstance(content, str) else _join_text_blocks(blocks, role)
@@ -65,6 +61,17 @@ def read_message(item: Any, default_role: str) -> ChatMessage:
     return ChatMessage(role, text, calls, results)
 
 
+def _read_body(item: Any) -> Mapping[str, Any]:
+    """A message's fields, with those that LangChain and OpenInference nest one level down."""
+    return {**_to_fields(item), **_get_inner(item, "message", "data", "kwargs")}
+
+
+def _read_role(body: Mapping[str, Any], default: str) -> str:
+    named = body.get("role") or body.get("type")
+    role = named.lower() if isinstance(named, str) else default
+    return _ROLE_ALIASES.get(role, role)
+
+
 def _join_text_blocks(blocks: list[Mapping[str, Any]], role: str) -> str | None:
     """A model may split its reply in mid-sentence, around a citation. Anyone else's blocks are separate lines."""
     kept = [block for block in blocks if block.get("type", block.get("block_type", "text")) in _TEXT_BLOCKS]
@@ -73,7 +80,7 @@ def _join_text_blocks(blocks: list[Mapping[str, Any]], role: str) -> str | None:
 
 
 def _to_fields(item: Any) -> Mapping[str, Any]:
-    if isinstance(item, list | tuple) and len(item) == 2:
+    if isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], str):
         return {"role": item[0], "content": item[1]}
     return {"content": item} if isinstance(item, str) else get_fields(item)
 
