@@ -67,9 +67,7 @@ def trace_with_run(
         def begin_request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallSpan | None:
             position = current_position.get()
             if position and not position.record.closed and not isinstance(position.record, _LiveRequest):
-                return begin_call(
-                    traced, args, kwargs
-                )  # Part of another record, such as an evaluation's: not live traffic.
+                return begin_call(traced, args, kwargs)  # Inside another record, such as an evaluation's.
             watch_global_provider()
             request = _LiveRequest(send, main, input_selector)
             return CallSpan(traced, request, TracePosition(request), args, kwargs)

@@ -7,6 +7,7 @@ several times slower.
 import base64
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import Annotated, Any, NoReturn
 
@@ -16,7 +17,7 @@ from pydantic.alias_generators import to_camel
 from evalhouse_udfs.spans.attribute_values import to_text
 from evalhouse_udfs.spans.limits import MAX_NESTING
 
-_HEX = re.compile("[0-9a-fA-F]+")
+_HEX = re.compile("[0-9a-fA-F]*")
 _SCALARS = {"stringValue": str, "intValue": int, "doubleValue": float, "boolValue": bool, "bytesValue": str}
 _ALIASES = {  # Tempo's name, and those of OTLP before 1.0.
     "resource_spans": "batches",
@@ -99,21 +100,14 @@ def _get_reader(descriptor: Any, name: str) -> Callable[[Any], Any]:
 
 
 def _read_id(size: int, value: object) -> str | None:
-    """OTLP writes ids in hexadecimal, and protobuf's JSON mapping in base64. All zeros is no id."""
-    if value == "":
-        return None
-    problem = ValueError(f"An id is {size} bytes, in hexadecimal or base64")
-    if not isinstance(value, str):
-        raise problem
-    if len(value) <= 2 * size and _HEX.fullmatch(value):
-        return value.lower().zfill(2 * size) if value.strip("0") else None
-    try:
-        raw = base64.b64decode(value, altchars="-_", validate=True)
-    except ValueError:
-        raise problem from None
-    if len(raw) != size:
-        raise problem
-    return raw.hex() if any(raw) else None
+    """OTLP writes ids in hexadecimal, and protobuf's JSON mapping in base64. An empty or all-zero id is None."""
+    if isinstance(value, str):
+        if len(value) <= 2 * size and _HEX.fullmatch(value):
+            return value.lower().zfill(2 * size) if value.strip("0") else None
+        with suppress(ValueError):
+            if len(raw := base64.b64decode(value, altchars="-_", validate=True)) == size:
+                return raw.hex() if any(raw) else None
+    raise ValueError(f"An id is {size} bytes, in hexadecimal or base64")
 
 
 def _read_enum(names: tuple[str, ...], value: object) -> str:

@@ -11,12 +11,7 @@ from opentelemetry import context, trace
 
 from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse.tracing.open_record import OpenRecord, TracePosition, current_position, make_id
-from evalhouse.tracing.serialization import (
-    capture_value,
-    describe_error,
-    to_attribute,
-    to_output_text,
-)
+from evalhouse.tracing.serialization import capture_value, describe_error, to_attribute, to_output_text
 from evalhouse.tracing.streams import Chunks
 from evalhouse.tracing.traced_function import SpanType, TracedFunction
 from evalhouse_udfs.spans.attribute_values import drop_none
@@ -66,7 +61,7 @@ class CallSpan:
         self._is_root = record.root_id is None
         self._parent_id = None if self._is_root else parent.span_id
         self._attributes: dict[str, Any] = {CALL.FUNCTION: traced.function_name}
-        self._declared: dict[str, Any] = {}
+        self._declared: dict[str, Any] = {}  # From the user's `attributes`, which override the defaults above.
         self._run_safely(self._read_arguments)
         self._started = time.time_ns()
         self._span_id = make_id(8)
@@ -175,10 +170,9 @@ class CallSpan:
     def _compute_attributes(self, result: object, error: BaseException | None) -> None:
         compute = self._traced.compute
         assert compute is not None
+        keywords = self._traced.bind_compute_keywords(self._args, self._kwargs)
         try:
-            computed = compute(
-                result, error, *self._args, **self._traced.bind_compute_keywords(self._args, self._kwargs)
-            )
+            computed = compute(result, error, *self._args, **keywords)
         except Exception:
             if error is None:  # After an error the result is None, which most such functions do not expect.
                 raise

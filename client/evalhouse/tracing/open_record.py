@@ -8,10 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalhouse.tracing.finished_span import FinishedSpan
-from evalhouse.tracing.serialization import (
-    find_input_argument,
-    to_input_text,
-)
+from evalhouse.tracing.serialization import find_input_argument, to_input_text
 
 Send = Callable[[list[FinishedSpan]], None]
 End = Callable[[object, BaseException | None], None]

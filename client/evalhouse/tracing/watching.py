@@ -1,6 +1,5 @@
 """Let a live run see the calls of a main method, even one that is not instrumented."""
 
-import functools
 import inspect
 from contextlib import suppress
 from types import MethodType
@@ -9,7 +8,7 @@ from typing import Any
 from evalhouse.tracing.calls import CallSpan
 from evalhouse.tracing.instrument import begin_call, strip_instrument
 from evalhouse.tracing.open_record import current_position
-from evalhouse.tracing.wrapping import run_in_span, wrap_function
+from evalhouse.tracing.wrapping import wrap_function
 
 
 def watch_method(main: MethodType) -> None:
@@ -30,14 +29,8 @@ def watch_method(main: MethodType) -> None:
             return begin_call(traced, args, kwargs)
         return None
 
-    @functools.wraps(bare)
-    def stream(*args: Any, **kwargs: Any) -> Any:
-        # A web framework reads a stream after the request's function has returned, so the record opens at the call.
-        call = begin_main(args, kwargs)
-        return bare(*args, **kwargs) if call is None else run_in_span(call, bare, args, kwargs)
-
-    streams = inspect.isgeneratorfunction(bare) or inspect.isasyncgenfunction(bare)
-    watcher = stream if streams else wrap_function(bare, begin_main)
+    # A web framework reads a stream after the request's function has returned, so the record must open at the call.
+    watcher = wrap_function(bare, begin_main, eager=True)
     vars(watcher)["__evalhouse_watched__"] = watcher
     if is_instrumented:
         vars(watcher)["__evalhouse__"] = (watcher, traced)

@@ -15,8 +15,11 @@ Begin = Callable[[tuple[Any, ...], dict[str, Any]], CallSpan | None]
 _BODY_ATTRIBUTES = ("body_iterator", "response", "_iterator", "response_gen")  # Starlette, Flask, Django, LlamaIndex
 
 
-def wrap_function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
-    """A wrapper of the same kind as `function`, since frameworks inspect a function to decide how to call it."""
+def wrap_function(function: Callable[..., Any], begin: Begin, eager: bool = False) -> Callable[..., Any]:
+    """A wrapper of the same kind as `function`, since frameworks inspect a function to decide how to call it.
+
+    With `eager`, a generator's wrapper is a plain function, which opens the span at the call, not at the first chunk.
+    """
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         call = begin(args, kwargs)
@@ -31,9 +34,9 @@ def wrap_function(function: Callable[..., Any], begin: Begin) -> Callable[..., A
     wrapper: Callable[..., Any] = plain
     if inspect.iscoroutinefunction(function):
         wrapper = coroutine
-    elif inspect.isgeneratorfunction(function):
+    elif inspect.isgeneratorfunction(function) and not eager:
         wrapper = generator
-    elif inspect.isasyncgenfunction(function):
+    elif inspect.isasyncgenfunction(function) and not eager:
         wrapper = _make_async_relay(lambda *args, **kwargs: (None, plain(*args, **kwargs)))
     return functools.wraps(function)(wrapper)
 

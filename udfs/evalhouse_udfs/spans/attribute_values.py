@@ -79,12 +79,12 @@ def get_fields(value: Any) -> Mapping[str, Any]:
 
     Properties are left unread, since reading one may have effects: an HTTP response's `content` consumes its stream.
     """
-    if isinstance(value, dict | Mapping):
+    if isinstance(value, (dict, Mapping)):
         return value
     if not hasattr(value, "__dict__"):
         return {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
     extra = getattr(value, "__pydantic_extra__", None)
-    return vars(value) | extra if isinstance(extra, dict) else vars(value)
+    return {**vars(value), **(extra if isinstance(extra, dict) else {})}
 
 
 def drop_none(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -46,6 +46,8 @@ def read_message(item: Any, default_role: str) -> ChatMessage:
     body = _read_body(item)
     role = _read_role(body, default_role)
     content = body.get("parts") or body.get("contents") or body.get("blocks") or body.get("content")
+    if isinstance(content, str) and role != "tool" and not body.get("tool_calls"):  # Most messages are just text.
+        return ChatMessage(role, content, [], {})
     blocks = [_get_inner(block, "message_content") for block in as_list(content)]
     text = content if isinstance(content, str) else _join_text_blocks(blocks, role)
 
@@ -80,6 +82,8 @@ def _join_text_blocks(blocks: list[Mapping[str, Any]], role: str) -> str | None:
 
 
 def _to_fields(item: Any) -> Mapping[str, Any]:
+    if isinstance(item, dict):
+        return item
     if isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], str):
         return {"role": item[0], "content": item[1]}
     return {"content": item} if isinstance(item, str) else get_fields(item)
@@ -88,7 +92,10 @@ def _to_fields(item: Any) -> Mapping[str, Any]:
 def _get_inner(item: Any, *keys: str) -> Mapping[str, Any]:
     """The object under the first of these keys that holds one, or else the item's own fields."""
     outer = _to_fields(item)
-    return next((outer[key] for key in keys if isinstance(outer.get(key), dict)), outer)
+    for key in keys:
+        if isinstance(inner := outer.get(key), dict):
+            return inner
+    return outer
 
 
 def _read_call(call: Mapping[str, Any]) -> tuple[str | None, dict[str, str | None]]:

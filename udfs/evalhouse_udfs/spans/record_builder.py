@@ -110,8 +110,9 @@ def _find_outcome(root: Step | None, steps: list[Step]) -> tuple[str | None, str
         return None, None
     if last.is_llm_span and last.error:
         return None, None if root and root.type == ROOT else last.error
-    answer = None if "output_messages" in last.fields else find_answer(parse_json(last.output))
-    return last.output if answer is None else answer, None
+    output = last.output
+    answer = None if "output_messages" in last.fields else find_answer(parse_json(output))
+    return output if answer is None else answer, None
 
 
 def _add_work(record: Fields, steps: list[Step]) -> None:

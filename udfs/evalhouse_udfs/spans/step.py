@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from evalhouse_udfs.spans import conventions
 from evalhouse_udfs.spans.attribute_values import (
@@ -33,14 +33,12 @@ _KWARGS = f"{SpanAttributes.CALL.KWARGS}."
 _FAILED = ("ERROR", "FAILED", "FAILURE")
 
 
-class _Layout(NamedTuple):
-    named: list[tuple[str, str]]  # (field, attribute), with a field's best attribute last
-    spread: list[tuple[list[str], str]]  # (path inside a nested field, attribute)
-
-
 @lru_cache(maxsize=1024)
-def _locate_fields(attributes: tuple[str, ...]) -> _Layout:
-    """Which attribute holds which field. Cached, since an app's spans repeat a few sets of attribute names."""
+def _locate_fields(attributes: tuple[str, ...]) -> tuple[list[tuple[str, str]], list[tuple[list[str], str]]]:
+    """Which attribute holds which field. Cached, since an app's spans repeat a few sets of attribute names.
+
+    Returns (field, attribute) pairs, with a field's best attribute last, and (path, attribute) pairs for nested fields.
+    """
     present = set(attributes)
     named = [(field, key) for field, keys in conventions.FIELDS.items() for key in reversed(keys) if key in present]
     spread = []
@@ -50,7 +48,7 @@ def _locate_fields(attributes: tuple[str, ...]) -> _Layout:
         for prefix, field in conventions.SPREAD_FIELDS.items():
             if key.startswith(prefix) and key.removeprefix(prefix)[:1].isdigit():
                 spread.append(([field, *key.removeprefix(prefix).split(".", 10)], key))
-    return _Layout(named, spread)
+    return named, spread
 
 
 class Step:

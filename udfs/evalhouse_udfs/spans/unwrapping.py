@@ -50,8 +50,10 @@ def _find_field(fields: Mapping[str, Any], keys: tuple[str, ...], allow_empty: b
 
 def _find_chat(value: Any) -> Sequence[Any]:
     """The messages in a value that is a list of them, has such a list under `messages`, or is one message."""
+    if value is None or isinstance(value, str):
+        return ()
     if isinstance(value, list | tuple):
         return value if all(map(is_message, value)) else ()
     if isinstance(messages := get_fields(value).get("messages"), list):
         return messages
-    return [value] if value is not None and is_message(value) else ()
+    return [value] if is_message(value) else ()
