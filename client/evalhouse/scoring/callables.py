@@ -1,11 +1,9 @@
 """Run Python metrics in this process, on the values that the warehouse selects."""
 
-import asyncio
 import functools
 import inspect
-import threading
 import time
-from collections.abc import Awaitable, Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from statistics import fmean
@@ -15,6 +13,7 @@ import pandas as pd
 from pydantic_core import from_json
 
 from evalhouse.connection import RunRef
+from evalhouse.event_loop import run_async
 from evalhouse.progress import progress_bar
 from evalhouse.scoring.metric import Metric
 from evalhouse_core.scoring_options import Ending
@@ -91,9 +90,7 @@ def _make_scorer(metric: Metric, spec: dict[str, Any]) -> Callable[[str], Outcom
     def score_part(arguments: dict[str, Any]) -> Outcome:
         try:
             value = function(**arguments)
-            if hasattr(value, "__await__"):
-                value = asyncio.run_coroutine_threadsafe(_awaited(value), _loop()).result()
-            return from_value(definition, value)
+            return from_value(definition, run_async(value) if hasattr(value, "__await__") else value)
         except Exception as error:
             return from_exception(error)
 
@@ -105,26 +102,6 @@ def _make_scorer(metric: Metric, spec: dict[str, Any]) -> Callable[[str], Outcom
             return from_exception(error)
 
     return score_record
-
-
-async def _awaited(value: Awaitable[Any]) -> Any:
-    return await value
-
-
-_STARTING = threading.Lock()
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    """One loop for all async metrics: a notebook's own is busy, and an async client stays tied to its first."""
-    with _STARTING:
-        return _started_loop()
-
-
-@functools.cache
-def _started_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="evalhouse-metrics", daemon=True).start()
-    return loop
 
 
 def _commit(run: RunRef, job_id: str, results: list[Row], finished: object = None) -> dict[str, Any]:
