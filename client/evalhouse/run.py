@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from evalhouse.comparison.run_pair import RunPair
+from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.connection import RunRef
 from evalhouse.reports.findings import fetch_overview
 from evalhouse.reports.rendering import render_fragment, render_style
@@ -199,7 +199,7 @@ class Run(RunRef):
             "candidate_app": other.app_name,
         }
         options = validate_model(CompareOptions, given)
-        diff = RunDiff(RunPair(self.house, self.app_name, self.run_name, other.run_name, options))
+        diff = RunDiff(CompareRequest(self.house, self.app_name, self.run_name, other.run_name, options))
         for warning in diff.warnings:
             _logger.warning(warning)
         return diff

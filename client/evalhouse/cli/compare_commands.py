@@ -17,7 +17,7 @@ from evalhouse_core.text import make_printable
 from evalhouse_core.verdicts import GateVerdict
 
 if TYPE_CHECKING:
-    from evalhouse.comparison.run_pair import RunPair
+    from evalhouse.comparison.compare_request import CompareRequest
 
 Confidence = Annotated[float, Option(help="The level of the intervals.")]
 
@@ -69,8 +69,8 @@ class ExportFlags:
 
 
 @contextmanager
-def _open_pair(names: RunNames, flags: CompareFlags, where: HouseFlags) -> Iterator["RunPair"]:
-    from evalhouse.comparison.run_pair import RunPair
+def _open_request(names: RunNames, flags: CompareFlags, where: HouseFlags) -> Iterator["CompareRequest"]:
+    from evalhouse.comparison.compare_request import CompareRequest
     from evalhouse_core.compare_options import CompareOptions
     from evalhouse_core.validation import validate_model
 
@@ -81,7 +81,7 @@ def _open_pair(names: RunNames, flags: CompareFlags, where: HouseFlags) -> Itera
         directions[name] = way == "higher"
     options = validate_model(CompareOptions, asdict(flags) | {"metric_directions": directions})
     with where.open() as house:
-        yield RunPair(house, **asdict(names), options=options)
+        yield CompareRequest(house, **asdict(names), options=options)
 
 
 def compare(
@@ -100,8 +100,8 @@ def compare(
     from evalhouse.reports.terminal import format_changes
     from evalhouse.run_diff import RunDiff
 
-    with _open_pair(names, flags, where) as pair:
-        diff = RunDiff(pair)
+    with _open_request(names, flags, where) as request:
+        diff = RunDiff(request)
         slices = diff.slices(slice_by) if slice_by else None
         if output is Format.JSON:
             print_frame(diff.summary() if slices is None else slices, output)
@@ -133,8 +133,8 @@ def gate(
     from evalhouse.comparison.gate import check_gate
 
     losses = {name: _parse_margin(name, text) for name, text in parse_pairs(margins, "--margin").items()}
-    with _open_pair(names, flags, where) as pair:
-        result = check_gate(pair, losses, max_lost=max_lost, trust_unknown=trust_unknown)
+    with _open_request(names, flags, where) as request:
+        result = check_gate(request, losses, max_lost=max_lost, trust_unknown=trust_unknown)
     for path, render in ((markdown, result.to_markdown), (junit, result.to_junit)):
         if path is not None:
             with open_atomically(path) as file:
@@ -162,12 +162,12 @@ def export(
     where: HouseFlags,
 ) -> None:
     """Write two runs' scores side by side, row by row, as CSV."""
-    with _open_pair(names, flags, where) as pair:
+    with _open_request(names, flags, where) as request:
         if file is None or str(file) == "-":
-            pair.export_csv(sys.stdout.buffer, asdict(filters))
+            request.export_csv(sys.stdout.buffer, asdict(filters))
             return
         with open_atomically(file) as target:
-            count = pair.export_csv(target, asdict(filters))
+            count = request.export_csv(target, asdict(filters))
     print(make_printable(f"Wrote {count:,} rows to {file}."))
 
 
@@ -186,8 +186,8 @@ def report(
     """Write a comparison as one HTML file, which opens offline."""
     from evalhouse.run_diff import RunDiff
 
-    with _open_pair(names, flags, where) as pair:
-        RunDiff(pair).to_html(file, slice_by=slice_by, worst=worst)
+    with _open_request(names, flags, where) as request:
+        RunDiff(request).to_html(file, slice_by=slice_by, worst=worst)
     print(make_printable(f"Wrote {file}."))
 
 

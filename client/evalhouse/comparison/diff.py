@@ -12,9 +12,9 @@ from typing import Any
 import pandas as pd
 
 from evalhouse.atomic_file import open_atomically
+from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.diff_parts import ConfigIdentityMatch, ItemDiff, MetricDiff
 from evalhouse.comparison.gate import GateResult, check_gate
-from evalhouse.comparison.run_pair import RunPair
 from evalhouse.connection import to_rows
 from evalhouse_core.errors import InvalidArgumentError, NotFoundError, format_names, suggest_name
 
@@ -33,12 +33,12 @@ class Comparison:
         warnings: What a reader should know before trusting the figures.
     """
 
-    def __init__(self, pair: RunPair) -> None:
-        self.pair = pair
-        self.run_a = self.run_a_name = pair.baseline
-        self.run_b = self.run_b_name = pair.candidate
-        self.confidence = pair.options.confidence
-        self._summary = pair.house.frame("COMPARE_RUNS", **pair.to_arguments())
+    def __init__(self, request: CompareRequest) -> None:
+        self.request = request
+        self.run_a = self.run_a_name = request.baseline
+        self.run_b = self.run_b_name = request.candidate
+        self.confidence = request.options.confidence
+        self._summary = request.house.frame("COMPARE_RUNS", **request.to_arguments())
         self.metrics: dict[str, MetricDiff] = {}
         for row in to_rows(self._summary):
             name = row.pop("metric")
@@ -76,14 +76,14 @@ class Comparison:
                 f"It has {format_names(self.metrics)}."
             )
         selection = {"only": only, "sort": sort, "limit": limit, "offset": offset, "details": details}
-        items = self.pair.house.frame(
-            "COMPARE_ITEMS", metric=metric_name, selection=selection, **self.pair.to_arguments()
+        items = self.request.house.frame(
+            "COMPARE_ITEMS", metric=metric_name, selection=selection, **self.request.to_arguments()
         )
         return items if details else items[[field.name for field in fields(ItemDiff)]].copy()
 
     def slices(self, column: str) -> pd.DataFrame:
         """The summary within each value of a metadata column, with `p_adjusted` corrected over all its rows."""
-        return self.pair.house.frame("COMPARE_SLICES", slice_by=column, **self.pair.to_arguments())
+        return self.request.house.frame("COMPARE_SLICES", slice_by=column, **self.request.to_arguments())
 
     def gate(
         self, margins: Mapping[str, float], *, max_lost: float | None = None, trust_unknown: bool = False
@@ -95,7 +95,7 @@ class Comparison:
             max_lost: The share of the baseline's scored inputs that the candidate may leave unscored; 0.01 by default.
             trust_unknown: Assume that a metric whose code could not be read was the same in both runs.
         """
-        return check_gate(self.pair, margins, max_lost=max_lost, trust_unknown=trust_unknown)
+        return check_gate(self.request, margins, max_lost=max_lost, trust_unknown=trust_unknown)
 
     def export(
         self,
@@ -136,12 +136,12 @@ class Comparison:
         }
         buffer = io.BytesIO()
         with nullcontext(buffer) if path is None else open_atomically(path) as file:
-            self.pair.export_csv(file, filters)
+            self.request.export_csv(file, filters)
         return buffer.getvalue() if path is None else None
 
     @cached_property
     def _configs(self) -> dict[str, dict[str, Any]]:
-        return dict(self.pair.house.call("COMPARE_CONFIGS", **self.pair.to_arguments()))
+        return dict(self.request.house.call("COMPARE_CONFIGS", **self.request.to_arguments()))
 
     @property
     def config_identity_match_supported(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from evalhouse.comparison.run_pair import RunPair
+from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.wording import format_figure, format_interval
 from evalhouse_core.compare_results import GateCheck
 from evalhouse_core.text import make_printable
@@ -74,8 +74,8 @@ def _escape_markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|~&$@#]", r"\\\g<0>", make_printable(text))
 
 
-def check_gate(pair: RunPair, margins: Mapping[str, float], **options: object) -> GateResult:
-    """Ask the warehouse for the gate's verdict. `options` are the fields that `GateOptions` adds to the pair's."""
+def check_gate(request: CompareRequest, margins: Mapping[str, float], **options: object) -> GateResult:
+    """Ask the warehouse for the gate's verdict. `options` are the fields that `GateOptions` adds to the request's."""
     sent = dict(margins) if isinstance(margins, Mapping) else [margins]  # The procedure refuses the list, and shows it.
-    result = pair.house.call("CHECK_GATE", margins=sent, **pair.to_arguments(**options))
+    result = request.house.call("CHECK_GATE", margins=sent, **request.to_arguments(**options))
     return GateResult(**result | {"checks": [GateCheck(**check) for check in result["checks"]]})

@@ -50,7 +50,7 @@ def _fetch_slicings(diff: Comparison, slice_by: str | Sequence[str] | None) -> d
         named = [slice_by] if isinstance(slice_by, str) else slice_by
         return {name: findings.fetch_slices(diff, name) for name in named}
     slicings = {}
-    columns = findings.fetch_metadata_columns(diff.pair.house, diff.pair.app_name, diff.run_a)
+    columns = findings.fetch_metadata_columns(diff.request.house, diff.request.app_name, diff.run_a)
     for name in [name for name, suitable in columns.items() if suitable][:_DEFAULT_SLICINGS]:
         with suppress(LimitExceededError):  # The sample showed few values, but the whole run has too many.
             slicings[name] = findings.fetch_slices(diff, name)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import streamlit as st
 
+from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.diff import Comparison
 from evalhouse.comparison.diff_parts import MetricDiff
-from evalhouse.comparison.run_pair import RunPair
 from evalhouse.connection import Connection
 from evalhouse.reports import findings
 from evalhouse.reports.html_report import write_report
@@ -44,7 +44,7 @@ def draw(house: Connection, app_name: str) -> None:
     diffs = {}
     for candidate in candidates:
         with show_errors():
-            diffs[candidate] = diff = Comparison(RunPair(house, app_name, baseline, candidate, options))
+            diffs[candidate] = diff = Comparison(CompareRequest(house, app_name, baseline, candidate, options))
             show("comparison.verdict", diff, findings.rank_metrics(diff))
     with popover:
         metrics = sorted({*_get_directions(), *(name for diff in diffs.values() for name in diff.metrics)})
@@ -142,7 +142,7 @@ def _draw_items(diff: Comparison, metric: MetricDiff, only: str) -> None:
 
 
 def _draw_slices(diff: Comparison, metric: MetricDiff) -> None:
-    columns = findings.fetch_metadata_columns(diff.pair.house, diff.pair.app_name, diff.run_a)
+    columns = findings.fetch_metadata_columns(diff.request.house, diff.request.app_name, diff.run_a)
     if not columns:
         show("parts.aside", "The baseline has no metadata to slice by. Map a column to METADATA.<name> to get some.")
         return

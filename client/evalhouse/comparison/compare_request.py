@@ -10,7 +10,7 @@ from evalhouse_core.csv_export import write_csv
 
 
 @dataclass(frozen=True)
-class RunPair:
+class CompareRequest:
     """A baseline and a candidate in one installation, and the options that they are compared with."""
 
     house: Connection
