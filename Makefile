@@ -32,6 +32,7 @@ lint: $(VENV)/.dev
 
 docs: $(VENV)/.dev
 	$(BIN)/python -m docs.generate
+	$(BIN)/python -m sql.write_roles
 
 bench: $(VENV)/.dev .venv-trulens/.installed
 	$(BIN)/python -m benchmarks.whole_job --trulens-python .venv-trulens/bin/python

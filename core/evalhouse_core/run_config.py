@@ -53,21 +53,21 @@ class RunConfig(BaseModel):
 
     @field_validator("run_name", "label", "llm_judge_name")
     @classmethod
-    def _name(cls, name: str | None, info: ValidationInfo) -> str | None:
+    def _check_name(cls, name: str | None, info: ValidationInfo) -> str | None:
         return None if name is None else check_name(name, str(info.field_name))
 
     @field_validator("source_type", "mode", mode="before")
     @classmethod
-    def _any_case(cls, value: object) -> object:
+    def _to_upper_case(cls, value: object) -> object:
         return value.upper() if isinstance(value, str) else value
 
     @field_validator("dataset_spec")
     @classmethod
-    def _spec(cls, spec: dict[str, str]) -> dict[str, str]:
+    def _check_spec(cls, spec: dict[str, str]) -> dict[str, str]:
         return validate_dataset_spec(spec)
 
     @model_validator(mode="after")
-    def _table_name(self) -> Self:
+    def _check_table_name(self) -> Self:
         if self.source_type == "TABLE":
             check_identifier(self.dataset_name, "dataset_name")
         return self

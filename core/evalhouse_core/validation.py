@@ -17,6 +17,11 @@ def validate_model(model: type[Model], value: object) -> Model:
         raise to_refusal(model, error) from None
 
 
+def validate_arguments(model: type[Model], **arguments: object) -> Model:
+    """Build the model from a procedure's arguments. Those that are None keep the model's defaults."""
+    return validate_model(model, {name: value for name, value in arguments.items() if value is not None})
+
+
 def to_refusal(model: type[BaseModel], error: ValidationError) -> InvalidArgumentError:
     """The refusal for a failed validation."""
     return InvalidArgumentError(" ".join(_describe_problem(model, dict(problem)) for problem in error.errors()))

@@ -8,15 +8,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_core.text import json_text
-from evalhouse_procedures.storage.expressions import (
-    COUNT,
-    NUMBER,
-    TEXT,
-    aggregate,
-    make_schema,
-    project,
-    round_figure,
-)
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, aggregate, make_schema, project, round_figure
 from evalhouse_procedures.storage.records import select_records, select_scores
 from evalhouse_procedures.storage.run_metrics import load_bindings
 from evalhouse_procedures.storage.runs import StoredRun, load_run, select_live_runs

@@ -14,12 +14,7 @@ from evalhouse_core.statistics.significance import holm
 from evalhouse_core.verdicts import ConfigMatch, Verdict
 from evalhouse_procedures.comparison.evidence import Evidence, gather_evidence
 from evalhouse_procedures.comparison.pairing import RunPair, pair_runs, parse_options
-from evalhouse_procedures.storage.expressions import (
-    TEXT,
-    describe_fields,
-    make_schema,
-    round_figure,
-)
+from evalhouse_procedures.storage.expressions import TEXT, describe_fields, make_schema, round_figure
 
 MAX_SLICE_ROWS = 1000
 COLUMNS = {"metric": TEXT, **describe_fields(MetricSummary)}

@@ -7,7 +7,7 @@ from snowflake.snowpark import __version__ as snowpark_version
 from evalhouse_core.health_checks import Skip, expect
 from evalhouse_core.names import split_identifier, unquote_identifier
 from evalhouse_core.tables import LAST_MIGRATION, TABLES, VIEWS
-from evalhouse_core.validation import validate_model
+from evalhouse_core.validation import validate_arguments
 from evalhouse_core.version import __version__
 from evalhouse_procedures.ingestion.events import EventSource, check_readable
 from evalhouse_procedures.scoring import cortex
@@ -47,7 +47,7 @@ def judge(store: Store, model: str | None) -> str:
 def _source(agent: str | None, agent_type: str | None) -> EventSource:
     if agent is None:
         raise Skip("Name an agent to check that its events can be read unredacted.")
-    return validate_model(EventSource, {"agent": agent} | ({"agent_type": agent_type} if agent_type else {}))
+    return validate_arguments(EventSource, agent=agent, agent_type=agent_type or None)
 
 
 def redaction(store: Store, agent: str | None, agent_type: str | None) -> str:

@@ -13,7 +13,7 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, NotFoundError, format_names
 from evalhouse_core.names import split_identifier, unquote_identifier
-from evalhouse_core.validation import validate_model
+from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.spans.batches import SpanBatch, add_spans, check_spans
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
 from evalhouse_procedures.storage.expressions import TEXT, union
@@ -51,19 +51,19 @@ class EventSource(BaseModel):
 
     @field_validator("agent")
     @classmethod
-    def _qualified(cls, agent: str) -> str:
+    def _check_agent(cls, agent: str) -> str:
         if len(split_identifier(agent, "agent")) != 3:
             raise InvalidArgumentError(f"agent cannot be {agent!r}: give its full name, as DATABASE.SCHEMA.NAME.")
         return agent
 
     @field_validator("agent_type", mode="before")
     @classmethod
-    def _any_case(cls, value: object) -> object:
+    def _normalize_type(cls, value: object) -> object:
         return value.upper().replace("_", " ") if isinstance(value, str) else value
 
     @field_validator("since", "until", mode="before")
     @classmethod
-    def _iso(cls, time: object) -> object:
+    def _parse_time(cls, time: object) -> object:
         """Parse ISO 8601 here: pydantic would take 20260102 for seconds, and refuse a space before the offset."""
         return (
             datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", time.strip().upper())) if isinstance(time, str) else time
@@ -71,11 +71,11 @@ class EventSource(BaseModel):
 
     @field_validator("since", "until")
     @classmethod
-    def _utc(cls, time: datetime | None) -> datetime | None:
+    def _to_utc(cls, time: datetime | None) -> datetime | None:
         return time.astimezone(UTC).replace(tzinfo=None) if time and time.tzinfo else time
 
     @model_validator(mode="after")
-    def _in_order(self) -> Self:
+    def _check_window(self) -> Self:
         if self.since and self.until and self.since >= self.until:
             raise InvalidArgumentError(f"since ({self.since}) must come before until ({self.until}).")
         return self
@@ -102,9 +102,8 @@ def import_events(
     `app_version` defaults to the agent's version.
     """
     store = Store(session, home)
-    asked = {"agent_type": agent_type, "source_run": source_run, "agent_version": agent_version}
-    asked |= {"since": since, "until": until}
-    source = validate_model(EventSource, {"agent": agent} | {name: it for name, it in asked.items() if it is not None})
+    choice = {"source_run": source_run, "agent_version": agent_version, "since": since, "until": until}
+    source = validate_arguments(EventSource, agent=agent, agent_type=agent_type, **choice)
     run = find_trace_run(store, app_name, run_name, app_version)
     with _read(store, source, run) as (batch, found):
         version = app_version or agent_version or (found if source_run else None)

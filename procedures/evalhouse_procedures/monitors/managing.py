@@ -10,8 +10,8 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, format_names
 from evalhouse_core.names import check_identifier, check_name
 from evalhouse_core.text import json_text
-from evalhouse_core.validation import validate_model
-from evalhouse_procedures.ingestion.events import check_readable
+from evalhouse_core.validation import validate_arguments
+from evalhouse_procedures.ingestion.events import EventSource, check_readable
 from evalhouse_procedures.ingestion.spans.trace_runs import open_trace_run
 from evalhouse_procedures.monitors.monitor_rows import TASK_PREFIX, Monitor, MonitorConfig, load_monitor, load_monitors
 from evalhouse_procedures.monitors.rounds import OVERLAP
@@ -57,11 +57,14 @@ def create_monitor(
     an hour ago). The task runs with your role, on `warehouse` or else your current one.
     """
     store = Store(session, home)
-    source = _drop_none(agent=agent, agent_type=agent_type, agent_version=agent_version, since=since)
-    settings = _drop_none(schedule=schedule, sample_rate=sample_rate, max_credits_per_day=max_credits_per_day)
+    source = validate_arguments(
+        EventSource, agent=agent, agent_type=agent_type, agent_version=agent_version, since=since
+    )
     if warehouse is not None:
-        settings["warehouse"] = check_identifier(warehouse, "warehouse")
-    config = validate_model(MonitorConfig, {"source": source, "metrics": none_if_sql_null(metrics), **settings})
+        check_identifier(warehouse, "warehouse")
+    limits = {"sample_rate": sample_rate, "max_credits_per_day": max_credits_per_day}
+    settings = {"metrics": none_if_sql_null(metrics), "schedule": schedule, "warehouse": warehouse}
+    config = validate_arguments(MonitorConfig, source=source, **settings, **limits)
     check_schedule(config.schedule)
     asked = Monitor(new_id(), app_name, check_name(monitor_name, "monitor_name"), config, now())
     _check_metrics(store, asked)
@@ -75,10 +78,6 @@ def create_monitor(
             store.table("MONITORS").delete(monitor.row)
             drop_task(store, monitor.task)
         raise
-
-
-def _drop_none(**arguments: object) -> dict[str, object]:
-    return {name: value for name, value in arguments.items() if value is not None}
 
 
 def _check_metrics(store: Store, monitor: Monitor) -> None:

@@ -41,12 +41,6 @@ def list_runs(session: Session, app_name: str | None, label: str | None, home: s
 
 def _to_row(progress: RunCounts) -> list[object]:
     run = progress.run
-    names = [
-        run.app_name,
-        run.app_version,
-        run.run_name,
-        run.config.label,
-        progress.status.value,
-        ", ".join(progress.metrics()),
-    ]
-    return [*names, progress.records(), progress.errors, run.created_at]
+    names = [run.app_name, run.app_version, run.run_name, run.config.label]
+    state = [progress.status.value, ", ".join(progress.metrics())]
+    return [*names, *state, progress.records(), progress.errors, run.created_at]

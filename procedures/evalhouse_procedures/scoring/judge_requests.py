@@ -109,13 +109,5 @@ def _estimate(name: str, judge: Judge, totals: Row | None, price: Price | None) 
     records, calls, hits, size, parts = map(int, totals[1:]) if totals else (0,) * 5
     prompt = (size + calls * _schema_bytes(judge)) // _BYTES_A_TOKEN
     completion = max(calls, parts) * _TOKENS_A_VERDICT
-    return [
-        name,
-        judge.model,
-        records,
-        calls,
-        hits,
-        prompt,
-        completion,
-        price.of(prompt, completion) if price else None,
-    ]
+    credits = price.of(prompt, completion) if price else None
+    return [name, judge.model, records, calls, hits, prompt, completion, credits]

@@ -213,13 +213,8 @@ class Judging:
         judge = self.plan.judges[name]
         extra, completion = max_extra_tokens(judge)
         reply = cortex.ai_complete(str(judge.model), model_parameters(judge), response_format(judge))
-        values: dict[str, object] = {
-            "RUN_ID": self.run.run_id,
-            "METRIC": name,
-            "REQUEST_ID": self._request_id,
-            "MODEL": judge.model,
-        }
-        values |= {"REJECTED": False, "MAX_COMPLETION_TOKENS": completion}
+        payer = {"RUN_ID": self.run.run_id, "METRIC": name, "REQUEST_ID": self._request_id}
+        values = {**payer, "MODEL": judge.model, "REJECTED": False, "MAX_COMPLETION_TOKENS": completion}
         distinct = requests.filter(F.col("METRIC") == name).select("REPLY_KEY", "PROMPT").distinct()
         rows = distinct.select(
             "REPLY_KEY",

@@ -2,13 +2,7 @@
 
 from collections.abc import Mapping
 
-from evalhouse_core.errors import (
-    InvalidArgumentError,
-    LimitExceededError,
-    NotFoundError,
-    format_names,
-    suggest_name,
-)
+from evalhouse_core.errors import InvalidArgumentError, LimitExceededError, NotFoundError, format_names, suggest_name
 from evalhouse_core.metric_names import check_distinct_names
 from evalhouse_core.scoring_options import MAX_METRICS
 from evalhouse_procedures.scoring.user_functions import inspect_function

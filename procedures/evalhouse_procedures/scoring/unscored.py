@@ -1,6 +1,8 @@
 """The work that remains: each record that lacks a result for a metric, with the values that the metric reads."""
 
+import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
@@ -8,7 +10,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import InvalidDataError, NotFinishedError, format_names, suggest_name
 from evalhouse_core.scoring_options import ScoringOptions
 from evalhouse_core.statuses import PartitionType, ScoreStatus
-from evalhouse_procedures.storage.expressions import TEXT, is_in, make_schema
+from evalhouse_procedures.storage.expressions import TEXT, flag, is_in, make_schema, project
 from evalhouse_procedures.storage.levels import ensure_level
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun
@@ -68,20 +70,11 @@ def prepare_metrics(
     ]
     flags = {_need_key(it, selector): _has_value(it, selector, read(it, selector)) for _, it, selector in needs}
     columns = {key: f"HAS_{place}" for place, key in enumerate(flags)}
-    found = (
-        records.select(
-            "RECORD_ID", "COST_CURRENCY", "ERROR", *(flag.alias(columns[key]) for key, flag in flags.items())
-        )
-        .agg(
-            F.count("RECORD_ID").alias("RECORDS"),
-            F.count("ERROR").alias("CRASHED"),
-            F.min("ERROR").alias("AN_ERROR"),
-            F.min("COST_CURRENCY").alias("CURRENCY"),
-            F.max("COST_CURRENCY").alias("LAST_CURRENCY"),
-            *(F.max(column).alias(column) for column in columns.values()),
-        )
-        .collect()[0]
-    )
+    error, currency = F.col("ERROR"), F.col("COST_CURRENCY")
+    totals = [F.count("RECORD_ID").alias("RECORDS"), F.count(error).alias("CRASHED"), F.min(error).alias("AN_ERROR")]
+    totals += [F.min(currency).alias("CURRENCY"), F.max(currency).alias("LAST_CURRENCY")]
+    rows = project(records, ["RECORD_ID", "COST_CURRENCY", "ERROR"], {columns[key]: it for key, it in flags.items()})
+    (found,) = rows.agg(*totals, *(F.max(column).alias(column) for column in columns.values())).collect()
     if not found["RECORDS"]:
         raise NotFinishedError(f"Run {run.run_name!r} has no records to score. Start it first.")
     for name, definition, selector in needs:
@@ -135,7 +128,7 @@ def _has_value(definition: Definition, selector: SelectorSpec, value: Column) ->
     present &= F.col("PARTITION_TYPE") == definition.partition_type.value
     if (chosen := _is_chosen_span(definition)) is not None:
         present &= chosen
-    return F.when(present, F.lit(1)).otherwise(F.lit(0))
+    return flag(present)
 
 
 def _join_span_values(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]) -> tuple[DataFrame, _Reader]:
@@ -181,8 +174,5 @@ def _span_choices(definition: Definition) -> list[tuple[str, Column, str]]:
 
 def _is_chosen_span(definition: Definition) -> Column | None:
     """Whether a row is among the spans that the metric is for; None if it is for all rows."""
-    chosen = None
-    for _, found, wanted in _span_choices(definition):
-        matches = found == wanted
-        chosen = matches if chosen is None else chosen & matches
-    return chosen
+    matches = [found == wanted for _, found, wanted in _span_choices(definition)]
+    return reduce(operator.and_, matches) if matches else None

@@ -8,7 +8,7 @@ from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
-from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, is_in, make_schema
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, flag, is_in, make_schema, project
 from evalhouse_procedures.storage.judge_replies import error_text, is_transient
 from evalhouse_procedures.storage.runs import load_run
 from evalhouse_procedures.storage.store import Store
@@ -54,16 +54,14 @@ def sum_usage(store: Store, calls: Column) -> list[Usage]:
     silent = prompt.is_null() | completion.is_null()
     parts = {
         "CALLS": F.lit(1),
-        "FAILED": _or_zero(F.col("REJECTED") | (error_text() != ""), F.lit(1)),
+        "FAILED": flag(F.col("REJECTED") | (error_text() != "")),
         "PROMPT": F.coalesce(prompt, F.lit(0)),
         "COMPLETION": F.coalesce(completion, F.lit(0)),
-        "UNREPORTED": _or_zero(silent & (error_text() == ""), F.lit(1)),
-        "MORE_PROMPT": _or_zero(silent & ~is_transient(), F.col("MAX_PROMPT_TOKENS")),
-        "MORE_COMPLETION": _or_zero(silent & ~is_transient(), F.col("MAX_COMPLETION_TOKENS")),
+        "UNREPORTED": flag(silent & (error_text() == "")),
+        "MORE_PROMPT": flag(silent & ~is_transient()) * F.col("MAX_PROMPT_TOKENS"),
+        "MORE_COMPLETION": flag(silent & ~is_transient()) * F.col("MAX_COMPLETION_TOKENS"),
     }
-    rows = (
-        store.table("JUDGE_REPLIES").filter(calls).select("METRIC", "MODEL", *(it.alias(n) for n, it in parts.items()))
-    )
+    rows = project(store.table("JUDGE_REPLIES").filter(calls), ["METRIC", "MODEL"], parts)
     totals = rows.group_by("METRIC", "MODEL").agg(*(F.sum(name).alias(name) for name in parts)).collect()
     table = load_prices(store) if totals else {}
     return sorted(_price_usage(row[0], row[1], table.get(row[1].lower()), *map(int, row[2:])) for row in totals)
@@ -77,10 +75,6 @@ def _price_usage(metric: str, model: str, price: Price | None, *totals: int) -> 
     return Usage(
         metric, model, calls, failed, prompt, completion, price.of(prompt, completion) if price else None, charged
     )
-
-
-def _or_zero(condition: Column, value: Column) -> Column:
-    return F.when(condition, value).otherwise(F.lit(0))
 
 
 def credits_spent(store: Store, run_ids: Sequence[str], since: datetime) -> float:

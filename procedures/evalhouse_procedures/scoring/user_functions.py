@@ -8,19 +8,13 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
 from evalhouse_core.errors import InvalidArgumentError, NotFoundError, format_names
-from evalhouse_core.names import check_identifier, quote_identifier, unquote_identifier
+from evalhouse_core.names import quote_identifier, split_identifier, unquote_identifier
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TRUTH
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.definitions import Function
 
-_NAME_PART = re.compile(r'"(?:[^"]|"")+"|[^.]+')
 _ARGUMENT_TYPE = re.compile(r'(?:"[^"]*"|[\w$]+) +(\w+)(?:\([^)]*\))?[^,]*')
-_CASTS: dict[str, T.DataType] = {
-    "VARCHAR": T.StringType(),
-    "FLOAT": T.DoubleType(),
-    "BOOLEAN": T.BooleanType(),
-    "ARRAY": T.ArrayType(),
-    "OBJECT": T.MapType(),
-}
+_CASTS = {"VARCHAR": TEXT, "FLOAT": NUMBER, "BOOLEAN": TRUTH, "ARRAY": T.ArrayType(), "OBJECT": T.MapType()}
 
 
 def inspect_function(store: Store, definition: Function) -> Function:
@@ -70,7 +64,7 @@ def _cast_argument(value: Column, kind: str) -> Column:
 
 def _full_name(store: Store, name: str) -> tuple[str, str, str]:
     """Qualify a function's name with the caller's current schema, which a later task or caller may not share."""
-    parts: list[str | None] = list(_NAME_PART.findall(check_identifier(name, "function")))
+    parts: list[str | None] = list(split_identifier(name, "function"))
     if len(parts) == 1:
         parts.insert(0, store.session.get_current_schema())
     if len(parts) == 2:

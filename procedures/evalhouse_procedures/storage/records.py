@@ -4,11 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
-from snowflake.snowpark.types import (
-    ArrayType,
-    DataType,
-    MapType,
-)
+from snowflake.snowpark.types import ArrayType, DataType, MapType
 
 from evalhouse_core.record_fields import CONTENT_COLUMNS, RECORD_FIELDS, FieldType
 from evalhouse_core.statuses import PartitionType, ScoreStatus

@@ -6,11 +6,7 @@ from typing import Any
 from snowflake.snowpark import Row
 from snowflake.snowpark import functions as F
 
-from evalhouse_core.errors import (
-    ConflictError,
-    InvalidDataError,
-    format_names,
-)
+from evalhouse_core.errors import ConflictError, InvalidDataError, format_names
 from evalhouse_core.metric_names import check_distinct_names, check_metric_names
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TRUTH, is_in, make_schema
 from evalhouse_procedures.storage.runs import StoredRun

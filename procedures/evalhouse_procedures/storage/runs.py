@@ -127,14 +127,8 @@ def new_run(store: Store, app_name: str, app_version: str, config: RunConfig) ->
 
 def insert_run(store: Store, run: StoredRun) -> None:
     """Store a new run. Call it under the write lock, having seen that the name is free."""
-    store.insert(
-        "RUNS",
-        RUN_ID=run.run_id,
-        APP_NAME=run.app_name,
-        APP_VERSION=run.app_version,
-        CREATED_AT=run.created_at,
-        **_config_columns(run.config),
-    )
+    identity = {"RUN_ID": run.run_id, "APP_NAME": run.app_name, "APP_VERSION": run.app_version}
+    store.insert("RUNS", **identity, CREATED_AT=run.created_at, **_config_columns(run.config))
 
 
 def _config_columns(config: RunConfig) -> dict[str, str | None]:

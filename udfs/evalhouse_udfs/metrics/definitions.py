@@ -37,7 +37,7 @@ class Definition(BaseModel):
     identified: bool = True  # False when the code could not all be read, so that equal versions prove nothing.
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_fields(self) -> Self:
         if self.min_score is not None and self.max_score is not None and self.min_score >= self.max_score:
             raise InvalidArgumentError(f"min_score {self.min_score:g} must be below max_score {self.max_score:g}.")
         if (self.span_type or self.span_name) and self.partition_type != PartitionType.SPAN:
@@ -142,7 +142,7 @@ class Judge(Definition):
     max_tokens: int | None = Field(None, ge=1)
 
     @model_validator(mode="after")
-    def _can_be_judged(self) -> Self:
+    def _check_rubric(self) -> Self:
         low, high = self.min_score_val, self.max_score_val
         if not 0 < high - low <= MAX_SCALE_STEPS:
             raise InvalidArgumentError(

@@ -41,7 +41,7 @@ class SelectorSpec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _spelled(cls, value: Any) -> Any:
+    def _normalize(cls, value: Any) -> Any:
         value = {"field": value} if isinstance(value, str) else value
         if not isinstance(value, dict):
             return value
@@ -61,7 +61,7 @@ class SelectorSpec(BaseModel):
         return {**value, "field": SPELLINGS[field.lower()]}
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_fields(self) -> Self:
         if (self.field is None) == (self.span_attribute is None):
             raise InvalidArgumentError("a selector needs either a field or a span_attribute.")
         if self.field and (self.span_type or self.span_name or self.function_name):

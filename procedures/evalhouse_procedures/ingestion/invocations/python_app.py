@@ -30,7 +30,7 @@ def plan_invocation(
     append: bool | None,
     home: str,
 ) -> dict[str, Any]:
-    """Plan a call of the app for each row and trial, and return `job_id` and the number of calls `select_remaining`.
+    """Plan a call of the app for each row and trial, and return `job_id` and the number of calls `remaining`.
 
     The source is read as by START_RUN. `trials` can be raised later, but not lowered. The Python client calls this.
     """

@@ -15,11 +15,7 @@ from evalhouse_procedures.ingestion.spans.batches import add_spans, check_spans
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.runs import StoredRun, load_run
-from evalhouse_procedures.storage.span_rows import (
-    OPTIONAL_COLUMNS,
-    REQUIRED_COLUMNS,
-    add_span_keys,
-)
+from evalhouse_procedures.storage.span_rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, add_span_keys
 from evalhouse_procedures.storage.store import Store
 
 _BAD_VALUE_CODES = range(100_000, 100_100)
