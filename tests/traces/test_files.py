@@ -146,6 +146,7 @@ PLACE = r"traces.json, request 2: resourceSpans\[0\].scopeSpans\[0\].spans\[2\]"
         (changed(spanId=None), f"{PLACE}.spanId is None"),
         (changed(endTimeUnixNano="soon"), f"{PLACE}.endTimeUnixNano is 'soon'"),
         (changed(attributes={"a": 1}), f"{PLACE}.attributes .* list of objects"),
+        (changed(attributes=[{"key": 1}]), f"{PLACE}.attributes .* each with a key"),
         (changed(attributes=[{"key": "a", "value": "b"}]), f"{PLACE}.attributes .*'b' is not an OTLP value"),
         (changed(attributes=[{"key": "a", "value": nested(150)}]), f"{PLACE}.attributes .*limit of 100 levels"),
         (b"[" * 100_000, "not valid JSON"),
@@ -154,7 +155,7 @@ PLACE = r"traces.json, request 2: resourceSpans\[0\].scopeSpans\[0\].spans\[2\]"
         (gzip.compress(changed()), "not UTF-8 text.*compressed"),
         (json.dumps(request()).replace('"key": "', '"key": "http.').encode(), "None of the 6 spans is an LLM app's"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_malformed_file_is_refused_with_the_place_and_the_cause_and_stores_nothing(
     embedded, tmp_path, content, message

@@ -6,6 +6,7 @@ several times slower.
 
 import base64
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -138,7 +139,8 @@ def _read_value(value: Any, depth: int = 0) -> Any:
 
 
 def _read_attributes(pairs: Any, depth: int = 0) -> dict[str, Any]:
+    """Interning refuses a key that is not text, and stores each of a file's many repeated keys once."""
     try:
-        return {pair["key"]: _read_value(pair.get("value"), depth) for pair in pairs or ()}
+        return {sys.intern(pair["key"]): _read_value(pair.get("value"), depth) for pair in pairs or ()}
     except (KeyError, TypeError):
         raise ValueError("Attributes are a list of objects, each with a key and a value") from None

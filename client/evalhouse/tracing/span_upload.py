@@ -49,7 +49,7 @@ def _encode_objects(span: FinishedSpan) -> list[str]:
         record["dropped_attributes_count"] = span.dropped_attributes
     trace = {"trace_id": span.trace_id, "span_id": span.span_id}
     scope = {"name": span.scope} if span.scope else {}
-    objects = [_to_json(value) for value in (trace, record, span.attributes, span.resource or {}, scope)]
+    objects = [encode_json(value) for value in (trace, record, span.attributes, span.resource or {}, scope)]
     if (size := sum(map(len, objects))) > MAX_SPAN_BYTES:
         raise LimitExceededError(
             f"Span {span.span_id} ({span.name!r:.100}) of trace {span.trace_id} takes {size:,} bytes, "
@@ -58,7 +58,8 @@ def _encode_objects(span: FinishedSpan) -> list[str]:
     return [value.decode() for value in objects]
 
 
-def _to_json(value: Mapping[str, Any]) -> bytes:
+def encode_json(value: Mapping[str, Any]) -> bytes:
+    """Compact JSON in UTF-8, as it is uploaded."""
     try:
         return to_json(value, inf_nan_mode="strings")
     except PydanticSerializationError:  # A lone surrogate, or a value that JSON lacks.
