@@ -5,7 +5,7 @@ There is one for the whole process: a notebook's own loop is busy, and an async 
 
 import asyncio
 import threading
-from collections.abc import Coroutine
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -13,11 +13,15 @@ from typing import Any
 _starting = threading.Lock()
 
 
-def run_async(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    """Run a coroutine on the background loop, with the caller's context variables, and return its result."""
+def run_async(awaitable: Awaitable[Any]) -> Any:
+    """Await on the background loop, with the caller's context variables, and return the result."""
+
+    async def wait() -> Any:
+        return await awaitable
+
     with _starting:
         loop = _start_loop()
-    return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+    return asyncio.run_coroutine_threadsafe(wait(), loop).result()
 
 
 @cache
