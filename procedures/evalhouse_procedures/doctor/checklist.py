@@ -5,16 +5,15 @@ from functools import partial
 
 from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
 
 from evalhouse_core.health_checks import REPORT_IT, Check, Finding, Health, run_checks
 from evalhouse_procedures.doctor import facts, installation
 from evalhouse_procedures.doctor.trial_evaluation import APP, Evaluation
-from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.expressions import COUNT, TEXT, make_schema
 from evalhouse_procedures.storage.store import Store
 
 _COLUMNS = [name.upper() for name in Finding._fields]
-_NUMBERED = T.StructType([T.StructField("PLACE", T.LongType()), *(T.StructField(name, TEXT) for name in _COLUMNS)])
+_NUMBERED = make_schema({"place": COUNT, **dict.fromkeys(_COLUMNS, TEXT)})
 _READ, _WRITE = ("read",), ("write",)
 
 _VERSION_FIX = "Install the newest release, and run `evalhouse deploy` with it."
@@ -46,31 +45,22 @@ def doctor(
     can be read unredacted. `client_version` is compared with the installed release.
     """
     store = Store(session, home)
-    checks = [
-        *_list_installation_checks(store, judge, client_version),
-        *_list_agent_checks(store, agent, agent_type),
-        *_list_sql_checks(store),
-        *_list_evaluation_checks(Evaluation(store, judge)),
-    ]
+    checks = _list_checks(store, judge, agent, agent_type, client_version)
     rows = store.literal_rows([[place, *found] for place, found in enumerate(run_checks(checks))], _NUMBERED)
     return store.select_sorted(rows, [F.col(name) for name in _COLUMNS], [F.col("PLACE")])
 
 
-def _list_installation_checks(store: Store, judge: str | None, client_version: str | None) -> Iterator[Check]:
+def _list_checks(
+    store: Store, judge: str | None, agent: str | None, agent_type: str | None, client_version: str | None
+) -> Iterator[Check]:
     reader, user = (f"GRANT DATABASE ROLE {store.home}_{role} TO ROLE <role>;" for role in ("READER", "USER"))
     yield Check("read", partial(installation.read, store), f"{reader} If you have it, run `evalhouse deploy`.")
     yield Check("version", partial(installation.version, store, client_version), _VERSION_FIX, _READ)
     yield Check("write", partial(installation.write, store), f"To make runs: {user}", _READ, Health.WARNING)
     yield Check("judge", partial(installation.judge, store, judge), _JUDGE_FIX, _READ)
-
-
-def _list_agent_checks(store: Store, agent: str | None, agent_type: str | None) -> Iterator[Check]:
     yield Check("redaction", partial(installation.redaction, store, agent, agent_type), _REDACTION_FIX, _READ)
     wrappers = partial(installation.wrappers, store, agent, agent_type)
     yield Check("wrappers", wrappers, _WRAPPERS_FIX, ("redaction",), Health.WARNING)
-
-
-def _list_sql_checks(store: Store) -> Iterator[Check]:
     yield Check("quoted names", partial(facts.quoted_names, store), _QUOTES_FIX)
     yield Check("floats", partial(facts.floats, store), severity=Health.WARNING)
     yield Check("expressions", partial(facts.expressions, store))
@@ -78,8 +68,7 @@ def _list_sql_checks(store: Store) -> Iterator[Check]:
         "transactions", partial(facts.transactions, store), f"Keep AUTOCOMMIT on. If it is: {REPORT_IT}", _WRITE
     )
 
-
-def _list_evaluation_checks(evaluation: Evaluation) -> Iterator[Check]:
+    evaluation = Evaluation(store, judge)
     yield Check("ingestion", evaluation.ingestion, needs=_WRITE)
     yield Check("scoring", evaluation.scoring, needs=("ingestion",))
     yield Check("comparison", evaluation.comparison, needs=("scoring",))

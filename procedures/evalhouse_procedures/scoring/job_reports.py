@@ -80,9 +80,6 @@ def get_run_logs(session: Session, app_name: str, run_name: str, home: str) -> D
     logs = store.table("LOGS").filter(run.rows).select("LOGGED_AT", "SEVERITY", "MESSAGE")
     expired = (F.col("STATE") == JobState.RUNNING.value) & (F.col("LEASE_UNTIL") <= F.lit(now()))
     message = F.concat(F.lit("The worker of the "), F.col("KIND"), F.lit(" job died. Repeat the call to resume it."))
-    deaths = (
-        store.table("JOBS")
-        .filter(run.rows & expired)
-        .select("LEASE_UNTIL", F.lit("ERROR").alias("SEVERITY"), message.alias("MESSAGE"))
-    )
+    dead = store.table("JOBS").filter(run.rows & expired)
+    deaths = dead.select("LEASE_UNTIL", F.lit("ERROR").alias("SEVERITY"), message.alias("MESSAGE"))
     return union([logs, deaths]).sort("LOGGED_AT")

@@ -77,8 +77,5 @@ def select_span_values(
         target = F.concat(F.lit("session:"), F.col("SESSION_ID"))
     found = spans.filter(wanted).select(target.alias("TARGET"), value.alias("FOUND"), "START_TIMESTAMP", "PLACE")
     values = F.array_agg("FOUND").within_group("START_TIMESTAMP", "PLACE")
-    return (
-        found.group_by("TARGET")
-        .agg(values.alias("SPAN_VALUES"))
-        .select(F.col("TARGET").alias("RECORD_ID"), "SPAN_VALUES")
-    )
+    targets = found.group_by("TARGET").agg(values.alias("SPAN_VALUES"))
+    return targets.select(F.col("TARGET").alias("RECORD_ID"), "SPAN_VALUES")

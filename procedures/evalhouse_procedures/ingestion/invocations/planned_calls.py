@@ -2,14 +2,13 @@
 
 from snowflake.snowpark import DataFrame
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
 
 from evalhouse_core.errors import ConflictError
 from evalhouse_core.record_fields import CASE_COLUMNS, PLANNED_COLUMNS
 from evalhouse_core.run_config import check_calls_app
 from evalhouse_core.statuses import JobKind
 from evalhouse_procedures.ingestion.source_tables import Source, find_new_rows
-from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.expressions import COUNT, TEXT, make_schema
 from evalhouse_procedures.storage.jobs import Job, stop_jobs
 from evalhouse_procedures.storage.records import digest, select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
@@ -74,9 +73,7 @@ def _count_trials(planned: DataFrame, run: StoredRun, asked: int | None) -> int:
 
 def _build_later_trials(store: Store, planned: DataFrame, trials: int) -> DataFrame:
     """Copy each planned row for trials 2 and up. Each trial of a conversation gets its own SESSION_ID."""
-    numbers = store.literal_rows(
-        [[trial] for trial in range(2, trials + 1)], T.StructType([T.StructField("TRIAL", T.LongType())])
-    )
+    numbers = store.literal_rows([[trial] for trial in range(2, trials + 1)], make_schema({"trial": COUNT}))
     first = planned.filter(F.col("TRIAL") == 1).select("RUN_ID", "RECORD_ID", *PLANNED_COLUMNS)
     columns = {name: F.col(name) for name in ("RUN_ID", "TRIAL", *PLANNED_COLUMNS)} | {
         "RECORD_ID": digest([F.col("RECORD_ID"), F.col("TRIAL")]),

@@ -200,16 +200,14 @@ def _replace_records(store: Store, run: StoredRun, touched: DataFrame) -> None:
 
 def _count_spans(new: DataFrame) -> dict[str, int]:
     bare_trace = F.when(_has_no_record_id(), F.col("TRACE_ID"))
-    (row,) = (
-        new.select("SPAN_ID", dropped_attributes().alias("DROPPED"), bare_trace.alias("BARE"))
-        .agg(
-            F.count("SPAN_ID").alias("N"), F.sum("DROPPED").alias("N_DROPPED"), F.count_distinct("BARE").alias("N_BARE")
-        )
-        .collect()
-    )
-    return {
-        name: int(count or 0) for name, count in zip(("spans", "dropped_attributes", "bare_traces"), row, strict=True)
+    totals = {
+        "spans": F.count("SPAN_ID"),
+        "dropped_attributes": F.sum("DROPPED"),
+        "bare_traces": F.count_distinct("BARE"),
     }
+    rows = new.select("SPAN_ID", dropped_attributes().alias("DROPPED"), bare_trace.alias("BARE"))
+    (row,) = rows.agg(*(total.alias(f"N_{name}") for name, total in totals.items())).collect()
+    return {name: int(count or 0) for name, count in zip(totals, row, strict=True)}
 
 
 def _count_records(records: DataFrame) -> dict[str, int]:
