@@ -115,3 +115,21 @@ def test_a_sample_is_repeatable_and_the_same_for_each_metric(house):
         run.compute_metrics(["exact_match", eh.Metric(lambda text: 1, name="one")], sample=0.25)
     assert results(run, "exact_match") == results(run, "one")
     assert 3 <= results(run, "one").count(("scored", 1)) <= 30
+
+
+def test_an_upgraded_builtin_is_computed_again_without_replace(embedded, monkeypatch):
+    asked = ["json_valid", "cites", "token_f1"]
+    with monkeypatch.context() as earlier:
+        for name in ("json_valid", "regex_match"):
+            earlier.setitem(BUILTINS, name, BUILTINS[name]._replace(version="earlier"))
+        embedded.register_metric("cites", {"builtin": "regex_match", "parameters": {"pattern": "0"}})
+        run = log_run(embedded, "r", rag_rows(2))
+        before = run.compute_metrics(asked).metrics
+    embedded.query("UPDATE SCORES SET SCORE = 0.5")
+    with pytest.raises(eh.ConflictError, match="'parameters'"):
+        run.compute_metrics([{"name": "cites", "builtin": "regex_match", "parameters": {"pattern": "1"}}])
+
+    # A monitor asks only for the newest records.
+    after = run.call("COMPUTE_METRICS", metrics=asked, options={"since": "2999-01-01T00:00:00"})["metrics"]
+    assert [it["version"] == before[it["metric"]]["version"] for it in after] == [False, False, True]
+    assert run.get_records()[asked].to_dict("list") == {"json_valid": [0, 0], "cites": [1, 0], "token_f1": [0.5, 0.5]}

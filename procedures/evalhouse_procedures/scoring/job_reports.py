@@ -33,6 +33,7 @@ class JobReport:
     errors: dict[str, str] = field(default_factory=dict)
     cache_hits: dict[str, int] = field(default_factory=dict)
     usage: list[Usage] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
 
     def summary(self, store: Store) -> dict[str, Any]:
         """The result of the call. Its warnings are also written to the log."""

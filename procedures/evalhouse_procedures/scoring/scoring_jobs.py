@@ -63,7 +63,7 @@ def score_run(store: Store, run: StoredRun, specs: object, options: ScoringOptio
     elif options.wait:
         with plan_requests(store, run, metrics, options) as plan:
             probe_models(store, plan.called if plan else {}, options, prices)
-            _bind(store, run, metrics, options)
+            report.replaced = _bind(store, run, metrics, options)
             with _closing_job(Job.open(store, run, JobKind.SCORING), run) as job:
                 _score_all(job, report, plan, options, prices)
     else:
@@ -91,7 +91,7 @@ def run_scoring_job(session: Session, job_id: str, home: str) -> dict[str, Any]:
             request = json.loads(jobs[0]["REQUEST"])
             metrics = [NamedMetric(name, scope, load_definition(text)) for name, scope, text in request["metrics"]]
             options, report = ScoringOptions(**request["options"]), JobReport(runs[0], metrics)
-            _bind(store, runs[0], metrics, options)
+            report.replaced = _bind(store, runs[0], metrics, options)
             with plan_requests(store, runs[0], metrics, options) as plan:
                 _score_all(job, report, plan, options, load_prices_for_cap(store, find_judges(metrics), options))
         return report.summary(store)
@@ -100,9 +100,9 @@ def run_scoring_job(session: Session, job_id: str, home: str) -> dict[str, Any]:
             drop_task(store, _TASK_PREFIX + job_id.upper())
 
 
-def _bind(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> None:
+def _bind(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> list[str]:
     with lock_run(store, run):
-        bind_metrics(store, [make_binding(run, metric) for metric in metrics], options.replace)
+        return bind_metrics(store, [make_binding(run, metric) for metric in metrics], options.replace)
 
 
 @contextmanager
@@ -128,12 +128,16 @@ def _score_all(
     store, run = job.store, report.run
     code = [metric for metric in report.metrics if isinstance(metric.definition, Code)]
     functions = [[metric] for metric in report.metrics if isinstance(metric.definition, Function)]
-    for step, group in enumerate(filter(None, [code, *functions])):
+    # An upgraded built-in scores the older records again too, or a monitor would lose its history.
+    upgraded = [] if options.replace or not options.since else [it for it in code if it.name in report.replaced]
+    steps = [(upgraded, options.model_copy(update={"since": None}))]
+    steps += [(group, options) for group in ([it for it in code if it not in upgraded], *functions)]
+    for step, (group, chosen) in enumerate(step for step in steps if step[0]):
         if step and not job.renew():
             report.ending = Ending.CANCELLED
             return
         try:
-            with compute_outcomes(store, _add_replies(store, run, group, options)) as results, lock_run(store, run):
+            with compute_outcomes(store, _add_replies(store, run, group, chosen)) as results, lock_run(store, run):
                 save_results(store, run, results)
         except SnowparkSQLException as error:
             report.errors |= dict.fromkeys((metric.name for metric in group), error.message)

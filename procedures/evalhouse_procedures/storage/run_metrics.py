@@ -11,7 +11,7 @@ from evalhouse_core.metric_names import check_distinct_names, check_metric_names
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TRUTH, is_in, make_schema
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
-from evalhouse_udfs.metrics.definitions import Definition, Imported, NamedMetric, load_definition
+from evalhouse_udfs.metrics.definitions import Code, Definition, Imported, NamedMetric, load_definition
 
 _BINDING = make_schema(
     {
@@ -69,37 +69,51 @@ def load_metrics(store: Store, run: StoredRun) -> dict[str, NamedMetric]:
     }
 
 
-def bind_metrics(store: Store, rows: Sequence[dict[str, Any]], replace: bool = False) -> None:
-    """Add the rows of RUN_METRICS that one run lacks. With `replace`, those that it has go first, with their results.
+def bind_metrics(store: Store, rows: Sequence[dict[str, Any]], replace: bool = False) -> list[str]:
+    """Add the rows of RUN_METRICS that one run lacks, and return the names of the metrics that they replaced.
 
-    Call it under the write lock.
+    A replaced metric loses its results. Call it under the write lock.
     """
-    new = find_unbound(store, rows, replace)
-    if replace:
-        theirs = (F.col("RUN_ID") == rows[0]["RUN_ID"]) & is_in("METRIC", [row["METRIC"] for row in rows])
+    new, replaced = find_unbound(store, rows, replace)
+    if replaced:
+        theirs = (F.col("RUN_ID") == rows[0]["RUN_ID"]) & is_in("METRIC", replaced)
         store.table("SCORES").delete(theirs)
         store.table("RUN_METRICS").delete(theirs)
     if new:
         store.append(
             "RUN_METRICS", store.literal_rows([[row[name] for name in _BINDING.names] for row in new], _BINDING)
         )
+    return replaced
 
 
-def find_unbound(store: Store, rows: Sequence[dict[str, Any]], replace: bool) -> list[dict[str, Any]]:
-    """The rows to insert, or a refusal if one contradicts the definition that the run has under that name."""
+def find_unbound(store: Store, rows: Sequence[dict[str, Any]], replace: bool) -> tuple[list[dict[str, Any]], list[str]]:
+    """The rows to insert, and the names of the metrics that they replace.
+
+    Without `replace`, a row that contradicts the run's definition is refused, unless it upgrades a built-in.
+    """
     if not rows:
-        return []
+        return [], []
     held = {
         row["METRIC"]: row for row in store.table("RUN_METRICS").filter(F.col("RUN_ID") == rows[0]["RUN_ID"]).collect()
     }
     check_distinct_names([*held, *(row["METRIC"] for row in rows)])
-    if replace:
-        return list(rows)
+    replaced = []
     for row in rows:
-        old = held.get(row["METRIC"])
-        if old and old["VERSION"] != row["VERSION"] and not old["KIND"] == row["KIND"] == "imported":
+        if (old := held.get(row["METRIC"])) is None:
+            continue
+        if replace or _is_upgrade(old, row):
+            replaced.append(row["METRIC"])
+        elif old["VERSION"] != row["VERSION"] and not old["KIND"] == row["KIND"] == "imported":
             raise _conflict_error(old, row)
-    return [row for row in rows if row["METRIC"] not in held]
+    return [row for row in rows if row["METRIC"] not in held or row["METRIC"] in replaced], replaced
+
+
+def _is_upgrade(old: Row, new: dict[str, Any]) -> bool:
+    """True if both are one built-in code metric with the same parameters, and its code has another version."""
+    before, after = (load_definition(row["DEFINITION"]) for row in (old, new))
+    if not (isinstance(before, Code) and isinstance(after, Code)):
+        return False
+    return (before.builtin, before.parameters) == (after.builtin, after.parameters) and before.source != after.source
 
 
 def _conflict_error(old: Row, new: dict[str, Any]) -> ConflictError:
