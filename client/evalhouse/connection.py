@@ -18,7 +18,7 @@ from snowflake.snowpark import Session
 
 from evalhouse.connector_errors import translate_errors
 from evalhouse_core.errors import EvalhouseError, UnavailableError
-from evalhouse_core.names import split_home
+from evalhouse_core.names import pin_runs, split_home
 from evalhouse_core.run_config import RunConfig
 from evalhouse_core.text import json_text, replace_surrogates
 
@@ -164,7 +164,10 @@ class Connection:
 
 
 class RunRef:
-    """A stored run and the connection to it. `metadata` is what GET_RUN returns."""
+    """A stored run and the connection to it. `metadata` is what GET_RUN returns.
+
+    Procedures get `pinned_app` as the app's name, so that they never take a later run of the same name for this one.
+    """
 
     def __init__(self, house: Connection, metadata: Mapping[str, Any]) -> None:
         self.house = house
@@ -176,14 +179,15 @@ class RunRef:
         self.app_version: str = metadata["app_version"]
         self.config = RunConfig(**{name: metadata[name] for name in RunConfig.model_fields if name in metadata})
         self.run_name = self.config.run_name
+        self.pinned_app = pin_runs(self.app_name, self.run_id)
 
     def call(self, procedure: str, **arguments: object) -> Any:
         """`Connection.call` for a procedure that takes this run."""
-        return self.house.call(procedure, app_name=self.app_name, run_name=self.run_name, **arguments)
+        return self.house.call(procedure, app_name=self.pinned_app, run_name=self.run_name, **arguments)
 
     def frame(self, procedure: str, **arguments: Any) -> pd.DataFrame:
         """`Connection.frame` for a procedure that takes this run."""
-        return self.house.frame(procedure, app_name=self.app_name, run_name=self.run_name, **arguments)
+        return self.house.frame(procedure, app_name=self.pinned_app, run_name=self.run_name, **arguments)
 
 
 def to_rows(frame: pd.DataFrame) -> list[dict[str, Any]]:

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.connection import RunRef
 from evalhouse.reports.findings import fetch_overview
 from evalhouse.reports.rendering import render_fragment, render_style
 from evalhouse.reports.terminal import format_run
-from evalhouse.run_diff import RunDiff
+from evalhouse.run_diff import PinnedRequest, RunDiff
 from evalhouse.scoring.computing import MetricLike, ScoringReport, attach_specs, run_scoring_job
 from evalhouse.sources import RowSource, read_upload_frames
 from evalhouse.tracing.invocation import invoke
@@ -53,13 +52,13 @@ class Run(RunRef):
 
     def __str__(self) -> str:
         try:
-            return format_run(*fetch_overview(self.house, self.app_name, self.run_name))
+            return format_run(*fetch_overview(self.house, self.pinned_app, self.run_name))
         except EvalhouseError:  # The run was deleted, or its connection is closed.
             return repr(self)
 
     def _repr_html_(self) -> str | None:
         try:
-            overview = fetch_overview(self.house, self.app_name, self.run_name)
+            overview = fetch_overview(self.house, self.pinned_app, self.run_name)
         except EvalhouseError:
             return None
         return str(render_style() + render_fragment("runs.notebook", *overview))
@@ -199,7 +198,8 @@ class Run(RunRef):
             "candidate_app": other.app_name,
         }
         options = validate_model(CompareOptions, given)
-        diff = RunDiff(CompareRequest(self.house, self.app_name, self.run_name, other.run_name, options))
+        names = self.app_name, self.run_name, other.run_name
+        diff = RunDiff(PinnedRequest(self.house, *names, options, self.run_id, other.run_id))
         for warning in diff.warnings:
             _logger.warning(warning)
         return diff

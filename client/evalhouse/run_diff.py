@@ -2,12 +2,32 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
+from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.diff import Comparison
 from evalhouse.reports.findings import merge_summaries, rank_metrics
 from evalhouse.reports.html_report import write_report
 from evalhouse.reports.rendering import render_fragment, render_style
 from evalhouse.reports.terminal import format_comparison
+from evalhouse_core.names import pin_runs
+
+
+@dataclass(frozen=True)
+class PinnedRequest(CompareRequest):
+    """A request about two `Run` objects. It sends their ids, so no later run of the same name stands in for one."""
+
+    baseline_id: str
+    candidate_id: str
+
+    def to_arguments(self, **more_options: object) -> dict[str, Any]:
+        arguments = super().to_arguments(**more_options)
+        other_app = arguments["options"].pop("candidate_app", self.app_name)
+        if other_app == self.app_name:
+            return arguments | {"app_name": pin_runs(self.app_name, self.baseline_id, self.candidate_id)}
+        arguments["options"]["candidate_app"] = pin_runs(other_app, self.candidate_id)
+        return arguments | {"app_name": pin_runs(self.app_name, self.baseline_id)}
 
 
 class RunDiff(Comparison):

@@ -11,6 +11,7 @@ MAX_NAME_LENGTH = 255
 
 _PART = r'(?:[A-Za-z_][A-Za-z0-9_$]{0,254}|"(?:[^"\x00]|""){1,255}")'
 _QUALIFIED = re.compile(rf"{_PART}(?:\.{_PART}){{0,2}}")
+_PINNED = re.compile(r"[^\t]+(?:\t[0-9a-f]{32})+")
 
 
 def check_name(name: object, what: str) -> str:
@@ -20,6 +21,20 @@ def check_name(name: object, what: str) -> str:
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
         raise InvalidArgumentError(f"{what} cannot be {name!r}: take out the control characters.")
     return name
+
+
+def pin_runs(app_name: str, *run_ids: str) -> str:
+    """An `app_name` argument with the ids of the runs that the call names. No later run of the same name will do.
+
+    The ids follow tabs, which no name holds.
+    """
+    return "\t".join([app_name, *run_ids])
+
+
+def split_pinned_runs(app_name: str) -> tuple[str, list[str]]:
+    """The app's name in an `app_name` argument, and the run ids that `pin_runs` added."""
+    name, *run_ids = app_name.split("\t") if _PINNED.fullmatch(str(app_name)) else [app_name]
+    return check_name(name, "app_name"), run_ids
 
 
 def check_identifier(name: object, what: str) -> str:

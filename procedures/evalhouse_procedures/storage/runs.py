@@ -11,7 +11,7 @@ from snowflake.snowpark import Column, DataFrame, Row
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import NotFoundError, format_names, suggest_name
-from evalhouse_core.names import check_name
+from evalhouse_core.names import check_name, split_pinned_runs
 from evalhouse_core.run_config import RunConfig
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.settings import default_judge
@@ -67,7 +67,7 @@ def find_runs(store: Store, condition: Column) -> list[StoredRun]:
 
 def list_stored_runs(store: Store, app_name: str | None, label: str | None = None) -> list[StoredRun]:
     """The runs of an app, of a label, of both, or of neither: all of them."""
-    wanted = F.lit(True)
+    wanted, app_name = F.lit(True), app_name and split_pinned_runs(app_name)[0]
     for column, value in (("APP_NAME", app_name), ("LABEL", label)):
         if value is not None:
             wanted &= F.col(column) == value
@@ -77,15 +77,19 @@ def list_stored_runs(store: Store, app_name: str | None, label: str | None = Non
 def match_names(app_name: str, run_names: Sequence[str]) -> Column:
     """Selects runs by name."""
     names = [check_name(name, "run_name") for name in run_names]
-    return (F.col("APP_NAME") == check_name(app_name, "app_name")) & is_in("RUN_NAME", names)
+    return (F.col("APP_NAME") == split_pinned_runs(app_name)[0]) & is_in("RUN_NAME", names)
 
 
 def load_runs(store: Store, app_name: str, run_names: Sequence[str]) -> list[StoredRun]:
-    """The named runs in the order asked for, in one statement."""
+    """The named runs in the order asked for, in one statement. They must include those that `pin_runs` named."""
+    app_name, pinned = split_pinned_runs(app_name)
     found = {run.run_name: run for run in reversed(find_runs(store, match_names(app_name, run_names)))}
     for name in run_names:
         if name not in found:
             raise run_not_found_error(store, app_name, name)
+    if set(pinned) - {run.run_id for run in found.values()}:
+        replaced = [name for name in run_names if found[name].run_id not in pinned]
+        raise run_replaced_error(app_name, (replaced or run_names)[0])
     return [found[name] for name in run_names]
 
 
@@ -105,6 +109,13 @@ def run_not_found_error(store: Store, app_name: str, run_name: str) -> NotFoundE
     if siblings:
         return NotFoundError(f"{message} Its runs are {format_names(siblings)}.")
     return NotFoundError(f"{message} Apps with runs: {format_names(dict.fromkeys(app for app, _ in known))}.")
+
+
+def run_replaced_error(app_name: str, run_name: str) -> NotFoundError:
+    """The error for a pinned run that was deleted, and whose name another run has taken."""
+    return NotFoundError(
+        f"This run {run_name!r} of app {app_name!r} was deleted. Another run has its name now: get_run returns that."
+    )
 
 
 @contextmanager
