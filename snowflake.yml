@@ -192,6 +192,24 @@ entities:
     returns: varchar
     meta: {use_mixins: [python]}
 
+  text_key:
+    type: function
+    identifier: <% ctx.env.home %>.TEXT_KEY
+    handler: evalhouse_udfs.keys.text_keys
+    signature:
+      - {name: input, type: varchar}
+    returns: varchar
+    meta: {use_mixins: [python]}
+
+  assign_cases:
+    type: procedure
+    identifier: <% ctx.env.home %>.ASSIGN_CASES
+    handler: evalhouse_procedures.runs.upgrading.assign_cases
+    signature:
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
   context_list:
     type: function
     identifier: <% ctx.env.home %>.CONTEXT_LIST
@@ -378,7 +396,10 @@ entities:
       n_regressed integer, n_items integer, mean_a float, mean_b float, n_pairs integer, n_inputs integer,
       n_improved integer, n_unscored_a integer, n_unscored_b integer, p_adjusted float, verdict varchar,
       min_detectable float, config_match varchar, n_matched integer, n_new integer, n_missing integer,
-      n_without_input integer, n_clusters integer, lost_coverage float, warning varchar)
+      n_without_input integer, n_clusters integer, lost_coverage float, warning varchar,
+      n_regressed_cases integer, n_improved_cases integer, n_partly_scored integer, n_new_cases integer,
+      n_missing_cases integer, n_retired integer, n_relabelled integer, n_reworded integer, n_crashed integer,
+      n_unscored integer, n_gaps integer, n_not_applicable integer, n_unsampled integer)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_items:
@@ -415,7 +436,10 @@ entities:
       p_value float, n_regressed integer, n_items integer, mean_a float, mean_b float, n_pairs integer,
       n_inputs integer, n_improved integer, n_unscored_a integer, n_unscored_b integer, p_adjusted float,
       verdict varchar, min_detectable float, config_match varchar, n_matched integer, n_new integer,
-      n_missing integer, n_without_input integer, n_clusters integer, lost_coverage float, warning varchar)
+      n_missing integer, n_without_input integer, n_clusters integer, lost_coverage float, warning varchar,
+      n_regressed_cases integer, n_improved_cases integer, n_partly_scored integer, n_new_cases integer,
+      n_missing_cases integer, n_retired integer, n_relabelled integer, n_reworded integer, n_crashed integer,
+      n_unscored integer, n_gaps integer, n_not_applicable integer, n_unsampled integer)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_configs:
@@ -489,7 +513,7 @@ entities:
       table(app_name varchar, app_version varchar, run_name varchar, label varchar, status varchar, metric varchar,
       higher_is_better boolean, mean float, ci_lower float, ci_upper float, coverage float, n_scored integer,
       n_records integer, n_inputs integer, n_errors integer, mean_latency float, mean_tokens float, mean_cost float,
-      cost_currency varchar, metric_version varchar, run_records integer)
+      cost_currency varchar, metric_version varchar, run_records integer, shared_mean float, n_shared integer)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   # Traces

@@ -3,12 +3,12 @@
 A new field of `CompareOptions` also needs an argument of `Run.compare` and a field of the command's `CompareFlags`.
 """
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
 LOST_ALLOWANCE = 0.01
-"""The share of the baseline's scored inputs that the candidate may leave unscored."""
+"""The share of the cases that may be crashed, failed, missing, relabelled or reworded."""
 
 
 def _refuse_bool(value: object) -> object:
@@ -54,16 +54,26 @@ class GateOptions(CompareOptions):
     margins: dict[str, Amount] = Field(min_length=1)
     max_lost: Amount = Field(default=LOST_ALLOWANCE, lt=1)
     trust_unknown: StrictBool = False
+    new_cases: Literal["count", "ignore"] = "count"
+
+
+_OfCases = Literal["retired", "relabelled", "reworded", "crashed", "unscored", "gap"]
 
 
 class ItemSelection(_StrictOptions):
     """Which item rows of one metric to return."""
 
-    only: Literal["matched", "regressed", "improved", "lost", "new", "missing", "all"] = "matched"
+    by: Literal["record", "case"] = "record"
+    only: Literal["matched", "regressed", "improved", "lost", "new", "missing", "all", _OfCases] = "matched"
     sort: Literal["row", "worst", "best"] = "row"
     limit: int | None = Field(default=None, ge=1)
     offset: int = Field(default=0, ge=0)
     details: bool = False
+
+    @property
+    def by_case(self) -> bool:
+        """Whether each row is a case: on request, or for a filter that only cases have."""
+        return self.by == "case" or self.only in get_args(_OfCases)
 
     @model_validator(mode="after")
     def _check_offset_has_limit(self) -> Self:

@@ -3,11 +3,62 @@
 A figure that does not exist is None. A delta is the candidate's score less the baseline's, whatever the direction.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+from evalhouse_core.verdicts import CaseStatus
+
+# Each count of cases that were left out, with their status and the words for it.
+LEFT_OUT = {
+    "n_new_cases": (CaseStatus.NEW, "new"),
+    "n_missing_cases": (CaseStatus.MISSING, "missing"),
+    "n_retired": (CaseStatus.RETIRED, "retired"),
+    "n_relabelled": (CaseStatus.RELABELLED, "relabelled"),
+    "n_reworded": (CaseStatus.REWORDED, "reworded"),
+    "n_crashed": (CaseStatus.CRASHED, "crashed"),
+    "n_unscored": (CaseStatus.UNSCORED, "unscored"),
+    "n_gaps": (CaseStatus.GAP, "not applicable in one run"),
+    "n_not_applicable": (CaseStatus.NOT_APPLICABLE, "not applicable in both"),
+    "n_unsampled": (CaseStatus.UNSAMPLED, "outside the sample"),
+}
+
+
+def describe_cases(row: Mapping[str, Any]) -> str:
+    """Say how many cases were compared and how many were left out, from a result's `n_inputs` and `CaseCounts`."""
+    compared = f"{row['n_inputs']:,} case{'' if row['n_inputs'] == 1 else 's'} compared"
+    if row["n_partly_scored"]:
+        compared += f" ({row['n_partly_scored']:,} on only some of their trials)"
+    left_out = ", ".join(f"{row[name]:,} {why}" for name, (_, why) in LEFT_OUT.items() if row[name])
+    return f"{compared}; left out: {left_out}." if left_out else f"{compared}; none left out."
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseCounts:
+    """The cases behind one metric's figures. Those from `n_new_cases` on were left out, each for one reason."""
+
+    n_regressed_cases: int
+    n_improved_cases: int
+    n_partly_scored: int
+    n_new_cases: int
+    n_missing_cases: int
+    n_retired: int
+    n_relabelled: int
+    n_reworded: int
+    n_crashed: int
+    n_unscored: int
+    n_gaps: int
+    n_not_applicable: int
+    n_unsampled: int
+
+    @property
+    def cases(self) -> str:
+        """The counts as a sentence."""
+        return describe_cases(vars(self))
 
 
 @dataclass(frozen=True)
-class MetricSummary:
+class MetricSummary(CaseCounts):
     """A row of COMPARE_RUNS, after its first column, `metric`."""
 
     higher_is_better: bool
@@ -38,8 +89,13 @@ class MetricSummary:
 
 
 @dataclass(frozen=True)
-class GateCheck:
-    """The gate's verdict on one metric. `more_inputs` is about how many more would settle an inconclusive one."""
+class GateCheck(CaseCounts):
+    """The gate's verdict on one metric.
+
+    Attributes:
+        more_inputs: About how many more cases would settle an inconclusive verdict.
+        confidence: The level of the interval, which is higher than the one asked for on a sample.
+    """
 
     metric: str
     margin: float
@@ -54,3 +110,5 @@ class GateCheck:
     ci_upper: float | None
     n_inputs: int
     lost_coverage: float
+    config_match: str
+    confidence: float

@@ -47,6 +47,16 @@ class RecordField:
 
 _F, _CASE, _EITHER = RecordField, Origin.CASE, Origin.APP_OR_CASE
 _TEXT, _INTEGER, _FLOAT, _LIST, _OBJECT, _TIMESTAMP = FieldType
+_KEYS = (
+    "RUN_ID",
+    "PARTITION_TYPE",
+    "INPUT_KEY",
+    "TEXT_KEY",
+    "EXPECTED_KEY",
+    "CONVERSATION_KEY",
+    "TURN_KEY",
+    "CONTENT_HASH",
+)
 
 # Stored hashes depend on the order of the content fields: add a new one after them.
 RECORD_FIELDS = (
@@ -72,10 +82,12 @@ RECORD_FIELDS = (
     _F("TRACE_ID", is_content=False),
     _F("SESSION_ID", _TEXT, _CASE, "record_root.conversation_id", is_content=False),
     _F("STARTED_AT", _TIMESTAMP, is_content=False),
+    _F("TURN", _INTEGER, _CASE, "record_root.turn", is_content=False, is_shown=False),
+    _F("CASE_ID", _TEXT, _CASE, is_content=False, is_shown=False),
     _F("SPAN_ID", is_content=False, is_shown=False),
     _F("ROW_INDEX", _INTEGER, _CASE, is_content=False, is_shown=False),
     _F("BATCH_ID", _TEXT, _CASE, is_content=False, is_shown=False),
-    *(_F(name, is_content=False, is_shown=False) for name in ("RUN_ID", "PARTITION_TYPE", "INPUT_KEY", "CONTENT_HASH")),
+    *(_F(name, is_content=False, is_shown=False) for name in _KEYS),
 )
 
 _SHOWN = [field for field in RECORD_FIELDS if field.is_shown]
@@ -85,6 +97,7 @@ DETAIL_COLUMNS = (*OVERVIEW_COLUMNS, *(field.name for field in _SHOWN if field.n
 JSON_COLUMNS = tuple(field.name for field in _SHOWN if field.type in (_LIST, _OBJECT))
 
 CONTENT_COLUMNS = tuple(field.name for field in RECORD_FIELDS if field.is_content)
+EXPECTED_COLUMNS = tuple(name for name in CONTENT_COLUMNS if name.startswith("GROUND_TRUTH_"))
 CASE_COLUMNS = tuple(field.name for field in RECORD_FIELDS if field.origin is Origin.CASE)
 PLANNED_COLUMNS = tuple(field.name for field in RECORD_FIELDS if field.origin is not Origin.APP)
 

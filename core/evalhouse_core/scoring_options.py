@@ -1,6 +1,7 @@
 """The options of a scoring job, and the ways in which it can end."""
 
 from enum import StrEnum
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NaiveDatetime
 
@@ -16,7 +17,8 @@ class ScoringOptions(BaseModel):
     replace: bool = False  # Discard the run's results for these metrics first.
     use_cache: bool = True  # Reuse the judge's earlier replies to the same request.
     max_credits: float | None = Field(None, ge=0)
-    sample: float = Field(1.0, gt=0, le=1)  # The share of the records to score, chosen by a hash of their ids.
+    sample: float = Field(1.0, gt=0, le=1)  # The share to score: a prefix of one random order, the same in every run.
+    sample_by: Literal["case", "record"] = "case"  # A monitor samples records, so that no input is always left out.
     since: NaiveDatetime | None = None  # Score only the records that started at this time (UTC) or later.
     batch_size: int | None = Field(None, ge=1, le=MAX_BATCH_SIZE)  # Judge calls a batch; by default it adapts.
     wait: bool = True

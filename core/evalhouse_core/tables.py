@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-LAST_MIGRATION = 5
+LAST_MIGRATION = 7
 
 
 class TableSpec(NamedTuple):
@@ -16,7 +16,7 @@ TABLES = {
     "MIGRATIONS": TableSpec(""),
     "SETTINGS": TableSpec("UPDATE"),
     "RUNS": TableSpec(by_run=True),
-    "RECORDS": TableSpec("INSERT, DELETE", by_run=True),
+    "RECORDS": TableSpec(by_run=True),
     "RUN_METRICS": TableSpec(by_run=True),
     "SCORES": TableSpec(by_run=True),
     "JOBS": TableSpec(by_run=True),
@@ -27,5 +27,6 @@ TABLES = {
     "SPANS": TableSpec(by_run=True),
     "PLANNED_RECORDS": TableSpec("INSERT, DELETE", by_run=True),
     "MONITORS": TableSpec(),
+    "DATASET_CASES": TableSpec(),
 }
 VIEWS = ("RUN_RECORDS", "RUN_SCORES", "RUN_LOGS", "RUN_SPANS", "METRICS_OVER_TIME")

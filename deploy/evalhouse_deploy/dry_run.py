@@ -34,7 +34,9 @@ def sections(home: str, *, ui: bool = False) -> Iterator[tuple[str, list[str]]]:
     zips = sorted({name for routine in routines for name in _list_zips(routine)})
     uploads = [f"put file://{name} @{stage}/ auto_compress=false parallel=4 overwrite=True" for name in zips]
     yield f"snow {' '.join(DEPLOY_ROUTINES)}", [_create_stage(stage), *uploads, *map(create_routine, routines)]
-    yield from _read_files([*migrations.scripts("views"), *migrations.scripts("wrappers"), ROLES], home)
+    yield from _read_files(
+        [*(file for folder in ("upgrades", "views", "wrappers") for file in migrations.scripts(folder)), ROLES], home
+    )
     if ui:
         yield f"snow {' '.join(DEPLOY_VIEWER)}, which then uploads the app's files", _create_viewer(home)
 

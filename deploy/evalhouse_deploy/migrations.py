@@ -67,8 +67,8 @@ def migrate(session: Session, home: str = DEFAULT_HOME, root: Path | None = None
 
 
 def create_views(session: Session, home: str = DEFAULT_HOME, root: Path | None = None) -> list[str]:
-    """Replace the views, then the wrappers. Returns the reason for each wrapper that the account refused."""
-    run_scripts(session, scripts("views", root), home)
+    """Upgrade stored rows, then replace the views and the wrappers. Returns the reason for each refused wrapper."""
+    run_scripts(session, [*scripts("upgrades", root), *scripts("views", root)], home)
     refusals = []
     for script in scripts("wrappers", root):
         for statement in statements(script, home):

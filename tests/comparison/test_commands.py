@@ -26,10 +26,10 @@ def test_compare_says_what_happened(cli):
     assert cli("compare", "app", "old", "new", "--worst", "1", "--slice-by", "topic").out.splitlines() == [
         "new against old: 40 rows matched, 0 new, 0 missing",
         "",
-        "metric  verdict  baseline  candidate  change      95% interval  p (adj.)  inputs  regressed  improved",
-        "acc     worse        1.00      0.700  -0.300  -0.457 to -0.133    <0.001      40         12         0",
+        "metric  verdict  baseline  candidate  change      95% interval  p (adj.)  cases  regressed  improved",
+        "acc     worse        1.00      0.700  -0.300  -0.457 to -0.133    <0.001     40         12         0",
         "",
-        "acc is worse: it fell by 0.300 on average over 40 inputs.",
+        "acc is worse: it fell by 0.300 on average over 40 cases. 40 cases compared; none left out.",
         "",
         "Worst regressions in acc (1 of 12)",
         "  1 -> 0  q0",
@@ -37,9 +37,9 @@ def test_compare_says_what_happened(cli):
         "      candidate: \ufffd[2JWrong. Very.",
         "",
         "By topic",
-        "metric  slice  verdict  baseline  candidate  change      95% interval  p (adj.)  inputs  regressed  improved",
-        "acc     law    worse        1.00          0   -1.00   -1.00 to -0.352    <0.001      12         12         0",
-        "acc     tax    unclear      1.00       1.00       0  -0.111 to +0.114     1.000      28          0         0",
+        "metric  slice  verdict  baseline  candidate  change      95% interval  p (adj.)  cases  regressed  improved",
+        "acc     law    worse        1.00          0   -1.00   -1.00 to -0.352    <0.001     12         12         0",
+        "acc     tax    unclear      1.00       1.00       0  -0.111 to +0.114     1.000     28          0         0",
     ]
 
 

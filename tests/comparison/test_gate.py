@@ -60,22 +60,35 @@ def test_a_few_identical_scores_do_not_pass(embedded):
     assert gate(embedded, [1] * 10, [1] * 10, margin=0.05).verdict == "inconclusive"
 
 
-@pytest.mark.parametrize("candidate", [[1] * 98 + [None] * 2, [1] * 98], ids=["unscored", "missing"])
-def test_lost_coverage_never_passes(embedded, candidate):
+@pytest.mark.parametrize("columns", [{"error": [None] * 98 + ["timeout"] * 2}, None], ids=["crashed", "missing"])
+def test_lost_coverage_never_passes(embedded, columns):
     declare(embedded)
-    diff = scored_run(embedded, "a", GOOD).compare(scored_run(embedded, "b", candidate))
+    candidate = scored_run(embedded, "b", GOOD if columns else GOOD[:98], columns=columns)
+    diff = scored_run(embedded, "a", GOOD).compare(candidate)
     result = diff.gate({"m": 0.1})
     assert result.verdict == "inconclusive"
-    assert "no score for 2.0% of the 100 inputs" in result.reason
+    assert "2.0% of its 100 cases" in result.reason
     assert diff.gate({"m": 0.1}, max_lost=0.02).passed
 
 
 def test_a_loss_within_the_allowance_passes(embedded):
-    assert gate(embedded, GOOD, [1] * 99 + [None]).passed
+    declare(embedded)
+    assert scored_run(embedded, "a", GOOD).compare(scored_run(embedded, "b", GOOD[:99])).gate({"m": 0.1}).passed
 
 
-def test_inputs_gained_do_not_make_up_for_inputs_lost(embedded):
-    assert not gate(embedded, [None] * 5 + [1] * 95, [1] * 95 + [None] * 5)
+def test_gaps_pass_only_while_they_could_not_hide_the_loss(embedded):
+    declare(embedded)
+    diff = diff_of(embedded, GOOD, [1] * 98 + [None] * 2)
+    assert diff.gate({"m": 0.1}).passed
+    narrow = diff.gate({"m": 0.05}, max_lost=0.5)
+    assert narrow.verdict == "inconclusive"
+    assert "gaps given the worst score" in narrow.reason
+
+
+def test_cases_gained_do_not_make_up_for_cases_lost(embedded):
+    declare(embedded)
+    crashing = scored_run(embedded, "b", GOOD, columns={"error": [None] * 95 + ["timeout"] * 5})
+    assert not scored_run(embedded, "a", [None] * 5 + [1] * 95).compare(crashing).gate({"m": 0.1})
 
 
 def test_losing_some_repeats_of_every_input_is_lost_coverage(embedded):

@@ -56,7 +56,7 @@ def test_one_input_has_no_interval_and_none_has_no_mean(embedded):
     one, none = diff.metrics["one"], diff.metrics["none"]
     assert (one.mean_delta, one.ci_lower, one.p_value, one.verdict) == (1, None, 1, "unclear")
     assert (none.mean_delta, none.mean_a, none.p_value, none.p_adjusted, none.n_inputs) == (None, None, None, None, 0)
-    assert "no input has a score in both runs" in str(diff)
+    assert "no case has a score in both runs" in str(diff)
 
 
 def test_directions_are_stored_overridden_or_assumed_with_a_warning(embedded, caplog):

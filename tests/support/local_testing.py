@@ -78,6 +78,11 @@ def _tables():
             if isinstance(tree, exp.Create) and tree.kind == "TABLE":
                 fields = [T.StructField(column.name, _snowpark_type(column.kind)) for column in tree.this.expressions]
                 tables[tree.this.this.name] = (T.StructType(fields), [])
+            elif isinstance(tree, exp.Alter):
+                schema, rows = tables[tree.this.name]
+                for column in tree.args["actions"]:
+                    schema.add(column.name, _snowpark_type(column.kind))
+                    rows[:] = [[*row, None] for row in rows]
             elif isinstance(tree, exp.Insert):
                 schema, rows = tables[tree.this.this.name]
                 names = [column.name for column in tree.this.expressions]

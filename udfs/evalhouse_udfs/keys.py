@@ -1,12 +1,16 @@
-"""The key that pairs a record with the same input in another run."""
+"""Hashes of a record's input: its default id, and the key that pairs it with the same input in another run."""
 
 import hashlib
 import json
+import re
 import unicodedata
 
 import pandas as pd
 
 from evalhouse_udfs.vectorized import map_text, vectorized
+
+_ZERO_WIDTH = re.compile("[\u00ad\u200b\u2060\ufeff]")  # Not the joiners, which change how words and emoji are drawn.
+_ODD_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 
 
 def input_key(text: str) -> str | None:
@@ -22,6 +26,15 @@ def input_key(text: str) -> str | None:
     return hashlib.sha256(unicodedata.normalize("NFC", text).encode(errors="surrogatepass")).hexdigest()[:32]
 
 
+def text_key(text: str) -> str | None:
+    """`input_key`, also ignoring what cannot be seen: the kind of space or line break, and zero-width characters."""
+    if text.isascii() and "\r" not in text and "\\" not in text:
+        return input_key(text)
+    is_json = text.lstrip().startswith(("{", "["))
+    plain = (_canonical_json(text).replace("\\r\\n", "\\n") if is_json else text).replace("\r\n", "\n")
+    return input_key(_ODD_SPACE.sub(" ", _ZERO_WIDTH.sub("", plain))) or input_key(text)
+
+
 def _canonical_json(text: str) -> str:
     try:
         return json.dumps(json.loads(text), sort_keys=True, ensure_ascii=False, separators=(",", ":"))
@@ -31,5 +44,11 @@ def _canonical_json(text: str) -> str:
 
 @vectorized
 def input_keys(batch: pd.DataFrame) -> "pd.Series[str]":
-    """The key by which records with this input are paired; NULL for a blank input."""
+    """The input id of a record that was given none; NULL for a blank input."""
     return map_text(batch[0], input_key)
+
+
+@vectorized
+def text_keys(batch: pd.DataFrame) -> "pd.Series[str]":
+    """The key by which records with this input are paired; NULL for a blank input."""
+    return map_text(batch[0], text_key)

@@ -120,8 +120,11 @@ def gate(
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write Markdown, for a pull request.")] = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     max_lost: Annotated[
-        float | None, Option(help="The share of scored inputs that the candidate may lose.", show_default="0.01")
+        float | None, Option(help="The share of the cases that may be lost or changed.", show_default="0.01")
     ] = None,
+    new_cases: Annotated[
+        str, Option(metavar="count|ignore", help="Whether the cases that the baseline lacks count.")
+    ] = "count",
     trust_unknown: Annotated[
         bool, Option("--trust-unknown", help="Accept a metric whose code could not be read.")
     ] = False,
@@ -134,7 +137,7 @@ def gate(
 
     losses = {name: _parse_margin(name, text) for name, text in parse_pairs(margins, "--margin").items()}
     with _open_request(names, flags, where) as request:
-        result = check_gate(request, losses, max_lost=max_lost, trust_unknown=trust_unknown)
+        result = check_gate(request, losses, max_lost=max_lost, new_cases=new_cases, trust_unknown=trust_unknown)
     for path, render in ((markdown, result.to_markdown), (junit, result.to_junit)):
         if path is not None:
             with open_atomically(path) as file:
@@ -199,10 +202,12 @@ def leaderboard(
     where: HouseFlags,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Rank runs by each metric's mean, with its interval and coverage, and their latency, tokens and cost."""
+    """Rank runs on the cases that they share, with each one's mean, interval, coverage, latency, tokens and cost."""
     with where.open() as house:
         board = house.leaderboard(app_name, label=label, confidence=confidence)
     if output is Format.TABLE:
         mixed = board.groupby("metric")["metric_version"].nunique().gt(1).any()
-        board = board[[*_RANKED, *(["metric_version"] if mixed else []), *_USAGE]].dropna(axis="columns", how="all")
+        shared = ["shared_mean", "n_shared"] if (board["n_shared"] < board["n_inputs"]).any() else []
+        columns = [*_RANKED, *shared, *(["metric_version"] if mixed else []), *_USAGE]
+        board = board[columns].dropna(axis="columns", how="all")
     print_frame(board, output)

@@ -54,6 +54,7 @@ class Comparison:
         self,
         metric_name: str,
         *,
+        by: str = "record",
         only: str = "matched",
         sort: str = "row",
         limit: int | None = None,
@@ -64,7 +65,9 @@ class Comparison:
 
         Args:
             metric_name: One of `metrics`.
-            only: "matched", "regressed", "improved", "lost" (scored in the baseline alone), "new", "missing" or "all".
+            by: "record" pairs trials by position. "case" averages them, as the verdict does.
+            only: "matched", "regressed", "improved", "lost" (scored in the baseline alone), "new", "missing" or "all";
+                or, by case, "retired", "relabelled", "reworded", "crashed", "unscored" or "gap".
             sort: "row" for the baseline's order, "worst" or "best".
             limit: The size of a page.
             offset: How many rows come before the page.
@@ -75,7 +78,7 @@ class Comparison:
                 f"The comparison has no metric {metric_name!r}.{suggest_name(str(metric_name), self.metrics)} "
                 f"It has {format_names(self.metrics)}."
             )
-        selection = {"only": only, "sort": sort, "limit": limit, "offset": offset, "details": details}
+        selection = {"by": by, "only": only, "sort": sort, "limit": limit, "offset": offset, "details": details}
         items = self.request.house.frame(
             "COMPARE_ITEMS", metric=metric_name, selection=selection, **self.request.to_arguments()
         )
@@ -86,16 +89,22 @@ class Comparison:
         return self.request.house.frame("COMPARE_SLICES", slice_by=column, **self.request.to_arguments())
 
     def gate(
-        self, margins: Mapping[str, float], *, max_lost: float | None = None, trust_unknown: bool = False
+        self,
+        margins: Mapping[str, float],
+        *,
+        max_lost: float | None = None,
+        new_cases: str = "count",
+        trust_unknown: bool = False,
     ) -> GateResult:
         """Ask whether the candidate is no worse than the baseline by more than a margin, on each named metric.
 
         Args:
             margins: The largest acceptable loss, by metric, in the metric's own units.
-            max_lost: The share of the baseline's scored inputs that the candidate may leave unscored; 0.01 by default.
+            max_lost: The share of the cases that may be crashed, failed, missing or changed; 0.01 by default.
+            new_cases: With "ignore", the cases that the baseline lacks do not count.
             trust_unknown: Assume that a metric whose code could not be read was the same in both runs.
         """
-        return check_gate(self.request, margins, max_lost=max_lost, trust_unknown=trust_unknown)
+        return check_gate(self.request, margins, max_lost=max_lost, new_cases=new_cases, trust_unknown=trust_unknown)
 
     def export(
         self,

@@ -42,12 +42,14 @@ class GateResult:
             "",
             f"Candidate {_escape_markdown(self.candidate)} against baseline {_escape_markdown(self.baseline)}.",
             "",
-            f"| Metric | Verdict | Baseline | Candidate | Change | {level} | Margin | Inputs |",
+            f"| Metric | Verdict | Baseline | Candidate | Change | {level} | Margin | Cases |",
             "|---|---|--:|--:|--:|---|--:|--:|",
         ]
         for check in self.checks:
             name = _escape_markdown(check.metric) + ("" if check.higher_is_better else " (lower is better)")
             change = [format_figure(check.mean_delta, "+"), format_interval(check.ci_lower, check.ci_upper)]
+            if check.confidence != self.confidence:
+                change[1] += f" ({check.confidence * 100:g}%)"
             cells = [name, f"**{check.verdict}**", format_figure(check.mean_a), format_figure(check.mean_b), *change]
             lines.append(f"| {' | '.join(cells)} | {check.margin:g} | {check.n_inputs:,} |")
         return "\n".join([*lines, "", *(f"- {_escape_markdown(check.reason)}" for check in self.checks), ""])

@@ -1,7 +1,6 @@
 """A comparison's figures and verdicts in words, the same on every page and in a terminal."""
 
 from evalhouse.comparison.diff_parts import MetricDiff
-from evalhouse_core.compare_options import LOST_ALLOWANCE
 from evalhouse_core.verdicts import Verdict
 
 
@@ -29,15 +28,15 @@ def format_count(count: int, noun: str) -> str:
 
 def describe_verdict(metric: MetricDiff) -> str:
     """One metric's verdict as a sentence."""
-    name, inputs = metric.metric_name, format_count(metric.n_inputs, "input")
+    name, cases = metric.metric_name, format_count(metric.n_inputs, "case")
     if metric.mean_delta is None:
-        return f"{name}: no input has a score in both runs."
+        return f"{name}: no case has a score in both runs."
     if metric.verdict != Verdict.UNCLEAR:
         moved, size = "rose" if metric.mean_delta > 0 else "fell", format_figure(abs(metric.mean_delta))
-        return f"{name} is {metric.verdict}: it {moved} by {size} on average over {inputs}."
-    if metric.lost_coverage > LOST_ALLOWANCE:
-        return f"{name} is unclear: no change is proven, and the candidate scored fewer of the inputs."
+        return f"{name} is {metric.verdict}: it {moved} by {size} on average over {cases}."
+    if metric.p_value is not None and metric.p_value < 0.05:
+        return f"{name} is unclear: no change is proven."
     if metric.min_detectable is None:
-        return f"{name} is unclear: with {inputs} there is too little to tell a change from chance."
+        return f"{name} is unclear: with {cases} there is too little to tell a change from chance."
     detectable = format_figure(metric.min_detectable)
-    return f"{name} is unclear: no change is proven. With {inputs}, one smaller than {detectable} is easily missed."
+    return f"{name} is unclear: no change is proven. With {cases}, one smaller than {detectable} is easily missed."

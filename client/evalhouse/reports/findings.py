@@ -21,8 +21,8 @@ def fetch_overview(house: Connection, app_name: str, run_name: str) -> tuple[Row
 
 
 def compute_net_improvement(metric: MetricDiff) -> float:
-    """The share of pairs that improved, less the share that regressed."""
-    return (metric.n_improved - metric.n_regressed) / (metric.n_pairs or 1)
+    """The share of cases that improved, less the share that regressed."""
+    return (metric.n_improved_cases - metric.n_regressed_cases) / (metric.n_inputs or 1)
 
 
 def rank_metrics(diff: Comparison) -> list[MetricDiff]:
@@ -61,6 +61,6 @@ def fetch_slices(diff: Comparison, column: str) -> list[Row]:
 
 
 def fetch_items(diff: Comparison, metric: str, only: str, limit: int, offset: int = 0) -> list[Row]:
-    """A page of a metric's 'regressed', 'improved' or 'lost' items, the largest change first."""
+    """A page of a metric's 'regressed', 'improved' or 'lost' cases, the largest change first."""
     sort = {"regressed": "worst", "improved": "best"}.get(only, "row")
-    return to_rows(diff.items_df(metric, only=only, sort=sort, limit=limit, offset=offset, details=True))
+    return to_rows(diff.items_df(metric, by="case", only=only, sort=sort, limit=limit, offset=offset, details=True))

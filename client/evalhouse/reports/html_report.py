@@ -58,7 +58,7 @@ def _fetch_slicings(diff: Comparison, slice_by: str | Sequence[str] | None) -> d
 
 
 def _fetch_examples(diff: Comparison, metric: MetricDiff, worst: int) -> dict[str, list[findings.Row]]:
-    present = {"regressed": metric.n_regressed, "lost": metric.lost_coverage}
+    present = {"regressed": metric.n_regressed_cases, "lost": metric.lost_coverage}
     return {
         only: findings.fetch_items(diff, metric.metric_name, only, worst) if worst and found else []
         for only, found in present.items()

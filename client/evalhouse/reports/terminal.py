@@ -46,7 +46,7 @@ def format_comparison(diff: Comparison, worst: int) -> str:
     rows = max(metrics, key=lambda metric: metric.n_matched)
     counts = f"{rows.n_matched:,} rows matched, {rows.n_new:,} new, {rows.n_missing:,} missing"
     counts += f" ({rows.n_without_input:,} have no input)" if rows.n_without_input else ""
-    regressed = [metric for metric in metrics if metric.n_regressed and worst]
+    regressed = [metric for metric in metrics if metric.n_regressed_cases and worst]
     regressed.sort(key=lambda metric: (metric.verdict != Verdict.WORSE, compute_net_improvement(metric)))
     parts = [
         f"{diff.run_b} against {diff.run_a}: {counts}",
@@ -69,7 +69,8 @@ def format_changes(rows: Sequence[Row], confidence: float) -> str:
             "change": format_figure(row["mean_delta"], "+"),
             f"{confidence * 100:g}% interval": format_interval(row["ci_lower"], row["ci_upper"]),
             "p (adj.)": format_p_value(row["p_adjusted"]),
-            **{count: f"{row[f'n_{count}']:,}" for count in ("inputs", "regressed", "improved")},
+            "cases": f"{row['n_inputs']:,}",
+            **{count: f"{row[f'n_{count}_cases']:,}" for count in ("regressed", "improved")},
         }
         for row in rows
     ]
@@ -77,11 +78,8 @@ def format_changes(rows: Sequence[Row], confidence: float) -> str:
 
 
 def _format_notes(diff: Comparison) -> str:
-    """Each metric's verdict, how many rows went unscored, and the warnings."""
-    lines = []
-    for metric in diff.metrics.values():
-        unscored = f" Unscored: {metric.n_unscored_a:,} in the baseline, {metric.n_unscored_b:,} in the candidate."
-        lines.append(describe_verdict(metric) + (unscored if metric.n_unscored_a or metric.n_unscored_b else ""))
+    """Each metric's verdict, the cases behind it, and the warnings."""
+    lines = [f"{describe_verdict(metric)} {metric.cases}" for metric in diff.metrics.values()]
     lines += [f"Warning: {warning}" for warning in diff.warnings]
     return "\n".join(textwrap.fill(line, _WIDTH, subsequent_indent="  ") for line in lines)
 
@@ -89,7 +87,7 @@ def _format_notes(diff: Comparison) -> str:
 def _format_regressions(diff: Comparison, metric: MetricDiff, worst: int) -> str:
     """A metric's worst items, each with both answers and the reason for the candidate's score."""
     items = fetch_items(diff, metric.metric_name, "regressed", worst)
-    lines = [f"Worst regressions in {metric.metric_name} ({len(items)} of {metric.n_regressed:,})"]
+    lines = [f"Worst regressions in {metric.metric_name} ({len(items)} of {metric.n_regressed_cases:,})"]
     for item in items:
         lead = f"  {item['score_a']:.3g} -> {item['score_b']:.3g}  "
         lines.append(_wrap_after(lead, item["input"] or item["input_id"] or ""))

@@ -17,8 +17,8 @@ from evalhouse_core.compare_options import CompareOptions
 
 PAGE = 10
 _NOTHING = {
-    "regressed": "No item regressed on this metric.",
-    "improved": "No item improved on this metric.",
+    "regressed": "No case regressed on this metric.",
+    "improved": "No case improved on this metric.",
     "lost": "The candidate has a score wherever the baseline has one.",
 }
 
@@ -73,7 +73,7 @@ def _choose_options(house: Connection, app_name: str, baseline: str) -> CompareO
     cluster_by = choose_one(
         "Resample by",
         "cluster_by",
-        {"": "Each input on its own", **{name: name for name in [*columns, "session_id"]}},
+        {"": "Each case or conversation", **{name: name for name in [*columns, "session_id"]}},
         label_visibility="visible",
         help="Choose a column, such as a conversation's id, whose inputs are not independent of each other.",
     )
@@ -138,7 +138,9 @@ def _draw_items(diff: Comparison, metric: MetricDiff, only: str) -> None:
             sides = {diff.run_a: row["record_id_a"], diff.run_b: row["record_id_b"]}
             present = {run: record for run, record in sides.items() if record}
             controls.draw_open_button(place, present, metric=metric.metric_name)
-    Pager(PAGE).draw_below(len(rows), {"regressed": metric.n_regressed, "improved": metric.n_improved}.get(only))
+    Pager(PAGE).draw_below(
+        len(rows), {"regressed": metric.n_regressed_cases, "improved": metric.n_improved_cases}.get(only)
+    )
 
 
 def _draw_slices(diff: Comparison, metric: MetricDiff) -> None:

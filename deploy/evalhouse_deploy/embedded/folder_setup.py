@@ -41,7 +41,7 @@ def open_warehouse(folder: str | Path, root: Path | None = None) -> Session:
 
 def _set_up(session: EmbeddedSession, root: Path) -> WarehousePolicy:
     """Install unless the folder has these very files already, and end the jobs that a killed process left running."""
-    host, folders = WarehouseHost(session), ("migrations", "embedded", "views", "wrappers")
+    host, folders = WarehouseHost(session), ("migrations", "embedded", "upgrades", "views", "wrappers")
     files = [root / "snowflake.yml", *(script for folder in folders for script in migrations.scripts(folder, root))]
     text = " ".join(manifest.render(file, DEFAULT_HOME) for file in files)
     digest = hashlib.sha256(f"{__version__} {text}".encode()).hexdigest()

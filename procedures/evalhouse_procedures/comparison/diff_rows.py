@@ -23,12 +23,13 @@ from evalhouse_procedures.comparison.item_rows import (
     ROW_ORDER,
     ROW_STATUS,
     coalesce_sides,
+    get_deltas,
     get_scores,
     is_worse,
     pair_rows,
 )
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
-from evalhouse_procedures.comparison.pairing import RunPair, pair_runs, parse_options
+from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs, parse_options
 from evalhouse_procedures.storage.expressions import rounding_error
 from evalhouse_procedures.storage.store import none_if_sql_null
 
@@ -58,9 +59,9 @@ def diff_rows(
     if "TARGET_REF" in of_records:
         columns["partition_type"] = F.col("PARTITION_TYPE")
         columns |= {name: coalesce_sides(name.upper()) for name in ("target_ref", "trace_id", "parent_id")}
-    for place, metric in enumerate(metrics):
+    for place, (metric, delta) in enumerate(zip(metrics, get_deltas(runs, metrics), strict=True)):
         a, b = get_scores(place)
-        triplet = {f"{metric.name}__score_a": a, f"{metric.name}__score_b": b, f"{metric.name}__delta": b - a}
+        triplet = {f"{metric.name}__score_a": a, f"{metric.name}__score_b": b, f"{metric.name}__delta": delta}
         columns |= triplet
         sortable |= triplet
     if asked.include_text:
@@ -104,7 +105,7 @@ def export_diff(
     return {"path": stage_file, "rows": count}
 
 
-def _is_trace_export(runs: RunPair, metrics: Sequence[MetricPair]) -> bool:
+def _is_trace_export(runs: PairedRuns, metrics: Sequence[MetricPair]) -> bool:
     """Whether the rows are occurrences in traces, rather than inputs of a dataset."""
     from_datasets = runs.sides.baseline.config.dataset_spec or runs.sides.candidate.config.dataset_spec
     finer = any(metric.partition_type != PartitionType.TRACE for metric in metrics)
@@ -124,7 +125,7 @@ def _occurrence_columns() -> dict[str, Column]:
     }
 
 
-def _build_filters(runs: RunPair, metrics: Sequence[MetricPair], asked: ExportFilters) -> list[Column]:
+def _build_filters(runs: PairedRuns, metrics: Sequence[MetricPair], asked: ExportFilters) -> list[Column]:
     scores = {metric.name: get_scores(place) for place, metric in enumerate(metrics)}
     conditions = []
     if asked.row_status:
@@ -137,15 +138,19 @@ def _build_filters(runs: RunPair, metrics: Sequence[MetricPair], asked: ExportFi
                     f"The export has {format_names(scores)}."
                 )
         conditions.append(_any(score.is_not_null() for name in asked.scorer_name for score in scores[name]))
+    changes = dict(zip(scores, get_deltas(runs, metrics), strict=True))
+    deltas = [(F.abs(changes[name]), rounding_error(*pair)) for name, pair in scores.items()]
     if asked.delta_min is not None:
-        conditions.append(_largest(F.abs(b - a) + rounding_error(a, b) for a, b in scores.values()) >= asked.delta_min)
+        conditions.append(_largest(size + error for size, error in deltas) >= asked.delta_min)
     if asked.delta_max is not None:
-        conditions.append(_any((b - a).is_not_null() for a, b in scores.values()))
-        conditions.append(_largest(F.abs(b - a) - rounding_error(a, b) for a, b in scores.values()) <= asked.delta_max)
+        conditions.append(_any(size.is_not_null() for size, _ in deltas))
+        conditions.append(_largest(size - error for size, error in deltas) <= asked.delta_max)
     if asked.regressions_only:
         tolerance = runs.sides.options.tolerance
         named = [metric for metric in metrics if metric.name in (asked.scorer_name or scores)]
-        conditions.append(_any(is_worse(metric, *scores[metric.name], tolerance) for metric in named))
+        conditions.append(
+            _any(changes[it.name].is_not_null() & is_worse(it, *scores[it.name], tolerance) for it in named)
+        )
     return conditions
 
 

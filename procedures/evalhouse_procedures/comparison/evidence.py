@@ -1,6 +1,6 @@
-"""Pair the scores, average each input's repeats, and reduce the deltas: all that the statistics need to know."""
+"""Reduce the cases to what the statistics need: a histogram of their deltas, and counts of what was left out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from snowflake.snowpark import Column, DataFrame
@@ -8,40 +8,51 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.statistics.change import Change
 from evalhouse_core.statistics.interval import score_range
-from evalhouse_core.statuses import PartitionType
-from evalhouse_procedures.comparison.metric_pairs import MetricPair
-from evalhouse_procedures.comparison.pairing import RunPair
-from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
-from evalhouse_procedures.comparison.sides import SCORE_KEY, Counts, select_scored
-from evalhouse_procedures.storage.expressions import (
-    NUMBER,
-    Fold,
-    aggregate,
-    falls,
-    flag,
-    mean_of,
-    mean_parts,
-    project,
-    rounding_error,
+from evalhouse_core.verdicts import CaseStatus
+from evalhouse_procedures.comparison.case_rows import (
+    GROUP,
+    find_sample_ends,
+    has_status,
+    is_owed,
+    select_cases,
+    shortfall,
 )
+from evalhouse_procedures.comparison.metric_pairs import MetricPair
+from evalhouse_procedures.comparison.pairing import PairedRuns
+from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
+from evalhouse_procedures.comparison.sides import Counts
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, falls, flag, make_schema, project, rounding_error
 
-_GROUP = ["METRIC", "SLICE"]
-_COUNTED = ["SCORED_A", "SCORED_B", "PAIRS", "FELL", "ROSE"]
-_TALLIES = [*_COUNTED, "MEAN_A", "MEAN_B", "INPUTS_A", "LOST"]
+_A, _B, _WEIGHT = F.col("MEAN_A"), F.col("MEAN_B"), F.col("WEIGHT")
+_INSIDE, _IS_NEW = F.col("OUTSIDE") == 0, has_status(CaseStatus.NEW)
+_CHANGED = has_status(CaseStatus.RELABELLED, CaseStatus.REWORDED)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the two runs hold for one metric in one slice. `change` is None with fewer than two clusters."""
+    """What the two runs hold for one metric in one slice.
+
+    Attributes:
+        change: None with fewer than two clusters.
+        score_range: The lowest and highest possible score.
+        sample_end: Where the sample ends, if a run scored only a prefix of the cases.
+    """
 
     metric: MetricPair
     slice: str
     counts: Counts
     reduced: Reduced | None
     change: Change | None
+    score_range: tuple[float, float]
+    sample_end: str | None
 
     def tally(self, name: str) -> float:
+        """The sum of one of the columns of `_build_tallies`."""
         return self.reduced.tallies[name] if self.reduced else 0.0
+
+    def count(self, *statuses: CaseStatus) -> int:
+        """How many cases have one of these statuses."""
+        return round(sum(self.tally(f"N_{status.name}") for status in statuses))
 
     @property
     def n_inputs(self) -> int:
@@ -57,90 +68,137 @@ class Evidence:
 
     @property
     def lost_coverage(self) -> float:
-        """The share of the baseline's scored inputs that have no score in the candidate."""
-        return round(self.tally("LOST") / max(self.tally("INPUTS_A"), 1), 12)
+        """The share of the baseline's scored cases that have no score in the candidate, for any reason."""
+        return round(self.tally("UNCOVERED") / max(self.tally("COVERED_A"), 1), 12)
+
+    def measure_loss(self, *, with_new: bool) -> tuple[float, int]:
+        """The share that counts against the allowance, and the number of cases that it is a share of.
+
+        It is taken of the baseline's cases in the sample, and of all cases. The larger counts, so that neither new
+        nor unsampled cases can water a loss down.
+        """
+        parts = ["INSIDE", "OUTSIDE", *(["NEW"] if with_new else [])]
+        totals = [
+            [sum(self.tally(f"{what}_{part}") for part in some) for what in ("LOST", "DUE")]
+            for some in (parts[:1], parts)
+        ]
+        return max((round(lost / max(due, 1), 12), round(due)) for lost, due in totals)
 
 
-def gather_evidence(runs: RunPair, metrics: Sequence[MetricPair]) -> list[Evidence]:
-    """The evidence for each metric and slice, in one statement."""
-    options = runs.sides.options
-    clustered = bool(options.cluster_by) or any(metric.partition_type == PartitionType.SPAN for metric in metrics)
-    inputs = _average_trials(_pair_scores(runs, metrics, clustered), options.tolerance, runs.repeats, clustered)
-    found = reduce_inputs(_compute_deltas(inputs, clustered), _GROUP, _TALLIES, clustered)
+def gather_evidence(runs: PairedRuns, metrics: Sequence[MetricPair], sample_confidence: float = 0.0) -> list[Evidence]:
+    """The evidence for each metric and slice, in one statement; or in three, if a run was scored in part.
+
+    A metric that was scored on a sample gets intervals of at least `sample_confidence`.
+    """
+    found, sample_ends = _reduce_cases(runs, metrics, {}), dict[str, str]()
+    unfinished = {name for (name, _), reduced in found.items() if reduced.tallies["UNCOMPUTED"]}
+    if sample_ends := find_sample_ends(
+        runs, [metric for metric in metrics if metric.shared and metric.name in unfinished]
+    ):
+        found = _reduce_cases(runs, metrics, sample_ends)
 
     evidence = []
     for metric in metrics:
         seen = [end for (name, _), reduced in found.items() if name == metric.name for end in reduced.seen] or [0.0]
         lowest, highest = score_range(metric.declared_range, (min(seen), max(seen)))
+        end = sample_ends.get(metric.name)
+        confidence = max(runs.sides.options.confidence, sample_confidence if end else 0)
         for (kind, value), counts in sorted(runs.counts.items()):
             if kind == metric.partition_type:
                 reduced, change = found.get((metric.name, value)), None
                 if reduced and reduced.histogram.n_clusters > 1:
-                    change = Change(reduced.histogram, highest - lowest, metric.higher_is_better, options.confidence)
-                evidence.append(Evidence(metric, value, counts, reduced, change))
+                    change = Change(reduced.histogram, highest - lowest, metric.higher_is_better, confidence)
+                evidence.append(Evidence(metric, value, counts, reduced, change, (lowest, highest), end))
     return evidence
 
 
-def _pair_scores(runs: RunPair, metrics: Sequence[MetricPair], clustered: bool) -> DataFrame:
-    """One row for each metric, input and place among its repeats that either run scored."""
-    sides = runs.sides
-    columns = {"CLUSTER_KEY": sides.cluster} if clustered else {}
-    scores = select_scored(sides.store, sides.run_ids, [metric.name for metric in metrics])
-    names = ["SCORE", *columns, *(["TRIALS"] if runs.repeats else [])]
-    return aggregate(
-        scores.join(sides.number_trials(columns, runs.repeats), SCORE_KEY),
-        [*_GROUP, "PAIR_KEY", "PLACE"],
-        {f"{name}_{side}": (F.max, sides.of(side, F.col(name))) for name in names for side in "AB"},
-    )
+def _reduce_cases(
+    runs: PairedRuns, metrics: Sequence[MetricPair], sample_ends: Mapping[str, str]
+) -> dict[tuple[str, ...], Reduced]:
+    tallies = _build_tallies(runs.sides.options.tolerance)
+    cases = select_cases(runs, metrics, sample_ends)
+    return _reduce_deltas(runs, cases, GROUP, has_status(CaseStatus.MATCHED), _B - _A, tallies)
 
 
-def _average_trials(pairs: DataFrame, tolerance: float, repeats: bool, clustered: bool) -> DataFrame:
-    """One row for each metric and input, with its counts and its mean score in each run."""
-    a, b = F.col("SCORE_A"), F.col("SCORE_B")
-    ends = F.coalesce(a, b), F.coalesce(b, a)
-    measures: dict[str, tuple[Fold, Column]] = {
-        "PAIRS": (F.sum, flag((a - b).is_not_null())),
-        "FELL": (F.sum, flag(falls(a, b, tolerance))),
-        "ROSE": (F.sum, flag(falls(b, a, tolerance))),
-        "LOWEST": (F.min, F.least(*ends)),
-        "HIGHEST": (F.max, F.greatest(*ends)),
-    }
-    if clustered:
-        measures |= {f"CLUSTER_KEY_{side}": (F.min, F.col(f"CLUSTER_KEY_{side}")) for side in "AB"}
-    keys = [*_GROUP, "PAIR_KEY"]
-    if not repeats:
-        alone = {"SCORED_A": flag(a.is_not_null()), "SCORED_B": flag(b.is_not_null()), "A": a, "B": b}
-        columns = {name: column for name, (_, column) in measures.items()}
-        return project(pairs, keys, {**columns, **alone, "KEPT": flag(b.is_not_null())})
-
-    trials = {name: (F.max, F.col(name)) for name in ("TRIALS_A", "TRIALS_B")}
-    inputs = aggregate(pairs, keys, {**measures, **trials, **mean_parts("SCORED_A", a), **mean_parts("SCORED_B", b)})
-    # An input is lost in part when a smaller share of its repeats was scored: those that survive may be the easy ones.
-    due = F.greatest(F.col("SCORED_A") * F.col("TRIALS_B"), F.lit(1))
-    kept = F.coalesce((F.col("SCORED_B") * F.col("TRIALS_A")).cast(NUMBER) / due, F.lit(0.0))
-    means = {"A": mean_of("SCORED_A"), "B": mean_of("SCORED_B"), "KEPT": kept}
-    return project(inputs, [*keys, *measures, "SCORED_A", "SCORED_B"], means)
-
-
-def _compute_deltas(inputs: DataFrame, clustered: bool) -> DataFrame:
-    """The inputs as `reduce_inputs` wants them."""
-    a, b = F.col("A"), F.col("B")
-    compared = (b - a).is_not_null()
+def _reduce_deltas(
+    runs: PairedRuns, cases: DataFrame, groups: list[str], counts: Column, delta: Column, tallies: Mapping[str, Column]
+) -> dict[tuple[str, ...], Reduced]:
+    """Reduce the deltas of the cases where `counts` is true, and sum the tallies over all of them."""
     error = rounding_error(F.col("LOWEST"), F.col("HIGHEST"))
-    changed = F.abs(b - a) > error
-    columns = {
-        "SIZE": flag(compared),
-        "TOTAL": _or_zero(changed, b - a),
-        "ROUNDING": _or_zero(changed, error),
-        "MEAN_A": _or_zero(compared, a),
-        "MEAN_B": _or_zero(compared, b),
-        "INPUTS_A": flag(a.is_not_null()),
-        "LOST": _or_zero(a.is_not_null() & (F.col("KEPT") < 1), 1.0 - F.col("KEPT")),
+    moved = counts & (F.abs(delta) > error)
+    values = {"SIZE": flag(counts) * _WEIGHT, "TOTAL": _weigh(moved, delta), "ROUNDING": _weigh(moved, error)}
+    keep = [*groups, "LOWEST", "HIGHEST", *(["CLUSTER_KEY"] if runs.has_clusters else [])]
+    rows = project(cases, keep, values | {f"SUM_{name}": value for name, value in tallies.items()})
+    return reduce_inputs(rows, groups, list(tallies), runs.has_clusters)
+
+
+def _weigh(condition: Column, value: Column | float = 1.0) -> Column:
+    return F.when(condition, value * _WEIGHT.cast(NUMBER)).otherwise(F.lit(0.0))
+
+
+def _build_tallies(tolerance: float) -> dict[str, Column]:
+    compared, lost = has_status(CaseStatus.MATCHED), F.col("LOST")
+    scored_a, scored_b = F.col("SCORED_A"), F.col("SCORED_B")
+    covered = _INSIDE & (scored_a > 0) & ~has_status(CaseStatus.RETIRED)
+    due = ~has_status(CaseStatus.RETIRED) & (is_owed() | (lost > 0))
+    parts = {
+        "INSIDE": due & _INSIDE & ~_IS_NEW,
+        "OUTSIDE": due & ~_INSIDE & ~_IS_NEW,
+        "NEW": _IS_NEW & (F.col("GAPS_B") < F.col("TRIALS_B")),
     }
-    if clustered:
-        columns["CLUSTER_KEY"] = F.coalesce("CLUSTER_KEY_A", "CLUSTER_KEY_B", F.concat(F.lit("input "), "PAIR_KEY"))
-    return project(inputs, [*_GROUP, *_COUNTED, "LOWEST", "HIGHEST"], columns)
+    return {
+        **{name: F.col(name) * flag(compared) for name in ("PAIRS", "FELL", "ROSE")},
+        "SCORED_A": scored_a,
+        "SCORED_B": scored_b,
+        "UNCOMPUTED": F.col("UNCOMPUTED_A") + F.col("UNCOMPUTED_B"),
+        "MEAN_A": _weigh(compared, _A),
+        "MEAN_B": _weigh(compared, _B),
+        "CASES_FELL": _weigh(compared & falls(_A, _B, tolerance)),
+        "CASES_ROSE": _weigh(compared & falls(_B, _A, tolerance)),
+        "PARTLY_SCORED": _weigh(compared & (scored_a + scored_b < F.col("TRIALS_A") + F.col("TRIALS_B"))),
+        "COVERED_A": _weigh(covered),
+        "UNCOVERED": _weigh(covered, shortfall(scored_a, scored_b)),
+        "GAINED": _weigh(_INSIDE & ~_IS_NEW & (scored_a == 0) & (scored_b > 0)),
+        "FILLED": _weigh(_can_be_filled() & ((F.col("GAPS_A") + F.col("GAPS_B") > 0) | (F.col("SOUND_A") == 0))),
+        **{f"N_{status.name}": _weigh(has_status(status)) for status in CaseStatus},
+        **{f"DUE_{name}": _weigh(part) for name, part in parts.items()},
+        **{f"LOST_{name}": _weigh(part, lost) for name, part in parts.items()},
+    }
 
 
-def _or_zero(condition: Column, value: Column) -> Column:
-    return F.when(condition, value).otherwise(F.lit(0.0))
+def _can_be_filled() -> Column:
+    """Whether a case has a delta once its gaps are filled: the candidate answered it, and some trial has a score."""
+    return _INSIDE & ~_CHANGED & (F.col("SOUND_B") > 0) & (F.col("SCORED_A") + F.col("SCORED_B") > 0)
+
+
+def fill_gaps(runs: PairedRuns, evidence: Sequence[Evidence], *, with_new: bool) -> dict[tuple[str, str], Change]:
+    """The change in each metric that has gaps, by metric and by the score that they are given: 'worst' or 'best'.
+
+    Where the baseline has no result at all, as on a new case, it is given the best score both times. With the worst,
+    new cases would count as gains, and could hide the cases that the candidate declined.
+    """
+    with_gaps = {it.metric.name: (it, it.change) for it in evidence if it.change and it.tally("FILLED")}
+    if not with_gaps:
+        return {}
+    fills = []
+    for name, (found, change) in with_gaps.items():
+        worst, best = found.score_range if change.higher_is_better else found.score_range[::-1]
+        fills += [(name, "worst", worst, best), (name, "best", best, best)]
+    ways = runs.sides.store.literal_rows(fills, make_schema({"metric way": TEXT, "fill best": NUMBER}))
+
+    def fill(side: str) -> Column:
+        scores = F.coalesce(F.col(f"MEAN_{side}"), F.lit(0.0)) * F.col(f"SCORED_{side}")
+        sound = F.col(f"SOUND_{side}")
+        filled = (scores + F.col("FILL") * F.col(f"GAPS_{side}")) / F.greatest(sound, F.lit(1))
+        return F.when(sound > 0, filled).otherwise(F.col("BEST"))
+
+    ends = {name: found.sample_end for name, (found, _) in with_gaps.items() if found.sample_end}
+    cases = select_cases(runs, [found.metric for found, _ in with_gaps.values()], ends).join(ways, "METRIC")
+    counts = _can_be_filled() if with_new else _can_be_filled() & ~_IS_NEW
+    changes = {}
+    for (name, way), reduced in _reduce_deltas(
+        runs, cases, ["METRIC", "WAY"], counts, fill("B") - fill("A"), {}
+    ).items():
+        change = with_gaps[name][1]
+        changes[name, way] = Change(reduced.histogram, change.span, change.higher_is_better, change.confidence)
+    return changes

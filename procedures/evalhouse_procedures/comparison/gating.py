@@ -1,31 +1,47 @@
 """CHECK_GATE: may the candidate ship? It passes only when nothing known could hide a loss."""
 
-from collections.abc import Iterator
-from dataclasses import fields
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 from snowflake.snowpark import Session
 
 from evalhouse_core.compare_options import GateOptions
-from evalhouse_core.compare_results import GateCheck
+from evalhouse_core.compare_results import GateCheck, describe_cases
 from evalhouse_core.errors import GateError, InvalidArgumentError
 from evalhouse_core.statistics.change import Change
 from evalhouse_core.validation import validate_model
-from evalhouse_core.verdicts import ConfigMatch, GateVerdict
-from evalhouse_procedures.comparison.evidence import Evidence, gather_evidence
+from evalhouse_core.verdicts import CaseStatus, ConfigMatch, GateVerdict
+from evalhouse_procedures.comparison.evidence import Evidence, fill_gaps, gather_evidence
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
-from evalhouse_procedures.comparison.pairing import RunPair, pair_runs
-from evalhouse_procedures.comparison.summary import coverage_warning, definition_warning, direction_warning, summarize
+from evalhouse_procedures.comparison.notices import definition_warning, direction_warning
+from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs
+from evalhouse_procedures.comparison.summary import summarize
 from evalhouse_procedures.storage.expressions import round_figure
 from evalhouse_procedures.storage.run_counts import RunCounts, count_runs
 from evalhouse_procedures.storage.store import none_if_sql_null
 
 MIN_CLUSTERS_WITHOUT_RANGE = 200
 MAX_UNFINISHED = 0.1
+# Whoever gates on a sample can score more and gate again, so it is held to the level of an early look (Haybittle-Peto).
+SAMPLE_CONFIDENCE = 0.998
+
+_WAYS_BACK = {
+    CaseStatus.CRASHED: "Start the candidate again to retry its crashes.",
+    CaseStatus.UNSCORED: "Compute the metric again to score what failed.",
+    CaseStatus.MISSING: "Run the candidate on all the baseline's cases.",
+    CaseStatus.RELABELLED: "Score both runs against the same expected answers, as update_dataset does.",
+    CaseStatus.REWORDED: "Bring the baseline up to date with update_dataset and start, or pass match_on='input_id'.",
+}
 
 
-_Decision = tuple[GateVerdict, str, int | None]
-"""A verdict, its reason, and how many more inputs would settle it."""
+@dataclass(frozen=True)
+class _Decision:
+    """A verdict on one metric, the sentences that explain it, and how many more cases would settle it."""
+
+    verdict: GateVerdict
+    reasons: list[str]
+    more_inputs: int | None = None
 
 
 def check_gate(
@@ -42,9 +58,10 @@ def check_gate(
 
     `margins` maps a metric to the loss that can be borne, in the metric's own units. The result has a `verdict`
     ('pass', 'fail' or 'inconclusive'), its `reason`, and one entry in `checks` for each metric. `options` are those of
-    `COMPARE_RUNS`, and also `max_lost` (the share of the baseline's scored inputs that the candidate may leave
-    unscored; 0.01) and `trust_unknown` (accept a metric whose code could not be read). With `raise_unless_pass`,
-    any other verdict is the error EH_GATE_NOT_PASSED, which stops a task graph.
+    `COMPARE_RUNS`, and also `max_lost` (the share of the cases that may be crashed, failed, missing, relabelled or
+    reworded; 0.01), `new_cases` ('ignore' leaves out the cases that the baseline lacks) and `trust_unknown` (accept a
+    metric whose code could not be read). With `raise_unless_pass`, any other verdict is the error
+    EH_GATE_NOT_PASSED, which stops a task graph.
     """
     options = none_if_sql_null(options) or {}
     asked = validate_model(
@@ -56,12 +73,9 @@ def check_gate(
         _check_margin(metric, asked.margins[metric.name])
     progress = count_runs(runs.sides.store, [runs.sides.baseline, runs.sides.candidate])
 
-    checks: list[dict[str, Any]] = []
-    for found in gather_evidence(runs, metrics):
-        verdict, reason, more = _decide(runs, found, progress, asked)
-        margin = asked.margins[found.metric.name]
-        row = summarize(found) | {"margin": margin, "verdict": verdict.value, "reason": reason, "more_inputs": more}
-        checks.append({field.name: round_figure(row[field.name]) for field in fields(GateCheck)})
+    evidence = gather_evidence(runs, metrics, SAMPLE_CONFIDENCE)
+    filled = fill_gaps(runs, evidence, with_new=asked.new_cases == "count")
+    checks = [_build_check(found, _decide(runs, found, filled, progress, asked), asked) for found in evidence]
     verdicts = {check["verdict"] for check in checks}
     verdict = next(one for one in (GateVerdict.FAIL, GateVerdict.INCONCLUSIVE, GateVerdict.PASS) if one in verdicts)
     reason = " ".join(check["reason"] for check in checks if check["verdict"] == verdict)
@@ -80,49 +94,98 @@ def _check_margin(metric: MetricPair, margin: float) -> None:
         )
 
 
-def _decide(runs: RunPair, found: Evidence, progress: list[RunCounts], asked: GateOptions) -> _Decision:
+def _build_check(found: Evidence, decision: _Decision, asked: GateOptions) -> dict[str, Any]:
+    """A row of `checks`. Its reason ends with the cases that were compared and left out."""
+    row, reasons = summarize(found), list(decision.reasons)
+    if found.metric.shared:
+        reasons.append(describe_cases(row))
+        if asked.new_cases == "ignore" and row["n_new_cases"]:
+            reasons.append("The new cases were ignored, as asked.")
+    row |= {
+        "margin": asked.margins[found.metric.name],
+        "verdict": decision.verdict.value,
+        "reason": " ".join(reasons),
+        "more_inputs": decision.more_inputs,
+        "confidence": found.change.confidence if found.change else asked.confidence,
+    }
+    return {field.name: round_figure(row[field.name]) for field in fields(GateCheck)}
+
+
+def _decide(
+    runs: PairedRuns,
+    found: Evidence,
+    filled: Mapping[tuple[str, str], Change],
+    progress: list[RunCounts],
+    asked: GateOptions,
+) -> _Decision:
     metric, change = found.metric, found.change
     if absence := runs.find_absence(metric):
-        return GateVerdict.INCONCLUSIVE, absence, None
+        return _Decision(GateVerdict.INCONCLUSIVE, [absence])
     # These make the deltas meaningless, so they rule out a fail as well as a pass.
     if doubts := list(_find_metric_problems(found, asked)):
-        return GateVerdict.INCONCLUSIVE, " ".join(doubts), None
-    gaps = list(_find_coverage_problems(found, progress, asked))
+        return _Decision(GateVerdict.INCONCLUSIVE, doubts)
+    losses = list(_find_coverage_problems(found, progress, asked))
     if change is None:
         too_few = (
-            f"{metric.name!r} needs at least two independent inputs scored in both runs, and has {found.n_clusters}."
+            f"{metric.name!r} needs at least two independent cases scored in both runs, and has {found.n_clusters}."
         )
-        return GateVerdict.INCONCLUSIVE, " ".join([*gaps, too_few]), None
+        return _Decision(GateVerdict.INCONCLUSIVE, [*losses, too_few])
 
     margin = asked.margins[metric.name]
-    verdict, finding = change.check_margin(margin), _describe_interval(metric.name, change, margin)
-    if verdict is GateVerdict.FAIL:
-        return verdict, " ".join([finding, *gaps]), None
-    if gaps:
-        return GateVerdict.INCONCLUSIVE, " ".join(gaps), None
-    return _decide_on_sample_size(found, change, margin)
+    if change.check_margin(margin) is GateVerdict.FAIL:
+        return _Decision(GateVerdict.FAIL, [_describe_interval(metric.name, change, margin), *losses])
+    if losses:
+        return _Decision(GateVerdict.INCONCLUSIVE, losses)
+    ways = {way: filled[name, way] for name, way in filled if name == metric.name}
+    return _decide_on_intervals(found, change, ways, margin)
 
 
-def _decide_on_sample_size(found: Evidence, change: Change, margin: float) -> _Decision:
-    name, verdict = found.metric.name, change.check_margin(margin)
-    reasons: list[str] = []
-    more: int | None = 0
-    if verdict is GateVerdict.INCONCLUSIVE:
-        reasons, more = [_describe_interval(name, change, margin)], change.more_inputs_to_settle(margin)
+def _decide_on_intervals(found: Evidence, change: Change, ways: Mapping[str, Change], margin: float) -> _Decision:
+    """Pass if the pairs rule out the loss, as they do with the gaps filled either way, and there are enough of them."""
+    name = found.metric.name
+    reasons = [_describe_interval(name, change, margin)]
+    unsettled = [it for it in (change, *ways.values()) if it.check_margin(margin) is not GateVerdict.PASS]
+    if (
+        ways
+        and (way := min(ways, key=lambda way: ways[way].gain[0]))
+        and ways[way].check_margin(margin) is not GateVerdict.PASS
+    ):
+        reasons.append(_describe_gaps(found, way, ways[way]))
+    if any(it.check_margin(margin) is GateVerdict.FAIL for it in unsettled):
+        return _Decision(GateVerdict.INCONCLUSIVE, reasons)
+
+    needed = [it.more_inputs_to_settle(margin) for it in unsettled]
     if None in found.metric.declared_range and found.n_clusters < MIN_CLUSTERS_WITHOUT_RANGE:
         reasons.append(
-            f"{name!r} has no declared range, so it needs {MIN_CLUSTERS_WITHOUT_RANGE} independent inputs and has "
+            f"{name!r} has no declared range, so it needs {MIN_CLUSTERS_WITHOUT_RANGE} independent cases and has "
             f"{found.n_clusters}: a smaller sample can miss a rare, large loss. Declaring the range lifts this."
         )
-        lacking = -(-(MIN_CLUSTERS_WITHOUT_RANGE - found.n_clusters) * found.n_inputs // found.n_clusters)
-        more = None if more is None else max(more, lacking)
-    if not reasons:
-        return GateVerdict.PASS, _describe_interval(name, change, margin), None
-    if more is None:
+        needed.append(-(-(MIN_CLUSTERS_WITHOUT_RANGE - found.n_clusters) * found.n_inputs // found.n_clusters))
+    if not needed:
+        return _Decision(GateVerdict.PASS, [*reasons, _describe_identity(found.metric)])
+    if None in needed:
         reasons.append("The change lies so near the margin that no likely number of inputs would settle it.")
-    else:
-        reasons.append(f"About {more:,} more inputs would settle it.")
-    return GateVerdict.INCONCLUSIVE, " ".join(reasons), more
+        return _Decision(GateVerdict.INCONCLUSIVE, reasons)
+    more = max(filter(None, needed), default=1)
+    return _Decision(GateVerdict.INCONCLUSIVE, [*reasons, f"About {more:,} more inputs would settle it."], more)
+
+
+def _describe_gaps(found: Evidence, way: str, filled: Change) -> str:
+    interval = f"{filled.interval.lower:+.3g} to {filled.interval.upper:+.3g}"
+    text = f"The cases that only one run scored could hide such a loss: with their gaps given the {way} score"
+    if not found.count(CaseStatus.NEW):
+        return f"{text}, the interval is {interval}. List them with only='gap'."
+    return (
+        f"{text}, and the baseline given the best on new cases, the interval is {interval}. "
+        "Run the baseline on the new cases, or pass new_cases='ignore'."
+    )
+
+
+def _describe_identity(metric: MetricPair) -> str:
+    if metric.match is ConfigMatch.SAME:
+        return "Both runs used the same definition of it."
+    what = "How its imported scores were made" if metric.imported else "Its code"
+    return f"{what} could not be checked, and was taken to be the same in both runs."
 
 
 def _describe_interval(name: str, change: Change, margin: float) -> str:
@@ -151,10 +214,17 @@ def _find_metric_problems(found: Evidence, asked: GateOptions) -> Iterator[str]:
 
 def _find_coverage_problems(found: Evidence, progress: list[RunCounts], asked: GateOptions) -> Iterator[str]:
     name = found.metric.name
-    if found.lost_coverage > asked.max_lost:
-        yield f"{coverage_warning(found)} The allowance is {asked.max_lost * 100:g}%."
+    share, due = found.measure_loss(with_new=asked.new_cases == "count")
+    if share > asked.max_lost:
+        yield (
+            f"{name!r} lost coverage: {share:.1%} of its {due:,} cases crashed, failed, are missing or have changed, "
+            f"and the allowance is {asked.max_lost * 100:g}%."
+        )
+        yield from (advice for status, advice in _WAYS_BACK.items() if found.count(status))
     for run in progress:
         results = run.metrics()[name]
+        if found.sample_end:
+            results["missing"] = 0
         crashed = min(run.errors, results["not_applicable"])  # A metric that selects the error scores them.
         unfinished = results["failed"] + results["missing"] + run.pending + crashed
         planned = sum(results.values()) + run.pending

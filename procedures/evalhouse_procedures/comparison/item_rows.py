@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 
+from evalhouse_procedures.comparison.case_changes import CaseChanges
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
-from evalhouse_procedures.comparison.pairing import RunPair
-from evalhouse_procedures.comparison.sides import SCORE_KEY
+from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.storage.expressions import aggregate, falls, is_in
+from evalhouse_procedures.storage.records import SCORE_KEY
 
 ROW_KEY = ["PARTITION_TYPE", "PAIR_KEY", "PLACE"]
 _IN_A, _IN_B = F.col("ROW_A").is_not_null(), F.col("ROW_B").is_not_null()
@@ -21,7 +22,7 @@ ROW_ORDER = [
 
 
 def pair_rows(
-    runs: RunPair,
+    runs: PairedRuns,
     metrics: Sequence[MetricPair],
     of_records: Mapping[str, Column],
     of_scores: Sequence[str] = ("SCORE",),
@@ -33,7 +34,7 @@ def pair_rows(
     the expressions `of_records`, and the columns `of_scores`, which `get_scores` finds.
     """
     sides = runs.sides
-    columns = {"ROW": F.coalesce(F.col("ROW_INDEX"), F.lit(0)), **of_records}
+    columns = {"ROW": F.coalesce(F.col("ROW_INDEX"), F.lit(0)), **CaseChanges(runs, metrics).columns, **of_records}
     levels = is_in("PARTITION_TYPE", sorted({str(metric.partition_type) for metric in metrics}))
     records = sides.number_trials(
         {f"OWN_{name}": column for name, column in columns.items()},
@@ -58,6 +59,15 @@ def coalesce_sides(name: str) -> Column:
 def get_scores(place: int, name: str = "SCORE") -> tuple[Column, Column]:
     """A column of SCORES in both runs, for the metric at this place in the list given to `pair_rows`."""
     return F.col(f"{name}_{place}_A"), F.col(f"{name}_{place}_B")
+
+
+def get_deltas(runs: PairedRuns, metrics: Sequence[MetricPair]) -> list[Column]:
+    """Each metric's delta in the rows of `pair_rows`. A case that was relabelled or reworded has none."""
+    changes, deltas = CaseChanges(runs, metrics), []
+    for place, metric in enumerate(metrics):
+        a, b = get_scores(place)
+        deltas.append(F.when(~(changes.is_reworded() | changes.is_relabelled(metric)), b - a))
+    return deltas
 
 
 def is_worse(metric: MetricPair, before: Column, after: Column, tolerance: float) -> Column:

@@ -8,17 +8,19 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.compare_options import ItemSelection
 from evalhouse_core.names import check_name
 from evalhouse_core.validation import validate_model
+from evalhouse_core.verdicts import CaseStatus
+from evalhouse_procedures.comparison.case_items import select_case_items
 from evalhouse_procedures.comparison.item_rows import (
     ROW_ORDER,
     ROW_STATUS,
     coalesce_sides,
+    get_deltas,
     get_scores,
     is_worse,
     pair_rows,
 )
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
-from evalhouse_procedures.comparison.pairing import pair_runs, parse_options
-from evalhouse_procedures.comparison.sides import pair_key
+from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs, parse_options
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.store import none_if_sql_null
 
@@ -39,32 +41,27 @@ def compare_items(
 ) -> DataFrame:
     """Return one metric's item rows: each input with both scores, their delta, and whether it regressed.
 
-    `selection` may hold `only` ('matched' by default; 'regressed', 'improved', 'lost', 'new', 'missing' or 'all'),
-    `sort` ('row', 'worst' or 'best'), `limit`, `offset`, and `details`, which fills in both outputs, errors, statuses
-    and explanations. 'lost' rows have a score in the baseline and none in the candidate. `options` are those of
-    `COMPARE_RUNS`.
+    `selection` may hold `by`, `only`, `sort` ('row', 'worst' or 'best'), `limit`, `offset`, and `details`, which fills
+    in both outputs, errors, statuses and explanations. `by` is 'record' (the default), which pairs trials by position,
+    or 'case', which averages them as the verdict does. `only` is 'matched' (the default), 'regressed', 'improved',
+    'lost', 'new', 'missing' or 'all'; or, by case, 'retired', 'relabelled', 'reworded', 'crashed', 'unscored' or
+    'gap'. 'lost' rows have a score in the baseline and none to compare it with. `options` are those of `COMPARE_RUNS`.
     """
     asked = validate_model(ItemSelection, none_if_sql_null(selection) or {})
     runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
     (pair,) = runs.get_named([check_name(metric, "metric")])
-    tolerance = runs.sides.options.tolerance
-    wanted, order = _build_filter(pair, asked, tolerance), [*_build_order(pair, asked), *ROW_ORDER]
-
-    ids = {"RECORD": F.col("RECORD_ID")}
-    texts = ids | {name: F.col(name) for name in ("INPUT_ID", "INPUT", *(_OF_RECORDS if asked.details else ()))}
-    of_scores = ["SCORE", *(_OF_SCORES if asked.details else ())]
-    store, limit, offset, inputs = runs.sides.store, asked.limit, asked.offset, None
-    if limit is not None and limit <= LARGEST_PAGE:
-        # Find the page from the scores alone, so that only its own texts are read.
-        slim = pair_rows(runs, [pair], ids).filter(wanted)
-        page = store.select_sorted(
-            slim, [F.col("PAIR_KEY"), coalesce_sides("RECORD").alias("ID")], order, limit, offset
-        ).collect()
-        inputs = pair_key(runs.sides.options.match_on).isin(sorted({row["PAIR_KEY"] for row in page}) or [""])
-        wanted, offset = wanted & coalesce_sides("RECORD").isin([row["ID"] for row in page] or [""]), 0
-    rows = pair_rows(runs, [pair], texts, of_scores, inputs).filter(wanted)
-
     a, b = get_scores(0)
+    # With one trial of each case, both ways list the same changes, and that by record is cheaper.
+    if asked.by_case and (runs.repeats or asked.only not in ("regressed", "improved")):
+        status = F.col("ITEM_STATUS")
+        delta = F.when(status == CaseStatus.MATCHED.value, b - a)
+        order = _build_order(pair, asked, delta) + [F.col(it).asc_nulls_last() for it in ("ROW_A", "ROW_B", "PAIR_KEY")]
+        rows, offset = select_case_items(runs, pair, asked), asked.offset
+    else:
+        status, (delta,) = ROW_STATUS, get_deltas(runs, [pair])
+        order = _build_order(pair, asked, delta) + ROW_ORDER
+        rows, offset = _select_record_items(runs, pair, asked, _build_filter(runs, pair, asked.only, delta), order)
+
     details = {
         f"{name}_{side}": F.col(f"{name}{place}_{side}") if asked.details else F.lit(None).cast(TEXT)
         for names, place in ((_OF_RECORDS, ""), (_OF_SCORES, "_0"))
@@ -75,32 +72,46 @@ def compare_items(
         "INPUT": coalesce_sides("INPUT"),
         "SCORE_A": a,
         "SCORE_B": b,
-        "DELTA": b - a,
-        "REGRESSED": is_worse(pair, a, b, tolerance),
-        "ROW_STATUS": ROW_STATUS,
+        "DELTA": delta,
+        "REGRESSED": _build_filter(runs, pair, "regressed", delta),
+        "ROW_STATUS": status,
         "INPUT_ID": coalesce_sides("INPUT_ID"),
         "RECORD_ID_A": F.col("RECORD_A"),
         "RECORD_ID_B": F.col("RECORD_B"),
     }
-    return store.select_sorted(
-        rows, [value.alias(name) for name, value in (columns | details).items()], order, limit, offset
-    )
+    named = [value.alias(name) for name, value in (columns | details).items()]
+    return runs.sides.store.select_sorted(rows, named, order, asked.limit, offset)
 
 
-def _build_filter(metric: MetricPair, asked: ItemSelection, tolerance: float) -> Column:
-    a, b = get_scores(0)
+def _select_record_items(
+    runs: PairedRuns, metric: MetricPair, asked: ItemSelection, wanted: Column, order: list[Column]
+) -> tuple[DataFrame, int]:
+    """The wanted rows of `pair_rows`, and how many of them come before the page."""
+    ids = {"RECORD": F.col("RECORD_ID")}
+    texts = ids | {name: F.col(name) for name in ("INPUT_ID", "INPUT", *(_OF_RECORDS if asked.details else ()))}
+    offset, on_page = asked.offset, None
+    if asked.limit is not None and asked.limit <= LARGEST_PAGE:
+        # Find the page from the scores alone, so that only its own texts are read.
+        slim = pair_rows(runs, [metric], ids | {"KEY": runs.sides.key}).filter(wanted)
+        found = [coalesce_sides("KEY").alias("BASE_KEY"), coalesce_sides("RECORD").alias("ID")]
+        page = runs.sides.store.select_sorted(slim, found, order, asked.limit, offset).collect()
+        on_page = runs.sides.key.isin(sorted({row["BASE_KEY"] for row in page}) or [""])
+        wanted, offset = wanted & coalesce_sides("RECORD").isin([row["ID"] for row in page] or [""]), 0
+    rows = pair_rows(runs, [metric], texts, ["SCORE", *(_OF_SCORES if asked.details else ())], on_page)
+    return rows.filter(wanted), offset
+
+
+def _build_filter(runs: PairedRuns, metric: MetricPair, only: str, delta: Column) -> Column:
+    (a, b), tolerance = get_scores(0), runs.sides.options.tolerance
     return {
-        "regressed": is_worse(metric, a, b, tolerance),
-        "improved": is_worse(metric, b, a, tolerance),
+        "regressed": delta.is_not_null() & is_worse(metric, a, b, tolerance),
+        "improved": delta.is_not_null() & is_worse(metric, b, a, tolerance),
         "lost": a.is_not_null() & b.is_null(),
         "all": F.col("PAIR_KEY").is_not_null(),
-    }.get(asked.only, F.lit(asked.only) == ROW_STATUS)
+    }.get(only, F.lit(only) == ROW_STATUS)
 
 
-def _build_order(metric: MetricPair, asked: ItemSelection) -> list[Column]:
+def _build_order(metric: MetricPair, asked: ItemSelection, delta: Column) -> list[Column]:
     if asked.sort == "row":
         return []
-    a, b = get_scores(0)
-    return [
-        (b - a).asc_nulls_last() if metric.higher_is_better == (asked.sort == "worst") else (b - a).desc_nulls_last()
-    ]
+    return [delta.asc_nulls_last() if metric.higher_is_better == (asked.sort == "worst") else delta.desc_nulls_last()]

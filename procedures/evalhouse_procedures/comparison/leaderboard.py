@@ -1,19 +1,19 @@
 """LEADERBOARD: each run's mean on each metric, beside what the run took and cost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from snowflake.snowpark import DataFrame, Row, Session
+from snowflake.snowpark import Column, DataFrame, Row, Session, Window
 from snowflake.snowpark import functions as F
-from snowflake.snowpark.types import DataType
 
 from evalhouse_core.compare_options import LeaderboardOptions
 from evalhouse_core.errors import LimitExceededError, NotFoundError, format_names
+from evalhouse_core.record_fields import EXPECTED_COLUMNS
 from evalhouse_core.statistics.interval import DRAWS, bootstrap, score_range
-from evalhouse_core.statuses import PartitionType
+from evalhouse_core.statuses import ScoreStatus
 from evalhouse_core.validation import validate_model
 from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
-from evalhouse_procedures.comparison.sides import SCORE_KEY, pair_key, select_scored, trace_of_span
+from evalhouse_procedures.storage.cases import case_key, get_expected_hash, given_id, group_key, own_key
 from evalhouse_procedures.storage.expressions import (
     COUNT,
     NUMBER,
@@ -21,35 +21,45 @@ from evalhouse_procedures.storage.expressions import (
     TRUTH,
     Measures,
     aggregate,
+    by_metric,
+    digest,
+    is_in,
     make_schema,
     mean_of,
     mean_parts,
     project,
     round_figure,
 )
-from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.records import SCORE_KEY, select_records
 from evalhouse_procedures.storage.run_counts import RunCounts, count_runs
 from evalhouse_procedures.storage.run_metrics import load_bindings
 from evalhouse_procedures.storage.runs import list_stored_runs, run_not_found_error, select_live_runs
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
+from evalhouse_udfs.metrics.definitions import load_definition
 
 MAX_ROWS = 2000
-COLUMNS: dict[str, DataType] = {
-    **dict.fromkeys(["app_name", "app_version", "run_name", "label", "status", "metric"], TEXT),
-    "higher_is_better": TRUTH,
-    **dict.fromkeys(["mean", "ci_lower", "ci_upper", "coverage"], NUMBER),
-    **dict.fromkeys(["n_scored", "n_records", "n_inputs", "n_errors"], COUNT),
-    **dict.fromkeys(["mean_latency", "mean_tokens", "mean_cost"], NUMBER),
-    **dict.fromkeys(["cost_currency", "metric_version"], TEXT),
-    "run_records": COUNT,
-}
+_BOARD = make_schema(
+    {
+        "app_name app_version run_name label status metric": TEXT,
+        "higher_is_better": TRUTH,
+        "mean ci_lower ci_upper coverage": NUMBER,
+        "n_scored n_records n_inputs n_errors": COUNT,
+        "mean_latency mean_tokens mean_cost": NUMBER,
+        "cost_currency metric_version": TEXT,
+        "run_records": COUNT,
+        "shared_mean": NUMBER,
+        "n_shared": COUNT,
+    }
+)
 
 
 def leaderboard(
     session: Session, app_name: str | None, label: str | None, confidence: float | None, run_names: Any, home: str
 ) -> DataFrame:
-    """For the runs of an app, of a label, or all: one row for each run and metric, the best mean of a metric first.
+    """For the runs of an app, of a label, or all: one row for each run and metric, each metric's best run first.
 
+    Runs rank by `shared_mean`: their mean on the `n_shared` cases that the most runs scored. `mean` is over all of a
+    run's own cases.
     `run_names` keeps only those runs. `coverage` is the share of the metric's `n_records` (records, spans or sessions)
     that have a score. Latency (seconds), tokens and cost are means over the records that have one and did not crash;
     a run with costs in several currencies shows none. Means made under different `metric_version`s are not
@@ -73,8 +83,7 @@ def leaderboard(
             f"These {len(runs):,} runs and their metrics give {count:,} rows, and the limit is {MAX_ROWS:,}. "
             "Name an app, a label or runs."
         )
-    of_spans = any(row["PARTITION_TYPE"] == PartitionType.SPAN for metrics in definitions for row in metrics.values())
-    means, usage = _reduce_scores(store, ids, of_spans), _average_usage(store, ids)
+    means, usage = _reduce_scores(store, ids, definitions), _average_usage(store, ids)
     rows = []
     for progress, metrics in zip(count_runs(store, runs), definitions, strict=True):
         run_id = progress.run.run_id
@@ -83,13 +92,13 @@ def leaderboard(
             for name, metric in metrics.items()
         ]
         for row in (_describe_run(progress) | usage.get(run_id, {}) | figures for figures in scores or [{}]):
-            rows.append([round_figure(row.get(name)) for name in COLUMNS])
+            rows.append([round_figure(row.get(name.lower())) for name in _BOARD.names])
 
-    mean, direction = F.col("MEAN"), F.coalesce(F.col("HIGHER_IS_BETTER"), F.lit(True))
-    best_first = F.when(direction, -mean).otherwise(mean).asc_nulls_last()
-    return store.literal_rows(rows, make_schema(COLUMNS)).sort(
-        F.col("METRIC").asc_nulls_last(), best_first, "APP_NAME", "RUN_NAME"
-    )
+    direction = F.coalesce(F.col("HIGHER_IS_BETTER"), F.lit(True))
+    best_first = [
+        F.when(direction, -mean).otherwise(mean).asc_nulls_last() for mean in map(F.col, ("SHARED_MEAN", "MEAN"))
+    ]
+    return store.literal_rows(rows, _BOARD).sort(F.col("METRIC").asc_nulls_last(), *best_first, "APP_NAME", "RUN_NAME")
 
 
 def _no_runs_error(store: Store, app_name: str | None, label: str | None) -> NotFoundError:
@@ -107,6 +116,7 @@ def _describe_run(progress: RunCounts) -> dict[str, Any]:
 def _describe_metric(progress: RunCounts, metric: Row, reduced: Reduced | None, confidence: float) -> dict[str, Any]:
     n_records = progress.records(metric["PARTITION_TYPE"])
     n_scored = round(reduced.tallies["SCORED"]) if reduced else 0
+    n_shared = round(reduced.tallies["SHARED"]) if reduced else 0
     row = {
         "metric": metric["METRIC"],
         "higher_is_better": metric["HIGHER_IS_BETTER"],
@@ -116,28 +126,62 @@ def _describe_metric(progress: RunCounts, metric: Row, reduced: Reduced | None, 
         "n_scored": n_scored,
         "n_records": n_records,
         "n_inputs": reduced.histogram.n_inputs if reduced else 0,
+        "shared_mean": reduced.tallies["SHARED_TOTAL"] / n_shared if reduced and n_shared else None,
+        "n_shared": n_shared,
     }
     if reduced and reduced.histogram.n_clusters > 1:
-        lowest, highest = score_range((metric["MIN_SCORE"], metric["MAX_SCORE"]), reduced.seen)
+        lowest, highest = score_range(
+            (metric["MIN_SCORE"], metric["MAX_SCORE"]), (min(reduced.seen), max(reduced.seen))
+        )
         interval = bootstrap(reduced.histogram, lowest, highest, confidence, DRAWS // 4)
         row |= {"ci_lower": interval.lower, "ci_upper": interval.upper}
     return row
 
 
-def _reduce_scores(store: Store, run_ids: Sequence[str], clustered: bool) -> dict[tuple[str, ...], Reduced]:
-    """Each input's mean score, reduced for each run and metric."""
-    keys = {"PAIR_KEY": pair_key(), "CLUSTER_KEY": F.coalesce(trace_of_span(), pair_key())}
-    records = project(select_records(store, run_ids, None), SCORE_KEY, keys)
+def _reduce_scores(
+    store: Store, run_ids: Sequence[str], definitions: Sequence[Mapping[str, Row]]
+) -> dict[tuple[str, ...], Reduced]:
+    """Each case's mean score, reduced for each run and metric, with the total over the cases that runs share."""
+    if not (labels := _build_label_keys(definitions)):
+        return {}
+    key = F.coalesce(case_key(), own_key())
+    keys = {"CASE_KEY": key, "CLUSTER_KEY": F.coalesce(group_key(), key), "EXPECTED_KEY": F.col("EXPECTED_KEY")}
+    ids = {"GIVEN_ID": F.when(F.col("TURN_KEY").is_null() | F.col("CASE_ID").is_not_null(), given_id())}
+    records = project(select_records(store, run_ids, None), SCORE_KEY, keys | ids)
+    scores = store.table("SCORES").filter(is_in("RUN_ID", run_ids) & (F.col("STATUS") == ScoreStatus.SCORED.value))
     group, score = ["RUN_ID", "METRIC"], F.col("SCORE")
     measures: Measures = {
         "LOWEST": (F.min, score),
         "HIGHEST": (F.max, score),
+        "IDS": (F.count_distinct, F.col("GIVEN_ID")),
         **mean_parts("SCORED", score),
     }
-    inputs = aggregate(select_scored(store, run_ids).join(records, SCORE_KEY), [*group, *keys], measures)
-    values = {"SIZE": F.lit(1), "TOTAL": mean_of("SCORED"), "ROUNDING": F.lit(0.0)}
-    inputs = project(inputs, [*group, "CLUSTER_KEY", "SCORED", "LOWEST", "HIGHEST"], values)
-    return reduce_inputs(inputs, group, ["SCORED"], clustered)
+    cases = aggregate(scores.select(*SCORE_KEY, "METRIC", "SCORE").join(records, SCORE_KEY), [*group, *keys], measures)
+    keep = [*group, "CASE_KEY", "CLUSTER_KEY", "SCORED", "LOWEST", "HIGHEST"]
+    values = {"SIZE": F.greatest(F.col("IDS"), F.lit(1)), "MEAN": mean_of("SCORED"), "LABEL": by_metric(labels)}
+    cases, keep = project(cases, keep, values), [*keep, "SIZE", "MEAN", "LABEL"]
+
+    same_case = Window.partition_by("METRIC", "CASE_KEY", "LABEL")
+    cases = project(cases, keep, {"RUN_RANK": F.dense_rank().over(same_case.order_by("RUN_ID"))})
+    rank = F.max("RUN_RANK")
+    cases = project(cases, keep, {"RUNS": rank.over(same_case), "MOST_RUNS": rank.over(Window.partition_by("METRIC"))})
+    shared = F.when((F.col("RUNS") == F.col("MOST_RUNS")) & (F.col("RUNS") > 1), F.col("SIZE")).otherwise(F.lit(0))
+    tallies = {"SCORED": F.col("SCORED"), "SHARED": shared, "SHARED_TOTAL": shared * F.col("MEAN")}
+    values = {"TOTAL": F.col("MEAN") * F.col("SIZE"), "ROUNDING": F.lit(0.0)}
+    values |= {f"SUM_{name}": value for name, value in tallies.items()}
+    rows = project(cases, [*group, "CLUSTER_KEY", "SIZE", "LOWEST", "HIGHEST"], values)
+    return reduce_inputs(rows, group, list(tallies), clustered=True)
+
+
+def _build_label_keys(definitions: Sequence[Mapping[str, Row]]) -> dict[str, Column]:
+    """For each metric, a hash of the expected values that it reads. A relabelled case is not shared."""
+    read: dict[str, set[str | None]] = {}
+    for name, text in {(name, row["DEFINITION"]) for metrics in definitions for name, row in metrics.items()}:
+        read.setdefault(name, set()).update(selector.field for selector in load_definition(text).selectors.values())
+    return {
+        name: digest([get_expected_hash(F.col("EXPECTED_KEY"), it) for it in EXPECTED_COLUMNS if it.lower() in fields])
+        for name, fields in sorted(read.items())
+    }
 
 
 def _average_usage(store: Store, run_ids: Sequence[str]) -> dict[str, dict[str, Any]]:

@@ -2,11 +2,14 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from snowflake.snowpark import Row
 
 from evalhouse_core.verdicts import ConfigMatch
+from evalhouse_udfs.metrics.definitions import load_definition
+from evalhouse_udfs.metrics.selectors import SelectorSpec
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,11 @@ class MetricPair:
     @property
     def imported(self) -> bool:
         return set(self._values("KIND")) == {"imported"}
+
+    @cached_property
+    def selectors(self) -> list[SelectorSpec]:
+        """What the metric reads of a record, in either run."""
+        return [read for text in self._values("DEFINITION") for read in load_definition(text).selectors.values()]
 
     @property
     def differences(self) -> dict[str, tuple[Any, Any]]:

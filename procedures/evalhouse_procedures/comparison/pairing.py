@@ -1,7 +1,7 @@
 """Find two runs, and refuse a comparison of them that cannot be made, before any score is read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from snowflake.snowpark import Session
@@ -14,6 +14,7 @@ from evalhouse_core.errors import (
     NotFinishedError,
     NotFoundError,
     SameRunError,
+    StoreVersionError,
     format_names,
     suggest_name,
 )
@@ -28,7 +29,7 @@ from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 
 @dataclass(frozen=True)
-class RunPair:
+class PairedRuns:
     """Two finished runs, how their rows pair up, and every metric that either has."""
 
     sides: Sides
@@ -43,8 +44,13 @@ class RunPair:
 
     @property
     def repeats(self) -> bool:
-        """Whether any input has several records in one run. Without, the queries can skip a sort and a grouping."""
+        """Whether any case has several records in one run. Without, the queries can skip a sort and a grouping."""
         return bool(self.total("repeated"))
+
+    @property
+    def has_clusters(self) -> bool:
+        """Whether some cases are resampled together."""
+        return bool(self.sides.options.cluster_by or self.sides.splits or self.total("grouped"))
 
     def find_obstacle(self, metric: MetricPair) -> str | None:
         """Why a metric's rows cannot be paired, if they cannot."""
@@ -59,8 +65,11 @@ class RunPair:
                 "Make the second run over the first one's stored traces."
             )
         other = "input_id" if self.sides.options.match_on == "input" else "input"
+        turns = " A turn pairs only within a conversation whose user turns are all the same." * bool(
+            self.total("grouped", kind)
+        )
         return (
-            f"Runs {self.sides.baseline.run_name!r} and {self.sides.candidate.run_name!r} share no inputs. "
+            f"Runs {self.sides.baseline.run_name!r} and {self.sides.candidate.run_name!r} share no inputs.{turns} "
             f"Run both over one dataset, or try match_on={other!r}."
         )
 
@@ -140,10 +149,17 @@ def pair_runs(
     candidate: str,
     options: CompareOptions,
     slice_by: str | None = None,
-) -> RunPair:
-    """Look the runs up and count their rows, in four statements."""
+) -> PairedRuns:
+    """Look the runs up and count their rows, in four statements; or five, if an input has several expected answers."""
     sides = find_sides(Store(session, home), app_name, baseline, candidate, options, slice_by)
-    pair = RunPair(sides, sides.count_rows(), load_metric_pairs(sides))
+    pair = PairedRuns(sides, sides.count_rows(), load_metric_pairs(sides))
+    if pair.total("unkeyed"):
+        raise StoreVersionError(
+            f"These runs were stored by an earlier release. Finish the upgrade: CALL {home}.ASSIGN_CASES()."
+        )
+    if pair.total("mixed"):
+        sides = replace(sides, splits=True)
+        pair = PairedRuns(sides, sides.count_rows(), pair.metrics)
     for run, count in ((sides.baseline, "rows_a"), (sides.candidate, "rows_b")):
         if not pair.total(count):
             raise NotFinishedError(f"Run {run.run_name!r} has no records yet. Start it first.")

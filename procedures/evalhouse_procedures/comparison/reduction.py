@@ -24,10 +24,10 @@ _OFF_ROUND_NUMBERS = 0.382  # Keeps 1, whose logarithm is 0, away from the edge 
 
 @dataclass(frozen=True)
 class Reduced:
-    """One group's clusters, its lowest and highest score, and the sums of its tallies."""
+    """One group's clusters, the ends of its cells' scores, and the sums of its tallies."""
 
     histogram: Histogram
-    seen: tuple[float, float]
+    seen: tuple[float, ...]
     tallies: dict[str, float]
 
 
@@ -36,11 +36,11 @@ def reduce_inputs(
 ) -> dict[tuple[str, ...], Reduced]:
     """Reduce each group's inputs, in one statement.
 
-    `inputs` has the groups' columns and the tallies; SIZE, which is 1 for an input that has a value and otherwise 0;
-    TOTAL, its value or 0; ROUNDING, that value's possible error; LOWEST and HIGHEST scores; and CLUSTER_KEY.
+    `inputs` has the groups' columns; each tally, as SUM_ and its name; SIZE, which is how often a case counts, or 0;
+    TOTAL, its value times SIZE; ROUNDING, that value's possible error; LOWEST and HIGHEST scores; and CLUSTER_KEY.
     """
     along: Measures = {
-        **{name: (F.sum, F.col(name)) for name in ("ROUNDING", *tallies)},
+        **{name: (F.sum, F.col(name)) for name in ("ROUNDING", *(f"SUM_{tally}" for tally in tallies))},
         "LOWEST": (F.min, F.col("LOWEST")),
         "HIGHEST": (F.max, F.col("HIGHEST")),
     }
@@ -125,6 +125,6 @@ def _read_cells(rows: list[Row], tallies: Sequence[str]) -> Reduced:
     correlation = np.clip(np.divide(column("XY") / count - x * y, both, out=np.zeros_like(x), where=both > 0), -1, 1)
     return Reduced(
         Histogram(count, x * unit, y, x_deviation * unit, y_deviation, correlation, column("ROUNDING") / count),
-        (float(min(row["LOWEST"] for row in rows)), float(max(row["HIGHEST"] for row in rows))),
-        {name: math.fsum(float(row[name]) for row in rows) for name in tallies},
+        tuple(float(row[end]) for row in rows for end in ("LOWEST", "HIGHEST") if row[end] is not None),
+        {name: math.fsum(float(row[f"SUM_{name}"]) for row in rows) for name in tallies},
     )

@@ -1,19 +1,19 @@
 """COMPARE_RUNS and COMPARE_SLICES: the statistics and the verdict for each metric."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark.types import DataType
 
 from evalhouse_core.compare_options import LOST_ALLOWANCE
-from evalhouse_core.compare_results import MetricSummary
-from evalhouse_core.errors import LimitExceededError, format_names, suggest_name
+from evalhouse_core.compare_results import LEFT_OUT, MetricSummary
+from evalhouse_core.errors import LimitExceededError
 from evalhouse_core.names import check_name
 from evalhouse_core.statistics.significance import holm
-from evalhouse_core.verdicts import ConfigMatch, Verdict
+from evalhouse_core.verdicts import CaseStatus, Verdict
 from evalhouse_procedures.comparison.evidence import Evidence, gather_evidence
-from evalhouse_procedures.comparison.pairing import RunPair, pair_runs, parse_options
+from evalhouse_procedures.comparison.notices import warn_about_metric, warn_about_runs
+from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs, parse_options
 from evalhouse_procedures.storage.expressions import TEXT, describe_fields, make_schema, round_figure
 
 MAX_SLICE_ROWS = 1000
@@ -26,7 +26,8 @@ def compare_runs(session: Session, app_name: str, baseline: str, candidate: str,
     `options` may hold `metrics` (names; all by default), `tolerance` (how far an item may worsen before it counts as
     regressed), `metric_directions` (name to higher-is-better), `match_on` ('input' or 'input_id'), `cluster_by` (a
     metadata column whose inputs are resampled together), `confidence` (0.95) and `candidate_app` (if the candidate
-    belongs to another app). Read the `warning` column.
+    belongs to another app). `n_inputs` counts the cases that were compared, and the last columns those that
+    were left out. Read the `warning` column: each warning is given once, in the first row that it holds for.
     """
     runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
     return _build_table(runs, COLUMNS).sort("METRIC")
@@ -38,7 +39,7 @@ def compare_slices(
     """Compare two runs within each value of the metadata column `slice_by`, which may have up to 200.
 
     The columns and `options` are those of `COMPARE_RUNS`, and `p_adjusted` corrects over all the rows returned.
-    Records with no value form the slice NULL. A warning that holds for many slices is given in the first.
+    Records with no value form the slice NULL.
     """
     check_name(slice_by, "slice_by")
     runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options), slice_by)
@@ -51,18 +52,19 @@ def compare_slices(
     return _build_table(runs, {"slice": TEXT, **COLUMNS}).sort("METRIC", "SLICE")
 
 
-def _build_table(runs: RunPair, columns: dict[str, DataType]) -> DataFrame:
+def _build_table(runs: PairedRuns, columns: dict[str, DataType]) -> DataFrame:
     evidence = gather_evidence(runs, runs.choose_shared_metrics())
-    notes, said = list(_warn_about_runs(runs)), set[str]()
+    notes, said = list(warn_about_runs(runs)), set[str]()
     rows = []
     for found, p_adjusted in zip(evidence, holm([_p_value(found) for found in evidence]), strict=True):
-        warnings = [warning for warning in (*_warn_about_metric(found), *notes) if warning not in said]
-        said.update(warnings if runs.sides.slice_by else ())
+        verdict, why_unclear = _decide_verdict(found, p_adjusted)
+        warnings = [text for text in (*warn_about_metric(found), why_unclear, *notes) if text and text not in said]
+        said.update(warnings)
         row = summarize(found) | {
             "slice": found.slice or None,
             "p_value": _p_value(found),
             "p_adjusted": p_adjusted,
-            "verdict": _decide_verdict(found, p_adjusted).value,
+            "verdict": verdict.value,
             "warning": "\n".join(warnings) or None,
         }
         rows.append([round_figure(row[name]) for name in columns])
@@ -96,6 +98,10 @@ def summarize(found: Evidence) -> dict[str, Any]:
         "n_without_input": counts.without_input,
         "n_clusters": found.n_clusters,
         "lost_coverage": found.lost_coverage,
+        "n_regressed_cases": round(found.tally(f"CASES_{regressed}")),
+        "n_improved_cases": round(found.tally(f"CASES_{improved}")),
+        "n_partly_scored": round(found.tally("PARTLY_SCORED")),
+        **{name: found.count(status) for name, (status, _) in LEFT_OUT.items()},
     }
 
 
@@ -103,56 +109,23 @@ def _p_value(found: Evidence) -> float | None:
     return found.change.p_value if found.change else 1.0 if found.n_inputs else None
 
 
-def _decide_verdict(found: Evidence, p_adjusted: float | None) -> Verdict:
-    if found.change is None or p_adjusted is None:
-        return Verdict.UNCLEAR
-    verdict = found.change.verdict(p_adjusted)
-    # A gain on the inputs that survived is not called one while those that the candidate left unscored could undo it.
-    unscored = min(found.tally("LOST"), found.counts.rows_b - found.tally("SCORED_B"))
-    could_undo = unscored * found.change.span >= found.n_inputs * found.change.gain[0]
-    if verdict is Verdict.BETTER and found.lost_coverage > LOST_ALLOWANCE and could_undo:
-        return Verdict.UNCLEAR
-    return verdict
-
-
-def direction_warning(name: str) -> str:
-    """The warning for a metric with no declared direction."""
-    return (
-        f"Nobody said which way {name!r} points, so higher was assumed to be better. "
-        "Register its direction, or pass metric_directions."
-    )
-
-
-def coverage_warning(found: Evidence) -> str:
-    """The warning for a candidate that left too many of the baseline's inputs unscored."""
-    return (
-        f"The candidate lost coverage of {found.metric.name!r}: it has no score for {found.lost_coverage:.1%} of the "
-        f"{found.tally('INPUTS_A'):,.0f} inputs that the baseline scored, and the means leave those out."
-    )
-
-
-def definition_warning(found: Evidence) -> str:
-    """The warning for a metric that the runs defined differently."""
-    differing = format_names(found.metric.differences)
-    return (
-        f"The runs used different definitions of {found.metric.name!r} ({differing}), which alone can move its scores."
-    )
-
-
-def _warn_about_metric(found: Evidence) -> Iterator[str]:
-    if found.metric.direction_assumed:
-        yield direction_warning(found.metric.name)
-    if found.metric.match is ConfigMatch.DIFFERENT:
-        yield definition_warning(found)
-    if found.lost_coverage > LOST_ALLOWANCE:
-        yield coverage_warning(found)
-
-
-def _warn_about_runs(runs: RunPair) -> Iterator[str]:
-    options = runs.sides.options
-    for name in sorted(options.metric_directions.keys() - runs.metrics.keys()):
-        yield f"metric_directions names {name!r}, which neither run has.{suggest_name(name, runs.metrics)}"
-    if not options.metrics:
-        for metric in runs.metrics.values():
-            if reason := runs.find_absence(metric) or runs.find_obstacle(metric):
-                yield f"Not compared: {reason}"
+def _decide_verdict(found: Evidence, p_adjusted: float | None) -> tuple[Verdict, str | None]:
+    """The verdict, and for one that is unclear beside a small p-value, the reason."""
+    change = found.change
+    if change is None or p_adjusted is None:
+        return Verdict.UNCLEAR, None
+    verdict, alpha = change.verdict(p_adjusted), 1 - change.confidence
+    # A gain on the cases that are left is not called one while those that were lost could undo it.
+    changed = found.count(CaseStatus.RELABELLED, CaseStatus.REWORDED)
+    unscored = min(found.tally("UNCOVERED"), found.counts.rows_b - found.tally("SCORED_B")) + changed
+    too_many = found.tally("UNCOVERED") + changed > LOST_ALLOWANCE * found.tally("COVERED_A") + 1e-9
+    if verdict is Verdict.BETTER and too_many and unscored * change.span >= found.n_inputs * change.gain[0]:
+        why = "the cases that were left out could undo the gain"
+    elif verdict is not Verdict.UNCLEAR or change.p_value >= alpha:
+        return verdict, None
+    elif p_adjusted >= alpha:
+        why = "it is no longer small once corrected for the number of metrics and slices"
+    else:
+        why = "the interval, which allows for a rare large change that these cases may have missed, includes 0"
+    where = f" in the slice {found.slice!r}" if found.slice else ""
+    return Verdict.UNCLEAR, f"{found.metric.name!r}{where} is unclear although its p-value is small: {why}."

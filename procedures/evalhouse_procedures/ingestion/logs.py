@@ -7,6 +7,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.ingestion.source_tables import Source, find_new_rows, read_source, score_names
+from evalhouse_procedures.storage.cases import assign_turns
 from evalhouse_procedures.storage.expressions import union
 from evalhouse_procedures.storage.jobs import resume
 from evalhouse_procedures.storage.records import COLUMNS, imported_result, select_records
@@ -28,6 +29,8 @@ def ingest_logs(store: Store, run: StoredRun, source_table: str | None, append: 
                 bind_metrics(store, metrics)
                 store.append("SCORES", union([_select_scores(rows, source, metric) for metric in metrics]))
             store.append("RECORDS", rows.select(list(COLUMNS)))
+            if run.may_have_turns:
+                assign_turns(store, select_records(store, [run.run_id]))
     return {"run_name": run.run_name, "records_added": added, "records": held + added}
 
 

@@ -13,8 +13,8 @@ from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX, Role, get_field, match
 from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError, NotFoundError
 from evalhouse_core.names import check_identifier, quote_identifier, unquote_identifier
 from evalhouse_core.text import MAX_TEXT_LENGTH
-from evalhouse_procedures.storage.expressions import TEXT
-from evalhouse_procedures.storage.records import COLUMNS, build_records, digest
+from evalhouse_procedures.storage.expressions import TEXT, digest
+from evalhouse_procedures.storage.records import COLUMNS, build_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 
@@ -155,12 +155,12 @@ def _read_rows(store: Store, run: StoredRun, name: str, scores: dict[str, str], 
         values["PROBLEM"] = F.concat(
             F.lit("Row "), (values["ROW_INDEX"] + 1).cast(TEXT), F.lit(": "), values["PROBLEM"]
         )
-    return _add_record_ids(build_records(store, run, values, table), list(scores.values()), ordered=uploaded)
+    return _add_record_ids(build_records(store, run, values, table), list(scores.values()), "TURN" in values, uploaded)
 
 
-def _add_record_ids(rows: DataFrame, scores: list[str], ordered: bool) -> DataFrame:
+def _add_record_ids(rows: DataFrame, scores: list[str], has_turns: bool, ordered: bool) -> DataFrame:
     """Hash each row's content and position into RECORD_ID. The position tells identical rows (trials) apart."""
-    content = ["CONTENT_HASH", "INPUT_ID", "SESSION_ID", *scores]
+    content = ["CONTENT_HASH", "INPUT_ID", "SESSION_ID", *scores, *(["TURN"] if has_turns else [])]
     place = (
         F.col("ROW_INDEX") if ordered else F.row_number().over(Window.partition_by(content).order_by("CONTENT_HASH"))
     )

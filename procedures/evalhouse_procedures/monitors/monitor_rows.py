@@ -33,7 +33,7 @@ class MonitorConfig(BaseModel):
         """The scoring options for one round. It is no error if the round's records lack what a metric reads."""
         left = max(0.0, self.max_credits_per_day - spent_today)
         options = {"sample": self.sample_rate, "max_credits": left, "since": since, "require_attributes": False}
-        return ScoringOptions.model_validate(options)
+        return ScoringOptions.model_validate(options | {"sample_by": "record"})
 
 
 @dataclass(frozen=True)

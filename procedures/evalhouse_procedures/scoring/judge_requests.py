@@ -10,9 +10,9 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.scoring_options import ScoringOptions
 from evalhouse_core.validation import validate_model
 from evalhouse_procedures.scoring.resolution import resolve_metrics
-from evalhouse_procedures.scoring.unscored import RESULT_KEY, by_metric, prepare_metrics, select_unscored
+from evalhouse_procedures.scoring.unscored import RESULT_KEY, prepare_metrics, select_unscored
 from evalhouse_procedures.scoring.usage import Price, load_prices
-from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, is_in, make_schema
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, by_metric, is_in, make_schema
 from evalhouse_procedures.storage.judge_replies import is_reusable
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
@@ -36,7 +36,7 @@ def find_judges(metrics: Sequence[NamedMetric]) -> dict[str, Judge]:
 def build_requests(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> DataFrame:
     """Unscored rows of judge metrics with their PROMPT and REPLY_KEY, and TO_CALL: 1 unless no call is needed."""
     judges = find_judges(metrics)
-    carried = [*RESULT_KEY, "DEFINITION", "SELECTED"]
+    carried = [*RESULT_KEY, "DEFINITION", "SELECTED", "ORDER_KEY"]
     prompt = store.function("JUDGE_PROMPT", F.col("DEFINITION"), F.col("SELECTED"))
     rows = select_unscored(store, run, metrics, options).select(*carried, prompt.alias("PROMPT"))
     digest = by_metric({name: F.lit(request_digest(judge)) for name, judge in judges.items()})

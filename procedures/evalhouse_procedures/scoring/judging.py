@@ -18,6 +18,7 @@ from evalhouse_procedures.scoring import cortex
 from evalhouse_procedures.scoring.judge_requests import build_requests, find_judges, max_extra_tokens, prompt_bytes
 from evalhouse_procedures.scoring.saving import compute_outcomes, save_results
 from evalhouse_procedures.scoring.usage import Price, load_prices, sum_usage
+from evalhouse_procedures.storage.expressions import is_in, project
 from evalhouse_procedures.storage.jobs import Job
 from evalhouse_procedures.storage.judge_replies import (
     error_text,
@@ -33,12 +34,17 @@ from evalhouse_udfs.metrics.prompts import model_parameters, response_format
 
 _FIRST_BATCH_SIZE = 32
 _STATEMENT_SECONDS = 45  # Batches grow until one statement takes this long: Cortex is slow on small ones.
+_TO_CALL = F.col("TO_CALL") == 1
 _OUTAGE_CALLS = 16  # When this many calls of a batch all fail every try, the judge is down.
 
 
 @dataclass(frozen=True)
 class RequestPlan:
-    """The judge requests of a job. Those that need a call are numbered from 1 in POSITION; the rest have 0."""
+    """The judge requests of a job. Calls are numbered from 1 in POSITION; another row has the number of the last call.
+
+    So a cache hit is stored only when the job reaches it. Hits are the unchanged answers, and a job that stored all of
+    them and then stopped would hide a loss.
+    """
 
     judges: dict[str, Judge]
     rows: DataFrame
@@ -63,12 +69,18 @@ def plan_requests(
         return
     made_at = now()
     requests = build_requests(store, run, [metric for metric in metrics if metric.name in judges], options)
-    # A job that stops early has then scored a random sample on all its metrics, and two jobs at once seldom collide.
-    shuffled = F.sha2(F.concat(F.col("RECORD_ID"), F.lit(new_id())), 256)
-    requests = requests.select("*", shuffled.alias("SHUFFLED"))
-    place = F.row_number().over(Window.partition_by("TO_CALL").order_by("SHUFFLED", "METRIC"))
-    requests = requests.select("*", place.alias("PLACE"))
-    with store.scratch(requests.select("*", (F.col("PLACE") * F.col("TO_CALL")).alias("POSITION"))) as rows:
+    # A capped job must stop at a prefix of the sampling order. Others shuffle, so that two at once seldom collide.
+    order = F.col("ORDER_KEY")
+    if options.max_credits is None:
+        order = F.sha2(F.concat(order, F.lit(new_id())), 256)
+    in_order = (order, "RECORD_ID", "METRIC")
+    places = {
+        "PLACE": F.row_number().over(Window.order_by(*in_order)),
+        "PLACE_IN_KIND": F.row_number().over(Window.partition_by("TO_CALL").order_by(*in_order)),
+    }
+    own_place = F.col("PLACE_IN_KIND")
+    position = F.when(_TO_CALL, own_place).otherwise(F.col("PLACE") - own_place)
+    with store.scratch(project(project(requests, ["*"], places), ["*"], {"POSITION": position})) as rows:
         counts = rows.group_by("METRIC").agg(F.sum("TO_CALL"), F.count("REPLY_KEY"), F.count("RECORD_ID")).collect()
         calls = {name: int(to_call) for name, to_call, _, _ in counts}
         hits = {name: int(asked) - calls[name] for name, _, asked, _ in counts}
@@ -134,8 +146,11 @@ class Judging:
             if not (count := self._count_affordable(start, size)):
                 return Ending.CAPPED
             batch = (F.col("POSITION") >= start) & (F.col("POSITION") < start + count)
-            seconds = self._call(batch)
-            self._read(batch, self._recent_replies())
+            seconds = self._call(batch & _TO_CALL)
+            replies = self._recent_replies()
+            if any(self.plan.cache_hits.values()):
+                replies = self.store.table("JUDGE_REPLIES").filter(self.own | is_reusable())
+            self._read(batch & (_TO_CALL | ~is_in("METRIC", self.errors)), replies)
             start += count
             in_time = int(count * _STATEMENT_SECONDS / max(seconds, 0.001))
             size = self.options.batch_size or max(_FIRST_BATCH_SIZE, min(in_time, 4 * size, MAX_BATCH_SIZE))
@@ -164,7 +179,7 @@ class Judging:
             return size
         left = self.options.max_credits - sum(usage.charged for usage in sum_usage(self.store, self.own))
         left -= sum(price.of(cortex.PROBE_TOKENS, cortex.PROBE_TOKENS) for price in set(self.prices.values()))
-        coming = self.plan.rows.filter((F.col("POSITION") >= start) & (F.col("POSITION") < start + size))
+        coming = self.plan.rows.filter(_TO_CALL & (F.col("POSITION") >= start) & (F.col("POSITION") < start + size))
         calls = sorted(
             tuple(row) for row in coming.select("POSITION", "METRIC", prompt_bytes().alias("BYTES")).collect()
         )

@@ -43,7 +43,7 @@ def compute_metrics(
     `metrics` lists names of built-in or registered metrics, or definitions with a `name`. Only missing, failed and
     out-of-date results are computed, so repeating the call resumes it. `options` may hold `replace` (discard the
     results first; needed when a definition has changed), `max_credits`, `use_cache`, `sample` (a share of the
-    records), `batch_size`, and `wait` (FALSE hands the job to a task).
+    cases), `batch_size`, and `wait` (FALSE hands the job to a task).
     """
     store = Store(session, home)
     chosen = validate_model(ScoringOptions, none_if_sql_null(options) or {})

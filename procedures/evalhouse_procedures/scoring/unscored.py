@@ -10,7 +10,8 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import InvalidDataError, NotFinishedError, format_names, suggest_name
 from evalhouse_core.scoring_options import ScoringOptions
 from evalhouse_core.statuses import PartitionType, ScoreStatus
-from evalhouse_procedures.storage.expressions import TEXT, flag, is_in, make_schema, project
+from evalhouse_procedures.storage.cases import sample_key
+from evalhouse_procedures.storage.expressions import TEXT, by_metric, flag, is_in, make_schema, project
 from evalhouse_procedures.storage.levels import ensure_level
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun
@@ -28,10 +29,11 @@ _Reader = Callable[[Definition, SelectorSpec], Column]
 
 
 def select_unscored(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> DataFrame:
-    """RESULT_KEY, DEFINITION and SELECTED (JSON) for each result that is missing, out of date or failed."""
+    """RESULT_KEY, DEFINITION, SELECTED (JSON) and ORDER_KEY for each result that is missing, out of date or failed."""
     records, read = _join_span_values(store, run, metrics)
+    order = sample_key() if options.sample_by == "case" else F.sha2(F.col("RECORD_ID"), 256)
     if options.sample < 1:
-        records = records.filter(F.sha2(F.col("RECORD_ID"), 256) < f"{int(options.sample * 16**12):012x}")
+        records = records.filter(order < f"{int(options.sample * 16**12):012x}")
     if options.since:
         records = records.filter(F.col("STARTED_AT") >= F.lit(options.since))
     wanted = [(name, it.version, it.as_json(), it.partition_type.value) for name, _, it in metrics]
@@ -41,18 +43,7 @@ def select_unscored(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]
         done = store.table("SCORES").filter(theirs & (F.col("STATUS") != ScoreStatus.FAILED.value))
         rows = rows.join(done.select(RESULT_KEY), RESULT_KEY, "anti")
     selected = by_metric({name: _pack_values(definition, read) for name, _, definition in metrics})
-    return rows.select(*RESULT_KEY, "DEFINITION", selected.alias("SELECTED"))
-
-
-def by_metric(values: dict[str, Column]) -> Column:
-    """The value for the row's METRIC."""
-    (name, value), *rest = values.items()
-    if not rest:
-        return value
-    choice = F.when(F.col("METRIC") == name, value)
-    for name, value in rest:
-        choice = choice.when(F.col("METRIC") == name, value)
-    return choice
+    return rows.select(*RESULT_KEY, "DEFINITION", selected.alias("SELECTED"), order.alias("ORDER_KEY"))
 
 
 def prepare_metrics(

@@ -1,6 +1,7 @@
 """Column types, and small pieces of queries that several procedures share."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields
 from functools import reduce
 from typing import Any, get_args, get_type_hints
 
@@ -26,9 +27,11 @@ def make_schema(columns: Mapping[str, T.DataType]) -> T.StructType:
 
 
 def describe_fields(row_class: type) -> dict[str, T.DataType]:
-    """The column types for a dataclass whose fields are text, numbers and booleans, any of which may be None."""
+    """The column types for a dataclass of text, numbers and booleans. Keyword-only fields come last."""
     types: dict[object, T.DataType] = {str: TEXT, float: NUMBER, int: COUNT, bool: TRUTH}
-    return {name: types[(*get_args(hint), hint)[0]] for name, hint in get_type_hints(row_class).items()}
+    hints = get_type_hints(row_class)
+    names = [field.name for field in sorted(fields(row_class), key=lambda field: bool(field.kw_only))]
+    return {name: types[(*get_args(hints[name]), hints[name])[0]] for name in names}
 
 
 def project(rows: DataFrame, keep: Sequence[str], columns: Mapping[str, Column]) -> DataFrame:
@@ -85,3 +88,20 @@ def is_in(column: str, values: Iterable[Any]) -> Column:
     """Whether a column holds one of the values. With no values it is false."""
     listed = list(values)
     return F.col(column).isin(listed) if listed else F.lit(False)
+
+
+def digest(parts: Sequence[Column]) -> Column:
+    """32 hex digits that depend on each part and its place. NULL differs from an empty text."""
+    texts = [F.coalesce(part.cast(TEXT), F.lit("\x1e")) for part in parts]
+    return F.md5(F.concat_ws(F.lit("\x1f"), *(texts or [F.lit("")])))
+
+
+def by_metric(values: dict[str, Column]) -> Column:
+    """The value for the row's METRIC."""
+    (name, value), *rest = values.items()
+    if not rest:
+        return value
+    choice = F.when(F.col("METRIC") == name, value)
+    for name, value in rest:
+        choice = choice.when(F.col("METRIC") == name, value)
+    return choice

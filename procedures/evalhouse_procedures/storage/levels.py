@@ -8,6 +8,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import InvalidDataError
 from evalhouse_core.record_fields import CASE_COLUMNS, CONTENT_COLUMNS
 from evalhouse_core.statuses import PartitionType
+from evalhouse_procedures.storage.cases import turn_order
 from evalhouse_procedures.storage.records import COLUMNS, RECORD_ORDER, build_records, select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.span_rows import SPAN_KEY, semi_join
@@ -94,15 +95,17 @@ def _build_session_rows(store: Store, run: StoredRun, records: DataFrame) -> Dat
     """A session's INPUT is its first question, and its OUTPUT all its turns as JSON."""
     session = Window.partition_by("SESSION_ID")
     fits = F.sum(F.octet_length(_turn_json())).over(session) <= MAX_RECORD_BYTES
-    is_first = F.row_number().over(session.order_by(*RECORD_ORDER)) == 1
+    place = F.row_number().over(session.order_by(*turn_order()))
+    is_first = place == 1
     turns = records.select(
         *(*RECORD_ORDER, "SESSION_ID", "TRACE_ID", "CONTENT_HASH", *_SUMMED),
-        F.when(fits, _turn_json()).alias("TURN"),
+        place.alias("PLACE"),
+        F.when(fits, _turn_json()).alias("TURN_JSON"),
         *(F.when(is_first, F.col(name)).alias(f"FIRST_{name}") for name in ("INPUT", "METADATA")),
     )
     sessions = turns.group_by("SESSION_ID").agg(
-        F.listagg("TURN", ",").within_group(*RECORD_ORDER).alias("TURNS"),
-        F.array_agg("CONTENT_HASH").within_group(*RECORD_ORDER).alias("HASHES"),
+        F.listagg("TURN_JSON", ",").within_group("PLACE").alias("TURNS"),
+        F.array_agg("CONTENT_HASH").within_group("PLACE").alias("HASHES"),
         F.array_agg("FIRST_METADATA").alias("LABELS"),
         *(
             F.min(name).alias(f"MIN_{name}")

@@ -8,7 +8,8 @@ from snowflake.snowpark.types import ArrayType, DataType, MapType
 
 from evalhouse_core.record_fields import CONTENT_COLUMNS, RECORD_FIELDS, FieldType
 from evalhouse_core.statuses import PartitionType, ScoreStatus
-from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TIME, is_in
+from evalhouse_procedures.storage.cases import build_expected_key
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TIME, digest, is_in
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 
@@ -21,13 +22,8 @@ _TYPES: dict[FieldType, DataType] = {
     FieldType.TIMESTAMP: TIME,
 }
 COLUMNS = {field.name: _TYPES[field.type] for field in RECORD_FIELDS}
+SCORE_KEY = ["RUN_ID", "RECORD_ID", "CONTENT_HASH"]
 RECORD_ORDER = ("ROW_INDEX", "STARTED_AT", "INPUT_ID", "RECORD_ID")
-
-
-def digest(parts: Sequence[Column]) -> Column:
-    """32 hex digits that depend on each part and its place. NULL differs from an empty text."""
-    texts = [F.coalesce(part.cast(TEXT), F.lit("\x1e")) for part in parts]
-    return F.md5(F.concat_ws(F.lit("\x1f"), *(texts or [F.lit("")])))
 
 
 def build_records(
@@ -35,8 +31,8 @@ def build_records(
 ) -> DataFrame:
     """Give rows every column of RECORDS, from expressions for those that they have.
 
-    INPUT_KEY follows from INPUT, and INPUT_ID from INPUT_KEY, unless they are given. Values under other names are
-    passed through. `hash_also` is what else a metric can read, such as a digest of the record's spans.
+    The keys are derived, but for those of conversations: call `assign_turns` once the rows are stored. Values under
+    other names are passed through. `hash_also` is what else a metric can read, such as a digest of the record's spans.
     """
     values = {"RUN_ID": F.lit(run.run_id), "PARTITION_TYPE": F.lit(PartitionType.TRACE.value), **values}
     also = {f"HASH_ALSO_{place}": part for place, part in enumerate(hash_also)}
@@ -44,8 +40,10 @@ def build_records(
 
     columns = {name: F.lit(None).cast(kind) for name, kind in COLUMNS.items()} | {name: F.col(name) for name in values}
     if "INPUT" in values and "INPUT_KEY" not in values:
-        first = first.select("*", store.function("INPUT_KEY", F.col("INPUT")).alias("INPUT_KEY"))
-        columns["INPUT_KEY"] = F.col("INPUT_KEY")
+        keys = ("INPUT_KEY", "TEXT_KEY")
+        first = first.select("*", *(store.function(name, F.col("INPUT")).alias(name) for name in keys))
+        columns |= {name: F.col(name) for name in keys}
+    columns["EXPECTED_KEY"] = build_expected_key({name: F.col(name) for name in values})
     columns["INPUT_ID"] = F.coalesce(columns["INPUT_ID"], columns["INPUT_KEY"])
     if "TOTAL_TOKENS" not in values and {"PROMPT_TOKENS", "COMPLETION_TOKENS"} <= values.keys():
         columns["TOTAL_TOKENS"] = F.col("PROMPT_TOKENS") + F.col("COMPLETION_TOKENS")
@@ -79,7 +77,6 @@ def select_records(
 
 def select_scores(store: Store, run_ids: Sequence[str]) -> DataFrame:
     """The runs' current results. A result for a record that has changed since it was scored is left out."""
-    key = ["RUN_ID", "RECORD_ID", "CONTENT_HASH"]
     scores = store.table("SCORES").filter(is_in("RUN_ID", run_ids))
-    current: DataFrame = scores.join(select_records(store, run_ids, None).select(key), key)
+    current: DataFrame = scores.join(select_records(store, run_ids, None).select(SCORE_KEY), SCORE_KEY)
     return current

@@ -30,18 +30,26 @@ class StoredRun:
     config: RunConfig
     created_at: datetime
     cancelled: bool = False
+    dataset_id: str | None = None
+    dataset_version: int | None = None
 
     @classmethod
     def of(cls, row: Row) -> "StoredRun":
         fields = json.loads(row["CONFIG"]) | {name: row[name.upper()] for name in _CONFIG_COLUMNS}
         cancelled = row["CANCELLED_AT"] is not None
+        identity = row["RUN_ID"], row["APP_NAME"], row["APP_VERSION"]
         return cls(
-            row["RUN_ID"], row["APP_NAME"], row["APP_VERSION"], RunConfig(**fields), row["CREATED_AT"], cancelled
+            *identity, RunConfig(**fields), row["CREATED_AT"], cancelled, row["DATASET_ID"], row["DATASET_VERSION"]
         )
 
     @property
     def run_name(self) -> str:
         return self.config.run_name
+
+    @property
+    def may_have_turns(self) -> bool:
+        """Whether the run's source can hold conversations."""
+        return self.dataset_id is not None or "record_root.conversation_id" in self.config.dataset_spec
 
     @property
     def rows(self) -> Column:

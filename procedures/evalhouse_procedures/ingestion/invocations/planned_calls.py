@@ -8,13 +8,14 @@ from evalhouse_core.record_fields import CASE_COLUMNS, PLANNED_COLUMNS
 from evalhouse_core.run_config import check_calls_app
 from evalhouse_core.statuses import JobKind
 from evalhouse_procedures.ingestion.source_tables import Source, find_new_rows
-from evalhouse_procedures.storage.expressions import COUNT, TEXT, make_schema
+from evalhouse_procedures.storage.cases import turn_order
+from evalhouse_procedures.storage.expressions import COUNT, TEXT, digest, make_schema
 from evalhouse_procedures.storage.jobs import Job, stop_jobs
-from evalhouse_procedures.storage.records import digest, select_records
+from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.store import Store
 
-CALL_ORDER = ("TRIAL", "SESSION_ID", "ROW_INDEX", "RECORD_ID")
+CALL_ORDER = (F.col("TRIAL"), F.col("SESSION_ID"), *turn_order(timed=False))
 
 
 def plan_calls(store: Store, run: StoredRun, source: Source, trials: int | None, append: bool) -> Job:

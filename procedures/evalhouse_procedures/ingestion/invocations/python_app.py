@@ -47,9 +47,7 @@ def get_remaining_calls(session: Session, app_name: str, run_name: str, home: st
     """Return the planned calls that have not succeeded, in order, with what the app may see: no ground truth."""
     store = Store(session, home)
     columns = [*map(F.col, _TEXTS), *(F.col(name).cast(TEXT).alias(name) for name in _JSON)]
-    return store.select_sorted(
-        select_remaining(store, load_run(store, app_name, run_name)), columns, list(map(F.col, CALL_ORDER))
-    )
+    return store.select_sorted(select_remaining(store, load_run(store, app_name, run_name)), columns, CALL_ORDER)
 
 
 def report_invocation(

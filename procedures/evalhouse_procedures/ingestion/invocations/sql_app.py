@@ -15,11 +15,13 @@ from evalhouse_core.record_fields import PLANNED_COLUMNS
 from evalhouse_core.statuses import JobState
 from evalhouse_procedures.ingestion.invocations.planned_calls import CALL_ORDER, plan_calls, select_remaining
 from evalhouse_procedures.ingestion.source_tables import Source
+from evalhouse_procedures.storage.cases import assign_turns
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.jobs import Job, log
-from evalhouse_procedures.storage.records import COLUMNS, build_records
+from evalhouse_procedures.storage.records import COLUMNS, build_records, select_records
 from evalhouse_procedures.storage.run_counts import count_runs
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
+from evalhouse_procedures.storage.span_rows import semi_join
 from evalhouse_procedures.storage.store import Store, now
 
 _FIRST_BATCH = 200
@@ -125,6 +127,8 @@ class _Caller:
         with lock_run(store, run):
             store.table("RECORDS").delete(run.rows & F.col("RECORD_ID").isin(rows.select("RECORD_ID")))
             store.append("RECORDS", records.select(list(COLUMNS)))
+            if run.may_have_turns:
+                assign_turns(store, semi_join(select_records(store, [run.run_id]), "SESSION_ID", rows))
         self._stored += count
 
 

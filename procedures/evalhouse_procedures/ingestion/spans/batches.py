@@ -12,6 +12,7 @@ from evalhouse_core.record_fields import CONTENT_COLUMNS, PLANNED_COLUMNS
 from evalhouse_core.statuses import Mode
 from evalhouse_procedures.ingestion.invocations.planned_calls import join_planned
 from evalhouse_procedures.ingestion.spans.imported_scores import replace_scores
+from evalhouse_procedures.storage.cases import assign_turns
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.jobs import log
 from evalhouse_procedures.storage.levels import refresh_levels
@@ -106,7 +107,11 @@ def add_spans(store: Store, run: StoredRun, batch: SpanBatch, is_new: bool = Fal
         if not counts["spans"]:
             return _build_result(run, counts, [])
         _replace_records(store, run, touched)
-        counts.update(_count_records(semi_join(select_records(store, [run.run_id]), "RECORD_ID", touched)))
+        records = select_records(store, [run.run_id])
+        changed = semi_join(records, "RECORD_ID", touched)
+        counts.update(_count_records(changed))
+        if counts["turns"]:
+            assign_turns(store, semi_join(records, "SESSION_ID", changed))
         counts["other_traces"] = counts["bare_traces"] - counts["bare_records"]
         if is_new and not counts["records"]:
             raise InvalidDataError(
@@ -216,6 +221,7 @@ def _count_records(records: DataFrame) -> dict[str, int]:
         "incomplete": F.col("ERROR") == INCOMPLETE,
         "without_text": F.coalesce("INPUT", "OUTPUT", "ERROR").is_null(),
         "bare_records": _has_no_record_id(),
+        "turns": F.col("SESSION_ID").is_not_null(),
     }
     flags = records.select([F.when(kind, 1).alias(name) for name, kind in kinds.items()])
     (row,) = flags.agg(*(F.count(name).alias(f"N_{name}") for name in kinds)).collect()

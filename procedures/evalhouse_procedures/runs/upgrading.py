@@ -1,0 +1,30 @@
+"""ASSIGN_CASES: give their case keys to the records that an earlier release stored."""
+
+from typing import Any
+
+from snowflake.snowpark import Session
+from snowflake.snowpark import functions as F
+
+from evalhouse_core.record_fields import EXPECTED_COLUMNS
+from evalhouse_procedures.storage.cases import IS_RECORD, LACKS_KEYS, assign_turns, build_expected_key
+from evalhouse_procedures.storage.expressions import is_in
+from evalhouse_procedures.storage.store import Store
+
+
+def assign_cases(session: Session, home: str) -> dict[str, Any]:
+    """Work out the cases of the runs that an earlier release stored, and return how many runs that was.
+
+    No score changes. Deploying calls it, and so does opening an embedded warehouse after an upgrade.
+    """
+    store = Store(session, home)
+    records = store.table("RECORDS")
+    expected = build_expected_key({name: F.col(name) for name in EXPECTED_COLUMNS})
+    unkeyed = records.filter(LACKS_KEYS | (F.col("EXPECTED_KEY").is_null() & expected.is_not_null()))
+    run_ids = [row[0] for row in unkeyed.select("RUN_ID").distinct().collect()]
+    if run_ids:
+        theirs = is_in("RUN_ID", run_ids)
+        text_key = store.function("TEXT_KEY", F.when(IS_RECORD, F.col("INPUT")))
+        with store.locked():
+            records.update({"TEXT_KEY": text_key, "EXPECTED_KEY": expected}, theirs)
+            assign_turns(store, records.filter(theirs))
+    return {"runs": len(run_ids)}

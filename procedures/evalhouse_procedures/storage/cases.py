@@ -1,0 +1,103 @@
+"""What a case is: the keys by which records pair, are resampled together and are sampled.
+
+Equal text is not enough, since "Yes" in 200 conversations is 200 cases. A turn of a conversation is known by all the
+conversation's user turns and its own place; any other record by its input. Comparisons add the case's id and its
+expected answers to that.
+"""
+
+from collections.abc import Mapping
+
+from snowflake.snowpark import Column, DataFrame, Window
+from snowflake.snowpark import functions as F
+
+from evalhouse_core.record_fields import EXPECTED_COLUMNS
+from evalhouse_core.statuses import PartitionType
+from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest, project
+from evalhouse_procedures.storage.store import Store
+
+IS_RECORD = F.col("PARTITION_TYPE") == PartitionType.TRACE.value
+LACKS_KEYS = IS_RECORD & F.col("INPUT_KEY").is_not_null() & F.col("TEXT_KEY").is_null()
+"""True for a record that an earlier release stored, until ASSIGN_CASES has run."""
+
+_HASH_LENGTH = 12
+_NO_HASH = "-" * _HASH_LENGTH
+
+
+def case_key() -> Column:
+    """What a row of RECORDS was asked; NULL with no input. A span's or a session's is its own identity."""
+    return F.coalesce("TURN_KEY", "TEXT_KEY", "INPUT_KEY")
+
+
+def own_key() -> Column:
+    """The key of a record with no input, which only a copy of that record shares."""
+    return F.concat(F.lit("record "), F.col("RECORD_ID"), F.coalesce(F.col("TRACE_ID"), F.lit("")))
+
+
+def given_id() -> Column:
+    """The input id that the user gave a record, or NULL if it has only the default."""
+    return F.when(IS_RECORD & (F.col("INPUT_ID") != F.coalesce("INPUT_KEY", F.lit(""))), F.col("INPUT_ID"))
+
+
+def group_key() -> Column:
+    """The conversation of a turn, or the trace of a span: rows that are not independent. NULL for other rows."""
+    trace = F.when(F.col("PARTITION_TYPE") == PartitionType.SPAN.value, F.col("TRACE_ID"))
+    return F.coalesce(F.col("CONVERSATION_KEY"), trace)
+
+
+def sample_key() -> Column:
+    """32 hex digits that put clusters in one random order, the same in every run. A sample is a prefix of it."""
+    return F.md5(F.coalesce(group_key(), case_key(), own_key()))
+
+
+def build_expected_key(values: Mapping[str, Column]) -> Column:
+    """EXPECTED_KEY, from those of the expected columns that are among `values`."""
+    hashes = []
+    for name in EXPECTED_COLUMNS:
+        text = F.trim(values[name].cast(TEXT), F.lit(" \t\r\n")) if name in values else F.lit(None).cast(TEXT)
+        hashes.append(F.coalesce(F.when(text != "", F.substring(F.md5(text), 1, _HASH_LENGTH)), F.lit(_NO_HASH)))
+    key = F.concat(*hashes)
+    return F.when(key != _NO_HASH * len(hashes), key)
+
+
+def get_expected_hash(key: Column, name: str) -> Column:
+    """One expected column's part of an EXPECTED_KEY; NULL if the record has no such value."""
+    part = F.substring(key, EXPECTED_COLUMNS.index(name) * _HASH_LENGTH + 1, _HASH_LENGTH)
+    return F.when(part != _NO_HASH, part)
+
+
+def turn_order(*, timed: bool = True) -> list[Column]:
+    """The order of a conversation's turns: by TURN, row, time or input id. Shorter ids come first, so 2 precedes 10."""
+    names = ["TURN", "ROW_INDEX", *(["STARTED_AT"] if timed else [])]
+    keys = [*map(F.col, names), F.length("INPUT_ID"), F.col("INPUT_ID"), F.col("GROUND_TRUTH_OUTPUT")]
+    return [key.asc_nulls_last() for key in (*keys, F.col("RECORD_ID"))]
+
+
+def assign_turns(store: Store, records: DataFrame) -> None:
+    """Set CONVERSATION_KEY and TURN_KEY for rows of RECORDS that hold whole conversations. Call it under the lock.
+
+    Rows of one conversation that have the same TURN are trials of that turn.
+    """
+    conversation = ["RUN_ID", "SESSION_ID"]
+    window = Window.partition_by(*conversation)
+    by_turn = F.dense_rank().over(window.order_by(F.col("TURN").asc_nulls_last()))
+    by_order = F.row_number().over(window.order_by(*turn_order()))
+    turns = project(
+        records.filter(IS_RECORD & F.col("SESSION_ID").is_not_null()),
+        [*conversation, "RECORD_ID", "TEXT_KEY", "TURN"],
+        {"BY_TURN": by_turn, "BY_ORDER": by_order},
+    )
+    place = F.when(F.col("TURN").is_null(), F.col("BY_ORDER")).otherwise(F.col("BY_TURN"))
+    turns = project(turns, [*conversation, "RECORD_ID", "TEXT_KEY"], {"PLACE": place})
+
+    # A sum of hashes stands for the list of turns, whatever its length.
+    turn_hash = F.call_function("md5_number_lower64", digest([F.col("PLACE"), F.col("TEXT_KEY")]))
+    hashes = project(turns, [*conversation, "PLACE"], {"HASH": turn_hash}).distinct()
+    whole = aggregate(hashes, conversation, {"TOTAL": (F.sum, F.col("HASH")), "TURNS": (F.max, F.col("PLACE"))})
+    key = F.when(F.col("TURNS") > 1, F.md5(F.col("TOTAL").cast(TEXT)))
+    turn_key = F.when(F.col("TEXT_KEY").is_not_null(), F.concat(key, F.lit(":"), F.col("PLACE").cast(TEXT)))
+    new = {"RUN": F.col("RUN_ID"), "RECORD": F.col("RECORD_ID"), "NEW_CONVERSATION": key, "NEW_TURN": turn_key}
+    store.table("RECORDS").update(
+        {"CONVERSATION_KEY": F.col("NEW_CONVERSATION"), "TURN_KEY": F.col("NEW_TURN")},
+        (F.col("RUN_ID") == F.col("RUN")) & (F.col("RECORD_ID") == F.col("RECORD")),
+        project(turns.join(whole, conversation), [], new),
+    )
