@@ -14,10 +14,10 @@ from evalhouse_procedures.storage.cases import sample_key
 from evalhouse_procedures.storage.expressions import TEXT, by_metric, flag, is_in, make_schema, project
 from evalhouse_procedures.storage.levels import ensure_level
 from evalhouse_procedures.storage.records import select_records
-from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.span_selection import select_span_values
 from evalhouse_procedures.storage.store import Store
-from evalhouse_udfs.metrics.arguments import CONTEXT_QUERIES, ERROR, OTHER_SPAN
+from evalhouse_udfs.metrics.arguments import CONTEXT_QUERIES, ERROR, OTHER_SPAN, describe_missing
 from evalhouse_udfs.metrics.definitions import Code, Definition, NamedMetric
 from evalhouse_udfs.metrics.selectors import LIST_FIELDS, SelectorSpec
 
@@ -81,7 +81,24 @@ def prepare_metrics(
                 f"{name!r} needs {selector}, which no {kind.replace('trace', 'record')} of run {run.run_name!r} has. "
                 "Supply it in the dataset_spec or the traces, or leave the metric out."
             )
+    _discard_skipped_tool_results(store, run, metrics)
     return [_set_currency(metric, found["CURRENCY"], found["LAST_CURRENCY"]) for metric in metrics]
+
+
+def _is_traced() -> Column:
+    """Selects the records that were made from spans, which show every tool that the app called."""
+    return (F.col("PARTITION_TYPE") == PartitionType.TRACE.value) & F.col("TRACE_ID").is_not_null()
+
+
+def _discard_skipped_tool_results(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]) -> None:
+    """Delete stored results that pass over a traced record for having no tool calls, so that it is scored."""
+    whole_list = SelectorSpec(field="tool_calls")
+    if names := [name for name, _, it in metrics if whole_list in it.selectors.values()]:
+        traced = select_records(store, [run.run_id]).filter(_is_traced()).select("RECORD_ID")
+        skipped = F.col("STATUS") == ScoreStatus.NOT_APPLICABLE.value
+        skipped &= F.col("EXPLANATION") == describe_missing(whole_list)
+        with lock_run(store, run):
+            store.table("SCORES").delete(run.rows & is_in("METRIC", names) & skipped & F.col("RECORD_ID").isin(traced))
 
 
 def _check_chosen_spans(store: Store, run: StoredRun, name: str, definition: Definition) -> None:
@@ -115,7 +132,8 @@ def _need_key(definition: Definition, selector: SelectorSpec) -> tuple[object, .
 
 
 def _has_value(definition: Definition, selector: SelectorSpec, value: Column) -> Column:
-    present = F.coalesce(F.array_size(value), F.lit(0)) > 0 if selector.field in LIST_FIELDS else value.is_not_null()
+    needs_items = selector.field in LIST_FIELDS and selector.field != "tool_calls"
+    present = F.coalesce(F.array_size(value), F.lit(0)) > 0 if needs_items else value.is_not_null()
     present &= F.col("PARTITION_TYPE") == definition.partition_type.value
     if (chosen := _is_chosen_span(definition)) is not None:
         present &= chosen
@@ -141,6 +159,8 @@ def _join_span_values(store: Store, run: StoredRun, metrics: Sequence[NamedMetri
             return F.col(joined[definition.partition_type, selector])
         if selector.field == "query_text":
             return F.coalesce(F.col("QUERY_TEXT"), F.col("INPUT"))
+        if selector.field == "tool_calls":
+            return F.coalesce(F.col("TOOL_CALLS"), F.when(_is_traced(), F.array_construct()))
         column = F.col(selector.field.upper())
         return column if selector.key is None else column[selector.key]
 

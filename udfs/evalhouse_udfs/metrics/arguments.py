@@ -38,8 +38,10 @@ def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments
         value = values.get(name)
         if selector.field == "output" and not selector.each and definition.partition_type is PartitionType.TRACE:
             shared[name] = value or ""  # No output and no error is an empty answer, which is scored as one.
+        elif selector.field == "tool_calls" and value == [] and not selector.each:
+            shared[name] = None if selector.optional and definition.kind == "judge" else value  # Not in the prompt.
         elif is_blank(value) and not selector.optional:
-            raise NotApplicable(f"the record has no {selector}")
+            raise NotApplicable(describe_missing(selector))
         elif selector.is_series:
             series[name] = [None] if is_blank(value) else _items(selector, value)
         elif selector.field == "output" and definition.partition_type is PartitionType.SESSION:
@@ -47,6 +49,11 @@ def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments
         else:
             shared[name] = value
     return _zip_parts(definition, shared, series, values.get(CONTEXT_QUERIES)) if series else Arguments(shared, [])
+
+
+def describe_missing(selector: SelectorSpec) -> str:
+    """Why a record that lacks the selected value is not applicable."""
+    return f"the record has no {selector}"
 
 
 def is_blank(value: object) -> bool:
