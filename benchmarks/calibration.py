@@ -3,7 +3,8 @@
     python benchmarks/calibration.py             # Evalhouse; exits 1 if a cell misses a target
     python benchmarks/calibration.py --trulens   # the same data through TruLens, where it is installed
 
-Each input has its own difficulty, and its own response to the change, which all its repeats share.
+Each input has its own difficulty, and its own response to the change, which all its repeats share. With
+the repeats "turns", each input is a conversation of 1 to 8 turns, which are cases of their own and share those too.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import numpy as np
 from scipy import stats
 
 SIZES = (10, 20, 50, 200, 1000, 5000)
-REPEATS = ("1", "5", "unequal")
+REPEATS = ("1", "5", "unequal", "turns")
 MOST_REPEATS = 8
 FEWER_DRAWS = 2000  # For scores with many distinct values, to save time. It only adds noise to the bounds.
 
@@ -102,7 +103,7 @@ KINDS = {
 
 
 def samples(kind: str, n: int, repeats: str, worse: bool, trials: int) -> Iterator[Scores]:
-    """Pairs of runs as inputs by repeats, with NaN where an input has fewer repeats than the most."""
+    """Pairs of runs as inputs by repeats (or turns), with NaN where an input has fewer repeats than the most."""
     random = np.random.default_rng(zlib.crc32(f"{kind} {n} {repeats} {worse}".encode()))
     for _ in range(trials):
         a, b = KINDS[kind].draw(random, n, worse)
@@ -110,42 +111,64 @@ def samples(kind: str, n: int, repeats: str, worse: bool, trials: int) -> Iterat
             for side in (a, b):
                 side[np.arange(MOST_REPEATS) >= random.integers(1, MOST_REPEATS + 1, (n, 1))] = np.nan
             yield a, b
+        elif repeats == "turns":
+            after_the_end = np.arange(MOST_REPEATS) >= random.integers(1, MOST_REPEATS + 1, (n, 1))
+            yield np.where(after_the_end, np.nan, a), np.where(after_the_end, np.nan, b)
         else:
             yield a[:, : int(repeats)], b[:, : int(repeats)]
 
 
-def histogram(deltas: np.ndarray):
-    """The cells that the warehouse makes of these deltas. The tests check that the two agree."""
+def histogram(totals: np.ndarray, sizes: np.ndarray | None = None):
+    """The cells that the warehouse makes of these clusters. The tests check that the two agree."""
     from evalhouse_core.statistics.histogram import KEPT_AT_EACH_END, ROUNDING, Histogram
 
-    values, counts = np.unique(deltas.round(12), return_counts=True)
-    rank = np.arange(1, len(values) + 1)
+    sizes = np.ones_like(totals) if sizes is None else sizes
+    distinct, counts = np.unique(totals.round(12) + 1j * sizes, return_counts=True)
+    x, y = distinct.real, distinct.imag
+    rank = np.arange(1, len(x) + 1)
     depth = np.minimum(rank, rank[::-1])
     ring = np.where(
-        depth <= KEPT_AT_EACH_END, depth, KEPT_AT_EACH_END + np.ceil(np.log2(depth / (KEPT_AT_EACH_END + 0.5)))
+        depth <= KEPT_AT_EACH_END, depth, KEPT_AT_EACH_END + 1 + np.log2(depth / (KEPT_AT_EACH_END + 0.5)) // 1
     )
-    label = np.where(rank <= rank[::-1], ring, -ring)
-    starts = np.flatnonzero(np.append(True, np.diff(label) != 0))
-    count = np.add.reduceat(counts, starts).astype(float)
-    mean = np.add.reduceat(counts * values, starts) / count
-    widths = np.diff(starts, append=len(values))
-    variance = np.add.reduceat(counts * (values - mean.repeat(widths)) ** 2, starts) / count
-    zeros = np.zeros_like(mean)
-    return Histogram(count, mean, zeros + 1, np.sqrt(variance) * (widths > 1), zeros, zeros, zeros + 100 * ROUNDING)
+    _, cell = np.unique(
+        np.where(rank <= rank[::-1], ring, 1000 - ring) + 1j * np.floor(np.log2(y + 0.7)), return_inverse=True
+    )
+    count, mixed = np.bincount(cell, counts), np.bincount(cell) > 1
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(cell, counts * values) / count
+
+    dx, dy = x - mean(x)[cell], y - mean(y)[cell]
+    x_deviation, y_deviation = np.sqrt(mean(dx * dx)) * mixed, np.sqrt(mean(dy * dy)) * mixed
+    both = x_deviation * y_deviation
+    correlation = np.divide(mean(dx * dy), both, out=np.zeros_like(both), where=both > 0)
+    return Histogram(count, mean(x), mean(y), x_deviation, y_deviation, correlation, count * 0 + 100 * ROUNDING)
 
 
-def evalhouse(a: np.ndarray, b: np.ndarray, span: float | None) -> tuple[float, float, bool]:
+def clusters(a: np.ndarray, b: np.ndarray, turns: bool) -> Scores:
+    """Each cluster's total change, and its number of cases."""
+    if turns:
+        return np.nansum(b - a, axis=1), np.sum(~np.isnan(a), axis=1).astype(float)
+    return np.nanmean(b, axis=1) - np.nanmean(a, axis=1), np.ones(len(a))
+
+
+def deviation_of(totals: np.ndarray, sizes: np.ndarray) -> float:
+    """The standard deviation behind the clustered t interval."""
+    return float(np.std(totals - sizes * totals.sum() / sizes.sum(), ddof=1) / sizes.mean())
+
+
+def evalhouse(a: np.ndarray, b: np.ndarray, span: float | None, turns: bool = False) -> tuple[float, float, bool]:
     """The interval, and whether the candidate is called better or worse."""
     from evalhouse_core.statistics.change import DRAWS, Change
 
-    cells = histogram(np.nanmean(b, axis=1) - np.nanmean(a, axis=1))
+    cells = histogram(*clusters(a, b, turns))
     draws = DRAWS if len(cells.count) <= 7 else FEWER_DRAWS
     change = Change(cells, span or np.nanmax([a, b]) - np.nanmin([a, b]), draws=draws)
     lower, upper = change.gain
     return lower, upper, not lower <= 0 <= upper and change.verdict(change.p_value) != "unclear"
 
 
-def trulens(a: np.ndarray, b: np.ndarray, span: float | None) -> tuple[float, float, bool]:
+def trulens(a: np.ndarray, b: np.ndarray, span: float | None, turns: bool = False) -> tuple[float, float, bool]:
     """TruLens pairs repeats by position and counts each pair as independent. A change is p below 0.05."""
     from trulens.core.utils.stats import bootstrap_ci, paired_permutation_pvalue
 
@@ -176,10 +199,10 @@ class Cell:
 def simulate(kind: str, n: int, repeats: str, trials: int, method: Callable[..., tuple[float, float, bool]]) -> Cell:
     """Run `trials` comparisons with no true change, and as many with a candidate that is worse by the margin."""
     span, loss = KINDS[kind].span, KINDS[kind].loss(n)
-    outcomes = []
+    outcomes, turns = [], repeats == "turns"
     for worse in (False, True):
         runs = samples(kind, n, repeats, worse, trials)
-        rows = [(*method(a, b, span), np.std(np.nanmean(b, 1) - np.nanmean(a, 1), ddof=1)) for a, b in runs]
+        rows = [(*method(a, b, span, turns), deviation_of(*clusters(a, b, turns))) for a, b in runs]
         outcomes.append(np.array(rows).T)
     (lower, upper, called, deviation), (worse_lower, worse_upper, _, _) = outcomes
     t_width = 2 * stats.t.ppf(0.975, n - 1) * deviation.mean() / np.sqrt(n)
@@ -197,13 +220,14 @@ def main() -> int:
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
+    parser.add_argument("--repeats", nargs="+", choices=REPEATS, default=REPEATS)
     parser.add_argument("--trulens", action="store_true")
     arguments = parser.parse_args()
 
     print("| Scores | Inputs | Repeats | Coverage | False alarms | False passes | Width against t | Targets |")
     print("|---|--:|---|--:|--:|--:|--:|---|")
     missed = False
-    for kind, n, repeats in itertools.product(arguments.kinds, arguments.sizes, REPEATS):
+    for kind, n, repeats in itertools.product(arguments.kinds, arguments.sizes, arguments.repeats):
         cell = simulate(kind, n, repeats, arguments.trials, trulens if arguments.trulens else evalhouse)
         target = "none" if KINDS[kind].span is None else "met" if cell.on_target else "missed"
         missed |= target == "missed"

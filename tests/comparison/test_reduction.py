@@ -21,6 +21,15 @@ def test_every_engine_gives_what_the_calibration_benchmark_computes(house):
     assert (m.ci_lower, m.ci_upper, m.p_value) == pytest.approx((*expected.gain, expected.p_value), abs=1e-8)
 
 
+def test_conversations_give_what_the_calibration_benchmark_computes(embedded):
+    random = np.random.default_rng(0)
+    chat = np.repeat(np.arange(150), random.integers(1, 9, 150))
+    a, b = random.random((2, len(chat)))
+    m = diff_of(embedded, a, b, columns={"conversation_id": chat}).metrics["m"]
+    expected = Change(histogram(np.bincount(chat, b - a), np.bincount(chat)), span=np.ptp([a, b]))
+    assert (m.ci_lower, m.ci_upper, m.p_value) == pytest.approx((*expected.gain, expected.p_value), abs=1e-6)
+
+
 def test_p_equals_full_enumeration_with_unequal_repeats_and_clusters(embedded):
     random = np.random.default_rng(1)
     runs, means = [], []

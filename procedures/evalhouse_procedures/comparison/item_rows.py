@@ -63,7 +63,7 @@ def get_scores(place: int, name: str = "SCORE") -> tuple[Column, Column]:
 
 def get_deltas(runs: PairedRuns, metrics: Sequence[MetricPair]) -> list[Column]:
     """Each metric's delta in the rows of `pair_rows`. A case that was relabelled or reworded has none."""
-    changes, deltas = CaseChanges(runs, metrics), []
+    changes, deltas = CaseChanges(runs, metrics), list[Column]()
     for place, metric in enumerate(metrics):
         a, b = get_scores(place)
         deltas.append(F.when(~(changes.is_reworded() | changes.is_relabelled(metric)), b - a))

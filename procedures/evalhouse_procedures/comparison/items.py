@@ -54,7 +54,7 @@ def compare_items(
     # With one trial of each case, both ways list the same changes, and that by record is cheaper.
     if asked.by_case and (runs.repeats or asked.only not in ("regressed", "improved")):
         status = F.col("ITEM_STATUS")
-        delta = F.when(status == CaseStatus.MATCHED.value, b - a)
+        delta: Column = F.when(status == CaseStatus.MATCHED.value, b - a)
         order = _build_order(pair, asked, delta) + [F.col(it).asc_nulls_last() for it in ("ROW_A", "ROW_B", "PAIR_KEY")]
         rows, offset = select_case_items(runs, pair, asked), asked.offset
     else:
