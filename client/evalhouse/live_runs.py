@@ -144,6 +144,7 @@ class _MainCall(OpenRecord):
     def __init__(self, send: Send, request: _LiveRequest) -> None:
         super().__init__(send, input_selector=request.input_selector)
         self._request = request
+        self.masker = request.masker
 
     def defer_end(self, end: End, result: object) -> bool:
         if waits := is_unfinished(result) and not self._request.closed:

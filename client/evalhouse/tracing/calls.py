@@ -37,7 +37,8 @@ class _AttributeSink(trace.NonRecordingSpan):
 
     def set_attributes(self, attributes: Mapping[str, Any]) -> None:
         if position := current_position.get():
-            position.attributes |= drop_none({key: to_attribute(key, value) for key, value in attributes.items()})
+            masker = position.record.masker
+            position.attributes |= drop_none({key: to_attribute(key, it, masker) for key, it in attributes.items()})
 
 
 _SINK = _AttributeSink(trace.INVALID_SPAN_CONTEXT)
@@ -58,6 +59,7 @@ class CallSpan:
         kwargs: dict[str, Any],
     ) -> None:
         self._traced, self._record, self._args, self._kwargs = traced, record, args, kwargs
+        self._masker = record.masker
         self._is_root = record.root_id is None
         self._parent_id = None if self._is_root else parent.span_id
         self._attributes: dict[str, Any] = {CALL.FUNCTION: traced.function_name}
@@ -114,7 +116,7 @@ class CallSpan:
             self._end(result, error, time.time_ns())
 
     def _end(self, result: object, error: BaseException | None, ended: int) -> None:
-        record, message = self._record, None if error is None else describe_error(error)
+        record, message = self._record, None if error is None else self._masker.mask_error(describe_error(error))
         self._open = False
         if self._is_root:
             self._run_safely(record.on_root_end, result, error)
@@ -127,7 +129,8 @@ class CallSpan:
             self._attributes[CALL.ERROR] = message
             if self._is_root:
                 self._attributes[ROOT.ERROR] = message
-                self._attributes["exception.stacktrace"] = "".join(traceback.format_exception(error))[-_MAX_TRACEBACK:]
+                stack = self._masker.mask_error("".join(traceback.format_exception(error)))
+                self._attributes["exception.stacktrace"] = stack[-_MAX_TRACEBACK:]
         if self._is_root:
             self._attributes |= record.root_attributes
         elif self._traced.original is record.root_function:  # The main method, beneath a decorator of the user's.
@@ -150,10 +153,10 @@ class CallSpan:
         arguments = self._traced.bind_arguments(self._args, self._kwargs)
         for key, source in self._traced.mapped.items():
             if source != "return":
-                self._declared[key] = to_attribute(key, arguments.get(source))
+                self._declared[key] = to_attribute(key, arguments.get(source), self._masker)
         owners = [arguments.pop(name) for name in ("self", "cls") if name in arguments]
         for name, value in arguments.items():
-            self._attributes[f"{CALL.KWARGS}.{name}"] = capture_value(name, value)
+            self._attributes[f"{CALL.KWARGS}.{name}"] = capture_value(name, value, self._masker)
         if self._is_root:
             self._attributes[ROOT.INPUT] = self._record.read_input(arguments, self._args[len(owners) :], self._kwargs)
 
@@ -162,10 +165,10 @@ class CallSpan:
             return
         if self._is_root:
             self._attributes[ROOT.OUTPUT] = to_output_text(result)
-        self._attributes[CALL.RETURN] = capture_value("return", result)
+        self._attributes[CALL.RETURN] = capture_value("return", result, self._masker)
         for key, source in self._traced.mapped.items():
             if source == "return":
-                self._declared[key] = to_attribute(key, result)
+                self._declared[key] = to_attribute(key, result, self._masker)
 
     def _compute_attributes(self, result: object, error: BaseException | None) -> None:
         compute = self._traced.compute
@@ -177,7 +180,7 @@ class CallSpan:
             if error is None:  # After an error the result is None, which most such functions do not expect.
                 raise
         else:
-            self._declared |= {key: to_attribute(key, value) for key, value in computed.items()}
+            self._declared |= {key: to_attribute(key, value, self._masker) for key, value in computed.items()}
 
     def _run_safely(self, step: Callable[..., None], *args: Any) -> None:
         """Log an exception instead of raising it: tracing must never make the app fail."""

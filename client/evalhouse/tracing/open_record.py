@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalhouse.tracing.finished_span import FinishedSpan
+from evalhouse.tracing.masking import SecretMasker
 from evalhouse.tracing.serialization import find_input_argument, to_input_text
 
 Send = Callable[[list[FinishedSpan]], None]
@@ -34,6 +35,7 @@ class OpenRecord:
         self.root_function: object = None
         self.root_attributes: dict[str, Any] = {}
         self.closed = False
+        self.masker = SecretMasker()
         self._spans: list[FinishedSpan] = []
         self._lock = threading.RLock()  # Garbage collection may end an abandoned generator's span inside `add`.
 
@@ -66,7 +68,7 @@ class OpenRecord:
         """The record's input, from the arguments of its root call."""
         if self.input_selector:
             return to_input_text(self.input_selector(args, kwargs))
-        return find_input_argument(arguments)
+        return find_input_argument(arguments, self.masker)
 
 
 @dataclass(slots=True, eq=False)

@@ -5,6 +5,7 @@ The process's global provider is never set or replaced, and no span of ours beco
 
 import threading
 import weakref
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from evalhouse.tracing.finished_span import FinishedSpan
+from evalhouse.tracing.masking import SecretMasker
 from evalhouse.tracing.open_record import OpenRecord, TracePosition, current_position, make_id
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
@@ -42,6 +44,7 @@ def _convert_span(span: ReadableSpan, record: OpenRecord, parent_id: str | None)
     """Convert an SDK span, and move it into the record's trace."""
     assert span.context is not None
     attributes: Any = span.attributes  # Its `copy` is several times faster than reading it key by key.
+    masker = record.masker
     return FinishedSpan(
         trace_id=record.trace_id,
         span_id=trace.format_span_id(span.context.span_id),
@@ -49,14 +52,25 @@ def _convert_span(span: ReadableSpan, record: OpenRecord, parent_id: str | None)
         name=span.name,
         start_ns=span.start_time or 0,
         end_ns=span.end_time or 0,
-        attributes=dict(attributes.copy()) | {SpanAttributes.RECORD_ID: record.record_id},
+        attributes=_mask_attributes(attributes.copy(), masker) | {SpanAttributes.RECORD_ID: record.record_id},
         status=span.status.status_code.name,
-        status_message=span.status.description,
+        status_message=span.status.description and masker.mask_error(span.status.description),
         kind=span.kind.name,
-        events=[{"name": event.name, "attributes": dict(event.attributes or {})} for event in span.events],
+        events=[{"name": it.name, "attributes": _mask_attributes(it.attributes or {}, masker)} for it in span.events],
         scope=span.instrumentation_scope.name if span.instrumentation_scope else None,
         dropped_attributes=span.dropped_attributes,
     )
+
+
+def _mask_attributes(attributes: Mapping[str, Any], masker: SecretMasker) -> dict[str, Any]:
+    """Mask the secrets in a library's attributes. Numbers hold none, and retrieved documents are kept as they are."""
+    masked = dict(attributes)
+    for key, value in masked.items():
+        if isinstance(value, str) and key.startswith("exception."):
+            masked[key] = masker.mask_error(value)
+        elif isinstance(value, str | tuple) and not key.endswith("document.content"):
+            masked[key] = masker.mask_value(key, value)
+    return masked
 
 
 class _Placement(NamedTuple):

@@ -3,13 +3,11 @@
 import dataclasses
 import json
 import math
-import re
 from collections import deque
 from collections.abc import Mapping, MappingView
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -18,6 +16,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from evalhouse.tracing.masking import SecretMasker, is_secret_name
 from evalhouse.tracing.streams import Chunks, unwrap_answer
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.spans.conventions import CONTEXT_LISTS
@@ -25,22 +24,20 @@ from evalhouse_udfs.spans.unwrapping import find_question
 
 Attribute = str | bool | int | float | list[str]
 
-MASK = "[masked]"
 MAX_CHARACTERS = 100_000
 MAX_ITEMS = 1_000
 _MAX_DEPTH = 50
 _CONTAINERS = (dict, list, tuple, set, np.ndarray)
 _LISTABLE = (np.ndarray, pd.Series, pd.DataFrame, MappingView, deque)
-_SECRET = re.compile(
-    r"(?:^|[_-])(?:api[_-]?key|(?:access|private|secret)[_-]?key|passw(?:or)?d|"
-    r"secret|token|authorization|cookies?|credentials?)$"
-)
 _PRINTABLE = (date, time, timedelta, Decimal, UUID, PurePath)
 _CONTEXT_KEYS = ("page_content", "text", "content")
 
 
-def to_attribute(key: str, value: object) -> Attribute | None:
-    """The value to store for an attribute that the user set or mapped. It is stored whole."""
+def to_attribute(key: str, value: object, masker: SecretMasker) -> Attribute | None:
+    """The value to store for an attribute that the user set or mapped. It is never cut.
+
+    Questions, answers and contexts are what metrics score, so they are not masked either.
+    """
     if value is None:
         return None
     if key in CONTEXT_LISTS:
@@ -49,14 +46,15 @@ def to_attribute(key: str, value: object) -> Attribute | None:
         return to_output_text(value)
     if key in (SpanAttributes.RECORD_ROOT.INPUT, SpanAttributes.RETRIEVAL.QUERY_TEXT):
         return to_input_text(value)
-    return _flatten(_to_plain(value, redact=False))
+    plain = _to_plain(value, redact=False)
+    is_scored = key.startswith(SpanAttributes.RECORD_ROOT.INPUT.removesuffix("input"))
+    return _flatten(plain if is_scored or isinstance(plain, int | float) else masker.mask_value(key, plain))
 
 
-def capture_value(name: str, value: object) -> Attribute | None:
+def capture_value(name: str, value: object, masker: SecretMasker) -> Attribute | None:
     """The value to store for an argument or result that is recorded by default: secrets masked, long values cut."""
-    if _is_secret(name):
-        return MASK
-    flat = _flatten(_to_plain(unwrap_answer(value) if isinstance(value, Chunks) else value, redact=True))
+    plain = _to_plain(unwrap_answer(value) if isinstance(value, Chunks) else value, redact=True)
+    flat = _flatten(masker.mask_value(name, plain))
     if isinstance(flat, list) and sum(map(len, flat)) > MAX_CHARACTERS:
         flat = _to_text(flat)
     if isinstance(flat, str) and len(flat) > MAX_CHARACTERS:
@@ -69,13 +67,13 @@ def to_input_text(value: object) -> str:
     return _to_text(find_question(value) or value)
 
 
-def find_input_argument(arguments: dict[str, Any]) -> str | None:
+def find_input_argument(arguments: dict[str, Any], masker: SecretMasker) -> str | None:
     """The default input of a record: the first argument that holds data, with any secrets masked."""
     for name, value in arguments.items():
         first = value[0] if name == "args" and isinstance(value, tuple) and value else value
         plain = _to_plain(find_question(first) or first, redact=True)
-        if plain not in (None, _name_class(first)) and not _is_secret(name):
-            return _to_text(plain)
+        if plain not in (None, _name_class(first)) and not is_secret_name(name):
+            return _to_text(masker.mask_value(name, plain))
     return None
 
 
@@ -120,7 +118,7 @@ def _flatten(plain: Any) -> Attribute | None:
 def _to_plain(value: Any, redact: bool, ancestors: tuple[int, ...] = ()) -> Any:
     """A copy that JSON can hold.
 
-    `redact` masks secrets, summarises large containers, and reduces objects such as clients to their class names.
+    `redact` summarises large containers, and reduces objects such as clients to their class names.
     """
     if value is None or type(value) in (str, bool, int):
         return value
@@ -134,13 +132,14 @@ def _to_plain(value: Any, redact: bool, ancestors: tuple[int, ...] = ()) -> Any:
             return f"<{type(value).__name__} of {size} items>"
     ancestors = (*ancestors, id(value))
     if isinstance(value, dict if redact else Mapping):
-        return {
-            str(key): MASK if redact and _is_secret(str(key)) else _to_plain(item, redact, ancestors)
-            for key, item in value.items()
-        }
+        return {_to_key(key): _to_plain(item, redact, ancestors) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return [_to_plain(item, redact, ancestors) for item in value]
     return _to_plain(_convert_object(value, redact), redact, ancestors)
+
+
+def _to_key(key: object) -> str:
+    return key.decode(errors="replace") if isinstance(key, bytes) else str(key)
 
 
 def _to_list(value: Any) -> Any:
@@ -166,13 +165,8 @@ def _convert_object(value: Any, redact: bool) -> Any:
     if isinstance(value, (str, int, *_PRINTABLE)) or (has_own_text and not redact):
         return "".join(str(value))  # `str` may give back a subclass.
     public = {} if redact else {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
-    return _to_plain(public, redact=True) if public else _name_class(value)
+    return SecretMasker().mask_value("", _to_plain(public, redact=True)) if public else _name_class(value)
 
 
 def _name_class(value: object) -> str:
     return f"<{type(value).__name__}>"
-
-
-@lru_cache(maxsize=4096)
-def _is_secret(name: str) -> bool:
-    return _SECRET.search(name.lower()) is not None
