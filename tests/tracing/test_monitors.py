@@ -115,6 +115,34 @@ def test_a_round_that_fails_is_shown_and_made_up_for(embedded, priced):
     assert run_of(embedded).get_records()["coherence"].notna().tolist() == [True]
 
 
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"agent": AGENT + "X"}, f"{AGENT}X has no spans"),
+        ({"agent_type": "CORTEX AGENT"}, "agent_type"),
+        ({"agent_version": "v22"}, "Its versions: 'v2'"),
+    ],
+)
+def test_a_monitor_that_watches_nothing_shows_a_failure(embedded, mistake, message):
+    add_events(embedded, rag("a"), version="v2")
+    create(embedded, **mistake)
+
+    answer, row = embedded.call("RUN_MONITOR", **NAMES), listed(embedded)
+
+    assert (answer["state"], row.last_outcome, row.state) == ("failed", "failed", "started")
+    assert message in answer["error"] == row.last_error
+
+
+def test_a_monitor_made_before_its_agents_first_request_recovers(embedded):
+    create(embedded, agent_version="base")
+    assert fire(embedded).last_outcome == "failed"
+
+    traffic(embedded, "a")
+
+    assert [fire(embedded).last_outcome for _ in range(2)] == ["finished"] * 2
+    assert len(run_of(embedded).get_records()) == 1
+
+
 def test_suspend_resume_and_drop(embedded):
     traffic(embedded, "a")
     name = "it's \\ $1; --"
@@ -162,9 +190,10 @@ def test_a_bad_monitor_is_refused_and_leaves_nothing(embedded, judge, settings, 
 def test_metrics_over_time_agree_with_numpy(embedded):
     rng = np.random.default_rng(0)
     hours, seconds = rng.choice([0, 1, 30], 60), rng.uniform(1, 9, 60).round(3)
-    root = {eh.SpanAttributes.RECORD_ROOT.INPUT: "q", eh.SpanAttributes.RECORD_ROOT.OUTPUT: "a"}
+    names = eh.SpanAttributes.RECORD_ROOT
+    roots = [{names.INPUT: f"question {place}", names.OUTPUT: "a"} for place in range(60)]
     spans = [
-        traced(str(place), "ask", "record_root", root, start=hour * 3600.0 + place, seconds=seconds[place])
+        traced(str(place), "ask", "record_root", roots[place], start=hour * 3600.0 + place, seconds=seconds[place])
         for place, hour in enumerate(hours)
     ]
     add_events(embedded, spans)

@@ -11,6 +11,7 @@ from evalhouse_core.scoring_options import Ending
 from evalhouse_procedures.ingestion.events import import_agent_events
 from evalhouse_procedures.ingestion.spans.trace_runs import open_trace_run
 from evalhouse_procedures.monitors.monitor_rows import Monitor, load_monitor
+from evalhouse_procedures.monitors.silent_sources import describe_silent_source
 from evalhouse_procedures.scoring.scoring_jobs import score_run
 from evalhouse_procedures.scoring.usage import credits_spent
 from evalhouse_procedures.storage.jobs import select_live_jobs
@@ -24,7 +25,8 @@ OVERLAP = timedelta(hours=1)
 def run_monitor(session: Session, app_name: str, monitor_name: str, home: str) -> dict[str, Any]:
     """Do one round of a monitor now, as its task does: import the new events, and score them within the day's cap.
 
-    A round that fails is noted in LIST_MONITORS, and the next one covers its events too.
+    A round that fails is noted in LIST_MONITORS, and the next one covers its events too. An agent or version that has
+    never had a span is probably misspelt: the state is then 'failed', with an `error`, and the task goes on.
     """
     store = Store(session, home)
     monitor, began = load_monitor(store, app_name, monitor_name), now()
@@ -33,7 +35,8 @@ def run_monitor(session: Session, app_name: str, monitor_name: str, home: str) -
     except Exception as error:
         _update_monitor(store, monitor, LAST_RUN_AT=began, LAST_OUTCOME="failed", LAST_ERROR=str(error)[:2000])
         raise
-    _update_monitor(store, monitor, LAST_RUN_AT=began, LAST_OUTCOME=outcome["state"], LAST_ERROR=None, DONE_UNTIL=began)
+    ending = {"LAST_ERROR": outcome["error"]} if "error" in outcome else {"LAST_ERROR": None, "DONE_UNTIL": began}
+    _update_monitor(store, monitor, LAST_RUN_AT=began, LAST_OUTCOME=outcome["state"], **ending)
     return outcome
 
 
@@ -42,6 +45,9 @@ def _run_round(store: Store, monitor: Monitor, began: datetime) -> dict[str, Any
     run = open_trace_run(store, monitor.app_name, monitor.name, config.source.agent_version)
     imported = import_agent_events(store, run, config.source.model_copy(update={"since": since}))
     outcome = {"monitor_name": monitor.name, "imported": imported, "state": Ending.FINISHED.value}
+    # Raising would get the task suspended, though the agent may only be waiting for its first request.
+    if not imported["spans"] and (problem := describe_silent_source(store, config.source)):
+        return outcome | {"state": "failed", "error": problem}
     if not select_records(store, [run.run_id]).filter(F.col("STARTED_AT") >= F.lit(since)).count():
         return outcome
     if select_live_jobs(store).filter(run.rows).count():
