@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from evalhouse.terminal_output import escape_for_terminal
 from evalhouse_core.errors import NotFoundError
 
 
@@ -15,7 +16,7 @@ def open_atomically(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Open a temporary file that replaces `path` when the block ends. After an error, `path` is unchanged."""
     given = Path(path).expanduser()
     if given.exists() and not given.is_file():  # A pipe or a device is written to, never replaced.
-        with given.open("wb") as file:
+        with given.open("wb") as device, escape_for_terminal(device) as file:
             yield file
         return
     target = given.resolve()

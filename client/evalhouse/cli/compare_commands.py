@@ -12,6 +12,7 @@ from typer import Argument, Exit, Option
 from evalhouse.atomic_file import open_atomically
 from evalhouse.cli.flags import AppName, HouseFlags, Without, parse_pairs
 from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
+from evalhouse.terminal_output import escape_for_terminal
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.text import make_printable
 from evalhouse_core.verdicts import GateVerdict
@@ -167,7 +168,8 @@ def export(
     """Write two runs' scores side by side, row by row, as CSV."""
     with _open_request(names, flags, where) as request:
         if file is None or str(file) == "-":
-            request.export_csv(sys.stdout.buffer, asdict(filters))
+            with escape_for_terminal(sys.stdout.buffer) as target:
+                request.export_csv(target, asdict(filters))
             return
         with open_atomically(file) as target:
             count = request.export_csv(target, asdict(filters))

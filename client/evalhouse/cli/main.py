@@ -1,5 +1,6 @@
 """The entry point: the list of commands, and how a refusal ends one."""
 
+import logging
 import sys
 import traceback
 import warnings
@@ -52,8 +53,15 @@ def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
     print(f"Warning: {make_printable(message)}", file=sys.stderr)
 
 
+class _LogPrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(make_printable(self.format(record)), file=sys.stderr)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Any error exits with 2, since 1 and 3 are a gate's verdicts."""
+    logger, printer = logging.getLogger("evalhouse"), _LogPrinter(logging.WARNING)
+    logger.addHandler(printer)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _print_warning
@@ -62,5 +70,7 @@ def main(arguments: list[str] | None = None) -> None:
         print(f"Error: {make_printable(error)}", file=sys.stderr)
         sys.exit(ERROR_EXIT)
     except Exception:
-        traceback.print_exc()
+        print(make_printable(traceback.format_exc()), end="", file=sys.stderr)
         sys.exit(ERROR_EXIT)
+    finally:
+        logger.removeHandler(printer)
