@@ -1,9 +1,12 @@
 import json
+from contextlib import suppress
+from itertools import product
 
 import pandas as pd
 import pytest
 
 import evalhouse as eh
+from evalhouse.sources.files import read_file
 from tests.support.runs import add_run
 
 SPEC = {"input": "question", "output": "model_answer", "score.s": "grade"}
@@ -118,17 +121,37 @@ def test_a_published_tsv_with_no_quoting(embedded, shared_data):
     assert len(expected) == 430
 
 
-@pytest.mark.parametrize(
-    ("answers", "expected"),
-    [([4, 5, 6], [4, 5, None]), ([4, 5, None], [4.0, 5.0, 2.5]), (["4.0", "v1", None], [4, 5, 6])],
-)
-def test_whole_numbers_with_a_gap_read_from_csv_as_from_the_dataframe(embedded, tmp_path, answers, expected):
-    frame, read = pd.DataFrame({"q": list("abc"), "a": answers, "e": expected}), []
-    frame.to_csv(tmp_path / "logs.csv", index=False)
+def test_a_blank_answer_changes_no_other_row_of_its_file(embedded, tmp_path):
+    runs = []
+    for name, last in {"whole": "4.0", "gap": ""}.items():
+        (path := tmp_path / f"{name}.csv").write_text(f"id,q,a,e\n1.0,x,4.0,4\n2.0,y,4.0,4\n3,z,{last},4\n")
+        runs.append(
+            add_run(embedded, name, {"input_id": "id", "input": "q", "output": "a", "ground_truth_output": "e"})
+        )
+        runs[-1].start(path)
+        runs[-1].compute_metrics(["exact_match"])
 
-    for name, source in {"frame": frame, "file": tmp_path / "logs.csv"}.items():
-        run = add_run(embedded, name, {"input": "q", "output": "a", "ground_truth_output": "e"})
-        run.start(source)
-        read.append(run.get_record_details()[["output", "ground_truth_output"]])
+    whole, gap = (run.get_record_details()[["input_id", "output", "exact_match"]].to_numpy().tolist() for run in runs)
 
-    pd.testing.assert_frame_equal(*read)
+    assert whole[:2] == gap[:2] == [["1", "4.0", 1], ["2", "4.0", 1]]
+    assert (whole[2][2], gap[2][2]) == (1, 0)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("key", ["cost.num_tokens", "score.s", "record_root.output", "metadata.m"])
+def test_other_rows_can_get_a_file_refused_but_never_change_a_cell(tmp_path, separator, key):
+    cells = ["", "2", "2.0", "2,0", "0.5", "0,5", "2.000", "2,000", "1.200", "1,200", "1 000", "1,000,000"]
+    path, found = tmp_path / "a.csv", {cell: set() for cell in cells}
+    for cell, other in product(cells, repeat=2):
+        pd.DataFrame({"q": ["a", "b"], "v": [cell, other]}).to_csv(path, sep=separator, index=False)
+        with suppress(eh.InvalidDataError):
+            (columns,) = read_file(path, {"record_root.input": "q", key: "v"})
+            found[cell].add(columns[key][0])
+
+    assert {cell: len(values) for cell, values in found.items()} == dict.fromkeys(cells, 1)
+
+
+@pytest.mark.parametrize("cells", [("2.000", "1.200"), ("2,000", "7")])
+def test_a_count_that_may_be_two_or_two_thousand_is_refused(embedded, tmp_path, cells):
+    with pytest.raises(eh.InvalidDataError, match=f"'{cells[0]}'.*decimal mark or a thousands separator"):
+        read(embedded, tmp_path / "a.csv", 'q,n\na,"{}"\nb,"{}"\n'.format(*cells), {"input": "q", "num_tokens": "n"})

@@ -1,4 +1,7 @@
-"""Numbers as spreadsheets spell them, rewritten as the warehouse reads them."""
+"""Numbers as spreadsheets spell them, rewritten as the warehouse reads them.
+
+A cell's value follows from its text and the file's separator. Other rows can get the file refused, and nothing else.
+"""
 
 import re
 
@@ -9,17 +12,21 @@ Columns = dict[str, list[str | None]]
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,.\s'])\d{3}(\1\d{3})*")
-_FLOAT = re.compile(r"-?\d+\.\d+")
+_WHOLE_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]000")
+_WHOLE_FLOAT = re.compile(r"-?\d+\.0")
+_IDS = ("INPUT_ID", "SESSION_ID")
 
 
 def normalize_numbers(columns: Columns, separator: str, file_name: str) -> Columns:
     """The columns that hold numbers, with a decimal point and no thousands separator."""
-    numbers: Columns = {}
-    for key, cells in columns.items():
-        if (role := get_field(key).role) in (Role.SCORE, Role.NUMBER, Role.COUNT):
-            numbers[key] = [cell and cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
-            if role is Role.COUNT:
-                numbers[key] = _remove_thousands_marks(numbers[key])
+    numbers: Columns = {
+        key: [cell and cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
+        for key, cells in columns.items()
+        if get_field(key).role in (Role.SCORE, Role.NUMBER, Role.COUNT)
+    }
+    for key in numbers:
+        if get_field(key).role is Role.COUNT:
+            numbers[key] = _read_counts(numbers[key], separator, file_name)
     if not _has_decimal_commas([cell for cells in numbers.values() for cell in cells if cell], separator, file_name):
         return numbers
     return {
@@ -28,12 +35,27 @@ def normalize_numbers(columns: Columns, separator: str, file_name: str) -> Colum
     }
 
 
-def _remove_thousands_marks(counts: list[str | None]) -> list[str | None]:
-    """Counts are integers, so a cell such as 1,200 shows that its column uses thousands separators."""
+def _read_counts(counts: list[str | None], separator: str, file_name: str) -> list[str | None]:
+    """Remove thousands separators. Counts are integers, so 1,200 and 1.200 have one; but 2.000 may be 2 or 2000."""
     grouped = {cell for cell in counts if cell and _THOUSANDS.fullmatch(cell)}
-    if all(cell.endswith((",000", ".000")) for cell in grouped):
-        return counts
+    doubtful = sorted(filter(_WHOLE_OR_THOUSANDS.fullmatch, grouped))
+    for cell in doubtful:
+        mark = cell[-4]
+        is_decimal = mark == ("," if separator == ";" else ".")
+        shows_thousands = any(mark in other for other in grouped.difference(doubtful))
+        # The cell is read by the separator's custom, unless its column contradicts that or cannot confirm it.
+        if is_decimal == shows_thousands:
+            raise _ambiguity_error(cell, file_name)
+        if is_decimal:
+            grouped.remove(cell)
     return [re.sub(r"[,.\s']", "", cell) if cell in grouped else cell for cell in counts]
+
+
+def _ambiguity_error(cell: str, file_name: str) -> InvalidDataError:
+    return InvalidDataError(
+        f"{cell!r} in {file_name} may have a decimal mark or a thousands separator. "
+        "Save the numbers with no thousands separator, and with a decimal point in a comma-separated file."
+    )
 
 
 def _has_decimal_commas(cells: list[str], separator: str, file_name: str) -> bool:
@@ -47,19 +69,14 @@ def _has_decimal_commas(cells: list[str], separator: str, file_name: str) -> boo
         )
     unusual = points if separator == ";" else commas
     if unusual and all(map(_THOUSANDS.fullmatch, unusual)):
-        raise InvalidDataError(
-            f"{unusual[0]!r} in {file_name} may have a decimal mark or a thousands separator. "
-            "Save the numbers with no thousands separator, and with a decimal point in a comma-separated file."
-        )
+        raise _ambiguity_error(unusual[0], file_name)
     return bool(commas)
 
 
 def restore_integers(columns: Columns) -> Columns:
-    """Turn 4.0, which pandas writes for 4 in a column with gaps, back into 4. All numeric text columns follow."""
-    texts = {key: cells for key, cells in columns.items() if get_field(key).role in (Role.TEXT, Role.METADATA)}
-    floats = {
-        key: cells for key, cells in texts.items() if any(cells) and all(map(_FLOAT.fullmatch, filter(None, cells)))
+    """The columns of ids, with 7.0, which pandas writes for 7 in a column with gaps, turned back into 7."""
+    return {
+        key: [cell.removesuffix(".0") if cell and _WHOLE_FLOAT.fullmatch(cell) else cell for cell in cells]
+        for key, cells in columns.items()
+        if get_field(key).role is Role.TEXT and get_field(key).target in _IDS
     }
-    if not any(None in cells and all(it.endswith(".0") for it in cells if it) for cells in floats.values()):
-        return {}
-    return {key: [cell and cell.removesuffix(".0") for cell in cells] for key, cells in floats.items()}
