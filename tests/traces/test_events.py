@@ -89,8 +89,9 @@ def test_two_imports_and_one_comparison_in_sql(embedded, app):
 
 
 @pytest.mark.usefixtures("trulens")
-def test_the_wrappers_over_events_agree_with_the_views_over_an_import(embedded, app):
-    app.import_events(AGENT, run_name="all")
+def test_the_wrappers_over_events_agree_with_the_views_over_an_import(embedded):
+    for version in ("v1", "v2"):
+        eh.App(app_name="app", app_version="v1", connector=embedded).import_events(AGENT, "all", agent_version=version)
     keys = {"RECORDS": ["RECORD_ID"], "SCORES": ["RECORD_ID", "METRIC"], "SPANS": ["TRACE_ID", "SPAN_ID"]}
 
     for (name, key), count in zip(keys.items(), (8, 12, 46), strict=True):
@@ -139,11 +140,34 @@ def test_records_are_chosen_by_agent_run_version_and_window(embedded, app):
     add_events(embedded, rag("elsewhere"), agent="DB.APPS.OTHER")
     window = {"since": NOON + timedelta(seconds=1), "until": "2026-01-01T13:01:41+01:00"}
 
-    assert ids(app.import_events(AGENT, run_name="all")) == ["a", "b", "c"]
     assert ids(app.import_events(AGENT, run_name="one", source_run="one")) == ["a", "b"]
     assert ids(app.import_events(AGENT, run_name="v2", agent_version="v2")) == ["c"]
     straddling = app.import_events(AGENT, run_name="window", **window).get_record_details()
     assert straddling[["record_id", "total_tokens"]].to_numpy().tolist() == [["b", 25]]
+
+
+@pytest.mark.parametrize(("other", "named"), [("v2", "'v1', 'v2'"), (None, "'base', 'v1'")])
+@pytest.mark.parametrize("choice", [{}, {"source_run": "night"}, {"since": NOON}])
+def test_an_import_that_would_mix_versions_is_refused(embedded, app, other, named, choice):
+    add_events(embedded, rag("a", start=10), run="night", version="v1")
+    add_events(embedded, rag("b", start=100), run="night", version=other)
+
+    with pytest.raises(InvalidArgumentError, match=f"versions {named} of .*agent_version"):
+        app.import_events(AGENT, run_name="r", **choice)
+
+    assert ids(app.import_events(AGENT, run_name="r", agent_version=other or "base", **choice)) == ["b"]
+
+
+def test_a_later_window_does_not_bring_another_version_into_a_run(embedded, app):
+    add_events(embedded, rag("a", start=0), version="v1")
+    add_events(embedded, rag("b", start=10), version="V1")
+    add_events(embedded, rag("c", start=200), version="v2")
+    run = app.import_events(AGENT, run_name="r", until=NOON + timedelta(seconds=100))
+
+    with pytest.raises(InvalidArgumentError, match="versions 'v1', 'v2'"):
+        app.import_events(AGENT, run_name="r", since=NOON + timedelta(seconds=100))
+
+    assert ids(run) == ["a", "b"]
 
 
 def test_late_and_repeated_events_extend_the_run(embedded, app):
@@ -304,7 +328,9 @@ def test_trulens_own_fixtures(embedded, app, shared_data):
         )
 
     add_events(embedded, map(converted, rows))
-    coffee, attention = app.import_events(AGENT, run_name="run").get_record_details().to_dict("records")
+    runs = [app.import_events(AGENT, run_name=version, agent_version=version) for version in ("v1", "openai")]
+    records = pd.concat(run.get_record_details() for run in runs).sort_values("started_at")
+    coffee, attention = records.to_dict("records")
 
     assert (coffee["input"], len(coffee["retrieved_contexts"]), coffee["answer_relevance"]) == (
         "What is the best coffee?",

@@ -16,7 +16,7 @@ from evalhouse_core.names import split_identifier, unquote_identifier
 from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.spans.batches import SpanBatch, add_spans, check_spans
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
-from evalhouse_procedures.storage.expressions import TEXT, union
+from evalhouse_procedures.storage.expressions import TEXT, flag, union
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.span_rows import (
@@ -99,13 +99,13 @@ def import_events(
     `agent` is DATABASE.SCHEMA.NAME, and `agent_type` is 'EXTERNAL AGENT' (TruLens; the default) or 'CORTEX AGENT'.
     `source_run` and `agent_version` choose the records of one run or version, and `since` and `until` those that
     started in a window (ISO 8601; UTC unless an offset is given). Repeating the call adds only what is new.
-    `app_version` defaults to the agent's version.
+    Records of several versions are refused unless `agent_version` chooses one. `app_version` defaults to the agent's.
     """
     store = Store(session, home)
     choice = {"source_run": source_run, "agent_version": agent_version, "since": since, "until": until}
     source = validate_arguments(EventSource, agent=agent, agent_type=agent_type, **choice)
     run = find_trace_run(store, app_name, run_name, app_version)
-    with _read(store, source, run) as (batch, found):
+    with _read(store, source, run, one_version=agent_version is None) as (batch, found):
         version = app_version or agent_version or (found if source_run else None)
         if run is None:
             if not batch.count:
@@ -138,7 +138,9 @@ def _select_events(store: Store, source: EventSource) -> DataFrame:
 
 
 @contextmanager
-def _read(store: Store, source: EventSource, run: StoredRun | None) -> Iterator[tuple[SpanBatch, str | None]]:
+def _read(
+    store: Store, source: EventSource, run: StoredRun | None, one_version: bool = False
+) -> Iterator[tuple[SpanBatch, str | None]]:
     """The chosen spans and a version that they name. Snowflake's function is slow, so it is read once."""
     with ExitStack() as stack:
         try:
@@ -152,7 +154,37 @@ def _read(store: Store, source: EventSource, run: StoredRun | None) -> Iterator[
                 f"role has SNOWFLAKE.CORTEX_USER and {privilege} on it. Snowflake said: {error.message}"
             ) from None
         chosen = _select_chosen(store, rows, source, run)
+        if one_version:
+            _check_one_version(store, chosen, source, run)
         yield check_spans(chosen, _COLUMNS), _read_version(rows, chosen, source)
+
+
+def _check_one_version(store: Store, chosen: DataFrame, source: EventSource, run: StoredRun | None) -> None:
+    """Refuse to mix versions of the app, among the chosen records or with those that the run has already.
+
+    A `source_run` names its version, so whether it may join the run is settled by `app_version`.
+    """
+    parts = [chosen, store.table("SPANS").filter(run.rows)] if run and source.source_run is None else [chosen]
+    columns = ["RECORD_ID", attribute(*conventions.VERSIONS).alias("VERSION"), flag(_is_root()).alias("IS_ROOT")]
+    records = (
+        union([part.filter(is_app_span()).select(*columns) for part in parts])
+        .group_by("RECORD_ID")
+        .agg(F.max("VERSION").alias("NAMED"), F.max("IS_ROOT").alias("HAS_ROOT"))
+    )
+    # A record that names no version is of 'base', unless its root, which may name one, is still to come.
+    version = F.coalesce(F.col("NAMED"), F.when(F.col("HAS_ROOT") == 1, F.lit("base")))
+    found = records.select(version.alias("VERSION")).filter(F.col("VERSION").is_not_null()).distinct().collect()
+    versions = {name.upper(): name for name in sorted(row[0] for row in found)}
+    if len(versions) > 1:
+        raise InvalidArgumentError(
+            f"The run would mix the versions {format_names(versions.values())} of {source.agent}, so nothing was "
+            "imported. Choose one with agent_version, and import each into a run of its own."
+        )
+
+
+def _is_root() -> Column:
+    is_record_root = attribute(SpanAttributes.SPAN_TYPE) == SpanAttributes.SpanType.RECORD_ROOT.value
+    return is_record_root | (F.col("RECORD")["name"].cast(TEXT) == conventions.AGENT_ROOT_NAME)
 
 
 def _matches(source: EventSource) -> Column:
@@ -209,8 +241,7 @@ def _read_version(rows: DataFrame, chosen: DataFrame, source: EventSource) -> st
     for part in (rows.filter(is_app_span() & _matches(source)).limit(_FIRST_LOOK), spans):
         for row in _select_with_text(part).limit(1).collect():
             return None if row[0] is None else str(row[0])
-    is_root = attribute(SpanAttributes.SPAN_TYPE) == SpanAttributes.SpanType.RECORD_ROOT.value
-    if spans.filter(is_root | (F.col("RECORD")["name"].cast(TEXT) == conventions.AGENT_ROOT_NAME)).limit(1).count():
+    if spans.filter(_is_root()).limit(1).count():
         raise ForbiddenError(
             f"Snowflake withheld the questions and answers of {source.agent}, so nothing was imported. "
             "Your role needs: GRANT READ UNREDACTED AI OBSERVABILITY EVENTS TABLE ON ACCOUNT TO ROLE <role>."
