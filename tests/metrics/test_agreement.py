@@ -14,6 +14,7 @@ def test_the_figures_equal_the_textbook_ones(house):
     labels = rng.integers(1, 6, 30)
     scores = np.clip(np.round((labels - 1) * 0.75 + rng.normal(0, 1, 30)), 0, 3) / 3
     rows = {"input": list(map(str, range(31))), "SCORE.judge": [*scores, None], "SCORE.human": [*labels, 3]}
+    house.register_metric("human", {"kind": "imported", "min_score": 1, "max_score": 5})
     found = log_run(house, "r", rows).judge_agreement("judge", "human", worst=3)
     assert (found["n"], found["n_unscored"], sum(found["counts"].values())) == (30, 1, 30)
     assert found["agreement"] == pytest.approx(np.mean((scores >= 0.5) == (labels >= 3)))
@@ -32,3 +33,17 @@ def test_opposite_directions_are_aligned_and_undefined_figures_are_null(embedded
     assert [found[it] for it in ("agreement", "kappa", "rank_correlation", "disagreements")] == [1, None, None, []]
     with pytest.raises(eh.NotFoundError, match="Did you mean 'wrong'"):
         run.judge_agreement("exact_match", "wrogn")
+
+
+@pytest.mark.parametrize(("labels", "agreement"), [([4, 4, 5, 5], 1), ([1, 1, 2, 2], 0), ([1, 1, 1, 1], 0)])
+def test_figures_that_need_a_range_ask_for_it(embedded, labels, agreement):
+    run = log_run(embedded, "r", {"input": list("abcd"), "SCORE.judge": [0.7, 0.7, 1, 1], "SCORE.human": labels})
+
+    found = run.judge_agreement("judge", "human")
+
+    assert [found[it] for it in ("agreement", "kappa", "counts", "disagreements")] == [None, None, None, []]
+    assert found["rank_correlation"] == (pytest.approx(1) if len(set(labels)) > 1 else None)
+    assert "need the range of 'human'" in found["warning"]
+    embedded.register_metric("human", {"kind": "imported", "min_score": 1, "max_score": 5})
+    found = run.judge_agreement("judge", "human")
+    assert (found["agreement"], found["warning"]) == (agreement, None)

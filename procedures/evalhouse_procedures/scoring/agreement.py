@@ -34,6 +34,7 @@ def judge_agreement(
     Both are scaled to 0..1, and a value of at least `threshold` (0.5) counts as high. Returns the share of records on
     which both are high or both low, Cohen's kappa for that, Spearman's rank correlation, the four counts behind them,
     and the `worst` (10) records where the two differ most. A figure that the data does not define is NULL.
+    Scores outside 0..1 need a declared range: without one only the rank correlation is given, and `warning` says so.
     """
     threshold, worst = 0.5 if threshold is None else threshold, 10 if worst is None else worst
     if not 0 < threshold <= 1 or not 0 <= worst <= MAX_DISAGREEMENTS or metric == labels:
@@ -53,7 +54,8 @@ def judge_agreement(
     if not n:
         raise InvalidDataError(f"No record of run {run_name!r} has a score for both {metric!r} and {labels!r}.")
 
-    score, label = _scale("SCORE", judge, *seen[:2]), _scale("LABEL", people, *seen[2:])
+    ranges = {metric: _find_range(judge, *seen[:2]), labels: _find_range(people, *seen[2:])}
+    score, label = _scale("SCORE", ranges[metric]), _scale("LABEL", ranges[labels])
     if {judge.higher_is_better, people.higher_is_better} == {True, False}:
         label = 1 - label
     pairs = both.filter(F.col("SCORE").is_not_null()).select(
@@ -61,7 +63,16 @@ def judge_agreement(
     )
     figures = _compute_agreement(pairs, int(n), threshold - _ROUNDING)
     counts = {"metric": metric, "labels": labels, "n": int(n), "n_unscored": int(n_labelled - n)}
-    return counts | figures | {"disagreements": _find_disagreements(store, run, pairs, worst) if worst else []}
+    if unknown := [name for name, found in ranges.items() if found is None]:
+        warning = (
+            f"Agreement, kappa and the disagreements need the range of {format_names(unknown)}. Declare min_score and "
+            "max_score; for labels from 1 to 5, register the name as {'kind': 'imported', 'min_score': 1, "
+            "'max_score': 5}."
+        )
+        known = {"rank_correlation": figures["rank_correlation"], "disagreements": [], "warning": warning}
+        return counts | dict.fromkeys(figures) | known
+    disagreements = _find_disagreements(store, run, pairs, worst) if worst else []
+    return counts | figures | {"disagreements": disagreements, "warning": None}
 
 
 def _load_definitions(store: Store, run: StoredRun, *names: str) -> list[Definition]:
@@ -75,13 +86,19 @@ def _load_definitions(store: Store, run: StoredRun, *names: str) -> list[Definit
     return [bound[name].definition for name in names]
 
 
-def _scale(column: str, definition: Definition, least: float, most: float) -> Column:
-    """Scale a column to 0..1 by its declared range, or else by the range seen, unless that is within 0..1."""
-    if least >= 0 and most <= 1:
-        least, most = 0.0, 1.0
-    low = least if definition.min_score is None else definition.min_score
-    high = most if definition.max_score is None else definition.max_score
-    return (F.col(column) - low) / ((high - low) or 1.0)
+def _find_range(definition: Definition, least: float, most: float) -> tuple[float, float] | None:
+    """The declared range; or else 0..1, if the values lie there. Values that are all 1 could be a scale's lowest."""
+    low, high = definition.min_score, definition.max_score
+    if low is not None and high is not None:
+        return low, high
+    is_share = low in (None, 0) and high in (None, 1) and 0 <= least < 1 and most <= 1
+    return (0.0, 1.0) if is_share else None
+
+
+def _scale(column: str, bounds: tuple[float, float] | None) -> Column:
+    """Scale a column to 0..1. With no range it stays as it is, which still gives its ranks."""
+    low, high = bounds or (0.0, 1.0)
+    return (F.col(column) - low) / (high - low)
 
 
 def _compute_agreement(pairs: DataFrame, n: int, threshold: float) -> dict[str, Any]:
