@@ -13,6 +13,8 @@ from evalhouse_deploy.embedded import wait_for_tasks
 from tests.released import history, readings
 from tests.released.store import HERE, answers, assert_as_released, assert_tables_whole, unpack
 
+NEW_VERSIONS = {"exact_match", "contains", "regex_match", "cites", "json_valid", "token_f1", "rouge_l"}
+
 
 @pytest.fixture(scope="module")
 def upgraded_folder(tmp_path_factory):
@@ -65,20 +67,30 @@ def test_the_leaderboards_definitions_and_monitors_read_as_they_did(upgraded):
     assert_as_released(found, released)
 
 
-def test_scoring_again_computes_nothing_and_pays_for_nothing(writable, judge):
+def test_scoring_again_computes_only_the_new_versions_and_pays_for_nothing(writable, judge):
     assert readings.get_run(writable, "support", "baseline").compute_metrics(history.log_metrics()).complete
     assert readings.get_run(writable, "chat", "traces").compute_metrics(history.agent_metrics()).complete
     assert judge.requests == []
+    renewed = {(readings.get_run(writable, "support", "baseline").run_id, metric) for metric in NEW_VERSIONS}
     for name in ("SCORES", "RUN_METRICS", "JUDGE_REPLIES"):
-        table = answers()["tables"][name]
-        assert_as_released(readings.table(writable, name, table["columns"]), table["rows"], name)
+        columns, released = (answers()["tables"][name][key] for key in ("columns", "rows"))
+        found = readings.table(writable, name, columns)
+        assert len(found) == len(released)
+        changed = [dict(zip(columns, json.loads(row), strict=True)) for row in set(found) ^ set(released)]
+        assert {(row["RUN_ID"], row["METRIC"]) for row in changed} == (set() if name == "JUDGE_REPLIES" else renewed)
 
 
 def test_a_new_run_of_the_same_logs_has_the_same_metrics_and_scores_from_the_cache(writable, judge):
     today = history.add_log_run(writable, "today", history.logs(**history.BASELINE))
     today.compute_metrics(history.log_metrics())
 
-    diff = readings.get_run(writable, "support", "baseline").compare(today)
+    baseline = readings.get_run(writable, "support", "baseline")
+    before = baseline.compare(today).summary()
+    assert set(before["metric"][before["config_match"] == "different"]) == NEW_VERSIONS
+
+    baseline.compute_metrics(history.log_metrics())
+
+    diff = baseline.compare(today)
     summary = diff.summary().set_index("metric")
     assert set(summary.index) == set(answers()["runs"]["support baseline"]["description"]["metrics"])
     assert set(summary.drop("human")["config_match"]) == {"same"}

@@ -24,13 +24,14 @@ def context_list(cell: str) -> list[str]:
     An item that is not text becomes its JSON, and a null item is dropped.
     """
     stripped = cell.strip()
-    items = _items(stripped) if stripped[:1] + stripped[-1:] in ("[]", "()") else None
+    items = parse_list(stripped) if stripped[:1] + stripped[-1:] in ("[]", "()") else None
     if items is None:
         return [cell] if stripped else []
     return [item if isinstance(item, str) else json_text(item) for item in items if item is not None]
 
 
-def _items(text: str) -> list[object] | None:
+def parse_list(text: str) -> list[object] | None:
+    """The items of a list in JSON, or as Python or NumPy prints it. None if the bracketed text is no list."""
     try:
         return list(json.loads(text))
     except (ValueError, RecursionError):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from evalhouse_core.statuses import PartitionType
 from evalhouse_udfs.metrics.definitions import Definition
 from evalhouse_udfs.metrics.outcomes import NotApplicable
+from evalhouse_udfs.metrics.reasoning import strip_reasoning
 from evalhouse_udfs.metrics.selectors import SelectorSpec
 from evalhouse_udfs.metrics.tokenization import split_sentences
 
@@ -13,6 +14,9 @@ from evalhouse_udfs.metrics.tokenization import split_sentences
 ERROR = "!error"
 OTHER_SPAN = "!other_span"
 CONTEXT_QUERIES = "!queries"
+
+_ANSWER_FIELDS = ("output", "ground_truth_output")
+_SKIP_REASONING = ("code", "judge")  # A user's function gets the output as it is stored.
 
 
 class Arguments(NamedTuple):
@@ -34,8 +38,11 @@ def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments
         raise NotApplicable(f"the app failed: {values[ERROR][:200]}")
     shared: dict[str, Any] = {}
     series: dict[str, list[Any]] = {}
+    skips_reasoning = definition.kind in _SKIP_REASONING and definition.partition_type is not PartitionType.SESSION
     for name, selector in definition.selectors.items():
         value = values.get(name)
+        if skips_reasoning and value and selector.field in _ANSWER_FIELDS:
+            value = strip_reasoning(value)
         if selector.field == "output" and not selector.each and definition.partition_type is PartitionType.TRACE:
             shared[name] = value or ""  # No output and no error is an empty answer, which is scored as one.
         elif selector.field == "tool_calls" and value == [] and not selector.each:
@@ -65,7 +72,12 @@ def is_blank(value: object) -> bool:
 
 def _transcript(turns: Any) -> list[dict[str, str]]:
     """Flatten a conversation's turns into one message each, since a turn's sorted keys would put the answer first."""
-    return [{role: turn[role]} for turn in json.loads(turns) for role in ("user", "assistant", "error") if role in turn]
+    return [
+        {role: strip_reasoning(turn[role]) if role == "assistant" and turn[role] else turn[role]}
+        for turn in json.loads(turns)
+        for role in ("user", "assistant", "error")
+        if role in turn
+    ]
 
 
 def _items(selector: SelectorSpec, value: Any) -> list[Any]:

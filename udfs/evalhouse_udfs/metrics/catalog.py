@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from evalhouse_udfs.metrics import matching, ranking
+from evalhouse_udfs.metrics import matching, patterns, ranking
 
 
 class Builtin(NamedTuple):
@@ -51,12 +51,12 @@ def _optional(field: str) -> dict[str, object]:
 _RANKING = {"retrieved": _optional("contexts"), "relevant": "ground_truth_contexts"}
 
 BUILTINS = {
-    "exact_match": _proportion("45e2d98bf0343419", matching.exact_match, output="output", expected="ground_truth"),
-    "contains": _proportion("9b2de60d6ac8608b", matching.contains, output="output", expected="ground_truth"),
-    "regex_match": _proportion("d8dd1451b9d02091", matching.regex_match, output="output"),
-    "json_valid": _proportion("2fc7a571677e01f9", matching.json_valid, output="output"),
-    "token_f1": _proportion("8db246b50a35f25f", matching.token_f1, output="output", expected="ground_truth"),
-    "rouge_l": _proportion("0a47a82fa658d50e", matching.rouge_l, output="output", expected="ground_truth"),
+    "exact_match": _proportion("2", matching.exact_match, output="output", expected="ground_truth"),
+    "contains": _proportion("2", matching.contains, output="output", expected="ground_truth"),
+    "regex_match": _proportion("2", patterns.regex_match, output="output"),
+    "json_valid": _proportion("2", matching.json_valid, output="output"),
+    "token_f1": _proportion("2", matching.token_f1, output="output", expected="ground_truth"),
+    "rouge_l": _proportion("2", matching.rouge_l, output="output", expected="ground_truth"),
     "precision_at_k": _proportion("7dd3d420aa42119a", ranking.precision_at_k, **_RANKING),
     "recall_at_k": _proportion("cf8c82e20dcaadc8", ranking.recall_at_k, **_RANKING),
     "mrr": _proportion("2c178dd6786cb779", ranking.mrr, **_RANKING),

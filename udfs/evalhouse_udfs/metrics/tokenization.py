@@ -3,10 +3,10 @@
 import re
 import unicodedata
 
-# Scripts written without spaces: Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han. Each character counts as a word.
-_UNSPACED = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
-)
+from evalhouse_udfs.metrics.numerals import UNSPACED, join_numbers, unify_digits
+
+_UNSPACED = re.compile(f"[{UNSPACED}]")  # Each such character counts as a word.
+_INSIDE_A_WORD = re.compile(r"_(?<=[^\W_]_)(?=[^\W_])|'(?<=n')(?=t\b)")  # not_found, can't
 
 _SENTENCE_END = re.compile(
     r"""[.!?…؟۔।॥։።]["'”’»)\]]*\s+  # a full stop, of any script that leaves a space after it
@@ -20,22 +20,35 @@ _NO_END = re.compile(r"(?:^\W*\d{1,3}|\b[A-Z]|\b(?:Mrs?|Ms|Dr|Prof|St|No|vs|e\.g
 class _Spacing(dict[int, str]):
     """A table for str.translate, filled on demand, after which split() gives the words."""
 
+    def __init__(self, keeps_punctuation: bool) -> None:
+        self._keeps_punctuation = keeps_punctuation
+
     def __missing__(self, point: int) -> str:
         character = chr(point)
-        category = unicodedata.category(character)
-        if category[0] in "PZC" or (category[0] == "S" and character.isascii()):
+        kind = unicodedata.category(character)[0]
+        is_punctuation = kind == "P" or (kind == "S" and character.isascii())
+        if kind in "ZC" or (is_punctuation and not self._keeps_punctuation):
             self[point] = " "
         else:
-            self[point] = f" {character} " if category[0] == "S" or _UNSPACED.match(character) else character
+            self[point] = f" {character} " if kind in "PS" or _UNSPACED.match(character) else character
         return self[point]
 
 
-_SPACING = _Spacing()
+_WORDS, _TOKENS = _Spacing(keeps_punctuation=False), _Spacing(keeps_punctuation=True)
 
 
 def split_words(text: str) -> list[str]:
-    """The words of a text, without case or punctuation. An emoji is a word."""
-    return unicodedata.normalize("NFKC", text).casefold().translate(_SPACING).split()
+    """The words of a text, without case or punctuation. An emoji is a word, and so is a number with its sign."""
+    return _fold(text).translate(_WORDS).split()
+
+
+def split_tokens(text: str) -> list[str]:
+    """The words of a text, and each mark of punctuation between them."""
+    return _INSIDE_A_WORD.sub("J", _fold(text)).translate(_TOKENS).split()
+
+
+def _fold(text: str) -> str:
+    return join_numbers(unicodedata.normalize("NFKC", unify_digits(text)).casefold())
 
 
 def normalize_text(text: str) -> str:
