@@ -7,7 +7,8 @@ PYTEST := -m pytest -q -n auto --dist worksteal
 # What can differ with the versions that the Snowflake CLI pins: the deployment and the connector, the emulator, which
 # uses Snowpark's private names, the SQL that Snowpark writes for each stage, local testing mode, and the command.
 PINNED_TESTS := tests/deploy tests/embedded tests/released tests/runs/test_ingestion.py \
-	tests/runs/test_statement_counts.py tests/comparison/test_gate.py tests/comparison/test_commands.py
+	tests/runs/test_known_columns.py tests/runs/test_statement_counts.py \
+	tests/comparison/test_gate.py tests/comparison/test_commands.py
 
 .PHONY: demo test test-slow test-pinned lint docs bench
 
@@ -33,6 +34,7 @@ lint: $(VENV)/.dev
 docs: $(VENV)/.dev
 	$(BIN)/python -m docs.generate
 	$(BIN)/python -m sql.write_roles
+	$(BIN)/python -m sql.write_columns
 
 bench: $(VENV)/.dev .venv-trulens/.installed
 	$(BIN)/python -m benchmarks.whole_job --trulens-python .venv-trulens/bin/python

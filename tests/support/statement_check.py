@@ -1,5 +1,7 @@
 """A pytest plugin that fails a test if the embedded warehouse ran a statement which Snowflake might not.
 
+It also fails one if Snowpark was told a query's columns, and a real describe gives others.
+
 Each shape of statement is read once. The embedded warehouse's own tests, which probe its limits, are left out.
 """
 
@@ -7,8 +9,12 @@ import re
 from pathlib import Path
 
 import pytest
+from snowflake.snowpark._internal.analyzer.snowflake_plan import SnowflakePlan
 
+from evalhouse_core.names import unquote_identifier
 from evalhouse_embedded.connector.cursor import Cursor
+from evalhouse_embedded.statements.dispatch import run_statement
+from evalhouse_procedures.storage import known_columns
 from tests.support import snowflake_sql
 
 _VARYING = re.compile(r"'[^'\\]*(?:(?:\\.|'')[^'\\]*)*'|[0-9A-F]{32}|SNOWPARK_TEMP_\w+|\b[lr]_\w{4}_|\d+", re.DOTALL)
@@ -17,6 +23,7 @@ _EXEMPT = Path(__file__).parents[1] / "embedded"
 _seen = set()
 _found = []
 _perform = Cursor.perform
+_derive_names = known_columns._derive_names
 
 
 def _checked(cursor, sql, action, **options):
@@ -36,8 +43,24 @@ def _checked(cursor, sql, action, **options):
     return result
 
 
+def _checked_names(node):
+    """Compare derived names with a describe that no observer counts, once for each list of names."""
+    names = _derive_names(node)
+    if names and isinstance(node, SnowflakePlan) and node.schema_query and (shape := tuple(names)) not in _seen:
+        _seen.add(shape)
+        binds = getattr(node.source_plan, "query_params", None) or ()
+        real = run_statement(node.session.engine, node.schema_query, binds, describing=True).columns
+        if (told := sorted(map(unquote_identifier, names))) != (real := sorted(column.name for column in real)):
+            _found.append(
+                f"Snowpark was told the columns {told} of a query that has {real}. After a migration, run "
+                f"`python -m sql.write_columns`.\n{' '.join(node.schema_query.split()):.2000}"
+            )
+    return names
+
+
 @pytest.fixture(autouse=True)
 def _sent_only_snowflake_sql(request):
+    known_columns._derive_names = _checked_names
     Cursor.perform = _perform if request.path.is_relative_to(_EXEMPT) else _checked
     yield
     problems, _found[:] = list(_found), []

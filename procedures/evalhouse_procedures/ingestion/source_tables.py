@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from snowflake.snowpark import Column, DataFrame, Window
+from snowflake.snowpark import Column, DataFrame, Table, Window
 from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 from snowflake.snowpark.exceptions import SnowparkClientException
@@ -14,6 +14,7 @@ from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDa
 from evalhouse_core.names import check_identifier, quote_identifier, unquote_identifier
 from evalhouse_core.text import MAX_TEXT_LENGTH
 from evalhouse_procedures.storage.expressions import TEXT, digest
+from evalhouse_procedures.storage.known_columns import seed
 from evalhouse_procedures.storage.records import COLUMNS, build_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
@@ -113,9 +114,10 @@ def _choose_table(run: StoredRun, table_name: str | None) -> str:
     return run.config.dataset_name
 
 
-def column_types(table: DataFrame, name: str) -> dict[str, T.DataType]:
-    """The type of each column of a user's table, or a refusal if it cannot be read."""
+def column_types(table: Table, name: str) -> dict[str, T.DataType]:
+    """The type of each column of a user's table, or a refusal if it cannot be read. This is its only describe."""
     try:
+        seed(table, table.schema.names)
         return {unquote_identifier(field.name): field.datatype for field in table.schema.fields}
     except SnowparkClientException as error:
         if "does not exist" not in str(error):

@@ -12,7 +12,9 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark.types import StructType
 
 from evalhouse_core.names import check_identifier
-from evalhouse_procedures.storage.expressions import union
+from evalhouse_procedures.storage import known_columns
+from evalhouse_procedures.storage.expressions import COUNT, make_schema, union
+from evalhouse_procedures.storage.table_columns import TABLE_COLUMNS
 
 # From 512 cells up, Snowpark would put literal rows in a temporary table, which a reading procedure may not make.
 _MAX_LITERAL_CELLS = 511
@@ -50,9 +52,10 @@ class Store:
         return f"{self.home}.{name}"
 
     def table(self, name: str) -> Table:
-        """One of our tables. Cached, since Snowpark spends a round trip to describe each new Table object."""
+        """One of our tables. Snowpark is told its columns, so that queries over it need no describe."""
         if name not in self._tables:
             self._tables[name] = self.session.table(self.name(name))
+            known_columns.seed(self._tables[name], TABLE_COLUMNS.get(name, "").split())
         return self._tables[name]
 
     def function(self, name: str, *arguments: Column) -> Column:
@@ -67,7 +70,7 @@ class Store:
         """Python rows as a DataFrame, with no temporary table. The union keeps no order: sort the result."""
         step = _MAX_LITERAL_CELLS // len(schema.fields)
         chunks = [[list(row) for row in rows[start : start + step]] for start in range(0, len(rows), step)]
-        return union([self.session.create_dataframe(chunk, schema) for chunk in chunks or [[]]])
+        return union([known_columns.create_literal_rows(self.session, chunk, schema) for chunk in chunks or [[]]])
 
     def select_sorted(
         self,
@@ -86,20 +89,22 @@ class Store:
 
     def append(self, name: str, rows: DataFrame) -> None:
         """Insert rows by column name, in one statement."""
+        rows = known_columns.prepare_insert(rows)
         # Snowpark documents table_exists, which saves a round trip, but leaves it out of its type hints.
         rows.write.save_as_table(self.name(name), mode="append", column_order="name", table_exists=True)  # type: ignore[call-overload]
 
     def insert(self, name: str, **values: object) -> None:
         """Insert one row. Columns that are None or not named are NULL."""
         row = [F.lit(value).alias(column) for column, value in values.items() if value is not None]
-        self.append(name, self.session.create_dataframe([[0]], ["ONE"]).select(row))
+        self.append(name, self.literal_rows([[0]], make_schema({"one": COUNT})).select(row))
 
     @contextmanager
     def scratch(self, rows: DataFrame) -> Iterator[Table]:
         """Evaluate rows once, into a temporary table. That is DDL, so open it outside `locked`."""
         name = f"SCRATCH_{new_id().upper()}"
-        rows.write.save_as_table(self.name(name), table_type="temporary")
+        known_columns.save_temporary(rows, self.name(name))
         table = self.table(name)
+        known_columns.seed(table, known_columns.get_names(rows) or [])
         try:
             yield table
         finally:
