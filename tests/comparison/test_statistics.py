@@ -99,6 +99,7 @@ def test_the_estimate_of_more_inputs_is_about_right():
         ("rare loss", 50, "1"),
         ("0-3", 200, "unequal"),
         ("heavy-tailed", 20, "1"),
+        ("sparse change", 50, "turns"),
     ],
 )
 def test_calibration(kind, n, repeats):
