@@ -170,6 +170,17 @@ def test_a_later_window_does_not_bring_another_version_into_a_run(embedded, app)
     assert ids(run) == ["a", "b"]
 
 
+def test_a_monitor_that_names_no_version_follows_them_all(embedded, app):
+    add_events(embedded, rag("a", start=1), version="v1")
+    add_events(embedded, rag("b", start=100), version="v2")
+    names = {"app_name": "app", "monitor_name": "live"}
+    embedded.call("CREATE_MONITOR", **names, agent=AGENT, metrics=["latency"], since=NOON.isoformat())
+
+    embedded.call("RUN_MONITOR", **names)
+
+    assert ids(app.get_run("live")) == ["a", "b"]
+
+
 def test_late_and_repeated_events_extend_the_run(embedded, app):
     root, search, write = rag("r")
     add_events(embedded, [root, search, search], run="one")

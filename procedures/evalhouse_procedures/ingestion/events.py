@@ -165,7 +165,7 @@ def _check_one_version(store: Store, chosen: DataFrame, source: EventSource, run
     A `source_run` names its version, so whether it may join the run is settled by `app_version`.
     """
     parts = [chosen, store.table("SPANS").filter(run.rows)] if run and source.source_run is None else [chosen]
-    columns = ["RECORD_ID", attribute(*conventions.VERSIONS).alias("VERSION"), flag(_is_root()).alias("IS_ROOT")]
+    columns = [F.col("RECORD_ID"), attribute(*conventions.VERSIONS).alias("VERSION"), flag(_is_root()).alias("IS_ROOT")]
     records = (
         union([part.filter(is_app_span()).select(*columns) for part in parts])
         .group_by("RECORD_ID")

@@ -49,7 +49,8 @@ def join_numbers(folded: str) -> str:
 
 def differ_beyond_numbers(first: str, second: str) -> bool:
     """A quick proof that `join_numbers` cannot make two texts equal."""
-    return first.encode().translate(None, _RESPELT) != second.encode().translate(None, _RESPELT)
+    ours, theirs = first.encode(errors="replace"), second.encode(errors="replace")
+    return ours.translate(None, _RESPELT) != theirs.translate(None, _RESPELT)
 
 
 def _join_piece(piece: str) -> str:

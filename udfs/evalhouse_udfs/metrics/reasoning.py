@@ -17,6 +17,8 @@ _BLOCK = re.compile(
 
 def strip_reasoning(output: str) -> str:
     """The output without its leading blocks of reasoning. An output that has none is returned as it is."""
+    if "<" not in output and "[" not in output and "◁" not in output:  # Most outputs, at a fraction of the cost.
+        return output
     start = 0
     while block := _BLOCK.match(output, start):
         start = block.end()
