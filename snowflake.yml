@@ -234,6 +234,43 @@ entities:
     returns: variant
     meta: {use_mixins: [python, procedure]}
 
+  score_runs:
+    type: procedure
+    identifier: <% ctx.env.home %>.SCORE_RUNS
+    handler: evalhouse_procedures.scoring.several_runs.score_runs
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_names, type: variant}
+      - {name: metrics, type: variant}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  get_metric_versions:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_METRIC_VERSIONS
+    handler: evalhouse_procedures.scoring.metric_versions.get_metric_versions
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: table(metric varchar, version varchar, score_set varchar, replaced_at timestamp_ntz, definition varchar)
+    meta: {use_mixins: [python, procedure, reads_only]}
+
+  restore_metric:
+    type: procedure
+    identifier: <% ctx.env.home %>.RESTORE_METRIC
+    handler: evalhouse_procedures.scoring.metric_versions.restore_metric
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: metric, type: varchar}
+      - {name: version, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
   estimate_metrics:
     type: procedure
     identifier: <% ctx.env.home %>.ESTIMATE_METRICS
@@ -344,6 +381,7 @@ entities:
       - {name: job_id, type: varchar}
       - {name: results_table, type: varchar, default: null}
       - {name: finished, type: variant, default: null}
+      - {name: call_id, type: varchar, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}

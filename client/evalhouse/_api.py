@@ -13,6 +13,7 @@ from evalhouse.run import compare_runs as compare_runs
 from evalhouse.run_diff import RunDiff as RunDiff
 from evalhouse.scoring.computing import ScoringReport as ScoringReport
 from evalhouse.scoring.computing import ScoringWarning as ScoringWarning
+from evalhouse.scoring.computing import SharedScoringReport as SharedScoringReport
 from evalhouse.scoring.cortex_provider import Cortex as Cortex
 from evalhouse.scoring.metric import Metric as Metric
 from evalhouse.scoring.selector import Selector as Selector

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import pandas as pd
 from evalhouse.house import House, connect
 from evalhouse.importing.otlp_files import read_otlp
 from evalhouse.run import Run
+from evalhouse.scoring.computing import MetricLike, SharedScoringReport, run_shared_job
 from evalhouse.tracing.span_upload import send_spans
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import check_name
@@ -104,6 +105,31 @@ class App:
         """Make a run over another run's records and spans, with no scores, to try another judge or rubric."""
         names = {"app_name": self.app_name, "source_run": source_run, "run_name": run_name}
         return self._get_imported_run(self.house.call("COPY_TRACES", llm_judge_name=llm_judge_name, **names))
+
+    def score_runs(
+        self,
+        runs: Sequence[Run | str],
+        metrics: Sequence[MetricLike],
+        *,
+        replace: bool = False,
+        max_credits: float | None = None,
+        use_cache: bool = True,
+        sample: float = 1.0,
+        batch_size: int | None = None,
+    ) -> SharedScoringReport:
+        """Score several of the app's runs in one call, which makes each metric the same for all of them.
+
+        A metric whose code cannot all be read is computed afresh for every record; the others are resumed. The options
+        are those of `Run.compute_metrics`, and `max_credits` is one cap for all the runs.
+        """
+        if isinstance(runs, str | Run) or not runs:
+            raise InvalidArgumentError(f"runs cannot be {runs!r}: give a list of runs, or of their names.")
+        chosen = [run if isinstance(run, Run) else self.get_run(run) for run in runs]
+        for run in chosen:
+            if (run.app_name, run.house.address) != (self.app_name, self.house.address):
+                raise InvalidArgumentError(f"{run!r} is not a run of {self!r} in {self.house.address}.")
+        limits = {"max_credits": max_credits, "sample": sample, "batch_size": batch_size}
+        return run_shared_job(chosen, metrics, {"replace": replace, "use_cache": use_cache, **limits})
 
     def leaderboard(self, *, label: str | None = None, confidence: float | None = None) -> pd.DataFrame:
         """Each run's mean, interval and coverage for each metric, with its latency, tokens and cost."""

@@ -126,7 +126,7 @@ class Run(RunRef):
 
         Args:
             metrics: Names of built-in or registered metrics, and `Metric`s.
-            replace: Discard these metrics' results first. A metric whose definition has changed needs it.
+            replace: Set these metrics' results aside first. A metric whose definition has changed needs it.
             wait: False hands the job to a task and returns. Python callables still run here, before it returns.
             max_credits: Stop before the judge calls of this job could cost more.
             use_cache: False asks the judge again even where an earlier reply is stored.
@@ -142,6 +142,14 @@ class Run(RunRef):
         """The judge calls, cache hits, tokens and credits that `compute_metrics` would need. Nothing is spent."""
         options = {"replace": replace, "use_cache": use_cache, "sample": sample}
         return self.frame("ESTIMATE_METRICS", metrics=[spec for _, spec in attach_specs(metrics)], options=options)
+
+    def get_metric_versions(self) -> pd.DataFrame:
+        """Each version of each metric for which the run has results. The one in use has no `replaced_at`."""
+        return self.frame("GET_METRIC_VERSIONS")
+
+    def restore_metric(self, metric: str, version: str) -> None:
+        """Put replaced results back in use, by their `version` or `score_set`. Those in use now are kept in turn."""
+        self.call("RESTORE_METRIC", metric=metric, version=version)
 
     def get_judge_usage(self) -> pd.DataFrame:
         """The judge's calls, tokens and credits so far, for each metric."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-LAST_MIGRATION = 7
+LAST_MIGRATION = 8
 
 
 class TableSpec(NamedTuple):
@@ -28,5 +28,8 @@ TABLES = {
     "PLANNED_RECORDS": TableSpec("INSERT, DELETE", by_run=True),
     "MONITORS": TableSpec(),
     "DATASET_CASES": TableSpec(),
+    "REPLACED_METRICS": TableSpec("INSERT, DELETE", by_run=True),
+    "REPLACED_SCORES": TableSpec("INSERT, DELETE", by_run=True),
+    "APP_CODE": TableSpec("INSERT, DELETE", by_run=True),
 }
-VIEWS = ("RUN_RECORDS", "RUN_SCORES", "RUN_LOGS", "RUN_SPANS", "METRICS_OVER_TIME")
+VIEWS = ("RUN_RECORDS", "RUN_SCORES", "RUN_REPLACED_SCORES", "RUN_LOGS", "RUN_SPANS", "METRICS_OVER_TIME")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 import os
 import re
 import runpy
@@ -13,6 +14,7 @@ import httpx
 import pytest
 
 import evalhouse as eh
+from evalhouse.scoring import fingerprints
 
 
 def _identity(function, **more):
@@ -30,6 +32,17 @@ def loaded(tmp_path):
         return runpy.run_path(str(path))["f"]
 
     return load
+
+
+@pytest.fixture
+def team(tmp_path, monkeypatch):
+    """The module `team.helpers`, in a package of the user's own."""
+    (tmp_path / "team").mkdir()
+    (tmp_path / "team/__init__.py").touch()
+    (tmp_path / "team/helpers.py").write_text("LIMIT = 1\ndef check(text): return len(text) > LIMIT")
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("team.helpers")
+    del sys.modules["team"], sys.modules["team.helpers"]
 
 
 @pytest.mark.parametrize(
@@ -123,3 +136,76 @@ def test_a_file_edited_after_it_was_loaded_is_unknown(loaded, tmp_path):
     path.write_text("def f(text): return 22")
     os.utime(path, (time.time() + 5,) * 2)
     assert not _identity(function)[1]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f(text):\n  import team.helpers\n  return team.helpers.LIMIT",
+        "def f(text):\n  from team.helpers import LIMIT\n  return LIMIT",
+        "import team.helpers as h\ndef f(text): return getattr(h, 'LI' + 'MIT')",
+        "import operator, team.helpers as h\ndef f(text): return operator.attrgetter('LIMIT')(h)",
+        "import team.helpers as h\ndef f(text, source=h): return source.LIMIT",
+        "import team.helpers as h\ndef f(text): return h.__dict__['LIMIT']",
+        "import importlib\ndef f(text): return importlib.import_module('team.helpers').LIMIT",
+        "def f(text): return __import__('team').helpers.LIMIT",
+        "import sys\ndef f(text): return sys.modules['team.helpers'].LIMIT",
+        "LIMIT = 1\ndef f(text): return globals()['LIMIT']",
+        "def f(text): return eval('1')",
+        "def f(text): return len(open('limits').read())",
+        "read = open\ndef f(text): return len(read('limits').read())",
+        "import pathlib\nP = pathlib.Path('limits')\ndef f(text): return len(P.read_text())",
+        "import os\ndef f(text): return int(os.environ['LIMIT'])",
+        "from os import getenv\ndef f(text): return int(getenv('LIMIT'))",
+        "from os import environ\ndef f(text): return int(environ['LIMIT'])",
+        "import urllib.request\ndef f(text): return urllib.request.urlopen(text).status",
+        "import httpx\ndef f(text): return httpx.get(text).status_code",
+        "from yaml import safe_load\ndef f(text): return len(safe_load(text))",
+        "from numpy import sqrt\ndef f(text): return sqrt(len(text))",
+        "import evalhouse as eh\ndef f(text): return len(eh.connect().query(text))",
+        "import tenacity\n@tenacity.retry\ndef f(text): return 1",
+        "def g(): pass\ng.limit = 1\ndef f(text): return g.limit",
+        "class W(list):\n  def has(self, text): return 1\nw = W()\ndef f(text): return w.has(text)",
+        "import collections\nW = collections.defaultdict(lambda: 1)\ndef f(text): return W[text]",
+        "class C:\n  model_limit = 1\ndef f(text): return C.model_limit",
+    ],
+)
+def test_code_that_reaches_anything_unread_is_unknown(loaded, team, source):
+    assert not _identity(loaded(source))[1]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import team.helpers\ndef f(text): return team.helpers.check(text)",
+        "from team import helpers\ndef f(text): return helpers.check(text)",
+        "import team.helpers\nclass C:\n  def __contains__(self, text): return team.helpers.LIMIT\n"
+        "def f(text): return text in C()",
+    ],
+)
+def test_a_helper_in_a_package_is_part_of_the_version(loaded, team, source):
+    function = loaded(source)
+    before = _identity(function)
+    team.LIMIT = 2
+    assert before[1]
+    assert _identity(function)[0] != before[0]
+
+
+def test_the_teams_installed_package_is_unknown(loaded, team, tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprints, "_LIBRARY_FOLDERS", (str(tmp_path / "team"),))
+    assert not _identity(loaded("from team.helpers import check\ndef f(text): return check(text)"))[1]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import evalhouse as eh\ndef f(text): raise eh.NotApplicable('why')",
+        "from evalhouse import NotApplicable\ndef f(text): raise NotApplicable('why')",
+        "import json, math, urllib.parse\ndef f(text): return math.log(len(json.loads(urllib.parse.unquote(text))))",
+        "from collections import Counter\nlower = str.lower\ndef f(text): return len(Counter(lower(text)))",
+        "import re\nfind = re.compile('a').search\ndef f(text):\n  import string\n  return bool(find(string.digits))",
+        "class C:\n  @staticmethod\n  def n(): return 1\n  @property\n  def m(self): return 2\nf = lambda text: C().m",
+    ],
+)
+def test_code_that_only_computes_is_identified(loaded, source):
+    assert _identity(loaded(source))[1]

@@ -21,6 +21,7 @@ for command in (
     demo_command.demo,
     run_commands.ingest,
     score_command.score,
+    score_command.restore,
     run_commands.runs,
     compare_commands.compare,
     compare_commands.gate,

@@ -3,9 +3,9 @@
 import functools
 import inspect
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
+from contextlib import closing, suppress
 from statistics import fmean
 from typing import Any
 
@@ -16,6 +16,7 @@ from evalhouse.connection import RunRef
 from evalhouse.event_loop import run_async
 from evalhouse.progress import progress_bar
 from evalhouse.scoring.metric import Metric
+from evalhouse_core.errors import EvalhouseError
 from evalhouse_core.scoring_options import Ending
 from evalhouse_core.text import MAX_TEXT_LENGTH, replace_surrogates
 from evalhouse_udfs.metrics.arguments import build_arguments
@@ -31,8 +32,13 @@ Row = tuple[Any, ...]
 MetricsWithSpecs = Sequence[tuple[Metric, dict[str, Any]]]
 
 
-def score_locally(run: RunRef, job_id: str, metrics: MetricsWithSpecs, sample: float) -> dict[str, Any]:
-    """Compute the callables' missing results, saving them every few seconds, and close the job however this ends."""
+def score_locally(
+    run: RunRef, job: Mapping[str, str | None], metrics: MetricsWithSpecs, sample: float
+) -> dict[str, Any]:
+    """Compute the callables' missing results, saving them every few seconds, and close the job however this ends.
+
+    `job` holds the arguments by which SAVE_SCORES knows the job.
+    """
     results: list[Row] = []
     ending: dict[str, str] = {}
     try:
@@ -41,13 +47,19 @@ def score_locally(run: RunRef, job_id: str, metrics: MetricsWithSpecs, sample: f
             for result in scored:
                 results.append(result)
                 if time.monotonic() > due or len(results) >= _COMMIT_ROWS:
-                    if not _commit(run, job_id, results)["go_on"]:
+                    if not _commit(run, job, results)["go_on"]:
                         ending = {"state": Ending.CANCELLED.value}
                         break
                     due = time.monotonic() + COMMIT_SECONDS
     finally:
-        summary = _commit(run, job_id, results, finished=[spec for _, spec in metrics])
+        summary = _commit(run, job, results, finished=[spec for _, spec in metrics])
     return summary | ending
+
+
+def abandon_job(run: RunRef, job: Mapping[str, str | None], metrics: MetricsWithSpecs) -> None:
+    """Close a job that was not begun, so that its run does not look busy."""
+    with suppress(EvalhouseError):  # The error that stopped the work matters more.
+        _commit(run, job, [], finished=[spec for _, spec in metrics])
 
 
 def _score_missing(run: RunRef, metrics: MetricsWithSpecs, sample: float) -> Generator[Row]:
@@ -63,7 +75,7 @@ def _score_missing(run: RunRef, metrics: MetricsWithSpecs, sample: float) -> Gen
     done = total = 0
     wanted: dict[str, Any] = {"metrics": [spec for _, spec in metrics], "options": {"sample": sample}}
     with progress_bar(f"Scoring {', '.join(scorers)}") as show:
-        for frame in run.house.batches("GET_UNSCORED", app_name=run.app_name, run_name=run.run_name, **wanted):
+        for frame in run.house.batches("GET_UNSCORED", app_name=run.pinned_app, run_name=run.run_name, **wanted):
             rows = list(zip(*(frame[column].tolist() for column in frame), strict=True))
             total += len(rows)
             for result in map(score, rows) if workers == 1 else _score_in_threads(score, rows, workers):
@@ -104,16 +116,16 @@ def _make_scorer(metric: Metric, spec: dict[str, Any]) -> Callable[[str], Outcom
     return score_record
 
 
-def _commit(run: RunRef, job_id: str, results: list[Row], finished: object = None) -> dict[str, Any]:
+def _commit(run: RunRef, job: Mapping[str, str | None], results: list[Row], finished: object = None) -> dict[str, Any]:
     """Store the results and empty the list. Passing the specs as `finished` also closes the job."""
     if not results:
-        return dict(run.call("SAVE_SCORES", job_id=job_id, finished=finished))
+        return dict(run.call("SAVE_SCORES", **job, finished=finished))
     columns = dict(zip(_COLUMNS, zip(*results, strict=True), strict=True))
     scores = pd.Series(columns.pop("SCORE"), dtype="float64")
     columns["STATUS"] = tuple(map(str, columns["STATUS"]))
     columns["EXPLANATION"] = tuple(it and replace_surrogates(it[:MAX_TEXT_LENGTH]) for it in columns["EXPLANATION"])
     frame = pd.DataFrame({name: pd.Series(values, dtype="string") for name, values in columns.items()})
     with run.house.upload(frame.assign(SCORE=scores)) as table:
-        answer = run.call("SAVE_SCORES", job_id=job_id, results_table=table, finished=finished)
+        answer = run.call("SAVE_SCORES", **job, results_table=table, finished=finished)
     results.clear()
     return dict(answer)

@@ -3,16 +3,18 @@
 import uuid
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeGuard, TypeVar
 
 from evalhouse.connection import RunRef
-from evalhouse.scoring.callables import score_locally
+from evalhouse.scoring.callables import abandon_job, score_locally
 from evalhouse.scoring.job_progress import show_job_progress
 from evalhouse.scoring.metric import Metric
 from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.names import pin_runs
 from evalhouse_core.scoring_options import Ending
 
 MetricLike = str | Metric | Mapping[str, Any]
+_Report = TypeVar("_Report", "ScoringReport", "SharedScoringReport")
 
 
 class ScoringWarning(UserWarning):
@@ -59,23 +61,98 @@ def _format_counts(metric: Mapping[str, Any]) -> str:
     return f"  {metric['metric']}: {counts or 'in the background'}"
 
 
+class SharedScoringReport(str):
+    """What `score_runs` did: a message to print, with the figures behind it.
+
+    Attributes:
+        runs: Each run's report, by its name.
+        state: "finished", or how the first run that stopped early ended.
+        credits: What all the judge calls cost; None if that is unknown.
+        warnings: The runs' warnings, each after its run's name.
+        complete: True if every run's report is.
+    """
+
+    runs: dict[str, ScoringReport]
+    state: str
+    credits: float | None
+    warnings: list[str]
+    complete: bool
+
+    @classmethod
+    def from_summary(cls, summary: Mapping[str, Any]) -> Self:
+        runs = {it["run_name"]: ScoringReport.from_summary(it) for it in summary["runs"]}
+        report = cls("\n".join(runs.values()))
+        report.runs, report.credits = runs, summary["credits"]
+        report.state = next((it.state for it in runs.values() if it.state != Ending.FINISHED), summary["state"])
+        report.warnings = [f"Run {name!r}: {text}" for name, it in runs.items() for text in it.warnings]
+        report.complete = all(it.complete for it in runs.values())
+        return report
+
+
 def run_scoring_job(run: RunRef, metrics: Sequence[MetricLike], options: Mapping[str, Any]) -> ScoringReport:
     """Score a run: first in the warehouse, then here for Python callables. `options` are fields of `ScoringOptions`."""
     asked = attach_specs(metrics)
-    local = [(it, spec) for it, spec in asked if isinstance(it, Metric) and callable(it.implementation)]
-    remote = [_get_name(spec) for it, spec in asked if not (isinstance(it, Metric) and callable(it.implementation))]
-    # A call whose answer is lost is sent again. With the same id, the two share one cap on credits.
-    options = {**options, "request_id": uuid.uuid4().hex}
+    remote = [_get_name(spec) for it, spec in asked if not _is_callable(it)]
     with show_job_progress(run, remote if options["wait"] else []):
-        summary = run.call("COMPUTE_METRICS", metrics=[spec for _, spec in asked], options=options)
-    if job_id := summary.get("client_job_id"):
-        more = score_locally(run, job_id, local, options["sample"])
-        summary["metrics"] += more["metrics"]
-        summary["warnings"] += more["warnings"]
-        summary["state"] = more["state"] if more["state"] == Ending.CANCELLED else summary["state"]
-    for text in summary["warnings"]:
-        warnings.warn(text, ScoringWarning, stacklevel=3)
-    return ScoringReport.from_summary(summary)
+        summary = run.call("COMPUTE_METRICS", metrics=[spec for _, spec in asked], options=_add_request_id(options))
+    _score_callables([(run, summary)], asked, options["sample"], None)
+    return _warn(ScoringReport.from_summary(summary))
+
+
+def run_shared_job(
+    runs: Sequence[RunRef], metrics: Sequence[MetricLike], options: Mapping[str, Any]
+) -> SharedScoringReport:
+    """Score runs of one app as `run_scoring_job` does one, in a call that makes each metric the same for all."""
+    asked, by_name = attach_specs(metrics), {run.run_name: run for run in runs}
+    summary = runs[0].house.call(
+        "SCORE_RUNS",
+        app_name=pin_runs(runs[0].app_name, *(run.run_id for run in runs)),
+        run_names=list(by_name),
+        metrics=[spec for _, spec in asked],
+        options=_add_request_id(options),
+    )
+    _score_callables(
+        [(by_name[it["run_name"]], it) for it in summary["runs"]], asked, options["sample"], summary["call_id"]
+    )
+    return _warn(SharedScoringReport.from_summary(summary))
+
+
+def _add_request_id(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A call whose answer is lost is sent again. With the same id, the two share one cap on credits and one task."""
+    return {**options, "request_id": uuid.uuid4().hex}
+
+
+def _is_callable(metric: MetricLike) -> TypeGuard[Metric]:
+    return isinstance(metric, Metric) and callable(metric.implementation)
+
+
+def _score_callables(
+    summaries: Sequence[tuple[RunRef, dict[str, Any]]],
+    asked: Sequence[tuple[MetricLike, Any]],
+    sample: float,
+    call_id: str | None,
+) -> None:
+    """Do the jobs that the warehouse left to this process, and add their outcomes to the runs' summaries."""
+    local = [(it, spec) for it, spec in asked if _is_callable(it)]
+    waiting = [
+        (run, it, {"job_id": it["client_job_id"], "call_id": call_id}) for run, it in summaries if "client_job_id" in it
+    ]
+    try:
+        while waiting:
+            run, summary, job = waiting.pop(0)
+            more = score_locally(run, job, local, sample)
+            summary["metrics"] += more["metrics"]
+            summary["warnings"] += more["warnings"]
+            summary["state"] = more["state"] if more["state"] == Ending.CANCELLED else summary["state"]
+    finally:
+        for run, _, job in waiting:
+            abandon_job(run, job, local)
+
+
+def _warn(report: _Report) -> _Report:
+    for text in report.warnings:
+        warnings.warn(text, ScoringWarning, stacklevel=4)
+    return report
 
 
 def attach_specs(metrics: Sequence[MetricLike]) -> list[tuple[MetricLike, Any]]:

@@ -1,6 +1,7 @@
 """A digest of what a Python callable does: its source, and the functions and values that it refers to.
 
-Comments, docstrings and layout are left out. Installed libraries count by name. Only the digest is ever stored.
+Comments, docstrings and layout are left out. Only the digest is ever stored. It is complete only if everything that
+the callable can reach is the user's own source, plain data, or a part of Python that only computes.
 """
 
 import ast
@@ -28,6 +29,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evalhouse_core.self_contained import IMPURE_BUILTINS, is_pure_module, is_pure_python
+
 _SELF_DESCRIBING = (
     type(None), bool, int, float, complex, str, bytes, range, Decimal, Fraction, Enum, PurePath, np.generic,
     datetime.date, datetime.time, datetime.timedelta,
@@ -36,6 +39,8 @@ _WITHOUT_EFFECT = (logging.Logger, type(threading.Lock()), type(threading.RLock(
 _MUTATORS = frozenset({"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"})
 _GENERATED = ("__", "_abc_", "model_")  # What Python, abc and pydantic add to a class.
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_PYTHON_FOLDERS = (sysconfig.get_path("stdlib"), os.path.join(sys.base_exec_prefix, "DLLs"))
+_TRANSPARENT_WRAPPERS = (staticmethod, classmethod, type(functools.cache(len)))
 _LOADED_AT = time.time()
 
 
@@ -70,12 +75,15 @@ class _Describer:
 
     def describe(self, value: Any) -> str:
         if isinstance(value, _SELF_DESCRIBING):
+            self.complete &= _is_plain_data(value)
             return repr(value)
         if isinstance(value, _WITHOUT_EFFECT) or id(value) in self._in_progress:
             return "..."
         self._in_progress.add(id(value))
         try:
-            return self._describe_data(value) or self._describe_code(value)
+            data = self._describe_data(value)
+            self.complete &= data is None or _is_plain_data(value)
+            return data or self._describe_code(value)
         finally:
             self._in_progress.discard(id(value))
 
@@ -85,8 +93,7 @@ class _Describer:
         if isinstance(value, set | frozenset):
             return f"{{{','.join(sorted(map(self.describe, value)))}}}"
         if hasattr(type(value), "__missing__") and _is_own(type(value).__module__):
-            self.complete = False  # A mapping that fills itself on lookup: its current items do not define it.
-            return self._describe_class(type(value))
+            return self._describe_class(type(value))  # It fills itself on lookup, so its items do not define it.
         if isinstance(value, Mapping) and value is not os.environ:
             return self.describe(list(value.items()))
         if isinstance(value, re.Pattern):
@@ -96,6 +103,8 @@ class _Describer:
         return None
 
     def _describe_code(self, value: Any) -> str:
+        if isinstance(value, _ModuleName):
+            return value.text
         if isinstance(value, functools.partial):
             return self.describe([value.func, value.args, value.keywords])
         if isinstance(value, MethodType):
@@ -110,12 +119,19 @@ class _Describer:
         if isinstance(value, ModuleType):
             return self._describe_library(value.__name__, "")
         if wrapped := inspect.getattr_static(value, "__wrapped__", None):
+            self.complete &= type(value) in _TRANSPARENT_WRAPPERS
             return self.describe(value.__wrapped__ if wrapped else None)
         if isinstance(value, type):
             return self._describe_class(value)
         if inspect.isroutine(value) or isinstance(value, np.ufunc):
             owner = getattr(value, "__self__", None)
-            name = self._describe_library(getattr(value, "__module__", None), getattr(value, "__name__", ""))
+            module, name = getattr(value, "__module__", None), getattr(value, "__name__", "")
+            # A method of a type that is written in C names no module.
+            home = (
+                module or getattr(value, "__objclass__", owner if isinstance(owner, type) else type(owner)).__module__
+            )
+            self.complete &= not (module == "builtins" and name in IMPURE_BUILTINS)
+            name = self._describe_library(module, name, home)
             return name if isinstance(owner, ModuleType) else name + self.describe(owner)
         return self._describe_instance(value)
 
@@ -123,7 +139,7 @@ class _Describer:
         node = _parse_function(function)
         mutated = set(_find_mutated_names(node)) if node else set()
         self._mutated |= mutated
-        self.complete &= node is not None
+        self.complete &= node is not None and is_pure_python(node) and set(vars(function)) <= {"__wrapped__"}
         codes = list(_walk_code(function.__code__))
         names = {name for code in codes for name in code.co_names}
         variables = {
@@ -133,10 +149,35 @@ class _Describer:
         for name, module in list(variables.items()):
             if isinstance(module, ModuleType) and _is_own(module.__name__):
                 variables |= {f"{name}.{used}": vars(module)[used] for used in names & set(vars(module))}
+            if node and isinstance(module, ModuleType):
+                variables |= self._follow_module(node, name, module)
+        variables = {
+            name: self._name_module(it) if isinstance(it, ModuleType) else it for name, it in variables.items()
+        }
         # With no source, the bytecode still tells two functions apart, though only on one version of Python.
         body = ast.unparse(node) if node else [(c.co_code, c.co_names, _list_constants(c)) for c in codes]
         constant = self._drop_mutated(variables, mutated)
         return self.describe([body, function.__defaults__, function.__kwdefaults__, constant])
+
+    def _follow_module(self, node: ast.AST, name: str, module: ModuleType) -> dict[str, Any]:
+        """What the code takes from a package of the user's, such as `pkg.helpers.clean`, by its dotted name."""
+        found = {}
+        for path in _find_attribute_paths(node, name):
+            value: Any = module
+            taken = [name]
+            while path and isinstance(value, ModuleType) and _is_own(value.__name__) and path[0] in vars(value):
+                taken.append(path.pop(0))
+                value = vars(value)[taken[-1]]
+            if len(taken) > 2:
+                found[".".join(taken)] = value
+            if isinstance(value, ModuleType):
+                member = ".".join([value.__name__, *path])
+                self.complete &= member == "evalhouse.NotApplicable" or _is_pure(value.__name__, *path[:1])
+        return found
+
+    def _name_module(self, module: ModuleType) -> "_ModuleName":
+        """A module counts by name here, since `_follow_module` has judged each use of it."""
+        return _ModuleName(self._describe_library(module.__name__, "", "builtins"))
 
     def _drop_mutated(self, variables: Mapping[str, Any], changed: set[str]) -> list[tuple[str, Any]]:
         """Leave out variables that the code mutates, such as a cache or a counter, and mark the digest incomplete."""
@@ -152,6 +193,18 @@ class _Describer:
             for name, member in vars(cls).items()
             if name in written or not (name.startswith(_GENERATED) or inspect.ismemberdescriptor(member))
         }
+        # Of the members that were left out, only generated ones can be trusted not to matter.
+        others = {name: member for name, member in vars(cls).items() if name not in members}
+        members |= {name: member for name, member in others.items() if _is_handwritten(member)}
+        fields = getattr(cls, "__dataclass_fields__", {}).values()
+        self.complete &= (
+            _is_pure(type(cls).__module__)
+            and not any(name.startswith("model_") or name == "__slots__" for name in others)
+            and not any(
+                callable(it) and name not in members and not inspect.isfunction(it) for name, it in others.items()
+            )
+            and all(field.default_factory in (dataclasses.MISSING, list, dict, set) for field in fields)
+        )
         return self.describe([cls.__bases__, sorted(members.items())])
 
     def _describe_instance(self, value: Any) -> str:
@@ -165,10 +218,53 @@ class _Describer:
         models = {name: item for name, item in (attributes or {}).items() if "model" in name and isinstance(item, str)}
         return cls + self.describe(sorted(models.items()))
 
-    def _describe_library(self, module: str | None, name: str) -> str:
+    def _describe_library(self, module: str | None, name: str, home: str | None = None) -> str:
+        """A library counts by name, which says nothing of its version or of what it reads."""
+        self.complete &= _is_pure(home or module or "")
         package = (module or "").partition(".")[0]
         self.libraries.add(package)
         return f"{package}.{name}"
+
+
+@dataclasses.dataclass
+class _ModuleName:
+    text: str
+
+
+def _is_pure(module_name: str, *members: str) -> bool:
+    """Whether a module, or a member of it, is a part of Python that only computes, and not a namesake of the user's."""
+    path = getattr(sys.modules.get(module_name), "__file__", None)
+    return is_pure_module(".".join([module_name, *members])) and (path is None or path.startswith(_PYTHON_FOLDERS))
+
+
+def _is_plain_data(value: object) -> bool:
+    """False for a value that does more than its contents show, such as a path or a subclass with methods."""
+    module = type(value).__module__
+    known = _is_pure(module) or module in ("datetime", "numpy")
+    factory = getattr(value, "default_factory", None)
+    return known and factory in (None, int, float, list, set, dict)
+
+
+def _is_handwritten(member: object) -> bool:
+    """True for a method in the user's source, and false for one that `dataclass` generated."""
+    function = inspect.unwrap(member) if callable(member) else getattr(member, "__func__", None)
+    return (
+        isinstance(function, FunctionType)
+        and function.__code__.co_filename != "<string>"
+        and _is_own(function.__globals__.get("__name__"))
+    )
+
+
+def _find_attribute_paths(node: ast.AST, name: str) -> Iterator[list[str]]:
+    """For each use of a variable, the attributes that follow it: `["b", "c"]` for `a.b.c`."""
+    owners = {found.value: found for found in ast.walk(node) if isinstance(found, ast.Attribute)}
+    for found in ast.walk(node):
+        if isinstance(found, ast.Name) and found.id == name:
+            path, owner = [], owners.get(found)
+            while owner:
+                path.append(owner.attr)
+                owner = owners.get(owner)
+            yield path
 
 
 def _is_own(module_name: str | None) -> bool:

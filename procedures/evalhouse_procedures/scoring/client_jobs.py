@@ -14,6 +14,7 @@ from evalhouse_procedures.scoring.saving import OUTCOME_COLUMNS, save_results
 from evalhouse_procedures.scoring.unscored import RESULT_KEY, select_unscored
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.jobs import Job
+from evalhouse_procedures.storage.run_metrics import note_results
 from evalhouse_procedures.storage.runs import load_run, lock_run
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
@@ -29,23 +30,31 @@ def get_unscored(session: Session, app_name: str, run_name: str, metrics: Any, o
 
 
 def save_scores(
-    session: Session, app_name: str, run_name: str, job_id: str, results_table: str | None, finished: Any, home: str
+    session: Session,
+    app_name: str,
+    run_name: str,
+    job_id: str,
+    results_table: str | None,
+    finished: Any,
+    call_id: str | None,
+    home: str,
 ) -> dict[str, Any]:
     """Store a batch of a Python client's results, and say whether its job should go on.
 
     With the last batch, `finished` lists the job's metrics: the job is closed, and their counts are returned.
+    `call_id` is what SCORE_RUNS returned, if that opened the job.
     """
     store = Store(session, home)
     run, job = load_run(store, app_name, run_name), Job(store, job_id)
     if results_table is not None:
         table = session.table(check_identifier(results_table, "results_table"))
         columns = dict.fromkeys(RESULT_KEY, TEXT) | OUTCOME_COLUMNS
+        results = table.select([F.col(name).cast(kind).alias(name) for name, kind in columns.items()])
         with lock_run(store, run):
-            save_results(
-                store, run, table.select([F.col(name).cast(kind).alias(name) for name, kind in columns.items()])
-            )
+            save_results(store, run, results)
+            note_results(store, run, results, call_id)
     if none_if_sql_null(finished) is None:
         return {"go_on": job.renew()}
     job.close()
     ending = Ending.CANCELLED if run.cancelled else Ending.FINISHED
-    return JobReport(run, resolve_metrics(store, finished, None), ending).summary(store)
+    return JobReport(run, resolve_metrics(store, finished, None), ending, call_id=call_id).summary(store)

@@ -34,6 +34,7 @@ class JobReport:
     cache_hits: dict[str, int] = field(default_factory=dict)
     usage: list[Usage] = field(default_factory=list)
     replaced: list[str] = field(default_factory=list)
+    call_id: str | None = None  # Of a call that scores several runs.
 
     def summary(self, store: Store) -> dict[str, Any]:
         """The result of the call. Its warnings are also written to the log."""
@@ -60,11 +61,12 @@ class JobReport:
     def _warnings(self, counts: dict[str, dict[str, int]]) -> list[str]:
         warnings = [_STOPPED[self.ending]] if self.ending in _STOPPED else []
         for name, _, definition in self.metrics:
-            if not definition.identified:
-                advice = " Giving its Metric a version settles that." if isinstance(definition, Client) else ""
+            if not definition.identified and self.call_id is None:
+                advice = " Or give its Metric a version." if isinstance(definition, Client) else ""
                 warnings.append(
                     f"The code of metric {name!r} cannot all be read, so a change to it may go unseen, "
-                    f"and a comparison cannot tell that two runs used the same one.{advice}"
+                    f"and a comparison cannot tell that two runs used the same one. "
+                    f"Score them in one call, with score_runs.{advice}"
                 )
             if failed := counts.get(name, {}).get("failed"):
                 warnings.append(

@@ -10,7 +10,7 @@ from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
-from evalhouse_core.errors import ForbiddenError, InvalidArgumentError, NotFoundError
+from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, NotFoundError
 from evalhouse_core.scoring_options import Ending, ScoringOptions
 from evalhouse_core.statuses import JobKind, JobState
 from evalhouse_core.validation import validate_model
@@ -21,15 +21,16 @@ from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.scoring.saving import compute_outcomes, save_results
 from evalhouse_procedures.scoring.unscored import prepare_metrics, select_unscored
 from evalhouse_procedures.scoring.usage import Price, sum_usage
-from evalhouse_procedures.scoring.user_functions import call_user_function
+from evalhouse_procedures.scoring.user_functions import FailureSearch, call_user_function, inspect_function
 from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.function_catalog import read_failure
 from evalhouse_procedures.storage.jobs import Job, log, select_live_jobs
 from evalhouse_procedures.storage.judge_replies import forget_replies
-from evalhouse_procedures.storage.run_metrics import bind_metrics, find_unbound, make_binding
+from evalhouse_procedures.storage.run_metrics import bind_metrics, find_unbound, make_binding, note_results
 from evalhouse_procedures.storage.runs import StoredRun, find_runs, load_run, lock_run
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 from evalhouse_procedures.storage.tasks import create_task, drop_task, task_states
-from evalhouse_udfs.metrics.definitions import Client, Code, Function, NamedMetric, load_definition
+from evalhouse_udfs.metrics.definitions import Client, Code, Definition, Function, NamedMetric, load_definition
 
 _TASK_PREFIX = "SCORING_"
 _JOB_ID = re.compile("[0-9a-fA-F]{32}")
@@ -41,8 +42,8 @@ def compute_metrics(
     """Score a run's records, and return each metric's counts of results and what the judges cost.
 
     `metrics` lists names of built-in or registered metrics, or definitions with a `name`. Only missing, failed and
-    out-of-date results are computed, so repeating the call resumes it. `options` may hold `replace` (discard the
-    results first; needed when a definition has changed), `max_credits`, `use_cache`, `sample` (a share of the
+    out-of-date results are computed, so repeating the call resumes it. `options` may hold `replace` (set the
+    results aside first; needed when a definition has changed), `max_credits`, `use_cache`, `sample` (a share of the
     cases), `batch_size`, and `wait` (FALSE hands the job to a task).
     """
     store = Store(session, home)
@@ -51,32 +52,53 @@ def compute_metrics(
 
 
 def score_run(store: Store, run: StoredRun, specs: object, options: ScoringOptions) -> dict[str, Any]:
-    """COMPUTE_METRICS for a run that is loaded already. Python callables are bound, and left to the client's job."""
+    """COMPUTE_METRICS for a run that is loaded already."""
     metrics = prepare_metrics(store, run, resolve_metrics(store, specs, run.config.llm_judge_name), options)
+    summary = score_prepared(store, run, metrics, options)
+    return summary | open_client_job(store, run, metrics, options, summary["state"])
+
+
+def score_prepared(
+    store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions, call_id: str | None = None
+) -> dict[str, Any]:
+    """Score with metrics that were checked against the run. Python callables are bound, and left to the client's job.
+
+    `call_id` names a call that scores several runs.
+    """
     local = [metric for metric in metrics if isinstance(metric.definition, Client)]
     if any(metric.definition.source is None for metric in local):
         raise InvalidArgumentError("A metric of the kind 'client' is computed from Python, with evalhouse.Metric.")
     prices = load_prices_for_cap(store, find_judges(metrics), options)
-    report = JobReport(run, [metric for metric in metrics if metric not in local])
+    report = JobReport(run, [metric for metric in metrics if metric not in local], call_id=call_id)
     if not report.metrics:
-        _bind(store, run, metrics, options)
+        _bind(store, report, metrics, options)
     elif options.wait:
         with plan_requests(store, run, metrics, options) as plan:
             probe_models(store, plan.called if plan else {}, options, prices)
-            report.replaced = _bind(store, run, metrics, options)
+            _bind(store, report, metrics, options)
             with _closing_job(Job.open(store, run, JobKind.SCORING), run) as job:
                 _score_all(job, report, plan, options, prices)
     else:
-        find_unbound(store, [make_binding(run, metric) for metric in metrics], options.replace)
-        probe_models(store, find_judges(metrics), options, prices)
-        _submit(store, run, report.metrics, options)
+        request = _write_request(report.metrics, options)
+        if not (options.request_id and _find_job(store.table("JOBS"), run, request)):
+            find_unbound(store, [make_binding(run, metric) for metric in metrics], options.replace)
+            probe_models(store, find_judges(metrics), options, prices)
+            _submit(store, run, request, once=options.request_id is not None)
+            if local:
+                _bind(store, report, local, options)
         report.ending = Ending.SUBMITTED
-        if local:
-            _bind(store, run, local, options)
-    summary = report.summary(store)
-    if local and report.ending != Ending.CANCELLED:
-        summary["client_job_id"] = Job.open(store, run, JobKind.SCORING).job_id
-    return summary
+    return report.summary(store)
+
+
+def open_client_job(
+    store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions, ending: str
+) -> dict[str, str]:
+    """The `client_job_id` under which a client is to compute its callables, if any. A call sent again gets the same."""
+    if ending == Ending.CANCELLED or not any(isinstance(metric.definition, Client) for metric in metrics):
+        return {}
+    request = options.request_id and json.dumps({"client": options.request_id})
+    job_id = request and _find_job(select_live_jobs(store), run, request)
+    return {"client_job_id": job_id or Job.open(store, run, JobKind.SCORING, request).job_id}
 
 
 def run_scoring_job(session: Session, job_id: str, home: str) -> dict[str, Any]:
@@ -91,7 +113,8 @@ def run_scoring_job(session: Session, job_id: str, home: str) -> dict[str, Any]:
             request = json.loads(jobs[0]["REQUEST"])
             metrics = [NamedMetric(name, scope, load_definition(text)) for name, scope, text in request["metrics"]]
             options, report = ScoringOptions(**request["options"]), JobReport(runs[0], metrics)
-            report.replaced = _bind(store, runs[0], metrics, options)
+            _check_functions(store, metrics)
+            _bind(store, report, metrics, options)
             with plan_requests(store, runs[0], metrics, options) as plan:
                 _score_all(job, report, plan, options, load_prices_for_cap(store, find_judges(metrics), options))
         return report.summary(store)
@@ -100,9 +123,10 @@ def run_scoring_job(session: Session, job_id: str, home: str) -> dict[str, Any]:
             drop_task(store, _TASK_PREFIX + job_id.upper())
 
 
-def _bind(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> list[str]:
-    with lock_run(store, run):
-        return bind_metrics(store, [make_binding(run, metric) for metric in metrics], options.replace)
+def _bind(store: Store, report: JobReport, metrics: Sequence[NamedMetric], options: ScoringOptions) -> None:
+    rows = [make_binding(report.run, metric, report.call_id) for metric in metrics]
+    with lock_run(store, report.run):
+        report.replaced = bind_metrics(store, rows, options.replace)
 
 
 @contextmanager
@@ -137,37 +161,74 @@ def _score_all(
             report.ending = Ending.CANCELLED
             return
         try:
-            with compute_outcomes(store, _add_replies(store, run, group, chosen)) as results, lock_run(store, run):
-                save_results(store, run, results)
+            _score_group(job, report, group, chosen)
         except SnowparkSQLException as error:
-            report.errors |= dict.fromkeys((metric.name for metric in group), error.message)
+            report.errors |= dict.fromkeys((metric.name for metric in group), read_failure(error))
     if plan:
         judging = Judging(job, run, plan, options, prices, report.errors)
         report.ending = judging.work()
         report.cache_hits = plan.cache_hits
-        report.usage = sum_usage(store, judging.own) if plan.called else []
+        report.usage = sum_usage(store, judging.own & run.rows) if plan.called else []
 
 
-def _add_replies(store: Store, run: StoredRun, group: Sequence[NamedMetric], options: ScoringOptions) -> DataFrame:
-    rows, definition = select_unscored(store, run, group, options), group[0].definition
-    if isinstance(definition, Function):
-        return call_user_function(store, definition, rows)
-    return rows.select("*", F.lit(None).cast(TEXT).alias("REPLY"))
+def _score_group(job: Job, report: JobReport, group: Sequence[NamedMetric], options: ScoringOptions) -> None:
+    """Score built-in code metrics, or one UDF. If the UDF raises, find the records on which it does."""
+    store, (name, _, definition) = job.store, group[0]
+    rows = select_unscored(store, report.run, group, options)
+    if not isinstance(definition, Function):
+        _save(store, report, rows.select("*", F.lit(None).cast(TEXT).alias("REPLY")), definition)
+        return
+    try:
+        _save(store, report, call_user_function(store, definition, rows), definition)
+    except SnowparkSQLException as error:
+        read_failure(error)
+        search = FailureSearch(job, definition)
+        with search.call(rows) as answered:
+            _save(store, report, answered, definition)
+        if search.stopped:
+            report.errors[name] = search.stopped
+            report.ending = report.ending if job.renew() else Ending.CANCELLED
 
 
-def _submit(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> None:
+def _save(store: Store, report: JobReport, rows: DataFrame, definition: Definition) -> None:
+    with compute_outcomes(store, rows) as results, lock_run(store, report.run):
+        save_results(store, report.run, results)
+        if not definition.identified:
+            note_results(store, report.run, results, report.call_id)
+
+
+def _check_functions(store: Store, metrics: Sequence[NamedMetric]) -> None:
+    """Refuse a UDF that was redefined while its job waited: its results would carry the old version."""
+    for name, _, definition in metrics:
+        if isinstance(definition, Function) and inspect_function(store, definition) != definition:
+            raise ConflictError(f"The function of metric {name!r} has changed since the job was submitted.")
+
+
+def _write_request(metrics: Sequence[NamedMetric], options: ScoringOptions) -> str:
+    listed = [(name, scope, definition.as_json()) for name, scope, definition in metrics]
+    return json.dumps({"metrics": listed, "options": options.model_dump(mode="json")})
+
+
+def _find_job(jobs: DataFrame, run: StoredRun, request: str) -> str | None:
+    """The id of the run's job for this very request, which a client sends again when the answer was lost."""
+    found = jobs.filter(run.rows & (F.col("REQUEST") == request)).select("JOB_ID").collect()
+    return found[0][0] if found else None
+
+
+def _submit(store: Store, run: StoredRun, request: str, once: bool) -> None:
     """Hand the job to a new task. One shared task would not do: Snowflake merges requests to run it."""
     _drop_dead_tasks(store)
-    listed = [(name, scope, definition.as_json()) for name, scope, definition in metrics]
-    job = Job.open(
-        store, run, JobKind.SCORING, json.dumps({"metrics": listed, "options": options.model_dump(mode="json")})
-    )
+    with lock_run(store, run):
+        if once and _find_job(store.table("JOBS"), run, request):  # The first call was still at work.
+            return
+        job = Job.open(store, run, JobKind.SCORING, request)
     task = _TASK_PREFIX + job.job_id.upper()
     try:
         create_task(store, task, "RUN_SCORING_JOB", [job.job_id])
         store.sql(f"EXECUTE TASK {store.name(task)}").collect()
     except SnowparkSQLException as error:
         job.close(JobState.FAILED)
+        store.table("JOBS").update({"REQUEST": F.lit(None)}, F.col("JOB_ID") == job.job_id)  # It may be sent again.
         drop_task(store, task)
         raise ForbiddenError(
             f"The job could not be handed to a task: {error.message} "

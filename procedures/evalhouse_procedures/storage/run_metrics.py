@@ -1,21 +1,23 @@
 """Rows of METRICS and RUN_METRICS: registered definitions, and the definition that each run's metric is bound to."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from snowflake.snowpark import Row
+from snowflake.snowpark import DataFrame, Row
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import ConflictError, InvalidDataError, format_names
 from evalhouse_core.metric_names import check_distinct_names, check_metric_names
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TRUTH, is_in, make_schema
+from evalhouse_procedures.storage.replaced_results import set_results_aside
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.definitions import Code, Definition, Imported, NamedMetric, load_definition
 
 _BINDING = make_schema(
     {
-        "run_id metric version scope kind partition_type definition": TEXT,
+        "run_id metric version scope kind partition_type definition call_id": TEXT,
         "higher_is_better identified": TRUTH,
         "min_score max_score": NUMBER,
     }
@@ -42,9 +44,10 @@ def make_imported_bindings(
     ]
 
 
-def make_binding(run: StoredRun, metric: NamedMetric) -> dict[str, Any]:
-    """The row of RUN_METRICS that ties a metric to a run."""
-    return {"RUN_ID": run.run_id, "METRIC": metric.name, "SCOPE": metric.scope} | definition_columns(metric.definition)
+def make_binding(run: StoredRun, metric: NamedMetric, call_id: str | None = None) -> dict[str, Any]:
+    """The row of RUN_METRICS that ties a metric to a run. `call_id` names a call that scores several runs."""
+    row = {"RUN_ID": run.run_id, "METRIC": metric.name, "SCOPE": metric.scope}
+    return row | definition_columns(metric.definition) | {"CALL_ID": None if metric.definition.identified else call_id}
 
 
 def definition_columns(definition: Definition) -> dict[str, Any]:
@@ -72,16 +75,14 @@ def load_metrics(store: Store, run: StoredRun) -> dict[str, NamedMetric]:
 def bind_metrics(store: Store, rows: Sequence[dict[str, Any]], replace: bool = False) -> list[str]:
     """Add the rows of RUN_METRICS that one run lacks, and return the names of the metrics that they replaced.
 
-    A replaced metric loses its results. Call it under the write lock.
+    A replaced metric's results are set aside. Call it under the write lock.
     """
     new, replaced = find_unbound(store, rows, replace)
     if replaced:
-        theirs = (F.col("RUN_ID") == rows[0]["RUN_ID"]) & is_in("METRIC", replaced)
-        store.table("SCORES").delete(theirs)
-        store.table("RUN_METRICS").delete(theirs)
+        set_results_aside(store, rows[0]["RUN_ID"], replaced)
     if new:
         store.append(
-            "RUN_METRICS", store.literal_rows([[row[name] for name in _BINDING.names] for row in new], _BINDING)
+            "RUN_METRICS", store.literal_rows([[row.get(name) for name in _BINDING.names] for row in new], _BINDING)
         )
     return replaced
 
@@ -89,7 +90,8 @@ def bind_metrics(store: Store, rows: Sequence[dict[str, Any]], replace: bool = F
 def find_unbound(store: Store, rows: Sequence[dict[str, Any]], replace: bool) -> tuple[list[dict[str, Any]], list[str]]:
     """The rows to insert, and the names of the metrics that they replace.
 
-    Without `replace`, a row that contradicts the run's definition is refused, unless it upgrades a built-in.
+    Without `replace`, a row that contradicts the run's definition is refused, unless an upgrade changed it.
+    A row with a CALL_ID always replaces, since earlier results may come from other code.
     """
     if not rows:
         return [], []
@@ -105,14 +107,19 @@ def find_unbound(store: Store, rows: Sequence[dict[str, Any]], replace: bool) ->
             replaced.append(row["METRIC"])
         elif old["VERSION"] != row["VERSION"] and not old["KIND"] == row["KIND"] == "imported":
             raise _conflict_error(old, row)
+        elif row.get("CALL_ID"):
+            replaced.append(row["METRIC"])
     return [row for row in rows if row["METRIC"] not in held or row["METRIC"] in replaced], replaced
 
 
 def _is_upgrade(old: Row, new: dict[str, Any]) -> bool:
-    """True if both are one built-in code metric with the same parameters, and its code has another version."""
+    """True if the user's definition is as it was, and a release of Evalhouse has changed its version.
+
+    Either a built-in's code is new, or the user's code is now known to depend on something that cannot be read.
+    """
     before, after = (load_definition(row["DEFINITION"]) for row in (old, new))
     if not (isinstance(before, Code) and isinstance(after, Code)):
-        return False
+        return before.identified and before.replace(identified=False) == after
     return (before.builtin, before.parameters) == (after.builtin, after.parameters) and before.source != after.source
 
 
@@ -128,7 +135,7 @@ def _conflict_error(old: Row, new: dict[str, Any]) -> ConflictError:
         else f"results from a definition with another {format_names(changed)}"
     )
     return ConflictError(
-        f"The run's metric {name!r} has {cause}. Pass replace to discard them, or give this metric another name."
+        f"The run's metric {name!r} has {cause}. Pass replace to set them aside, or give this metric another name."
     )
 
 
@@ -155,9 +162,22 @@ def check_imported_scores(store: Store, run_ids: Sequence[str], rows: Sequence[d
         )
 
 
+def note_results(store: Store, run: StoredRun, results: DataFrame, call_id: str | None) -> None:
+    """Clear the CALL_ID of each metric that gets a result from another call. Call it under the write lock."""
+    other = run.rows & F.col("CALL_ID").is_not_null() & (F.col("CALL_ID") != (call_id or ""))
+    names = results.select(F.col("METRIC").alias("SCORED")).distinct()
+    store.table("RUN_METRICS").update({"CALL_ID": F.lit(None)}, other & (F.col("METRIC") == F.col("SCORED")), names)
+
+
 def load_bindings(store: Store, runs: Sequence[StoredRun]) -> list[dict[str, Row]]:
-    """For each run, its rows of RUN_METRICS by metric."""
+    """For each run, its rows of RUN_METRICS by metric.
+
+    Among these runs a metric also counts as IDENTIFIED if all of them have all their results from one call.
+    """
     found: dict[str, dict[str, Row]] = {run.run_id: {} for run in runs}
-    for row in store.table("RUN_METRICS").filter(is_in("RUN_ID", found)).collect():
-        found[row["RUN_ID"]][row["METRIC"]] = row
+    rows = store.table("RUN_METRICS").filter(is_in("RUN_ID", found)).collect()
+    sharing = Counter((row["METRIC"], row["CALL_ID"]) for row in rows if row["CALL_ID"])
+    for row in rows:
+        together = 1 < sharing[row["METRIC"], row["CALL_ID"]] == len(found)
+        found[row["RUN_ID"]][row["METRIC"]] = Row(**row.as_dict() | {"IDENTIFIED": True}) if together else row
     return list(found.values())

@@ -11,7 +11,14 @@ from pydantic_core import from_json
 from evalhouse_core.text import json_text
 from evalhouse_udfs.metrics.arguments import Arguments, build_arguments
 from evalhouse_udfs.metrics.definitions import Code, Definition, Judge, load_definition
-from evalhouse_udfs.metrics.outcomes import NotApplicable, Outcome, combine_parts, from_exception, from_value
+from evalhouse_udfs.metrics.outcomes import (
+    NotApplicable,
+    Outcome,
+    combine_parts,
+    from_exception,
+    from_value,
+    make_failure,
+)
 from evalhouse_udfs.metrics.prompts import build_prompt
 from evalhouse_udfs.metrics.reply_parsing import read_reply, score_without_judge
 from evalhouse_udfs.metrics.specs import build_scorer
@@ -47,7 +54,7 @@ def metric_outcomes(batch: pd.DataFrame) -> "pd.Series[Any]":
 
     definition: the metric's definition, as RUN_METRICS holds it.
     selected: the record's values, by selector name.
-    reply: what AI_COMPLETE returned for a judge, or a JSON array of {result} from a user's function; otherwise NULL.
+    reply: what AI_COMPLETE returned for a judge, a user's function's JSON [{result}] or {error}, or else NULL.
     """
     outcomes = [_make_outcome_reader(definition)(selected, reply) for definition, selected, reply in _read_rows(batch)]
     return pd.Series(list(map(_as_json, outcomes)), dtype=object)
@@ -104,6 +111,10 @@ def _make_scorer(definition: Definition) -> Callable[[Arguments, Any], Outcome]:
         return lambda arguments, _: combine_parts(
             definition, [from_value(definition, function(**call)) for call in arguments.calls()]
         )
-    return lambda _, reply: combine_parts(
-        definition, [from_value(definition, call.get("result")) for call in json.loads(reply)]
-    )
+    return lambda _, reply: _read_function_reply(definition, json.loads(reply))
+
+
+def _read_function_reply(definition: Definition, reply: Any) -> Outcome:
+    if isinstance(reply, dict):
+        return make_failure(reply["error"])
+    return combine_parts(definition, [from_value(definition, call.get("result")) for call in reply])

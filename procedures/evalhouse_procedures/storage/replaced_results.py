@@ -1,0 +1,51 @@
+"""Move a run's metrics and their results to REPLACED_METRICS and REPLACED_SCORES, and back. Hold the write lock."""
+
+from collections.abc import Sequence
+
+from snowflake.snowpark import functions as F
+
+from evalhouse_procedures.storage.expressions import is_in
+from evalhouse_procedures.storage.store import Store, new_id, now
+
+_SCORE = (
+    "RUN_ID",
+    "METRIC",
+    "RECORD_ID",
+    "VERSION",
+    "CONTENT_HASH",
+    "STATUS",
+    "SCORE",
+    "EXPLANATION",
+    "DETAILS",
+    "REPLY_KEY",
+)
+_METRIC = (
+    "RUN_ID", "METRIC", "VERSION", "SCOPE", "KIND", "PARTITION_TYPE", "HIGHER_IS_BETTER", "MIN_SCORE", "MAX_SCORE",
+    "IDENTIFIED", "DEFINITION", "CALL_ID",
+)  # fmt: skip
+
+
+def set_results_aside(store: Store, run_id: str, names: Sequence[str]) -> None:
+    """Take the named metrics out of the run, and keep them with their results."""
+    theirs = (F.col("RUN_ID") == run_id) & is_in("METRIC", names)
+    score_set = F.coalesce(F.col("SCORE_SET"), F.lit(new_id())).alias("SCORE_SET")
+    metrics, scores = store.table("RUN_METRICS"), store.table("SCORES")
+    store.append(
+        "REPLACED_METRICS", metrics.filter(theirs).select(*_METRIC, score_set, F.lit(now()).alias("REPLACED_AT"))
+    )
+    kept = scores.filter(theirs).join(metrics.filter(theirs).select("METRIC", score_set), "METRIC")
+    store.append("REPLACED_SCORES", kept.select(*_SCORE, "SCORE_SET"))
+    scores.delete(theirs)
+    metrics.delete(theirs)
+
+
+def restore_results(store: Store, run_id: str, name: str, score_set: str) -> None:
+    """Put one set of results back in the run, and set aside those that it has."""
+    set_results_aside(store, run_id, [name])
+    chosen = (F.col("RUN_ID") == run_id) & (F.col("METRIC") == name) & (F.col("SCORE_SET") == score_set)
+    for target, source, columns in (
+        ("RUN_METRICS", "REPLACED_METRICS", (*_METRIC, "SCORE_SET")),
+        ("SCORES", "REPLACED_SCORES", _SCORE),
+    ):
+        store.append(target, store.table(source).filter(chosen).select(*columns))
+        store.table(source).delete(chosen)
