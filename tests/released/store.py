@@ -39,6 +39,20 @@ def assert_as_released(found, released, place=""):
         assert same, f"{place} is {found!r}, not {released!r}"
 
 
+def assert_overview_as_released(found):
+    """The leaderboards may be in another order: the release ranked runs by their own means, not on shared cases."""
+
+    def sort_boards(overview):
+        boards = overview["leaderboards"].items()
+        return overview | {
+            "leaderboards": {
+                app: sorted(rows, key=lambda row: (str(row["metric"]), row["run_name"])) for app, rows in boards
+            }
+        }
+
+    assert_as_released(sort_boards(found), sort_boards(answers()["overview"]))
+
+
 def assert_tables_whole(house):
     """Each released table has the rows that it had, in the columns that it had."""
     for name, table in answers()["tables"].items():

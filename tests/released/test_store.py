@@ -11,7 +11,14 @@ import evalhouse as eh
 from evalhouse_deploy import migrations
 from evalhouse_deploy.embedded import wait_for_tasks
 from tests.released import history, readings
-from tests.released.store import HERE, answers, assert_as_released, assert_tables_whole, unpack
+from tests.released.store import (
+    HERE,
+    answers,
+    assert_as_released,
+    assert_overview_as_released,
+    assert_tables_whole,
+    unpack,
+)
 
 NEW_VERSIONS = {"exact_match", "contains", "regex_match", "cites", "json_valid", "token_f1", "rouge_l"}
 
@@ -58,13 +65,7 @@ def test_a_comparison_and_its_gate_give_the_same_figures(upgraded, pair):
 
 
 def test_the_leaderboards_definitions_and_monitors_read_as_they_did(upgraded):
-    found, released = readings.read_overview(upgraded), dict(answers()["overview"])
-    for overview in (found, released):  # The release ranked runs by their own means, not on the cases that they share.
-        overview["leaderboards"] = {
-            app: sorted(rows, key=lambda row: (str(row["metric"]), row["run_name"]))
-            for app, rows in overview["leaderboards"].items()
-        }
-    assert_as_released(found, released)
+    assert_overview_as_released(readings.read_overview(upgraded))
 
 
 def test_scoring_again_computes_only_the_new_versions_and_pays_for_nothing(writable, judge):
