@@ -39,7 +39,7 @@ def requests(numbers):
     from evalhouse.importing.otlp_files import read_otlp
     from tests.support.traces import hex_id
 
-    template = read_otlp(DATA / "trulens.jsonl")[:3]
+    template = list(read_otlp(DATA / "trulens.jsonl"))[:3]
     for number in numbers:
         own = {"France": f"Country {number}", template[0].attributes["ai.observability.record_id"]: hex_id(-number, 36)}
         for span in template:

@@ -10,10 +10,9 @@ from typing import Any
 import pandas as pd
 
 from evalhouse.house import House, connect
-from evalhouse.importing.otlp_files import read_otlp
+from evalhouse.importing.otlp_files import read_otlp_rows
 from evalhouse.run import Run
 from evalhouse.scoring.computing import MetricLike, SharedScoringReport, run_shared_job
-from evalhouse.tracing.span_upload import send_spans
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import check_name
 from evalhouse_core.run_config import RunConfig
@@ -68,8 +67,10 @@ class App:
 
     def import_traces(self, path: str | os.PathLike[str], run_name: str) -> Run:
         """Make or extend a run from a file of OTLP JSON. A file that is refused stores nothing."""
-        spans = read_otlp(Path(path).expanduser())
-        return self._get_imported_run(send_spans(self.house, self.app_name, run_name, spans, self.app_version))
+        names = {"app_name": self.app_name, "run_name": run_name, "app_version": self.app_version}
+        with self.house.upload(read_otlp_rows(Path(path).expanduser())) as table:
+            result = self.house.call("INGEST_SPANS", spans_table=table, **names)
+        return self._get_imported_run(result)
 
     def import_events(
         self,

@@ -28,7 +28,7 @@ def app(embedded):
 @pytest.fixture
 def trulens(embedded):
     """Two runs that real TruLens made. As when Snowflake writes them, the judges' spans name no run."""
-    spans = read_otlp(Path(__file__).parent / "data" / "trulens.jsonl")
+    spans = list(read_otlp(Path(__file__).parent / "data" / "trulens.jsonl"))
     for version in ("v1", "v2"):
         own = [s for s in spans if s.attributes[A.APP_VERSION] == version and A.EVAL.METRIC_NAME not in s.attributes]
         add_events(embedded, own, run=f"run_{version}", version=version)

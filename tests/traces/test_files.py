@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import evalhouse as eh
 from evalhouse.importing.otlp_files import is_otlp, read_otlp
+from evalhouse.sources import json_values
 from evalhouse_core.errors import EvalhouseError, InvalidDataError, LimitExceededError, NotFoundError
 
 DATA = Path(__file__).parent / "data"
@@ -115,7 +116,7 @@ def test_every_layout_gives_the_same_spans(tmp_path, write):
     path.write_text(write(request()), encoding="utf-8", newline="")
 
     assert is_otlp(path)
-    assert read_otlp(path) == read_otlp(DATA / "openinference_langchain.jsonl")
+    assert list(read_otlp(path)) == list(read_otlp(DATA / "openinference_langchain.jsonl"))
 
 
 def test_logged_rows_are_not_taken_for_traces(tmp_path):
@@ -168,14 +169,17 @@ def test_a_malformed_file_is_refused_with_the_place_and_the_cause_and_stores_not
     assert [embedded.session.table(f"{embedded.home}.{name}").count() for name in ("RUNS", "SPANS")] == [0, 0]
 
 
-def test_an_oversized_or_absent_file_is_refused_unread(tmp_path):
-    with (tmp_path / "big.json").open("wb") as file:
-        file.truncate(500_000_001)
+def test_the_limit_is_on_a_request_and_not_on_the_file(tmp_path, monkeypatch):
+    line = json.dumps(request())
+    monkeypatch.setattr(json_values, "MAX_VALUE_CHARACTERS", 2 * len(line))
+    (tmp_path / "lines.json").write_text(f"{line}\n" * 5)
+    (tmp_path / "big.json").write_text(f"[{line}, {line}, {line}]")
 
-    with pytest.raises(LimitExceededError, match=r"big.json takes 500,000,001 bytes.*Split it"):
-        read_otlp(tmp_path / "big.json")
+    assert len(list(read_otlp(tmp_path / "lines.json"))) == 5 * 6
+    with pytest.raises(LimitExceededError, match=rf"big.json holds a JSON value past .* {2 * len(line):,} .*Split it"):
+        list(read_otlp(tmp_path / "big.json"))
     with pytest.raises(NotFoundError, match="absent"):
-        read_otlp(tmp_path / "absent.json")
+        list(read_otlp(tmp_path / "absent.json"))
 
 
 def test_traces_of_other_services_are_counted_and_make_no_record(embedded, tmp_path):
@@ -204,7 +208,7 @@ def test_any_value_in_any_field_is_read_or_refused(tmp_path_factory, field, valu
     path.write_bytes(changed(**{field: value}))
 
     try:
-        outcome = len(read_otlp(path))
+        outcome = len(list(read_otlp(path)))
     except EvalhouseError as error:
         outcome = error.message
     assert outcome == 12 or f"spans[2].{field}" in outcome

@@ -2,18 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from evalhouse.importing.otlp_json import OtlpError, OtlpMessage, get_spellings
-from evalhouse.sources.files import json_documents
+from evalhouse.sources.json_values import read_json_values
+from evalhouse.sources.pieces import Item, cut_pieces, estimate_bytes, make_rereadable
 from evalhouse.tracing.finished_span import FinishedSpan
-from evalhouse_core.errors import InvalidDataError, LimitExceededError, NotFoundError, format_names
-from evalhouse_udfs.spans.limits import MAX_FILE_BYTES
+from evalhouse.tracing.span_upload import encode_json, to_event_rows
+from evalhouse_core.errors import InvalidDataError, NotFoundError, format_names
 
 _OTLP_KEY = re.compile(
     rb'"(resource_?[sS]pans|resource_?[lL]ogs|resource_?[mM]etrics)"\s*:\s*\[|"(scope|instrumentationLibrary)Spans"\s*:'
@@ -29,44 +32,55 @@ def is_otlp(path: Path) -> bool:
     return head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[") and bool(_OTLP_KEY.search(head))
 
 
-def read_otlp(path: Path) -> list[FinishedSpan]:
-    """Every span in a file. GenAI messages that were exported as log records become events of their spans."""
-    spans: list[FinishedSpan] = []
+def read_otlp(path: Path) -> Iterator[FinishedSpan]:
+    """Each span in a file. GenAI messages that were exported as log records become events of their spans."""
+    if not path.is_file():
+        raise NotFoundError(f"There is no file {str(path)!r}.")
+    requests = make_rereadable(path, lambda: _read_requests(path))
     logged: dict[tuple[str | None, str | None], list[dict[str, Any]]] = defaultdict(list)
-    for number, request in enumerate(_read_requests(path), 1):
-        place = f"{path.name}, request {number}"
-        if isinstance(request, dict):  # Jaeger and Tempo put the request under a key.
-            request = next((request[key] for key in _ENVELOPES if isinstance(request.get(key), dict)), request)
+    for ids, event in _read_signal(requests(), LogsData, _read_logged_events):  # They may come after their spans.
+        logged[ids].append(event)
+    span = None
+    for span in _read_signal(requests(), TracesData, _read_spans):
+        events = logged.get((span.trace_id, span.span_id))
+        yield span._replace(events=[*span.events, *events]) if events else span
+    if span is None:
+        raise InvalidDataError(f"{path.name} holds no spans.")
+
+
+def read_otlp_rows(path: Path) -> Iterator[pd.DataFrame]:
+    """A file's spans as the rows that INGEST_SPANS takes, a piece at a time."""
+    return map(to_event_rows, cut_pieces(read_otlp(path), _measure))
+
+
+def _measure(span: FinishedSpan) -> int:
+    parts = {"attributes": span.attributes, "events": span.events, "resource": span.resource}
+    return estimate_bytes(len(encode_json(parts)), len(span) + len(span.attributes))
+
+
+def _read_signal(
+    requests: Iterable[tuple[str, Any]], schema: Any, read: Callable[[OtlpMessage], Iterator[Item]]
+) -> Iterator[Item]:
+    for place, request in requests:
         try:
-            spans += _read_spans(OtlpMessage(TracesData.DESCRIPTOR, request))
-            for ids, event in _read_logged_events(OtlpMessage(LogsData.DESCRIPTOR, request)):
-                logged[ids].append(event)
+            yield from read(OtlpMessage(schema.DESCRIPTOR, request))
         except OtlpError as error:
             raise InvalidDataError(f"{place}: {error} Nothing was stored.") from None
         if request and _SIGNALS.isdisjoint(request):
             raise InvalidDataError(f"{place} is not OTLP: it has no 'resourceSpans', only {format_names(request)}.")
-    if not spans:
-        raise InvalidDataError(f"{path.name} holds no spans.")
-    return [
-        span._replace(events=[*span.events, *logged[key]]) if (key := (span.trace_id, span.span_id)) in logged else span
-        for span in spans
-    ]
 
 
-def _read_requests(path: Path) -> Iterator[Any]:
-    if not path.is_file():
-        raise NotFoundError(f"There is no file {str(path)!r}.")
-    if (size := path.stat().st_size) > MAX_FILE_BYTES:
-        raise LimitExceededError(
-            f"{path.name} takes {size:,} bytes, past the limit of {MAX_FILE_BYTES:,} for a trace file. "
-            "Split it, and import the parts into the same run."
-        )
+def _read_requests(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each request, after its place in the file as an error names it."""
+    listed = (value if isinstance(value, list) else [value] for value, _ in read_json_values(path))
     try:
-        for document in json_documents(path):
-            yield from document if isinstance(document, list) else [document]
+        for number, request in enumerate(chain.from_iterable(listed), 1):
+            if isinstance(request, dict):  # Jaeger and Tempo put the request under a key.
+                request = next((request[key] for key in _ENVELOPES if isinstance(request.get(key), dict)), request)
+            yield f"{path.name}, request {number}", request
     except UnicodeDecodeError as error:
         raise InvalidDataError(
-            f"{path.name} is not UTF-8 text (byte {error.start:,}: {error.reason}). "
+            f"{path.name} is not UTF-8 text ({error.reason}). "
             "Unpack it if it is compressed, and export JSON instead of protobuf."
         ) from None
     except OSError as error:

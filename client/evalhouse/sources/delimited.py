@@ -8,12 +8,15 @@ from itertools import islice
 from pathlib import Path
 
 from evalhouse.sources.numbers import Columns, normalize_numbers, restore_integers
+from evalhouse.sources.pieces import cut_pieces, estimate_bytes, make_rereadable
 from evalhouse_core.dataset_spec import Role, find_column, get_field, match_columns
 from evalhouse_core.errors import InvalidDataError
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|avg|mean|overall):?", re.IGNORECASE)
+_LONG_DIGITS = re.compile(r"\d{4,}")
+_ONES = str.maketrans("23456789", "11111111")
 
 csv.field_size_limit(2**31 - 1)
 
@@ -25,18 +28,37 @@ class _Header:
     names: list[str]
 
 
-def read_delimited(path: Path, spec: Mapping[str, str]) -> Columns:
-    """The cells for each key of the spec. An empty cell is None."""
+def read_delimited(path: Path, spec: Mapping[str, str]) -> Iterator[Columns]:
+    """The cells for each key of the spec, a piece of the file at a time. An empty cell is None."""
     header = _find_header(path, spec)
     places = {key: header.names.index(name) for key, name in match_columns(spec, header.names, path.name).items()}
-    rows = _read_tab_rows(path, header) if header.separator == "\t" else list(_read_rows(path, header, quoted=True))
+    quoted = header.separator != "\t" or _has_quoted_cells(path, header)
+    read = make_rereadable(path, lambda: _read_pieces(path, header, quoted, places))
+    # Whether a number is ambiguous depends on the whole file, so each piece is read beside examples from all of it.
+    examples: Columns = {key: [] for key in spec if get_field(key).role in (Role.SCORE, Role.NUMBER, Role.COUNT)}
+    for piece in read() if examples else ():
+        examples = {key: _pick_spellings(found + piece[key]) for key, found in examples.items()}
+    for piece in read():
+        both = {key: piece[key] + found for key, found in examples.items()}
+        numbers = normalize_numbers(both, header.separator, path.name)
+        yield piece | restore_integers(piece) | {key: cells[: len(piece[key])] for key, cells in numbers.items()}
+
+
+def _pick_spellings(cells: list[str | None]) -> list[str | None]:
+    """One cell for each way in which numbers are written: 0.25 stands for 0.75, but not for 0,75 or 1.000."""
+    return list({_LONG_DIGITS.sub("1111", it).translate(_ONES): it for it in dict.fromkeys(cells) if it}.values())
+
+
+def _read_pieces(path: Path, header: _Header, quoted: bool, places: dict[str, int]) -> Iterator[Columns]:
+    rows: list[list[str]] = []
+    for rows in cut_pieces(_read_rows(path, header, quoted), lambda row: estimate_bytes(sum(map(len, row)), len(row))):
+        columns: Columns = {key: [row[place] or None for row in rows] for key, place in places.items()}
+        for key in places:
+            if get_field(key).role is Role.METADATA:  # A stray space would make a slice of its own.
+                columns[key] = [cell and cell.strip() for cell in columns[key]]
+        yield columns
     if rows:
         _refuse_totals(rows[-1], path)
-    columns: Columns = {key: [row[place] or None for row in rows] for key, place in places.items()}
-    for key in spec:
-        if get_field(key).role is Role.METADATA:  # A stray space would make a slice of its own.
-            columns[key] = [cell and cell.strip() for cell in columns[key]]
-    return columns | restore_integers(columns) | normalize_numbers(columns, header.separator, path.name)
 
 
 def _find_header(path: Path, spec: Mapping[str, str]) -> _Header:
@@ -93,22 +115,22 @@ def _is_header(row: list[str], header: _Header) -> bool:
     return row[0].startswith("\ufeff") and [row[0][1:].strip('"'), *row[1:]] == header.names
 
 
-def _read_tab_rows(path: Path, header: _Header) -> list[list[str]]:
-    """Read TSV with and without quoting: spreadsheets quote cells, but many programs write quotes as plain text."""
+def _has_quoted_cells(path: Path, header: _Header) -> bool:
+    """Try TSV with and without quoting: spreadsheets quote cells, but many programs write quotes as plain text."""
     try:
-        plain = list(_read_rows(path, header, quoted=False))
+        plain = sum(1 for _ in _read_rows(path, header, quoted=False))
     except InvalidDataError:
-        return list(_read_rows(path, header, quoted=True))
+        return True
     try:
-        quoted = list(_read_rows(path, header, quoted=True))
+        quoted = sum(1 for _ in _read_rows(path, header, quoted=True))
     except InvalidDataError:
-        return plain
-    if len(quoted) != len(plain):
+        return False
+    if quoted != plain:
         raise InvalidDataError(
-            f"{path.name} has {len(quoted)} rows if its double quotes enclose cells, and {len(plain)} if they are "
+            f"{path.name} has {quoted} rows if its double quotes enclose cells, and {plain} if they are "
             "text. Save it as CSV or JSON Lines."
         )
-    return quoted
+    return True
 
 
 def _refuse_totals(last: list[str], path: Path) -> None:
