@@ -19,6 +19,7 @@ from evalhouse_embedded.dialect.syntax import Statement
 from evalhouse_embedded.execution.engine import Engine
 from evalhouse_embedded.statements.bulk_insert import write_frame
 from evalhouse_embedded.statements.ddl_head import DdlHead
+from evalhouse_embedded.translation import wide_rows  # noqa: F401  Importing it registers its rule.
 
 _running = threading.local()
 

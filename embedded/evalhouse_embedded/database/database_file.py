@@ -13,7 +13,7 @@ from evalhouse_core.errors import UnavailableError
 from evalhouse_embedded.dialect.identifiers import literal
 
 LOCK_WAIT_SECONDS = 5.0
-MEMORY_LIMIT = "2GB"
+MEMORY_LIMIT = "1500MB"
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -21,6 +21,9 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "storage_compatibility_version": "latest",
     # zstd writes large JSON values more than twice as fast as DuckDB's own choice, and in less room.
     "force_compression": "zstd",
+    # Left alone, DuckDB buffers five row groups for each writer, and joins slices of wide rows together again.
+    "write_buffer_row_group_count": 1,
+    "enable_caching_operators": False,
 }
 # A row group is the unit of parallel work and of buffering, and our rows are far wider than DuckDB's default expects.
 _GROUPS = "(ROW_GROUP_SIZE 16384)"

@@ -28,7 +28,7 @@ def select_app_spans(store: Store, run: StoredRun, records: DataFrame) -> DataFr
     stored = semi_join(store.table("SPANS").filter(run.rows), "RECORD_ID", records)
     outline = F.parse_json(store.function("RECORD_OUTLINE", F.col("SPANS")))
     lists = pack_records(stored).select("RECORD_ID", outline.alias("LIST"))
-    places = lists.join_table_function("flatten", input=F.col("LIST")).select(
+    places = lists.join_table_function("flatten", input=F.col("LIST"), mode=F.lit("ARRAY")).select(
         "RECORD_ID",
         F.col("INDEX").cast(T.LongType()).alias("PLACE"),
         F.col("VALUE")["depth"].cast(T.LongType()).alias("DEPTH"),

@@ -1,0 +1,109 @@
+"""Rules that keep a procedure's queries small in memory when their rows hold long texts.
+
+DuckDB works on 2,048 rows at a time however wide they are, and each step of an expression keeps its own copy of them.
+With 50 KB in a row, one statement would hold twenty copies of 100 MB. So rows are dealt into slices before a query
+parses or builds text from them. Narrow rows all fall in the first slice, and keep their order.
+"""
+
+from sqlglot import Expr, exp
+
+from evalhouse_embedded.dialect.syntax import SNOWFLAKE
+from evalhouse_embedded.translation import relation_rules  # noqa: F401  Its rule for SELECT is wrapped here.
+from evalhouse_embedded.translation.call_rules import split_call
+from evalhouse_embedded.translation.translator import Translation, rule
+
+SLICE_ROW_BYTES = 4096  # A row goes to one of as many slices as it has these, so a slice holds about 8 MB.
+_SLICES = 64  # Each costs a comparison for every row, narrow or wide.
+_COPYING = (exp.Anonymous, exp.Bracket, exp.JSONExtract, exp.Concat, exp.ConcatWs)
+# With = in place of xor, DuckDB would make a hash join, which returns all the slices together.
+_SLICED = f"""SELECT * EXCLUDE (__slice, __turn) FROM (
+SELECT *, CAST(floor(random() * least({_SLICES}, 1 + ({{size}}) // {{step}})) AS BIGINT) AS __slice FROM {{source}}
+), range({_SLICES}) AS turns(__turn) WHERE xor(__slice, __turn) = 0"""
+_UNNESTED = """SELECT * EXCLUDE (__items, __index, __value), CAST(NULL AS BIGINT) AS "SEQ",
+CAST(NULL AS VARCHAR) AS "KEY", '[' || __index || ']' AS "PATH", __index AS "INDEX", __value AS "VALUE",
+{array} AS "THIS" FROM (SELECT *, unnest(range(len(__items))) AS __index, unnest(__items) AS __value
+FROM (SELECT *, json_extract({array}, '$[*]') AS __items FROM {source}))"""
+
+_translate_select = Translation.rules[exp.Select]
+
+
+@rule(exp.Select)
+def _select(translation: Translation, node: exp.Select) -> Expr:
+    if array := _find_flattened_array(node):
+        return _unnest(translation, node, array)
+    if translation.describing or not translation.engine.in_imported_procedure or not _has_one_source(node):
+        translated = _translate_select(translation, node)
+        assert isinstance(translated, Expr)
+        return translated
+    copied = [column for each in node.expressions for column in _find_copied_columns(each)]
+    _translate_select(translation, node)
+    source = node.args["from_"].this
+    done = source.this.meta.get("sliced", set()) if isinstance(source, exp.Subquery) else set()
+    wide = {column.name for column in copied if _may_be_long(column, node)}
+    if wide - done:
+        _slice(translation, source, wide - done)
+    if (wide or done) and not node.args.get("group") and not node.find(exp.Window):
+        node.meta["sliced"] = _list_sliced_columns(node, wide | done)
+    return node
+
+
+def _has_one_source(node: exp.Select) -> bool:
+    source = node.args["from_"].this if node.args.get("from_") else None
+    while isinstance(source, exp.Subquery) and not source.args.get("joins"):
+        source = source.this
+    single = isinstance(source, exp.Table | exp.TableFromRows) and not source.args.get("joins")
+    return not node.args.get("joins") and (single or isinstance(source, exp.Select | exp.Union))
+
+
+def _find_copied_columns(selected: Expr) -> list[exp.Column]:
+    """The columns that an expression passes to a function that parses or copies them."""
+    calls = (each for each in selected.walk(prune=lambda it: isinstance(it, (*_COPYING, exp.Query))))
+    return [column for call in calls if isinstance(call, _COPYING) for column in call.find_all(exp.Column)]
+
+
+def _may_be_long(column: exp.Column, query: exp.Select) -> bool:
+    """Whether a translated column may hold text. One of unknown kind may be an alias, and not the source's."""
+    kind = column.args.get("kind")
+    return kind in ("text", "variant") or (kind == "unknown" and all(it.alias != column.name for it in query.selects))
+
+
+def _slice(translation: Translation, source: Expr, names: set[str]) -> None:
+    """Replace a translated source with one that yields its rows in slices, by the size of the named columns."""
+    columns = (translation.write(exp.to_identifier(name, quoted=True)) for name in sorted(names))
+    size = " + ".join(f"coalesce(strlen(CAST({column} AS VARCHAR)), 0)" for column in columns)
+    sql = _SLICED.format(size=size, step=SLICE_ROW_BYTES, source=translation.write(source))
+    source.replace(exp.Subquery(this=exp.Var(this=sql), alias=source.args.get("alias")))
+
+
+def _list_sliced_columns(query: exp.Select, measured: set[str]) -> set[str]:
+    """A sliced query's columns that need no slicing again: the measured ones, and those that it computes."""
+    names = set()
+    for each in query.selects:
+        if each.is_star:
+            names |= measured
+        elif not isinstance(each.unalias(), exp.Column) or each.unalias().name in measured:
+            names.add(each.alias_or_name)
+    return names
+
+
+def _find_flattened_array(node: exp.Select) -> exp.Column | None:
+    """The column, if the query is all that Snowpark writes to join rows with FLATTEN(column, mode => 'ARRAY')."""
+    clauses = {name for name, part in node.args.items() if part}
+    if clauses != {"expressions", "from_", "joins"} or len(node.args["joins"]) > 1:
+        return None
+    join = node.args["joins"][0]
+    if not isinstance(join.this, exp.TableFromRows) or (call := split_call(join.this.this)) is None:
+        return None
+    given = {each.this.name.upper(): each.expression for each in call[1] if isinstance(each, exp.Kwarg)}
+    stars = [SNOWFLAKE.generate(each) for each in node.expressions] == ["T_LEFT.*", "T_RIGHT.*"]
+    arrays = call[0] == ["FLATTEN"] and given.keys() == {"INPUT", "MODE"} and given["MODE"].name.upper() == "ARRAY"
+    return given["INPUT"] if stars and arrays and isinstance(given["INPUT"], exp.Column) else None
+
+
+def _unnest(translation: Translation, node: exp.Select, array: exp.Column) -> Expr:
+    """Flatten without a lateral join, in which DuckDB would copy the whole array for each of its items."""
+    source = node.args["from_"].this
+    rows = exp.select(array).from_(source, copy=False)
+    _translate_select(translation, rows)
+    sql = translation.value_of(rows.selects[0]).require("variant", "FLATTEN")
+    return exp.Var(this=_UNNESTED.format(array=sql, source=translation.write(rows.args["from_"].this)))
