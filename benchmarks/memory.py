@@ -140,7 +140,6 @@ def list_steps(case: str, app: eh.App, path: Path) -> Steps:
         "Code metric": score({"name": "overlap", "builtin": "token_f1", "selectors": {"expected": "input"}}),
         "Python metric": measure_contexts("characters", eh.Selector.select_context(collect_list=True)),
         "Judge estimate": lambda: app.get_run("run").estimate_metrics(["groundedness"]),
-        "Ingest again": ingest,
     }
     return steps | ({"Span metric": on_spans, "Span selector": selected} if case in ("otlp", "events") else {})
 

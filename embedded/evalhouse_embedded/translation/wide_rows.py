@@ -15,10 +15,11 @@ from evalhouse_embedded.translation.translator import Translation, rule
 SLICE_ROW_BYTES = 4096  # A row goes to one of as many slices as it has these, so a slice holds about 8 MB.
 _SLICES = 64  # Each costs a comparison for every row, narrow or wide.
 _COPYING = (exp.Anonymous, exp.Bracket, exp.JSONExtract, exp.Concat, exp.ConcatWs)
-# With = in place of xor, DuckDB would make a hash join, which returns all the slices together.
+# With = in place of xor, DuckDB would make a hash join, which returns all the slices together. It takes
+# the unnest for one row, and so never stores the wide side.
 _SLICED = f"""SELECT * EXCLUDE (__slice, __turn) FROM (
 SELECT *, CAST(floor(random() * least({_SLICES}, 1 + ({{size}}) // {{step}})) AS BIGINT) AS __slice FROM {{source}}
-), range({_SLICES}) AS turns(__turn) WHERE xor(__slice, __turn) = 0"""
+), (SELECT unnest(range({_SLICES})) AS __turn) WHERE xor(__slice, __turn) = 0"""
 _UNNESTED = """SELECT * EXCLUDE (__items, __index, __value), CAST(NULL AS BIGINT) AS "SEQ",
 CAST(NULL AS VARCHAR) AS "KEY", '[' || __index || ']' AS "PATH", __index AS "INDEX", __value AS "VALUE",
 {array} AS "THIS" FROM (SELECT *, unnest(range(len(__items))) AS __index, unnest(__items) AS __value
