@@ -138,6 +138,7 @@ entities:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
       - {name: purge, type: boolean, default: null}
+      - {name: request_id, type: varchar, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}
@@ -218,6 +219,128 @@ entities:
       - {name: cell, type: varchar}
     returns: varchar
     meta: {use_mixins: [python]}
+
+  tool_call_list:
+    type: function
+    identifier: <% ctx.env.home %>.TOOL_CALL_LIST
+    handler: evalhouse_udfs.tool_call_cells.tool_call_lists
+    signature:
+      - {name: cell, type: varchar}
+    returns: varchar
+    meta: {use_mixins: [python]}
+
+  # Datasets
+
+  put_dataset_cases:
+    type: procedure
+    identifier: <% ctx.env.home %>.PUT_DATASET_CASES
+    handler: evalhouse_procedures.datasets.putting.put_dataset_cases
+    signature:
+      - {name: dataset_name, type: varchar}
+      - {name: source_table, type: varchar}
+      - {name: dataset_spec, type: variant}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  add_dataset_records:
+    type: procedure
+    identifier: <% ctx.env.home %>.ADD_DATASET_RECORDS
+    handler: evalhouse_procedures.datasets.editing.add_dataset_records
+    signature:
+      - {name: dataset_name, type: varchar}
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: record_ids, type: variant}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  remove_dataset_cases:
+    type: procedure
+    identifier: <% ctx.env.home %>.REMOVE_DATASET_CASES
+    handler: evalhouse_procedures.datasets.editing.remove_dataset_cases
+    signature:
+      - {name: dataset_name, type: varchar}
+      - {name: case_ids, type: variant}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  list_datasets:
+    type: procedure
+    identifier: <% ctx.env.home %>.LIST_DATASETS
+    handler: evalhouse_procedures.datasets.reading.list_datasets
+    signature:
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(dataset_name varchar, version integer, cases integer, updated_at timestamp_ntz)
+    meta: {use_mixins: [python, procedure, reads_only]}
+
+  get_dataset_versions:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_DATASET_VERSIONS
+    handler: evalhouse_procedures.datasets.reading.get_dataset_versions
+    signature:
+      - {name: dataset_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(version integer, cases integer, added integer, changed integer, removed integer, created_at timestamp_ntz)
+    meta: {use_mixins: [python, procedure, reads_only]}
+
+  get_dataset_cases:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_DATASET_CASES
+    handler: evalhouse_procedures.datasets.reading.get_dataset_cases
+    signature:
+      - {name: dataset_name, type: varchar}
+      - {name: version, type: integer, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(case_id varchar, conversation_id varchar, turn integer, input varchar, ground_truth_output varchar,
+      ground_truth_contexts varchar, ground_truth_tool_calls varchar, metadata varchar, query_text varchar,
+      retrieved_contexts varchar, source_app varchar, source_run varchar, source_record_id varchar)
+    meta: {use_mixins: [python, procedure, reads_only]}
+
+  diff_dataset:
+    type: procedure
+    identifier: <% ctx.env.home %>.DIFF_DATASET
+    handler: evalhouse_procedures.datasets.reading.diff_dataset
+    signature:
+      - {name: dataset_name, type: varchar}
+      - {name: version_a, type: integer}
+      - {name: version_b, type: integer, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(case_id varchar, change varchar, conversation_id_a varchar, conversation_id_b varchar, turn_a integer,
+      turn_b integer, input_a varchar, input_b varchar, ground_truth_output_a varchar, ground_truth_output_b varchar,
+      ground_truth_contexts_a varchar, ground_truth_contexts_b varchar, ground_truth_tool_calls_a varchar,
+      ground_truth_tool_calls_b varchar, metadata_a varchar, metadata_b varchar, query_text_a varchar, query_text_b
+      varchar, retrieved_contexts_a varchar, retrieved_contexts_b varchar)
+    meta: {use_mixins: [python, procedure, reads_only]}
+
+  update_run_dataset:
+    type: procedure
+    identifier: <% ctx.env.home %>.UPDATE_RUN_DATASET
+    handler: evalhouse_procedures.datasets.run_updates.update_run_dataset
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  delete_dataset:
+    type: procedure
+    identifier: <% ctx.env.home %>.DELETE_DATASET
+    handler: evalhouse_procedures.datasets.editing.delete_dataset
+    signature:
+      - {name: dataset_name, type: varchar}
+      - {name: purge, type: boolean, default: null}
+      - {name: request_id, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
 
   # Metrics
 

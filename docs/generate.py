@@ -1,7 +1,9 @@
 """Write the reference pages from snowflake.yml, the handlers' docstrings and the command's options."""
 
 import inspect
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import typer.main
 
@@ -48,9 +50,17 @@ A command exits with 0, or with 2 after an error. `gate` also exits with 1 for `
 and `score` with 1 when some results failed or are missing."""
 
 
+def _list_commands(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from _list_commands(command, f"{name} ")
+        else:
+            yield prefix + name, command
+
+
 def command_line() -> str:
     parts = ["# The command line", _NOTICE, _COMMAND_INTRODUCTION]
-    for name, command in typer.main.get_command(app).commands.items():  # type: ignore[attr-defined]
+    for name, command in _list_commands(typer.main.get_command(app)):
         own = [each for each in command.params if each.opts[0] not in _SHARED]
         labels = [
             ", ".join([*each.opts, *each.secondary_opts])

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Self
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from evalhouse.connection import RunRef
+from evalhouse.procedure_results import parse_json_columns, show_warnings
 from evalhouse.reports.findings import fetch_overview
 from evalhouse.reports.rendering import render_fragment, render_style
 from evalhouse.reports.terminal import format_run
@@ -91,7 +93,7 @@ class Run(RunRef):
 
     def delete(self, purge: bool = False) -> None:
         """Delete the run and free its name. Its text stays in the tables unless `purge` is set."""
-        self.call("DELETE_RUN", purge=purge)
+        show_warnings(self.call("DELETE_RUN", purge=purge, request_id=uuid.uuid4().hex))
 
     def start(self, input_df: RowSource | None = None, *, trials: int | None = None, append: bool = False) -> None:
         """Ingest the rows, or call the app for each. The records can be read when this returns.
@@ -104,12 +106,26 @@ class Run(RunRef):
         invoking = self.config.mode is Mode.APP_INVOCATION
         if trials is not None and not invoking:
             raise InvalidArgumentError("trials repeats calls of the app. In logs, rows with the same input are trials.")
+        if input_df is not None and self.config.source_type == "DATASET":
+            raise InvalidArgumentError(f"Run {self.run_name!r} takes its cases from a dataset: leave out input_df.")
         frames = None if input_df is None else read_upload_frames(input_df, self.config.dataset_spec)
         with nullcontext() if frames is None else self.house.upload(frames) as source_table:
             if invoking:
                 invoke(self, self._find_main_method(), source_table, trials, append, input_df)
             else:
-                self.call("START_RUN", source_table=source_table, append=append)
+                show_warnings(self.call("START_RUN", source_table=source_table, append=append))
+
+    def update_dataset(self) -> dict[str, Any]:
+        """Take the expected answers and metadata of the dataset's newest version, without calling the app.
+
+        Returns the `dataset_version`, and counts of the records that were `relabelled`, were deleted as `retired`, are
+        `pending` until the next `start`, or are `unmatched` logs. `outdated_scores` counts by metric the results that
+        the next `compute_metrics` computes again.
+        """
+        result = dict(self.call("UPDATE_RUN_DATASET"))
+        self._load(result.pop("run"))
+        show_warnings(result)
+        return result
 
     def compute_metrics(
         self,
@@ -224,12 +240,12 @@ class Run(RunRef):
         """All of each record, and each metric's score with its `__status`, `__explanation` and `__details`."""
         records = self._fetch_records("GET_RECORD_DETAILS", DETAIL_COLUMNS, record_ids, offset, limit)
         nested = [name for name in records.columns if name.upper() in JSON_COLUMNS or name.endswith("__details")]
-        return _parse_json(records, nested)
+        return parse_json_columns(records, nested)
 
     def get_spans(self, record_id: str) -> pd.DataFrame:
         """One record's spans, parents before children, each with its `depth` and `attributes`."""
         spans = self.frame("GET_RECORD_SPANS", record_id=record_id).sort_values("position", ignore_index=True)
-        return _parse_json(spans, ["retrieved_contexts", "attributes"])
+        return parse_json_columns(spans, ["retrieved_contexts", "attributes"])
 
     def _find_main_method(self) -> Callable[..., Any]:
         """The method that `start` calls for each row. Raises if this run's App cannot answer for the run."""
@@ -260,11 +276,3 @@ def compare_runs(
 ) -> RunDiff:
     """Compare a baseline, `run_a`, with a candidate, `run_b`. It takes the options of `Run.compare`."""
     return run_a.compare(run_b, tolerance, metric_directions, **options)
-
-
-def _parse_json(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """Replace the JSON text in some columns with Python values."""
-    for name in columns:
-        cells = [json.loads(cell) if isinstance(cell, str) else None for cell in frame[name].tolist()]
-        frame[name] = pd.Series(cells, dtype=object)
-    return frame

@@ -5,10 +5,11 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any
 
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError, format_names, suggest_name
 from evalhouse_core.names import check_name, unquote_identifier
-from evalhouse_core.record_fields import RECORD_FIELDS, FieldType
+from evalhouse_core.record_fields import PLANNED_COLUMNS, RECORD_FIELDS, FieldType
 
 UPLOAD_ROW_INDEX = "EH_ROW_INDEX"
 
@@ -78,6 +79,42 @@ def get_field(key: str) -> Field:
     """The field for a key of a validated spec."""
     group, _, name = key.partition(".")
     return _FIELDS.get(key) or Field(_NAMED[group], name)
+
+
+def get_metadata_keys(spec: Mapping[str, str]) -> list[str]:
+    """The metadata keys that a validated spec maps."""
+    return sorted(field.target for field in map(get_field, spec) if field.role is Role.METADATA)
+
+
+def find_result_keys(spec: Mapping[str, str]) -> list[str]:
+    """The keys of a validated spec that hold what an app did, and so are no part of a case."""
+    return [
+        key
+        for key, field in zip(spec, map(get_field, spec), strict=True)
+        if field.role is not Role.METADATA and (field.role is Role.SCORE or field.target not in PLANNED_COLUMNS)
+    ]
+
+
+def validate_case_spec(dataset_spec: Any) -> dict[str, str]:
+    """`validate_dataset_spec` for the rows that are put in a dataset."""
+    spec = validate_dataset_spec(dataset_spec)
+    if results := find_result_keys(spec):
+        raise InvalidArgumentError(
+            f"A dataset holds cases, but the spec maps an app's results: {format_names(results)}. "
+            "Map an expected answer as GROUND_TRUTH_OUTPUT, and expected calls as GROUND_TRUTH_TOOL_CALLS."
+        )
+    keys = {key.removeprefix("record_root.") for key in spec}
+    if not keys & {"input", "input_id"} and not keys >= {"conversation_id", "turn"}:
+        raise InvalidArgumentError("The spec must say which case a row is: map INPUT or INPUT_ID.")
+    return spec
+
+
+def merge_case_specs(held: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
+    """A dataset's spec after a put. A key keeps its first column's name, which an app's parameter may go by.
+
+    TURN is left out, since every conversation has it and no app is given it.
+    """
+    return validate_dataset_spec({key: name for key, name in {**new, **held}.items() if key != "record_root.turn"})
 
 
 def normalize_column_name(column: str) -> str:

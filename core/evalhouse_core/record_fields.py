@@ -58,7 +58,7 @@ _KEYS = (
     "CONTENT_HASH",
 )
 
-# Stored hashes depend on the order of the content fields: add a new one after them.
+# Stored hashes depend on the order of the content fields: add a new one after them, and to LATER_CONTENT_COLUMNS.
 RECORD_FIELDS = (
     _F("RECORD_ID", is_content=False),
     _F("INPUT_ID", _TEXT, _CASE, "record_root.input_id", is_content=False),
@@ -69,7 +69,7 @@ RECORD_FIELDS = (
     _F("RETRIEVED_CONTEXTS", _LIST, _EITHER, "retrieval.retrieved_contexts", "RETRIEVAL.RETRIEVED_CONTEXTS", 3),
     _F("GROUND_TRUTH_CONTEXTS", _LIST, _CASE, "retrieval.ground_truth_contexts", "GROUND_TRUTH_CONTEXTS", 4),
     _F("CONTEXT_QUERIES", _LIST, is_shown=False),
-    _F("TOOL_CALLS", _LIST, selector="TOOL_CALLS", prompt_place=6),
+    _F("TOOL_CALLS", _LIST, Origin.APP, "record_root.tool_calls", "TOOL_CALLS", 6),
     _F("METADATA", _OBJECT, _CASE, selector="METADATA", prompt_place=2),
     _F("ERROR", spec_key="record_root.error", selector="RECORD_ROOT.ERROR"),
     _F("LATENCY", _FLOAT, spec_key="record_root.latency", selector="LATENCY"),
@@ -79,6 +79,7 @@ RECORD_FIELDS = (
     _F("COST", _FLOAT, spec_key="cost.cost", selector="COST"),
     _F("COST_CURRENCY", spec_key="cost.cost_currency"),
     _F("MODEL", spec_key="cost.model"),
+    _F("GROUND_TRUTH_TOOL_CALLS", _LIST, _CASE, "record_root.ground_truth_tool_calls", "GROUND_TRUTH_TOOL_CALLS", 5),
     _F("TRACE_ID", is_content=False),
     _F("SESSION_ID", _TEXT, _CASE, "record_root.conversation_id", is_content=False),
     _F("STARTED_AT", _TIMESTAMP, is_content=False),
@@ -97,9 +98,15 @@ DETAIL_COLUMNS = (*OVERVIEW_COLUMNS, *(field.name for field in _SHOWN if field.n
 JSON_COLUMNS = tuple(field.name for field in _SHOWN if field.type in (_LIST, _OBJECT))
 
 CONTENT_COLUMNS = tuple(field.name for field in RECORD_FIELDS if field.is_content)
+# These enter a record's hash only where they have a value, so that the hashes of earlier releases stay right.
+LATER_CONTENT_COLUMNS = ("GROUND_TRUTH_TOOL_CALLS",)
 EXPECTED_COLUMNS = tuple(name for name in CONTENT_COLUMNS if name.startswith("GROUND_TRUTH_"))
 CASE_COLUMNS = tuple(field.name for field in RECORD_FIELDS if field.origin is Origin.CASE)
 PLANNED_COLUMNS = tuple(field.name for field in RECORD_FIELDS if field.origin is not Origin.APP)
+
+# A dataset's case: what the app is given, and what can change while the app's answer stays valid.
+WORDING_COLUMNS = ("INPUT", "QUERY_TEXT", "RETRIEVED_CONTEXTS", "SESSION_ID", "TURN")
+ANSWER_COLUMNS = (*EXPECTED_COLUMNS, "METADATA")
 
 # Added to a metric's name in GET_RECORD_DETAILS, with the column of SCORES that each shows.
 RESULT_SUFFIXES = {"__status": "STATUS", "__explanation": "EXPLANATION", "__details": "DETAILS"}

@@ -4,10 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
-from evalhouse_core.dataset_spec import Role, get_field, validate_dataset_spec
+from evalhouse_core.dataset_spec import find_result_keys, validate_dataset_spec
 from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_core.names import check_identifier, check_name
-from evalhouse_core.record_fields import PLANNED_COLUMNS
 from evalhouse_core.statuses import Mode
 from evalhouse_core.validation import to_refusal
 
@@ -19,9 +18,11 @@ class RunConfig(BaseModel):
 
     Attributes:
         run_name: Unique within the app.
-        dataset_name: A label for a DataFrame or a file; for `source_type="TABLE"`, the table or view.
+        dataset_name: A label for a DataFrame or a file; for `source_type="TABLE"`, the table or view; for
+            `"DATASET"`, the dataset.
         dataset_spec: Attribute to column, such as `{"RECORD_ROOT.INPUT": "question"}`. Empty for a run of traces.
-        source_type: `DATAFRAME` (also for files) or `TABLE`.
+            A run on a dataset needs none, and stores the dataset's.
+        source_type: `DATAFRAME` (also for files), `TABLE` or `DATASET`.
         mode: `APP_INVOCATION` calls the app for each row; `LOG_INGESTION` takes the rows as results.
         description: Free text.
         label: Groups comparable runs.
@@ -29,6 +30,10 @@ class RunConfig(BaseModel):
         invocation_max_workers: Threads that call the app.
         metric_max_workers: Threads for Python metrics.
         trials: How often the app is called for each row.
+        expected_from: The dataset from which a run of logs takes its expected answers and tags.
+        dataset_version: The version of the run's dataset. The newest is stored when it is left out.
+        app_parameters: The main method's parameters, which `App.add_run` fills in. A dataset's metadata of such a
+            name is part of what the app is given, so a change to it is a rewording.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -36,7 +41,7 @@ class RunConfig(BaseModel):
     run_name: str
     dataset_name: str
     dataset_spec: dict[str, str]
-    source_type: Literal["DATAFRAME", "TABLE"] = "DATAFRAME"
+    source_type: Literal["DATAFRAME", "TABLE", "DATASET"] = "DATAFRAME"
     mode: Mode = Mode.APP_INVOCATION
     description: str | None = Field(default=None, max_length=MAX_DESCRIPTION_LENGTH)
     label: str | None = None
@@ -44,14 +49,19 @@ class RunConfig(BaseModel):
     invocation_max_workers: int | None = Field(default=None, ge=1)
     metric_max_workers: int | None = Field(default=None, ge=1)
     trials: int = Field(default=1, ge=1, le=1000)
+    expected_from: str | None = None
+    dataset_version: int | None = Field(default=None, ge=1)
+    app_parameters: list[str] | None = None
 
     def __init__(self, **fields: Any) -> None:
+        if str(fields.get("source_type")).upper() == "DATASET":
+            fields.setdefault("dataset_spec", {})
         try:
             super().__init__(**fields)
         except ValidationError as error:
             raise to_refusal(RunConfig, error) from None
 
-    @field_validator("run_name", "label", "llm_judge_name")
+    @field_validator("run_name", "label", "llm_judge_name", "expected_from")
     @classmethod
     def _check_name(cls, name: str | None, info: ValidationInfo) -> str | None:
         return None if name is None else check_name(name, str(info.field_name))
@@ -72,23 +82,41 @@ class RunConfig(BaseModel):
             check_identifier(self.dataset_name, "dataset_name")
         return self
 
+    @model_validator(mode="after")
+    def _check_dataset(self) -> Self:
+        logs = self.mode is Mode.LOG_INGESTION
+        if self.source_type == "DATASET" and logs:
+            raise InvalidArgumentError("A dataset holds no results to ingest. To score logs by it, use expected_from.")
+        if self.expected_from is not None and not (logs and self.dataset_spec):
+            raise InvalidArgumentError(
+                "expected_from needs mode 'LOG_INGESTION' and a dataset_spec. To call an app on a dataset, "
+                "give its name as dataset_name, with source_type 'DATASET'."
+            )
+        if self.dataset_version is not None and self.dataset is None:
+            raise InvalidArgumentError("dataset_version needs source_type 'DATASET', or expected_from.")
+        return self
+
+    @property
+    def dataset(self) -> str | None:
+        """The dataset from which the run has its cases or its expected answers."""
+        return self.dataset_name if self.source_type == "DATASET" else self.expected_from
+
+    def with_dataset(self, version: int, spec: dict[str, str]) -> Self:
+        """This configuration on a version of its dataset, which has this spec."""
+        own_spec = spec if self.source_type == "DATASET" else self.dataset_spec
+        return self.model_copy(update={"dataset_version": version, "dataset_spec": own_spec})
+
 
 def check_calls_app(config: RunConfig) -> None:
     """Refuse a run that has no input to give an app, or that brings its own results."""
     if config.mode is not Mode.APP_INVOCATION:
         raise InvalidArgumentError(f"Run {config.run_name!r} ingests logs, so it calls no app. Use START_RUN.")
-    fields = {key: get_field(key) for key in config.dataset_spec}
-    results = [
-        key
-        for key, field in fields.items()
-        if field.role is not Role.METADATA and (field.role is Role.SCORE or field.target not in PLANNED_COLUMNS)
-    ]
-    if results:
+    if results := find_result_keys(config.dataset_spec):
         raise InvalidArgumentError(
             f"Run {config.run_name!r} calls the app, yet its dataset_spec maps results: {format_names(results)}. "
             "For results that were logged already, make a run with mode 'LOG_INGESTION'."
         )
-    if "record_root.input" not in fields:
+    if "record_root.input" not in config.dataset_spec:
         raise InvalidArgumentError(
             f"Run {config.run_name!r} calls the app, so its dataset_spec needs RECORD_ROOT.INPUT."
         )

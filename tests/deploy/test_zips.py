@@ -34,6 +34,12 @@ VALUES = {
     "baseline": "a",
     "candidate": "b",
     "job_id": "none",
+    "dataset_name": "golden",
+    "source_table": f"{HOME}.QUESTIONS",
+    "dataset_spec": {"INPUT": "q"},
+    "case_ids": [],
+    "record_ids": [],
+    "version_a": 1,
     "config": {"run_name": "new", "dataset_name": "d", "dataset_spec": {}},
     "model": "scripted",
     "state": "running",
@@ -67,6 +73,8 @@ OTHERWISE = {
     **dict.fromkeys(["CANCEL_RUN", "DELETE_RUN"], {"run_name": "new"}),  # noqa: RUF024
     **dict.fromkeys(["GET_RECORD_SPANS", "DESCRIBE_RECORD", "INGEST_SPANS"], {"run_name": "traced"}),  # noqa: RUF024
     "IMPORT_EVENTS": {"run_name": "imported"},
+    "UPDATE_RUN_DATASET": {"run_name": "on golden"},
+    "TOOL_CALL_LIST": {"cell": "[]"},
     "COPY_TRACES": {"run_name": "copy"},
     "CREATE_MONITOR": {"metrics": ["latency"]},
     "JUDGE_PROMPT": {"definition": JUDGE.as_json()},
@@ -152,6 +160,8 @@ def test_every_procedure_runs_and_takes_its_declared_arguments(zips, account, se
     trace_run(house, "traced", rag("r1"))
     add_events(house, rag("r2"))
     house.query(f"CREATE TABLE {HOME}.QUESTIONS AS SELECT 'Why?' AS Q")
+    eh.Dataset(house, "golden").put(table=f"{HOME}.QUESTIONS", spec={"INPUT": "q"})
+    add_run(house, "on golden", {"INPUT": "q"}, expected_from="golden")
     with house.upload(to_event_rows(rag("r3"))) as table:
         house.query(f"CREATE TABLE {HOME}.EVENTS AS SELECT * FROM {table}")
 

@@ -24,7 +24,7 @@ STATEMENTS = {
     "COPY_TRACES": 13,
     "UPDATE_RUN": 6,
     "CANCEL_RUN": 7,
-    "DELETE_RUN": 14,
+    "DELETE_RUN": 18,
 }
 MOST_ROWS_FETCHED = 2000
 

@@ -8,7 +8,15 @@ from typing import Annotated
 
 import typer
 
-from evalhouse.cli import compare_commands, demo_command, deploy_commands, run_commands, score_command, ui_command
+from evalhouse.cli import (
+    compare_commands,
+    dataset_commands,
+    demo_command,
+    deploy_commands,
+    run_commands,
+    score_command,
+    ui_command,
+)
 from evalhouse.cli.flags import expand_flag_groups
 from evalhouse_core.errors import EvalhouseError
 from evalhouse_core.text import make_printable
@@ -35,6 +43,7 @@ for command in (
     deploy_commands.uninstall,
 ):
     app.command()(expand_flag_groups(command))
+app.add_typer(dataset_commands.group, name="dataset")
 
 
 def _print_version(asked: bool) -> None:

@@ -43,6 +43,9 @@ def ingest(
     label: Annotated[str | None, Option(help="Groups comparable runs.")] = None,
     description: Annotated[str | None, Option(help="Free text.")] = None,
     judge: Annotated[str | None, Option(help="The run's judge model.")] = None,
+    expected_from: Annotated[
+        str | None, Option(metavar="DATASET", help="Take the logs' expected answers from this dataset.")
+    ] = None,
     append: Annotated[bool, Option("--append", help="Add the rows beside those of another source.")] = False,
     where: HouseFlags,
     output: FormatOption = Format.TABLE,
@@ -60,6 +63,8 @@ def ingest(
         raise InvalidArgumentError(f"--{next(iter(chosen)).replace('_', '-')} chooses among events: it needs --agent.")
     if spec and agent is not None:
         raise InvalidArgumentError("--map names the columns of a file or a table. An agent's events need none.")
+    if expected_from is not None and not spec:
+        raise InvalidArgumentError("--expected-from is for logs: it needs --map.")
     traces = file if file is not None and not spec and file.is_file() and is_otlp(file) else None
     if not spec and traces is None and agent is None:
         raise InvalidArgumentError(
@@ -74,7 +79,7 @@ def ingest(
         elif traces:
             run = app.import_traces(traces, run_name)
         else:
-            run = ingest_logs(app, run_name, file, table, spec, append)
+            run = ingest_logs(app, run_name, file, table, spec, append, expected_from)
         if (description, label, judge) != (None, None, None):
             run.update(description, label, llm_judge_name=judge)
         described = run.describe()

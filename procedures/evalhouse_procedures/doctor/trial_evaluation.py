@@ -153,5 +153,5 @@ class Evaluation:
         """Purge this evaluation's runs, and those that an interrupted DOCTOR left more than an hour ago."""
         for run in list_stored_runs(self.store, APP):
             if run.run_name.endswith(self.id) or run.created_at < now() - _ABANDONED_AFTER:
-                delete_run(self.store.session, APP, run.run_name, True, self.store.home)
+                delete_run(self.store.session, APP, run.run_name, True, None, self.store.home)
         return "The runs made here are gone."

@@ -6,8 +6,10 @@ from snowflake.snowpark import DataFrame
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.statuses import ScoreStatus
+from evalhouse_procedures.ingestion.expected_answers import take_expected_answers
 from evalhouse_procedures.ingestion.source_tables import Source, find_new_rows, read_source, score_names
 from evalhouse_procedures.storage.cases import assign_turns
+from evalhouse_procedures.storage.dataset_versions import load_run_dataset
 from evalhouse_procedures.storage.expressions import union
 from evalhouse_procedures.storage.jobs import resume
 from evalhouse_procedures.storage.records import COLUMNS, imported_result, select_records
@@ -21,6 +23,7 @@ def ingest_logs(store: Store, run: StoredRun, source_table: str | None, append: 
     names = score_names(run)
     metrics = make_imported_bindings(store, run, names) if names else []
     ranges = {metric["METRIC"]: (metric["MIN_SCORE"], metric["MAX_SCORE"]) for metric in metrics}
+    matches: dict[str, Any] = {}
     with read_source(store, run, source_table, ranges) as source, lock_run(store, run):
         resume(store, run)
         rows, held, added = find_new_rows(select_records(store, [run.run_id]), run, source, append)
@@ -31,7 +34,10 @@ def ingest_logs(store: Store, run: StoredRun, source_table: str | None, append: 
             store.append("RECORDS", rows.select(list(COLUMNS)))
             if run.may_have_turns:
                 assign_turns(store, select_records(store, [run.run_id]))
-    return {"run_name": run.run_name, "records_added": added, "records": held + added}
+            if run.config.expected_from is not None:
+                found = take_expected_answers(store, run, load_run_dataset(store, run))
+                matches = {name: found[name] for name in ("unmatched", "warnings")}
+    return {"run_name": run.run_name, "records_added": added, "records": held + added, **matches}
 
 
 def _select_scores(rows: DataFrame, source: Source, metric: dict[str, Any]) -> DataFrame:

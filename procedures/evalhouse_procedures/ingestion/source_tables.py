@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from snowflake.snowpark import Column, DataFrame, Table, Window
+from snowflake.snowpark import Column, DataFrame, Row, Table, Window
 from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 from snowflake.snowpark.exceptions import SnowparkClientException
@@ -13,6 +13,8 @@ from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX, Role, get_field, match
 from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError, NotFoundError
 from evalhouse_core.names import check_identifier, quote_identifier, unquote_identifier
 from evalhouse_core.text import MAX_TEXT_LENGTH
+from evalhouse_procedures.ingestion.dataset_rows import select_dataset_rows
+from evalhouse_procedures.storage.dataset_versions import load_run_dataset
 from evalhouse_procedures.storage.expressions import TEXT, digest
 from evalhouse_procedures.storage.known_columns import seed
 from evalhouse_procedures.storage.records import COLUMNS, build_records
@@ -57,22 +59,38 @@ def read_source(
 ) -> Iterator[Source]:
     """Copy the source once into a temporary table, and refuse it if any cell cannot be read.
 
-    `table_name` defaults to the run's dataset. `ranges` holds the declared range of imported scores.
+    `table_name` defaults to the run's table. `ranges` holds the declared range of imported scores.
     """
+    if run.config.source_type == "DATASET":
+        yield _read_dataset(store, run, table_name)
+        return
     scores = {name: f"SCORE_{place}" for place, name in enumerate(score_names(run))}
     with store.scratch(_read_rows(store, run, _choose_table(run, table_name), scores, ranges or {})) as rows:
         fingerprint = F.sum(F.call_function("md5_number_lower64", F.col("RECORD_ID")))
-        count, bad, problem, batch_id = rows.agg(
-            F.count("RECORD_ID").alias("N"),
-            F.count("PROBLEM").alias("BAD"),
-            F.min("PROBLEM").alias("FIRST_PROBLEM"),
-            fingerprint.alias("FINGERPRINT"),
-        ).collect()[0]
-        if not count:
-            raise InvalidDataError(f"The source of run {run.run_name!r} has no rows.")
-        if bad:
-            raise InvalidDataError(f"{problem} Rows with such a cell: {bad} of {count}. Nothing was stored.")
-        yield Source(rows, int(count), f"{int(batch_id):x}", scores)
+        found = check_rows(rows, f"run {run.run_name!r}", fingerprint.alias("FINGERPRINT"))
+        yield Source(rows, int(found["N"]), f"{int(found['FINGERPRINT']):x}", scores)
+
+
+def _read_dataset(store: Store, run: StoredRun, table_name: str | None) -> Source:
+    """A dataset's version needs no copy and no check. Its rows have only the columns that a plan needs."""
+    if table_name is not None:
+        raise InvalidArgumentError(f"Run {run.run_name!r} takes its cases from a dataset: leave out source_table.")
+    dataset = load_run_dataset(store, run)
+    if not dataset.cases:
+        raise InvalidDataError(f"Version {dataset.version} of dataset {dataset.name!r} has no cases.")
+    return Source(select_dataset_rows(store, run, dataset), dataset.cases, dataset.dataset_id, {})
+
+
+def check_rows(rows: DataFrame, owner: str, *totals: Column) -> Row:
+    """Refuse rows if there are none, or if one has a PROBLEM. Returns their count as N, and the other totals."""
+    counts = F.count(F.lit(1)).alias("N"), F.count("PROBLEM").alias("BAD"), F.min("PROBLEM").alias("FIRST_PROBLEM")
+    (found,) = rows.agg(*counts, *totals).collect()
+    count, bad, problem = found["N"], found["BAD"], found["FIRST_PROBLEM"]
+    if not count:
+        raise InvalidDataError(f"The source of {owner} has no rows.")
+    if bad:
+        raise InvalidDataError(f"{problem} Rows with such a cell: {bad} of {count}. Nothing was stored.")
+    return found
 
 
 def find_new_rows(stored: DataFrame, run: StoredRun, source: Source, append: bool) -> tuple[DataFrame, int, int]:
@@ -129,7 +147,15 @@ def column_types(table: Table, name: str) -> dict[str, T.DataType]:
 
 
 def _read_rows(store: Store, run: StoredRun, name: str, scores: dict[str, str], ranges: dict[str, Range]) -> DataFrame:
-    spec = run.config.dataset_spec
+    table, values = read_cells(store, run.config.dataset_spec, name, scores, ranges)
+    records = build_records(store, run, values, table)
+    return _add_record_ids(records, list(scores.values()), "TURN" in values, "ROW_INDEX" in values)
+
+
+def read_cells(
+    store: Store, spec: dict[str, str], name: str, scores: dict[str, str], ranges: dict[str, Range]
+) -> tuple[DataFrame, dict[str, Column]]:
+    """A table, and expressions over it for the spec's fields, for PROBLEM and, if its rows are in order, ROW_INDEX."""
     table = store.session.table(name)
     types = column_types(table, name)
     uploaded = UPLOAD_ROW_INDEX in types
@@ -142,6 +168,8 @@ def _read_rows(store: Store, run: StoredRun, name: str, scores: dict[str, str], 
         field, cell = get_field(key), _Cell(F.col(quote_identifier(columns[key])), types[columns[key]], spec[key])
         if field.role in _LARGEST:
             value, problem = cell.number(field.role, ranges.get(field.target) if field.role is Role.SCORE else None)
+        elif field.role is Role.CONTEXTS and field.target.endswith("TOOL_CALLS"):
+            value, problem = cell.tool_calls(store)
         else:
             value, problem = cell.value(store, field.role, field.target), cell.too_long()
         problems.append(problem)
@@ -157,7 +185,7 @@ def _read_rows(store: Store, run: StoredRun, name: str, scores: dict[str, str], 
         values["PROBLEM"] = F.concat(
             F.lit("Row "), (values["ROW_INDEX"] + 1).cast(TEXT), F.lit(": "), values["PROBLEM"]
         )
-    return _add_record_ids(build_records(store, run, values, table), list(scores.values()), "TURN" in values, uploaded)
+    return table, values
 
 
 def _add_record_ids(rows: DataFrame, scores: list[str], has_turns: bool, ordered: bool) -> DataFrame:
@@ -197,6 +225,14 @@ class _Cell:
         if role is Role.METADATA or target in ("INPUT_ID", "SESSION_ID"):
             return F.when(F.trim(self.text()) != "", self.text())
         return self.text()
+
+    def tool_calls(self, store: Store) -> tuple[Column, Column]:
+        """The cell's list of calls, and its problem."""
+        calls, shown = store.function("TOOL_CALL_LIST", self.text()), F.substring(self.text(), 1, 80)
+        wanted = 'a list of tool calls such as [{"name": "refund", "arguments": {"order": 7}}]'
+        problem = F.concat(F.lit(f"column {self.name!r} holds '"), shown, F.lit(f"', which is not {wanted}."))
+        unread = calls.is_null() & ~F.lower(F.trim(self.text())).isin(_NO_NUMBER)
+        return F.to_array(F.parse_json(calls)), F.coalesce(self.too_long(), F.when(unread, problem))
 
     def too_long(self) -> Column:
         message = f"column {self.name!r} holds a text past the limit of {MAX_TEXT_LENGTH:,} characters."

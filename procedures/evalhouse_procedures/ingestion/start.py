@@ -24,9 +24,10 @@ def start_run(
 ) -> dict[str, Any]:
     """Store a run's records, and return how many were added. They can be read when the call returns.
 
-    The rows come from the run's dataset, or from `source_table`. Repeating the call adds nothing, and a source that
+    The rows come from the run's own source, or from `source_table`. Repeating the call adds nothing, and a source that
     has grown adds its new rows. Any other source is refused, unless `append` is TRUE: then all its rows are added.
     For an `APP_INVOCATION` run, `app_function` names a SQL function that is applied to each row as the app.
+    With `expected_from`, the result also counts the records that are `unmatched`, and has `warnings`.
     """
     store = Store(session, home)
     run = load_run(store, app_name, run_name)

@@ -7,6 +7,14 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.names import split_pinned_runs
 from evalhouse_core.tables import TABLES
+from evalhouse_procedures.storage.dataset_versions import (
+    CASE_FIELDS,
+    SOURCE_COLUMNS,
+    add_version,
+    find_version,
+    warn_of_copies,
+)
+from evalhouse_procedures.storage.deletions import delete_once
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.jobs import stop_jobs
 from evalhouse_procedures.storage.judge_replies import forget_replies
@@ -14,28 +22,60 @@ from evalhouse_procedures.storage.runs import match_names, run_not_found_error, 
 from evalhouse_procedures.storage.store import Store, now
 
 
-def delete_run(session: Session, app_name: str, run_name: str, purge: bool | None, home: str) -> dict[str, Any]:
+def delete_run(
+    session: Session, app_name: str, run_name: str, purge: bool | None, request_id: str | None, home: str
+) -> dict[str, Any]:
     """Delete a run, which frees its name. Its records, spans and scores stay in the tables.
 
-    With `purge` they go too, as do the judge's replies that no other run uses, and whatever earlier deleted runs of
-    that name left behind.
+    With `purge` they go too, as do the judge's replies that no other run uses, the cases that datasets made from its
+    records, and whatever earlier deleted runs of that name left behind. A call that repeats an earlier one's
+    `request_id` deletes nothing, and gets that one's answer.
     """
     store = Store(session, home)
-    app_name, pinned = split_pinned_runs(app_name)
-    with store.locked():
-        found = store.table("RUNS").filter(match_names(app_name, [run_name])).collect()
-        if pinned and any(row["DELETED_AT"] is None and row["RUN_ID"] not in pinned for row in found):
-            raise run_replaced_error(app_name, run_name)
-        run_ids = [row["RUN_ID"] for row in found if purge or row["DELETED_AT"] is None]
-        if not run_ids or not set(pinned) <= set(run_ids):
-            raise run_not_found_error(store, app_name, run_name)
-        theirs = is_in("RUN_ID", run_ids)
-        if purge:
-            for name, table in TABLES.items():
-                if table.by_run:
-                    store.table(name).delete(theirs)
-            forget_replies(store)
-        else:
-            store.table("RUNS").update({"DELETED_AT": F.lit(now())}, theirs)
-            stop_jobs(store, theirs)
-    return {"run_name": run_name, "purged": bool(purge)}
+    return {"run_name": run_name} | delete_once(store, request_id, lambda: _delete(store, app_name, run_name, purge))
+
+
+def _delete(store: Store, pinned_app: str, run_name: str, purge: bool | None) -> dict[str, Any]:
+    app_name, pinned = split_pinned_runs(pinned_app)
+    found = store.table("RUNS").filter(match_names(app_name, [run_name])).collect()
+    if pinned and any(row["DELETED_AT"] is None and row["RUN_ID"] not in pinned for row in found):
+        raise run_replaced_error(app_name, run_name)
+    run_ids = [row["RUN_ID"] for row in found if purge or row["DELETED_AT"] is None]
+    if not run_ids or not set(pinned) <= set(run_ids):
+        raise run_not_found_error(store, app_name, run_name)
+    theirs = is_in("RUN_ID", run_ids)
+    if not purge:
+        store.table("RUNS").update({"DELETED_AT": F.lit(now())}, theirs)
+        stop_jobs(store, theirs)
+        return {"purged": False, "warnings": []}
+    for name, table in TABLES.items():
+        if table.by_run:
+            store.table(name).delete(theirs)
+    forget_replies(store)
+    return {"purged": True, "warnings": _erase_cases(store, run_ids)}
+
+
+def _erase_cases(store: Store, run_ids: list[str]) -> list[str]:
+    """Erase in every version the cases that were made from these runs' records, and return the warnings.
+
+    Their ids stay, as retired ones, so that comparisons do not take them for cases that a candidate left out.
+    """
+    cases, theirs = store.table("DATASET_CASES"), is_in("SOURCE_RUN_ID", run_ids)
+    dataset_ids = sorted(row[0] for row in cases.filter(theirs).select("DATASET_ID").distinct().collect())
+    if not dataset_ids:
+        return []
+    warnings = []
+    for dataset_id in dataset_ids:
+        if dataset := find_version(store.table("DATASET_VERSIONS").filter(F.col("DATASET_ID") == dataset_id)):
+            current = cases.filter(dataset.rows & dataset.is_in_force & theirs).count()
+            add_version(store, dataset, retire=theirs, removed=current)
+            warnings.append(f"The cases that dataset {dataset.name!r} made from the run were erased in every version.")
+    key = ["DATASET_ID", "CASE_ID"]
+    tried = store.table("RUNS").select("RUN_ID", "DATASET_ID").join(cases.filter(theirs).select(key), "DATASET_ID")
+    copies = [
+        store.table(name).select("RUN_ID", "CASE_ID").join(tried, ["RUN_ID", "CASE_ID"], "semi").select("RUN_ID")
+        for name in ("RECORDS", "PLANNED_RECORDS")
+    ]
+    warnings += warn_of_copies(store, F.col("RUN_ID").isin(copies[0].union_all(copies[1])))
+    cases.update({name: F.lit(None) for name in ("TEXT_KEY", *CASE_FIELDS, *SOURCE_COLUMNS)}, theirs)
+    return warnings

@@ -1,23 +1,26 @@
 """Procedures that make, get, change and cancel a run."""
 
+from dataclasses import replace
 from typing import Any
 
 from snowflake.snowpark import Session
 from snowflake.snowpark import functions as F
 
-from evalhouse_core.errors import ConflictError, format_names
+from evalhouse_core.errors import ConflictError, InvalidArgumentError, format_names
 from evalhouse_core.names import check_name
 from evalhouse_core.run_config import RunConfig
 from evalhouse_core.validation import validate_model
+from evalhouse_procedures.storage.dataset_versions import load_dataset
 from evalhouse_procedures.storage.jobs import stop_jobs
 from evalhouse_procedures.storage.runs import (
-    _config_columns,
+    StoredRun,
     find_runs,
     insert_run,
     list_stored_runs,
     load_run,
     match_names,
     new_run,
+    save_config,
 )
 from evalhouse_procedures.storage.store import Store, none_if_sql_null, now
 
@@ -34,16 +37,32 @@ def create_run(session: Session, app_name: str, app_version: str, config: Any, h
     with store.locked():
         existing = find_runs(store, match_names(app_name, [run.run_name]))
         if not existing:
+            run = _attach_dataset(store, run)
             insert_run(store, run)
             return run.metadata()
     stored = existing[0].metadata()
-    wanted = {"app_version": app_version} | asked.model_dump(mode="json", exclude_none=True)
+    derived = {"app_parameters", *(["dataset_spec"] if asked.source_type == "DATASET" else [])}
+    wanted = {"app_version": app_version} | asked.model_dump(mode="json", exclude_none=True, exclude=derived)
     if differing := [name for name, value in wanted.items() if stored[name] != value]:
         raise ConflictError(
             f"App {app_name!r} already has a run {run.run_name!r}, with another {format_names(differing)}. "
             "Choose another name, or delete that run."
         )
     return stored
+
+
+def _attach_dataset(store: Store, run: StoredRun) -> StoredRun:
+    """The run with the id and the version of the dataset that it names, if it names one."""
+    config = run.config
+    if config.dataset is None:
+        return run
+    dataset = load_dataset(store, config.dataset, config.dataset_version)
+    if config.source_type == "DATASET" and (unknown := config.dataset_spec.keys() - dataset.spec.keys()):
+        raise InvalidArgumentError(
+            f"Dataset {dataset.name!r} has no {format_names(sorted(unknown))}. A run takes all its fields: "
+            "leave out dataset_spec."
+        )
+    return replace(run, config=config.with_dataset(dataset.version, dataset.spec), dataset_id=dataset.dataset_id)
 
 
 def get_run(session: Session, app_name: str, run_name: str, home: str) -> dict[str, Any]:
@@ -74,9 +93,9 @@ def update_run(
     with store.locked():
         run = load_run(store, app_name, run_name)
         fields = run.config.model_dump() | {name: new or None for name, new in changes.items() if new is not None}
-        config = RunConfig(**fields)
-        store.table("RUNS").update({name: F.lit(value) for name, value in _config_columns(config).items()}, run.rows)
-    return run.metadata() | config.model_dump(mode="json")
+        run = replace(run, config=RunConfig(**fields))
+        save_config(store, run)
+    return run.metadata()
 
 
 def set_default_judge(session: Session, model: str, home: str) -> dict[str, Any]:

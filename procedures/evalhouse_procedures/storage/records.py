@@ -6,7 +6,7 @@ from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.types import ArrayType, DataType, MapType
 
-from evalhouse_core.record_fields import CONTENT_COLUMNS, RECORD_FIELDS, FieldType
+from evalhouse_core.record_fields import CONTENT_COLUMNS, LATER_CONTENT_COLUMNS, RECORD_FIELDS, FieldType
 from evalhouse_core.statuses import PartitionType, ScoreStatus
 from evalhouse_procedures.storage.cases import build_expected_key
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TIME, digest, is_in
@@ -47,10 +47,19 @@ def build_records(
     columns["INPUT_ID"] = F.coalesce(columns["INPUT_ID"], columns["INPUT_KEY"])
     if "TOTAL_TOKENS" not in values and {"PROMPT_TOKENS", "COMPLETION_TOKENS"} <= values.keys():
         columns["TOTAL_TOKENS"] = F.col("PROMPT_TOKENS") + F.col("COMPLETION_TOKENS")
-    columns["CONTENT_HASH"] = digest(
-        [F.col(name) for name in (*CONTENT_COLUMNS, *also) if name in values or name in also]
-    )
+    columns["CONTENT_HASH"] = hash_content({name: F.col(name) for name in values}, [F.col(name) for name in also])
     return first.select([value.alias(name) for name, value in columns.items()])
+
+
+def hash_content(values: Mapping[str, Column], also: Sequence[Column] = ()) -> Column:
+    """CONTENT_HASH, from those of the content columns that are among `values`."""
+    names = [name for name in CONTENT_COLUMNS if name in values]
+    first = digest([*(values[name] for name in names if name not in LATER_CONTENT_COLUMNS), *also])
+    later = [F.concat(F.lit(name), values[name].cast(TEXT)) for name in names if name in LATER_CONTENT_COLUMNS]
+    if not later:
+        return first
+    rest = F.concat(*(F.coalesce(text, F.lit("")) for text in later), F.lit(""))
+    return F.when(rest == "", first).otherwise(digest([first, rest]))
 
 
 def imported_result(score: Column, absent: ScoreStatus, explanation: Column) -> list[Column]:

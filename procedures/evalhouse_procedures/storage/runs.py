@@ -10,14 +10,14 @@ from typing import Any
 from snowflake.snowpark import Column, DataFrame, Row
 from snowflake.snowpark import functions as F
 
-from evalhouse_core.errors import NotFoundError, format_names, suggest_name
+from evalhouse_core.errors import ConflictError, NotFoundError, format_names, suggest_name
 from evalhouse_core.names import check_name, split_pinned_runs
 from evalhouse_core.run_config import RunConfig
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.settings import default_judge
 from evalhouse_procedures.storage.store import Store, new_id, now
 
-_CONFIG_COLUMNS = {"run_name", "description", "label"}
+_CONFIG_COLUMNS = {"run_name", "description", "label", "dataset_version"}
 
 
 @dataclass(frozen=True)
@@ -31,20 +31,21 @@ class StoredRun:
     created_at: datetime
     cancelled: bool = False
     dataset_id: str | None = None
-    dataset_version: int | None = None
 
     @classmethod
     def of(cls, row: Row) -> "StoredRun":
         fields = json.loads(row["CONFIG"]) | {name: row[name.upper()] for name in _CONFIG_COLUMNS}
         cancelled = row["CANCELLED_AT"] is not None
         identity = row["RUN_ID"], row["APP_NAME"], row["APP_VERSION"]
-        return cls(
-            *identity, RunConfig(**fields), row["CREATED_AT"], cancelled, row["DATASET_ID"], row["DATASET_VERSION"]
-        )
+        return cls(*identity, RunConfig(**fields), row["CREATED_AT"], cancelled, row["DATASET_ID"])
 
     @property
     def run_name(self) -> str:
         return self.config.run_name
+
+    @property
+    def dataset_version(self) -> int | None:
+        return self.config.dataset_version
 
     @property
     def may_have_turns(self) -> bool:
@@ -130,10 +131,12 @@ def run_replaced_error(app_name: str, run_name: str) -> NotFoundError:
 def lock_run(store: Store, run: StoredRun) -> Iterator[None]:
     """Hold the write lock for a run that still exists, so that nothing is written after it was purged."""
     with store.locked():
-        if not select_live_runs(store).filter(run.rows).collect():
+        if not (found := select_live_runs(store).filter(run.rows).collect()):
             raise NotFoundError(
                 f"Run {run.run_name!r} of app {run.app_name!r} was deleted while this call worked on it."
             )
+        if found[0]["DATASET_VERSION"] != run.dataset_version:
+            raise ConflictError(f"Run {run.run_name!r} was updated to another dataset version meanwhile. Call again.")
         yield
 
 
@@ -147,9 +150,16 @@ def new_run(store: Store, app_name: str, app_version: str, config: RunConfig) ->
 def insert_run(store: Store, run: StoredRun) -> None:
     """Store a new run. Call it under the write lock, having seen that the name is free."""
     identity = {"RUN_ID": run.run_id, "APP_NAME": run.app_name, "APP_VERSION": run.app_version}
-    store.insert("RUNS", **identity, CREATED_AT=run.created_at, **_config_columns(run.config))
+    store.insert(
+        "RUNS", **identity, CREATED_AT=run.created_at, DATASET_ID=run.dataset_id, **_config_columns(run.config)
+    )
 
 
-def _config_columns(config: RunConfig) -> dict[str, str | None]:
+def save_config(store: Store, run: StoredRun) -> None:
+    """Store a run's changed configuration. Call it under the write lock."""
+    store.table("RUNS").update({name: F.lit(value) for name, value in _config_columns(run.config).items()}, run.rows)
+
+
+def _config_columns(config: RunConfig) -> dict[str, object]:
     columns = {name.upper(): getattr(config, name) for name in sorted(_CONFIG_COLUMNS)}
     return columns | {"CONFIG": config.model_dump_json(exclude=_CONFIG_COLUMNS)}

@@ -6,7 +6,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import ConflictError
 from evalhouse_core.record_fields import CASE_COLUMNS, PLANNED_COLUMNS
 from evalhouse_core.run_config import check_calls_app
-from evalhouse_core.statuses import JobKind
+from evalhouse_core.statuses import JobKind, PartitionType
 from evalhouse_procedures.ingestion.source_tables import Source, find_new_rows
 from evalhouse_procedures.storage.cases import turn_order
 from evalhouse_procedures.storage.expressions import COUNT, TEXT, digest, make_schema
@@ -24,16 +24,52 @@ def plan_calls(store: Store, run: StoredRun, source: Source, trials: int | None,
     with lock_run(store, run):
         planned = select_planned(store, run)
         trials = _count_trials(planned, run, trials)
-        rows, _, added = find_new_rows(planned.filter(F.col("TRIAL") == 1), run, source, append)
-        if added:
-            store.append(
-                "PLANNED_RECORDS", rows.select("RUN_ID", "RECORD_ID", F.lit(1).alias("TRIAL"), *PLANNED_COLUMNS)
-            )
-        if trials > 1:
-            missing = _build_later_trials(store, planned, trials).join(planned.select("RECORD_ID"), "RECORD_ID", "anti")
-            store.append("PLANNED_RECORDS", missing)
+        if run.config.source_type == "DATASET":
+            wanted = _repeat_rows(store, source.rows, trials)
+            _drop_calls(store, run, _lacking(planned, wanted))
+            store.append("PLANNED_RECORDS", _lacking(wanted, planned))
+        else:
+            rows, _, added = find_new_rows(planned.filter(F.col("TRIAL") == 1), run, source, append)
+            if added:
+                store.append("PLANNED_RECORDS", _repeat_rows(store, rows, 1))
+            if trials > 1:
+                store.append("PLANNED_RECORDS", _lacking(_build_later_trials(store, planned, trials), planned))
         stop_jobs(store, run.rows & (F.col("KIND") == JobKind.INVOCATION.value))
         return Job.open(store, run, JobKind.INVOCATION)
+
+
+def revise_plan(store: Store, run: StoredRun, rows: DataFrame) -> int:
+    """Plan another version of a started run's dataset, and return how many calls of retired cases were dropped.
+
+    A reworded case keeps its record beside the new call, until `plan_calls` drops it. Call this under the lock.
+    """
+    planned, made = select_planned(store, run), select_records(store, [run.run_id]).select("RECORD_ID")
+    if not (trials := _count_held_trials(planned)):
+        return 0
+    retired = _drop_calls(store, run, planned.join(rows.select("CASE_ID"), "CASE_ID", "anti"))
+    wanted, record_id = _repeat_rows(store, rows, trials), F.col("RECORD_ID")
+    store.table("PLANNED_RECORDS").delete(
+        run.rows & (record_id.isin(wanted.select("RECORD_ID")) | ~record_id.isin(made))
+    )
+    store.append("PLANNED_RECORDS", wanted)
+    return retired
+
+
+def _lacking(calls: DataFrame, others: DataFrame) -> DataFrame:
+    rest: DataFrame = calls.join(others.select("RECORD_ID"), "RECORD_ID", "anti")
+    return rest
+
+
+def _drop_calls(store: Store, run: StoredRun, calls: DataFrame) -> int:
+    """Delete planned calls with all that they stored, and return their count."""
+    if count := int(calls.count()):
+        ids, level = calls.select("RECORD_ID"), F.col("PARTITION_TYPE")
+        spans = (level == PartitionType.SPAN.value) & F.col("BATCH_ID").isin(ids)
+        sessions = (level == PartitionType.SESSION.value) & F.col("SESSION_ID").isin(calls.select("SESSION_ID"))
+        store.table("RECORDS").delete(run.rows & (F.col("RECORD_ID").isin(ids) | spans | sessions))
+        for name in ("SCORES", "REPLACED_SCORES", "SPANS", "PLANNED_RECORDS"):
+            store.table(name).delete(run.rows & F.col("RECORD_ID").isin(ids))
+    return count
 
 
 def select_planned(store: Store, run: StoredRun) -> DataFrame:
@@ -63,8 +99,12 @@ def join_planned(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     return joined.select([value.alias(name) for name, value in columns.items()])
 
 
+def _count_held_trials(planned: DataFrame) -> int:
+    return int(planned.agg(F.max("TRIAL").alias("TRIALS")).collect()[0][0] or 0)
+
+
 def _count_trials(planned: DataFrame, run: StoredRun, asked: int | None) -> int:
-    held = int(planned.agg(F.max("TRIAL").alias("TRIALS")).collect()[0][0] or 0)
+    held = _count_held_trials(planned)
     if asked is None:
         return max(held, run.config.trials)
     if asked < held:
@@ -72,11 +112,17 @@ def _count_trials(planned: DataFrame, run: StoredRun, asked: int | None) -> int:
     return asked
 
 
+def _repeat_rows(store: Store, rows: DataFrame, trials: int) -> DataFrame:
+    """Rows of PLANNED_RECORDS for a source's rows, one for each trial."""
+    first = rows.select("RUN_ID", "RECORD_ID", F.lit(1).alias("TRIAL"), *PLANNED_COLUMNS)
+    return first if trials == 1 else first.union_all(_build_later_trials(store, first, trials))
+
+
 def _build_later_trials(store: Store, planned: DataFrame, trials: int) -> DataFrame:
     """Copy each planned row for trials 2 and up. Each trial of a conversation gets its own SESSION_ID."""
     numbers = store.literal_rows([[trial] for trial in range(2, trials + 1)], make_schema({"trial": COUNT}))
     first = planned.filter(F.col("TRIAL") == 1).select("RUN_ID", "RECORD_ID", *PLANNED_COLUMNS)
-    columns = {name: F.col(name) for name in ("RUN_ID", "TRIAL", *PLANNED_COLUMNS)} | {
+    columns = {name: F.col(name) for name in ("RUN_ID", "RECORD_ID", "TRIAL", *PLANNED_COLUMNS)} | {
         "RECORD_ID": digest([F.col("RECORD_ID"), F.col("TRIAL")]),
         "SESSION_ID": F.concat(F.col("SESSION_ID"), F.lit("#"), F.col("TRIAL").cast(TEXT)),
     }

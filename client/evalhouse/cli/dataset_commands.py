@@ -1,0 +1,203 @@
+"""`evalhouse dataset`: the commands that keep a dataset, and that make and update runs on it."""
+
+import pkgutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from evalhouse.cli.flags import AppName, HouseFlags, expand_flag_groups, parse_pairs
+from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
+from evalhouse_core.errors import InvalidArgumentError, NotFoundError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evalhouse.dataset import Dataset
+
+_Name = Annotated[str, Argument(metavar="DATASET", help="The dataset's name.")]
+_RunName = Annotated[str, Argument(metavar="RUN", help="The run's name.")]
+
+
+def _put(
+    name: _Name,
+    file: Annotated[Path | None, Argument(help="A file that `ingest` can read.")] = None,
+    table: Annotated[str | None, Option(help="A table or view to read instead of a file.")] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--map", "-m", metavar="KEY=COLUMN", help="Such as input=question or ground_truth_output=answer."),
+    ] = None,
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Add cases to a dataset, or update them. The first put makes the dataset."""
+    if (file is None) == (table is None):
+        raise InvalidArgumentError("Give either a file or --table.")
+    if not columns:
+        raise InvalidArgumentError("Say which column holds what, such as: --map input=question.")
+    with where.open(create=True) as house:
+        dataset = house.dataset(name)
+        _print_version(dataset, dataset.put(file, parse_pairs(columns, "--map"), table=table), output)
+
+
+def _remove(
+    name: _Name,
+    ids: Annotated[list[str], Argument(metavar="CASE_ID...", help="The cases' ids.")],
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Retire cases. Earlier versions keep them."""
+    with where.open() as house:
+        dataset = house.dataset(name)
+        _print_version(dataset, dataset.remove(ids), output)
+
+
+def _add_records(
+    name: _Name,
+    app_name: AppName,
+    run_name: _RunName,
+    ids: Annotated[list[str], Argument(metavar="RECORD_ID...", help="The records' ids.")],
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Make cases of a run's records. Their outputs do not become expected answers."""
+    from evalhouse.app import App
+
+    with where.open() as house:
+        dataset, run = house.dataset(name), App(app_name=app_name, connector=house).get_run(run_name)
+        _print_version(dataset, dataset.add_records(run, ids), output)
+
+
+def _list(*, where: HouseFlags, output: FormatOption = Format.TABLE) -> None:
+    """List the datasets."""
+    with where.open() as house:
+        print_frame(house.list_datasets(), output)
+
+
+def _versions(name: _Name, *, where: HouseFlags, output: FormatOption = Format.TABLE) -> None:
+    """List a dataset's versions."""
+    with where.open() as house:
+        print_frame(house.dataset(name).versions(), output)
+
+
+def _cases(
+    name: _Name,
+    version: Annotated[int | None, Argument(help="The version; the newest by default.")] = None,
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Print a dataset's cases."""
+    with where.open() as house:
+        _print_filled(house.dataset(name).cases(version), output)
+
+
+def _diff(
+    name: _Name,
+    version_a: Annotated[int, Argument(help="The earlier version.")],
+    version_b: Annotated[int | None, Argument(help="The later version; the newest by default.")] = None,
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Print the cases that differ between two versions."""
+    with where.open() as house:
+        _print_filled(house.dataset(name).diff(version_a, version_b), output)
+
+
+def _run(
+    name: _Name,
+    app_name: AppName,
+    run_name: Annotated[str, Argument(metavar="RUN", help="The run to make or go on with.")],
+    call: Annotated[
+        str | None, Option(metavar="MODULE:NAME", help="The Python app, importable from the current folder.")
+    ] = None,
+    function: Annotated[str | None, Option(help="A SQL function to use as the app instead.")] = None,
+    app_version: Annotated[str, Option("--app-version", help="The app's version.")] = "base",
+    trials: Annotated[int, Option(help="How often the app is called for each case.")] = 1,
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Call an app for each case that a run has not answered. A new run takes the dataset's newest version."""
+    from evalhouse.app import App
+    from evalhouse_core.run_config import RunConfig
+
+    if (call is None) == (function is None):
+        raise InvalidArgumentError("Give either --call or --function.")
+    config = RunConfig(run_name=run_name, dataset_name=name, source_type="DATASET", trials=trials)
+    main = None if call is None else _import_app(call)
+    with where.open() as house:
+        run = App(main, app_name=app_name, app_version=app_version, connector=house).add_run(config)
+        if function is None:
+            run.start()
+        else:
+            run.call("START_RUN", app_function=function)
+        described = run.describe()
+    if output is Format.JSON:
+        print_json(described)
+    else:
+        print(
+            f"Run {run_name!r} of {app_name!r} holds {described['records']:,} records of version "
+            f"{described['dataset_version']} ({described['status']})."
+        )
+
+
+def _update_run(
+    app_name: AppName, run_name: _RunName, *, where: HouseFlags, output: FormatOption = Format.TABLE
+) -> None:
+    """Give a run the expected answers and metadata of its dataset's newest version. The app is not called."""
+    from evalhouse.app import App
+
+    with where.open() as house:
+        counts = App(app_name=app_name, connector=house).get_run(run_name).update_dataset()
+    if output is Format.JSON:
+        print_json(counts)
+    else:
+        print(
+            f"Run {run_name!r} is on version {counts['dataset_version']}. "
+            f"Records relabelled: {counts['relabelled']:,}; retired: {counts['retired']:,}; "
+            f"pending: {counts['pending']:,}. Scores outdated: {sum(counts['outdated_scores'].values()):,}."
+        )
+
+
+def _delete(
+    name: _Name,
+    purge: Annotated[bool, Option("--purge", help="Also erase its cases, in every version.")] = False,
+    *,
+    where: HouseFlags,
+) -> None:
+    """Delete a dataset, which frees its name."""
+    with where.open() as house:
+        house.dataset(name).delete(purge)
+    print(f"Dataset {name!r} was {'purged' if purge else 'deleted'}.")
+
+
+def _import_app(name: str) -> object:
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise NotFoundError(f"--call {name} cannot be imported: {error}. Write MODULE:NAME.") from None
+
+
+def _print_version(dataset: "Dataset", version: int, output: Format) -> None:
+    cases = int(dataset.versions().set_index("version")["cases"][version])
+    if output is Format.JSON:
+        print_json({"dataset_name": dataset.name, "version": version, "cases": cases})
+    else:
+        print(f"Dataset {dataset.name!r} is at version {version}, with {cases:,} cases.")
+
+
+def _print_filled(frame: "pd.DataFrame", output: Format) -> None:
+    """For people, leave out the columns that no row fills."""
+    print_frame(frame if output is Format.JSON or frame.empty else frame.dropna(axis="columns", how="all"), output)
+
+
+group = Typer(no_args_is_help=True, rich_markup_mode=None, help="Keep a versioned set of cases, and run an app on it.")
+for _command in (_put, _remove, _add_records, _list, _versions, _cases, _diff, _run, _update_run, _delete):
+    group.command(_command.__name__.strip("_").replace("_", "-"))(expand_flag_groups(_command))

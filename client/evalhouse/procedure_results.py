@@ -1,0 +1,22 @@
+"""What the public classes do with a procedure's result before they return it."""
+
+import json
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+
+def show_warnings(result: Mapping[str, Any]) -> None:
+    """Pass the `warnings` in a procedure's result on to whoever called the public method."""
+    for warning in result.get("warnings", ()):
+        warnings.warn(warning, stacklevel=3)
+
+
+def parse_json_columns(frame: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
+    """Replace the JSON text in some columns with Python values."""
+    for name in columns:
+        cells = [json.loads(cell) if isinstance(cell, str) else None for cell in frame[name].tolist()]
+        frame[name] = pd.Series(cells, dtype=object)
+    return frame

@@ -1,0 +1,98 @@
+"""Give stored records other expected answers and metadata, and keep the scores that read none of what changed."""
+
+import operator
+from collections.abc import Iterable, Mapping
+from functools import reduce
+
+from snowflake.snowpark import Column, DataFrame
+from snowflake.snowpark import functions as F
+
+from evalhouse_core.record_fields import ANSWER_COLUMNS, CONTENT_COLUMNS, EXPECTED_COLUMNS
+from evalhouse_procedures.storage.cases import build_expected_key
+from evalhouse_procedures.storage.expressions import digest, flag, project
+from evalhouse_procedures.storage.records import hash_content
+from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.store import Store
+from evalhouse_udfs.metrics.definitions import Definition, Imported, NamedMetric
+
+RELABELLED_COLUMNS = ("CASE_ID", "INPUT_ID", *ANSWER_COLUMNS)
+
+
+def has_changed(names: Iterable[str] = ANSWER_COLUMNS) -> Column:
+    """Whether any of these columns differs from the one with NEW_ before its name."""
+    pairs = [(F.col(name), F.col(f"NEW_{name}")) for name in names]
+    return digest([old for old, _ in pairs]) != digest([new for _, new in pairs])
+
+
+def relabel_records(
+    store: Store, run: StoredRun, metrics: Mapping[str, NamedMetric], rows: DataFrame
+) -> dict[str, int]:
+    """Store new values, and return how many results of each metric they outdate. Call it under the write lock.
+
+    `rows` are rows of RECORDS that also have each of RELABELLED_COLUMNS with NEW_ before its name.
+    """
+    new = {name: F.col(f"NEW_{name}") for name in RELABELLED_COLUMNS}
+    content = hash_content({name: new.get(name, F.col(name)) for name in CONTENT_COLUMNS})
+    derived = {
+        "NEW_CONTENT_HASH": F.when(has_changed(), content).otherwise(F.col("CONTENT_HASH")),
+        "NEW_EXPECTED_KEY": build_expected_key(new),
+    }
+    kept = ["RECORD_ID", "CONTENT_HASH", *ANSWER_COLUMNS, *(f"NEW_{name}" for name in new)]
+    changes = project(rows.filter(has_changed(RELABELLED_COLUMNS)), kept, derived)
+    outdated = carry_scores(store, run, metrics, changes)
+    written = {name: f"NEW_{name}" for name in (*new, "CONTENT_HASH", "EXPECTED_KEY")}
+    store.table("RECORDS").update(
+        {name: F.col(source) for name, source in written.items()},
+        run.rows & (F.col("RECORD_ID") == F.col("CHANGED_ID")),
+        project(changes, list(written.values()), {"CHANGED_ID": F.col("RECORD_ID")}),
+    )
+    return outdated
+
+
+def carry_scores(
+    store: Store, run: StoredRun, metrics: Mapping[str, NamedMetric], changes: DataFrame
+) -> dict[str, int]:
+    """Move results that still hold to their rows' new hashes, and count the others by metric.
+
+    `changes` has RECORD_ID; and CONTENT_HASH and ANSWER_COLUMNS, each also with NEW_ before its name.
+    """
+    if not metrics:
+        return {}
+    flags = {name: f"OUTDATES_{place}" for place, name in enumerate(metrics)}
+    source = project(
+        changes.filter(F.col("CONTENT_HASH") != F.col("NEW_CONTENT_HASH")),
+        ["NEW_CONTENT_HASH"],
+        {"CHANGED_ID": F.col("RECORD_ID"), "OLD_HASH": F.col("CONTENT_HASH")}
+        | {flags[name]: flag(_is_outdated(metric.definition)) for name, metric in metrics.items()},
+    )
+    theirs = run.rows & (F.col("RECORD_ID") == F.col("CHANGED_ID")) & (F.col("CONTENT_HASH") == F.col("OLD_HASH"))
+    holds = reduce(operator.or_, ((F.col("METRIC") == name) & (F.col(column) == 0) for name, column in flags.items()))
+    scores = store.table("SCORES")
+    scores.update({"CONTENT_HASH": F.col("NEW_CONTENT_HASH")}, theirs & holds, source)
+    left = scores.filter(run.rows).join(source, theirs).group_by("METRIC").count()
+    return dict(sorted((name, int(count)) for name, count in left.collect()))
+
+
+def _is_outdated(definition: Definition) -> Column:
+    """Whether the metric read a value that changes. An imported score may have read any expected value."""
+    if isinstance(definition, Imported):
+        tests = [
+            build_expected_key({name: F.col(name)}) != build_expected_key({name: F.col(f"NEW_{name}")})
+            for name in EXPECTED_COLUMNS
+        ]
+        return reduce(operator.or_, tests)
+    read = [it for it in definition.selectors.values() if (it.field or "").upper() in ANSWER_COLUMNS]
+    sides = [
+        [F.col(f"{prefix}{it.field}".upper()) if it.key is None else F.col(f"{prefix}METADATA")[it.key] for it in read]
+        for prefix in ("", "NEW_")
+    ]
+    return digest(sides[0]) != digest(sides[1])
+
+
+def warn_of_outdated(metrics: Mapping[str, NamedMetric], outdated: Mapping[str, int]) -> list[str]:
+    """A warning for each imported metric with outdated scores, since no scoring call can compute those again."""
+    return [
+        f"{count:,} imported scores of {name!r} no longer count: they were given for another expected answer."
+        for name, count in outdated.items()
+        if isinstance(metrics[name].definition, Imported)
+    ]
