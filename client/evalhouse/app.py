@@ -13,6 +13,8 @@ from evalhouse.house import House, connect
 from evalhouse.importing.otlp_files import read_otlp_rows
 from evalhouse.run import Run
 from evalhouse.scoring.computing import MetricLike, SharedScoringReport, run_shared_job
+from evalhouse.tracing.main_method import find_main_method
+from evalhouse.tracing.traced_function import get_signature
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import check_name
 from evalhouse_core.run_config import RunConfig
@@ -53,6 +55,8 @@ class App:
     def add_run(self, run_config: RunConfig) -> Run:
         """Make a run. Adding the same configuration again gives the same run."""
         config = validate_model(RunConfig, run_config).model_dump(mode="json", exclude_none=True)
+        if config["source_type"] == "DATASET" and (main := find_main_method(self.app, self.main_method)):
+            config["app_parameters"] = list(get_signature(main).parameters)
         return Run(
             self, self.house.call("CREATE_RUN", app_name=self.app_name, app_version=self.app_version, config=config)
         )
