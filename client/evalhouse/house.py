@@ -50,7 +50,7 @@ def connect(
 
 
 class House(Connection):
-    """An open installation. Use it as a context manager, or `close` it, to let other processes open its folder."""
+    """An open installation. Use it as a context manager, or `close` it."""
 
     def register_metric(
         self, metric: str | Metric, definition: Mapping[str, Any] | None = None, *, replace: bool = False

@@ -13,7 +13,6 @@ import evalhouse as eh
 from evalhouse_core.errors import StoreVersionError, UnavailableError
 from evalhouse_deploy import manifest, migrations
 from evalhouse_deploy.embedded import EmbeddedSession, observe, open_warehouse
-from evalhouse_embedded.database import database_file
 from tests.embedded.support import refused, run
 from tests.support.local_testing import read_default
 from tests.support.runs import add_run, log_run
@@ -102,7 +101,7 @@ def test_a_newer_store_is_refused_and_left_closed(project, tmp_path):
     (project / "sql/migrations/009_new.sql").unlink()
     with pytest.raises(StoreVersionError, match="at version 9"):
         open_warehouse(tmp_path, project)
-    database_file.DatabaseFile(tmp_path).close()
+    assert not list((tmp_path / "tmp").iterdir())
 
 
 def test_a_refused_wrapper_does_not_fail_the_install_but_a_view_does(project, tmp_path):
@@ -157,7 +156,7 @@ def in_another_process(folder, code):
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
-def test_a_second_process_is_told_so_and_a_kill_loses_only_what_was_not_committed(folder, monkeypatch):
+def test_a_kill_loses_only_what_was_not_committed(folder):
     code = """
         job = "INSERT INTO JOBS SELECT '{}', 'r', 'k', 'running', NULL, SYSDATE(), DATEADD('day', 1, SYSDATE())"
         for sql in (job.format("committed"), "CREATE TEMP TABLE U (N INT)", "BEGIN", job.format("open")):
@@ -165,11 +164,8 @@ def test_a_second_process_is_told_so_and_a_kill_loses_only_what_was_not_committe
         print("ready", flush=True)
         input()
     """
-    monkeypatch.setattr(database_file, "LOCK_WAIT_SECONDS", 0.1)
     with in_another_process(folder, code) as process:
         assert process.stdout.readline() == "ready\n"
-        with pytest.raises(UnavailableError, match="open in another process"):
-            open_warehouse(folder)
         process.kill()
     with open_warehouse(folder) as session:
         assert run(session, "SELECT JOB_ID, LEASE_UNTIL > SYSDATE() FROM JOBS") == [("committed", False)]

@@ -24,8 +24,4 @@ def ui(
     from evalhouse.viewer.server import serve
 
     with where.open() as house:
-        if where.connection is not None:  # One login serves every page.
-            serve(lambda: nullcontext(house), port, open_browser=browser)
-            return
-    # A folder admits one process at a time, so each page opens it and closes it again.
-    serve(HouseFlags(house.folder, home=where.home).open, port, open_browser=browser)
+        serve(lambda: nullcontext(house), port, open_browser=browser)

@@ -4,12 +4,14 @@ import hashlib
 import logging
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from snowflake.snowpark import Session
 from snowflake.snowpark.session import _add_session
 from sqlglot import exp
 
+from evalhouse_core.errors import StoreVersionError
 from evalhouse_core.names import DEFAULT_HOME, split_home
 from evalhouse_core.version import __version__
 from evalhouse_deploy import manifest, migrations
@@ -26,7 +28,7 @@ _log = logging.getLogger(__name__)
 def open_warehouse(folder: str | Path, root: Path | None = None) -> Session:
     """Open a Session on the warehouse in a folder, with Evalhouse installed in its current schema, EVALHOUSE.CORE.
 
-    The folder is made if need be. Other processes are kept out until this one's last Session on it is closed.
+    The folder is made if need be. Other processes can use it at the same time.
     `root` holds the snowflake.yml and sql/ to install, by default the project's own.
     """
     session = EmbeddedSession(folder, *split_home(DEFAULT_HOME))
@@ -40,19 +42,30 @@ def open_warehouse(folder: str | Path, root: Path | None = None) -> Session:
 
 
 def _set_up(session: EmbeddedSession, root: Path) -> WarehousePolicy:
-    """Install unless the folder has these very files already, and end the jobs that a killed process left running."""
+    """Install unless the folder has these very files already."""
     host, folders = WarehouseHost(session), ("migrations", "embedded", "upgrades", "views", "wrappers")
     files = [root / "snowflake.yml", *(script for folder in folders for script in migrations.scripts(folder, root))]
     text = " ".join(manifest.render(file, DEFAULT_HOME) for file in files)
     digest = hashlib.sha256(f"{__version__} {text}".encode()).hexdigest()
     if host.read_note("INSTALLED") != digest:
+        if host.is_read_only:
+            raise StoreVersionError(
+                "The folder is read-only, and this release of Evalhouse is not installed in it. "
+                "Copy it to where you can write, and open the copy."
+            )
         install(session, DEFAULT_HOME, root)
         host.write_note("INSTALLED", digest)
-    # No other process can have the folder open, so whoever held a job's lease is gone.
-    host.execute_on_duckdb(f"""UPDATE "{DEFAULT_HOME}".JOBS SET LEASE_UNTIL = STARTED_AT WHERE STATE = 'running'""")
     installed = {name.upper() for name in re.findall(rf"{re.escape(DEFAULT_HOME)}\.\w+", text)}
     # Only a purge deletes from RUNS.
-    return WarehousePolicy(installed, [Name(*split_home(DEFAULT_HOME), "RUNS")], _override_default_judge)
+    return WarehousePolicy(installed, [Name(*split_home(DEFAULT_HOME), "RUNS")], _override_default_judge, _end_jobs)
+
+
+def _end_jobs(live_processes: Collection[int]) -> str:
+    """DuckDB SQL that ends the lease of each running job whose process is gone."""
+    return f"""
+        UPDATE {Name(*split_home(DEFAULT_HOME), "JOBS").place} SET LEASE_UNTIL = STARTED_AT
+        WHERE STATE = 'running' AND LEASE_UNTIL > STARTED_AT AND {len(live_processes) == 1}
+    """
 
 
 def _override_default_judge(procedure: Entry, table: Name) -> str | None:

@@ -148,13 +148,21 @@ class Cursor:
         """Run an action as the statement `sql`: report it to the observers, time it, and keep its result."""
         if self.connection.is_closed():
             raise DatabaseError("Connection is closed", errno=250002, sqlstate="08003", send_telemetry=False)
+        self._engine.follow_fork()
         procedure = self._engine.scope.procedure
         sent, query_id = Sent(sql, is_describe, procedure.name.name if procedure else None), str(uuid.uuid4())
         for observer in self.connection.observers:
             observer(sent)
+
+        def run() -> Result:
+            with self._engine.hold_file():
+                if procedure is None:
+                    self._engine.warehouse.end_orphans()
+                return action()
+
         started = time.perf_counter()
         try:
-            result = self._engine.run_with_fallback(action, repeatable=not _CALL.match(sql))
+            result = self._engine.run_with_fallback(run, repeatable=not _CALL.match(sql))
         except ProgrammingError as error:
             error.sfqid, error.query = query_id, sql
             raise

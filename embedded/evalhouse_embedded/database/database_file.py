@@ -1,18 +1,21 @@
-"""Opens and closes a folder's DuckDB file, keeps other processes out, and limits DuckDB's memory."""
+"""This process's DuckDB, with its memory limit, and the folder's file that it attaches and detaches."""
 
-import shutil
+import logging
+import os
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
-import filelock
 
-from evalhouse_core.errors import UnavailableError
+from evalhouse_core.errors import UnavailableError, WarehouseError
+from evalhouse_embedded.database.folder_lock import FolderLock
+from evalhouse_embedded.database.process_registry import ProcessRegistry
 from evalhouse_embedded.dialect.identifiers import literal
+from evalhouse_embedded.dialect.sql_errors import explain
 
-LOCK_WAIT_SECONDS = 5.0
 MEMORY_LIMIT = "1500MB"
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
@@ -32,37 +35,102 @@ _START = f"""
     SET GLOBAL ieee_floating_point_ops = false;
     SET GLOBAL lambda_syntax = 'ENABLE_SINGLE_ARROW';
     SET GLOBAL default_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE';
+    SET GLOBAL checkpoint_on_detach = 'DISABLED';
     ATTACH ':memory:' AS scratch {_GROUPS};
+    USE scratch;
+    DETACH memory;
 """
+# A checkpoint rewrites whole row groups, and a log is replayed at each attach. Up to this size the log costs less.
+_MOST_LOG_BYTES = 256 << 10
+_log = logging.getLogger(__name__)
 
 
 class DatabaseFile:
-    """An open folder. `duck` is its root connection, and `spill_folder` takes what does not fit in memory."""
+    """An open folder. In DuckDB its file is `warehouse`, while attached, and temporary objects are in `scratch`.
+
+    Attributes:
+        duck: The root connection.
+        spill_folder: Takes what does not fit in memory.
+        read_only: Whether this process cannot write to the folder.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self.spill_folder = folder / "tmp"
+        self.is_attached = False
         self.unbounded_for: int | None = None
         self._unbounding = threading.Lock()
         self._file = folder / "warehouse.duckdb"
+        self._log_file = folder / "warehouse.duckdb.wal"
         self._rewrite_wanted = folder / "rewrite"
-        self._lock = filelock.FileLock(folder / "warehouse.lock", thread_local=False)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire(timeout=LOCK_WAIT_SECONDS)
-            shutil.rmtree(self.spill_folder, ignore_errors=True)  # A killed process leaves its files behind.
-            self.spill_folder.mkdir(exist_ok=True)
-            self.duck = duckdb.connect(config=_SETTINGS | {"temp_directory": str(self.spill_folder)})
-            self.duck.execute(f"ATTACH {literal(str(self._file))} AS warehouse {_GROUPS}; USE warehouse; DETACH memory")
-        except filelock.Timeout:
-            raise UnavailableError(
-                f"The embedded warehouse in {folder} is open in another process, and only one can use it at a time. "
-                "Close that process or its connection, or use another folder."
-            ) from None
-        except (duckdb.Error, OSError) as error:
-            self._lock.release()
-            raise UnavailableError(f"The embedded warehouse in {folder} cannot be opened: {error}") from None
+        self._has_erased = False
+        self.read_only = not self._prepare(folder)
+        self._elsewhere = tempfile.TemporaryDirectory() if self.read_only else None
+        self.processes = ProcessRegistry(Path(self._elsewhere.name) if self._elsewhere else folder / "tmp")
+        self.spill_folder = self.processes.own_folder
+        self.lock = FolderLock(folder, folder / "tmp", read_only=self.read_only)
+        self.duck = duckdb.connect(config=_SETTINGS | {"temp_directory": str(self.spill_folder)})
         [(self._all_memory,)] = self.duck.execute("SELECT current_setting('memory_limit')").fetchall()
         self.duck.execute(f"{_START} SET memory_limit = '{MEMORY_LIMIT}'")
+
+    def _prepare(self, folder: Path) -> bool:
+        """Make the folder if need be, and return whether it can be written. A new one is private, and not for git."""
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not any(folder.iterdir()):
+                with suppress(PermissionError):  # It is somebody else's, such as a mounted volume.
+                    folder.chmod(0o700)
+                (folder / ".gitignore").write_text("*\n")
+            (folder / "tmp").mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            if not os.path.isfile(self._file):
+                raise self._cannot_open(error) from None
+            return False
+        return all(os.access(path, os.W_OK) for path in (folder, folder / "tmp", self._file) if path.exists())
+
+    def _cannot_open(self, error: Exception) -> UnavailableError:
+        return UnavailableError(f"The embedded warehouse in {self._file.parent} cannot be opened: {explain(error)}")
+
+    def attach(self, timeout: float) -> None:
+        """Wait for this process's turn, and attach the file."""
+        try:
+            self.lock.acquire(self._try_to_attach, timeout)
+            self.processes.join()
+        except (duckdb.Error, OSError) as error:
+            raise self._cannot_open(error) from None
+
+    def _try_to_attach(self) -> bool:
+        options = "(READ_ONLY)" if self.read_only else _GROUPS
+        try:
+            self._execute(f"ATTACH {literal(str(self._file))} AS warehouse {options}")
+        except duckdb.IOException as error:
+            if "Conflicting lock" in str(error):
+                return False
+            raise
+        self.is_attached = True
+        return True
+
+    def detach(self) -> None:
+        """Give up the file, if this process has it. No statement may be using it."""
+        try:
+            if self.is_attached and self._count_log_bytes() > _MOST_LOG_BYTES:
+                self._checkpoint()
+        finally:
+            self.is_attached = False
+            self._execute("DETACH DATABASE IF EXISTS warehouse")
+            self.lock.release()
+
+    def _execute(self, sql: str) -> None:
+        with self.duck.cursor() as duck:
+            duck.execute(sql)
+
+    def _count_log_bytes(self) -> int:
+        try:
+            return 0 if self.read_only else self._log_file.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def _checkpoint(self) -> None:
+        with suppress(duckdb.Error):  # If the disk is full, the log keeps everything.
+            self._execute("CHECKPOINT warehouse")
 
     @contextmanager
     def lift_memory_limit(self) -> Iterator[None]:
@@ -79,19 +147,40 @@ class DatabaseFile:
 
     def rewrite_on_close(self) -> None:
         """Have the next close, even by another process, copy the file afresh: deleted rows linger in the old one."""
-        self._rewrite_wanted.touch()
+        if not self.read_only:
+            self._rewrite_wanted.touch()
+            self._has_erased = True
 
-    def close(self) -> None:
+    def needs_tidying(self) -> bool:
+        """Whether it is worth waiting for the file in order to `tidy` it. A log can be left to a process that waits."""
+        if self.read_only or (self.lock.is_wanted() and not self._has_erased):
+            return False
+        return self._rewrite_wanted.exists() or (self.is_attached and self._count_log_bytes() > 0)
+
+    def tidy(self) -> None:
+        """Before closing, move the log into the attached file, and copy the file afresh if rows were erased."""
+        if not self._rewrite_wanted.exists():
+            self._checkpoint()
+            return
         copy = self.spill_folder / self._file.name
         try:
-            with self.duck:
-                if rewrite := self._rewrite_wanted.exists():
-                    # After the checkpoint there is no log that could be replayed on the copy.
-                    self.duck.execute(f"FORCE CHECKPOINT; ATTACH {literal(str(copy))} AS fresh {_GROUPS}")
-                    self.duck.execute("COPY FROM DATABASE warehouse TO fresh; CHECKPOINT fresh; DETACH fresh")
-            if rewrite:
-                copy.replace(self._file)
-                self._rewrite_wanted.unlink()
-        finally:
-            shutil.rmtree(self.spill_folder, ignore_errors=True)
-            self._lock.release()
+            # After the checkpoint there is no log that could be replayed on the copy.
+            self._execute(f"FORCE CHECKPOINT warehouse; ATTACH {literal(str(copy))} AS fresh {_GROUPS}")
+            self._execute("USE fresh; COPY FROM DATABASE warehouse TO fresh; CHECKPOINT fresh")
+            self._execute("DETACH fresh; DETACH warehouse")
+            copy.replace(self._file)
+            self._rewrite_wanted.unlink()
+        except (duckdb.Error, OSError) as error:
+            problem = (
+                f"Purged rows are deleted, but their text is still in {self._file}, which could not be rewritten. "
+                f"That is tried again whenever the folder is closed. {explain(error)}"
+            )
+            if self._has_erased:
+                raise WarehouseError(problem) from None
+            _log.warning("%s", problem)
+
+    def close(self) -> None:
+        self.duck.close()
+        self.processes.leave()
+        if self._elsewhere:
+            self._elsewhere.cleanup()

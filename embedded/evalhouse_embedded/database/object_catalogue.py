@@ -18,6 +18,7 @@ from evalhouse_embedded.dialect.syntax import parse_text
 READ_ONLY = "READ_ONLY"  # Every statement that writes is refused.
 REPEATABLE = "REPEATABLE"  # A call that ran out of memory may be run again from its start.
 DECIMALS_AS_TEXT = "DECIMALS_AS_TEXT"  # Decimals inside a VARIANT argument reach the handler as text.
+_TABLE = "warehouse.main.catalogue"
 
 
 class RoutineField(NamedTuple):
@@ -87,10 +88,24 @@ class Catalogue:
         self.version = 0
         self._lock = threading.Lock()
         self._entries: dict[tuple[str, Name], list[Entry]] = {}
-        duck.execute("CREATE TABLE IF NOT EXISTS main.catalogue (key VARCHAR, entry VARCHAR)")
-        rows = duck.execute("SELECT key, entry FROM main.catalogue").fetchall()
-        decoder = msgspec.json.Decoder(Entry)
-        self._index({key: decoder.decode(text) for key, text in rows})
+        self._by_key: dict[str, Entry] = {}
+        self._stored: dict[str, str] = {}
+
+    def load(self) -> list[Entry]:
+        """Read the table, which another process may have changed. Return the entries that were replaced or dropped."""
+        with self._lock, self._duck.cursor() as duck:
+            try:
+                stored = dict(duck.execute(f"SELECT key, entry FROM {_TABLE}").fetchall())
+            except duckdb.CatalogException:
+                duck.execute(f"CREATE TABLE {_TABLE} (key VARCHAR, entry VARCHAR)")
+                stored = {}
+            if stored == self._stored:
+                return []
+            old, decoder = self._by_key, msgspec.json.Decoder(Entry)
+            temporary = {key: entry for key, entry in old.items() if entry.temporary}
+            self._index({key: decoder.decode(text) for key, text in stored.items()} | temporary)
+            self._stored = stored
+            return [entry for key, entry in old.items() if entry != self._by_key.get(key)]
 
     def find(self, kind: str, name: Name) -> list[Entry]:
         """The entry of that name, or its overloads."""
@@ -108,9 +123,10 @@ class Catalogue:
         gone = {entry.key for entry in drop} | added.keys()
         lasting = {key: msgspec.json.encode(entry).decode() for key, entry in added.items() if not entry.temporary}
         rows = ", ".join(f"({literal(key)}, {literal(text)})" for key, text in lasting.items())
-        delete = f"DELETE FROM main.catalogue WHERE key IN ({', '.join(map(literal, gone)) or 'NULL'});"
+        delete = f"DELETE FROM {_TABLE} WHERE key IN ({', '.join(map(literal, gone)) or 'NULL'});"
         with self._lock, self._duck.cursor() as duck:
-            duck.execute(f"BEGIN; {delete} {f'INSERT INTO main.catalogue VALUES {rows};' if rows else ''} COMMIT")
+            duck.execute(f"BEGIN; {delete} {f'INSERT INTO {_TABLE} VALUES {rows};' if rows else ''} COMMIT")
+            self._stored = {key: text for key, text in self._stored.items() if key not in gone} | lasting
             self._index({key: entry for key, entry in self._by_key.items() if key not in gone} | added)
 
     def _index(self, by_key: dict[str, Entry]) -> None:

@@ -1,21 +1,29 @@
 """The state that all Sessions of this process share for one folder."""
 
+import ctypes
+import os
 import threading
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import duckdb
+
 from evalhouse_embedded.database.ai_complete import register_ai_complete
 from evalhouse_embedded.database.database_file import DatabaseFile
+from evalhouse_embedded.database.file_holds import FileHolds
 from evalhouse_embedded.database.object_catalogue import Catalogue, Entry
 from evalhouse_embedded.database.result_sets import Column
 from evalhouse_embedded.database.task_scheduler import Scheduler
 from evalhouse_embedded.database.udf_registry import UdfRegistry
-from evalhouse_embedded.dialect.identifiers import Name, split_container
-from evalhouse_embedded.dialect.sql_errors import sql_error
+from evalhouse_embedded.dialect.identifiers import Name, identifier, split_container
+from evalhouse_embedded.dialect.sql_errors import lock_timeout_error
 
 _open: dict[Path, "Warehouse"] = {}
 _opening = threading.Lock()
+_forking: list["Warehouse"] = []
+_SCHEMAS = "SELECT schema_name FROM duckdb_schemas() WHERE database_name = 'warehouse' AND schema_name LIKE '%.%'"
 
 
 @dataclass(frozen=True)
@@ -26,11 +34,13 @@ class WarehousePolicy:
         must_qualify: Full names that a procedure with an imported handler may not abbreviate.
         erased_tables: Tables whose deleted rows must leave no trace in the file once it is closed.
         override_read: Given a procedure and a table, a query that its SELECTs read in place of the table, or None.
+        end_orphans: Given the numbers of the live processes, DuckDB SQL that ends the work which others left undone.
     """
 
     must_qualify: Collection[str] = ()
     erased_tables: Collection[Name] = ()
     override_read: Callable[[Entry, Name], str | None] = lambda *_: None
+    end_orphans: Callable[[Collection[int]], str] | None = None
 
 
 class Warehouse:
@@ -38,7 +48,8 @@ class Warehouse:
 
     Attributes:
         columns: A cache of the columns of tables and views, by their DuckDB identifier.
-        macros: The SQL functions whose macros this process has made.
+        macros: The definition of each macro that this process has made, by its function's key.
+        is_inherited: Whether this is a forked child's copy of its parent's warehouse, which must not be used.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -46,20 +57,22 @@ class Warehouse:
         self.storage = DatabaseFile(folder)
         self.duck = self.storage.duck
         self.catalogue = Catalogue(self.duck)
-        stored = self.duck.execute("SELECT schema_name FROM duckdb_schemas() WHERE schema_name LIKE '%.%'").fetchall()
-        self.schemas = frozenset(split_container(schema) for (schema,) in stored)
+        self.file = FileHolds(self.storage, self._reload)
+        self.schemas: frozenset[tuple[str, str]] = frozenset()
         self.functions = UdfRegistry(self.duck, self.catalogue)
         register_ai_complete(self.duck)
         self.scheduler = Scheduler(lambda: Warehouse.acquire(folder).release)
         self.columns: dict[str, list[Column]] = {}
-        self.macros: set[str] = set()
+        self.macros: dict[str, str] = {}
         self.policy = WarehousePolicy()
         self.write_lock = threading.Lock()
         self.ddl_lock = threading.RLock()
         self.macro_lock = threading.Lock()
         self.setup_lock = threading.Lock()
         self.is_set_up = False
+        self.is_inherited = False
         self._users = 0
+        self._live_processes: frozenset[int] = frozenset()
 
     @classmethod
     def acquire(cls, folder: Path) -> "Warehouse":
@@ -72,11 +85,73 @@ class Warehouse:
 
     def take_write_lock(self, timeout: float) -> None:
         if not self.write_lock.acquire(timeout=timeout):
-            raise sql_error(f"The statement was aborted after waiting {timeout:g} seconds for a lock.", 625, "57014")
+            raise lock_timeout_error(timeout)
+
+    def _reload(self) -> None:
+        """Bring the caches up to date with a file that other processes may have had in the meantime."""
+        outdated = [entry for entry in self.catalogue.load() if entry.kind == "FUNCTION"]
+        self.functions.follow_catalogue(outdated)
+        self.columns, self._live_processes = {}, frozenset()
+        with self.duck.cursor() as duck:
+            self.schemas = frozenset(split_container(schema) for (schema,) in duck.execute(_SCHEMAS).fetchall())
+            for function in outdated:
+                self.drop_macro(duck, function, "scratch")
+        if outdated:
+            self.macros = {}  # One that stays may call one that went.
+
+    def drop_macro(self, duck: duckdb.DuckDBPyConnection, function: Entry, database: str) -> None:
+        kind = "MACRO TABLE" if function.returns == "TABLE" else "MACRO"
+        duck.execute(f"DROP {kind} IF EXISTS {database}.main.{identifier(function.key)}")
+
+    def end_orphans(self) -> None:
+        """Apply the policy's `end_orphans`, if a process may have ended since the last time. Hold the file for it."""
+        if self.policy.end_orphans is None or self.storage.read_only or not self.write_lock.acquire(blocking=False):
+            return
+        try:
+            if (live := self.storage.processes.list_live()) != self._live_processes:
+                with suppress(duckdb.Error), self.duck.cursor() as duck:  # On a full disk, reading must still work.
+                    duck.execute(self.policy.end_orphans(live))
+                    self._live_processes = live
+        finally:
+            self.write_lock.release()
 
     def release(self) -> None:
         with _opening:
             self._users -= 1
-            if not self._users:
-                del _open[self.folder]
+            if self._users:
+                return
+            del _open[self.folder]
+            try:
+                if self.storage.needs_tidying():
+                    with self.file.hold():
+                        self.storage.tidy()
+            finally:
+                self.file.detach()
                 self.storage.close()
+
+
+def _before_fork() -> None:
+    _opening.acquire()
+    _forking[:] = _open.values()
+    for warehouse in _forking:
+        warehouse.file.before_fork()
+
+
+def _after_fork_in_parent() -> None:
+    while _forking:
+        _forking.pop().file.after_fork()
+    _opening.release()
+
+
+def _after_fork_in_child() -> None:
+    while _forking:
+        warehouse = _forking.pop()
+        warehouse.is_inherited = True
+        # Never free it: DuckDB would wait for threads that the child lacks, and delete the parent's temporary files.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(warehouse))
+    _open.clear()
+    _opening.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)

@@ -1,5 +1,6 @@
 """Runs tasks in the background. A task runs once at a time, and requests made meanwhile merge into one more run."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -73,3 +74,5 @@ def _wait_for_all(workers: Iterable[Future[None]]) -> None:
 
 # Finish tasks at exit, before concurrent.futures shuts down: after that a task could not call the judge.
 threading._register_atexit(_wait_for_all, _workers)  # type: ignore[attr-defined]
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_workers.clear)

@@ -27,8 +27,13 @@ class UdfRegistry:
         self._duck = duck
         self._catalogue = catalogue
         self._registered: set[str] = set()
-        for function in catalogue.all("FUNCTION"):
-            if function.language == "PYTHON":
+
+    def follow_catalogue(self, outdated: list[Entry]) -> None:
+        """Remove the outdated functions, and register those in the catalogue that DuckDB does not know."""
+        for function in outdated:
+            self.remove(function)
+        for function in self._catalogue.all("FUNCTION"):
+            if function.language == "PYTHON" and function.key not in self._registered:
                 self.register(function)
 
     def register(self, function: Entry) -> None:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import duckdb
 from snowflake.connector.errors import ProgrammingError
 
+from evalhouse_core.errors import WarehouseError
 from evalhouse_embedded.dialect.identifiers import decode_case, literal
 
 # DuckDB keeps only the text of an error raised inside a query, so our code and message are put between ⟦ and ⟧.
@@ -15,6 +16,18 @@ _CARRIED = re.compile(r"⟦(\d+) (.*?)⟧", re.DOTALL)
 _MISSING_OBJECT = re.compile(r'(?:Table|View|Schema) with name "?(.+?)"? does not exist')
 _MISSING_COLUMN = re.compile(r'(?:Referenced column|Referenced update column|column named|column with name) "(.+?)"')
 OUT_OF_MEMORY = "The embedded warehouse ran out of memory"
+_STORAGE_FAULTS = {
+    "No space left on device|File too large|Disk quota exceeded": (
+        "The disk is full. Free some space, and repeat the call. What was stored before is intact."
+    ),
+    "Could not read (all|enough) bytes|Corrupt database file|not a valid DuckDB database file": (
+        "The database file is damaged or cut short. Restore the folder from a copy, or use a new one."
+    ),
+    "is attached in read-only mode": "The folder is read-only. To change it, copy it to where you can write.",
+    "Unique file handle conflict": (
+        "This process was forked in the midst of a statement or a transaction. Fork between them, or use 'spawn'."
+    ),
+}
 
 
 def sql_error(message: str, errno: int, sqlstate: str = "42601") -> ProgrammingError:
@@ -40,6 +53,17 @@ def exists_error(name: object) -> ProgrammingError:
 def unsupported_error(what: str) -> ProgrammingError:
     """The error for valid Snowflake SQL that the embedded warehouse cannot run."""
     return sql_error(f"The embedded warehouse does not support {what}.", 2, "0A000")
+
+
+def lock_timeout_error(seconds: float) -> ProgrammingError:
+    """The error for a statement that waited for longer than LOCK_TIMEOUT."""
+    return sql_error(f"The statement was aborted after waiting {seconds:g} seconds for a lock.", 625, "57014")
+
+
+def explain(error: Exception) -> str:
+    """An error's first line. If the fault is in the folder or its disk, what to do about it comes first."""
+    text = str(error).partition("\n")[0]
+    return next((f"{advice} ({text})" for signs, advice in _STORAGE_FAULTS.items() if re.search(signs, text)), text)
 
 
 def handler_error(error: Exception, function: str, handler: str) -> ProgrammingError:
@@ -78,6 +102,8 @@ def _convert_error(error: Exception) -> BaseException:
         return KeyboardInterrupt()
     if found := _CARRIED.search(text):
         return sql_error(found[2], int(found[1]), "P0000")
+    if not isinstance(error, duckdb.DataError) and any(re.search(signs, text) for signs in _STORAGE_FAULTS):
+        return WarehouseError(explain(error))  # Not a SQL error, which a procedure might put down to a row.
     detail = text.partition("Error: ")[2] or text
     if text.startswith("Out of Memory"):
         return sql_error(f"{OUT_OF_MEMORY}: {detail.splitlines()[0]}", 606, "53200")

@@ -5,7 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Literal
 
 import duckdb
@@ -13,8 +13,10 @@ import pyarrow as pa
 from snowflake.connector.errors import ProgrammingError
 from snowflake.snowpark import Session
 
+from evalhouse_embedded.database.file_holds import LOCK_TIMEOUT_SECONDS
 from evalhouse_embedded.database.object_catalogue import Entry
 from evalhouse_embedded.database.open_warehouses import Warehouse
+from evalhouse_embedded.database.process_registry import SESSIONS_A_PROCESS
 from evalhouse_embedded.database.result_sets import Column, Result, columns_of
 from evalhouse_embedded.dialect.identifiers import Name, identifier
 from evalhouse_embedded.dialect.sql_errors import (
@@ -42,12 +44,16 @@ class Engine:
         self, warehouse: Warehouse, database: str | None, schema: str | None, session: Session, run_task: TaskRunner
     ) -> None:
         self.session, self.run_task = session, run_task
-        self.warehouse = warehouse
-        self.catalogue = warehouse.catalogue
-        self.id = next(_session_ids)
         self.database, self.schema = database, schema
         self.parameters: dict[str, str] = {}
+        self._start(warehouse)
+
+    def _start(self, warehouse: Warehouse) -> None:
+        self.warehouse = warehouse
+        self.catalogue = warehouse.catalogue
+        self.id = warehouse.storage.processes.number * SESSIONS_A_PROCESS + next(_session_ids) % SESSIONS_A_PROCESS
         self.temporary: dict[Name, str] = {}
+        self.temporary_views: dict[str, str] = {}
         self._temporary_columns: dict[str, list[Column]] = {}
         self.temporary_schemas: set[str] = set()
         self.plans: dict[Hashable, str] = {}
@@ -57,6 +63,14 @@ class Engine:
         self._top = CallScope()
         self._thread = threading.local()
         self._lock = threading.Lock()
+
+    def follow_fork(self) -> None:
+        """In a forked child, open the folder anew. The parent keeps its temporary tables and its transaction."""
+        if (inherited := self.warehouse).is_inherited:
+            self._parents_state = vars(self).copy()  # Freeing it would reach into the parent's DuckDB.
+            warehouse = Warehouse.acquire(inherited.folder)
+            warehouse.policy = inherited.policy
+            self._start(warehouse)
 
     def qualify(self, parts: Sequence[str]) -> Name:
         """Complete a name from the current database and schema."""
@@ -146,6 +160,7 @@ class Engine:
     @contextmanager
     def enter_procedure(self, procedure: Entry, *, reads_only: bool) -> Iterator[None]:
         """Run this thread's statements as those of a procedure."""
+        self.warehouse.file.let_go()  # Each of its statements takes the file for itself.
         caller = self.scope
         scope = self._thread.scope = CallScope(caller, procedure, reads_only or caller.reads_only)
         try:
@@ -186,14 +201,41 @@ class Engine:
         if self.scope.reads_only:
             raise sql_error(f"A procedure that only reads, or is called in a FROM clause, cannot run {what}.", 90236)
 
+    @property
+    def _lock_timeout(self) -> float:
+        return float(self.parameters.get("LOCK_TIMEOUT", LOCK_TIMEOUT_SECONDS))
+
+    def hold_file(self) -> AbstractContextManager[None]:
+        """Have the folder's file for a block. Until then the catalogue and the cached columns may be out of date."""
+        return self.warehouse.file.hold(self._lock_timeout)
+
+    def _needs_file(self, sql: str) -> bool:
+        """Whether DuckDB SQL names anything in the file, itself or through a macro or a temporary view."""
+        if "warehouse." in sql:
+            return True
+        bodies = {identifier(key): body for key, body in self.warehouse.macros.copy().items()} | self.temporary_views
+        texts = [sql]
+        for text in texts:
+            texts += [bodies.pop(name) for name in list(bodies) if name in text]
+        return any("warehouse." in text for text in texts)
+
     @contextmanager
     def connect(
-        self, access: Literal["read", "append", "change"] = "read", sources: Mapping[str, pa.Table] | None = None
+        self,
+        access: Literal["read", "append", "change"] = "read",
+        sources: Mapping[str, pa.Table] | None = None,
+        sql: str | None = None,
     ) -> Iterator[duckdb.DuckDBPyConnection]:
-        """Yield a DuckDB connection for one statement, with the locks that it needs and its Arrow sources."""
-        timeout = float(self.parameters.get("LOCK_TIMEOUT", 43200))
-        transaction = self.scope.transaction
+        """Yield a DuckDB connection for one statement, with the locks that it needs and its Arrow sources.
+
+        If `sql` is given and uses temporary tables alone, other processes can have the file while it runs.
+        """
+        timeout, transaction = self._lock_timeout, self.scope.transaction
         with ExitStack() as stack:
+            if sql is None or self._needs_file(sql):
+                stack.enter_context(self.hold_file())
+            else:
+                self.warehouse.file.let_go()
             if transaction and access != "read":
                 transaction.start(timeout)
             if transaction and transaction.duck:
@@ -241,6 +283,8 @@ class Engine:
 
     def close(self) -> None:
         """Roll back, wait for the session's tasks, drop its temporary tables and release the warehouse."""
+        if self.warehouse.is_inherited:
+            return
         self.end(commit=False, quietly=True)
         wait(self.task_workers)
         with self.warehouse.duck.cursor() as duck:

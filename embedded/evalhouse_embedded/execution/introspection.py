@@ -13,12 +13,12 @@ from evalhouse_embedded.execution.engine import Engine
 ACCOUNT = "EMBEDDED"
 _TABLE_NAME = "TABLE_CATALOG TABLE_SCHEMA TABLE_NAME"
 _RELATIONS = """
-    SELECT schema_name, table_name, 'TABLE' FROM duckdb_tables() WHERE database_name = current_database()
-    UNION ALL SELECT schema_name, view_name, 'VIEW' FROM duckdb_views() WHERE database_name = current_database()
+    SELECT schema_name, table_name, 'TABLE' FROM duckdb_tables() WHERE database_name = 'warehouse'
+    UNION ALL SELECT schema_name, view_name, 'VIEW' FROM duckdb_views() WHERE database_name = 'warehouse'
 """
 _COLUMNS = """
     SELECT schema_name, table_name, column_name, column_index, data_type, is_nullable FROM duckdb_columns()
-    WHERE database_name = current_database() AND NOT internal ORDER BY ALL
+    WHERE database_name = 'warehouse' AND NOT internal ORDER BY ALL
 """
 
 

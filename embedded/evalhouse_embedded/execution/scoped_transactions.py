@@ -7,7 +7,7 @@ then on holds the warehouse's write lock. An UPDATE, DELETE or MERGE outside a t
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import duckdb
@@ -23,15 +23,20 @@ class Transaction:
         self._warehouse = warehouse
         self._turn = threading.RLock()
         self._failed = False
+        self._locks = ExitStack()
         self.duck: duckdb.DuckDBPyConnection | None = None
 
     def start(self, timeout: float) -> None:
-        """Take the write lock and begin DuckDB's transaction, unless that has been done."""
+        """Keep the file, take the write lock and begin DuckDB's transaction, unless that has been done."""
         with self._turn:
             if self.duck is None:
-                self._warehouse.take_write_lock(timeout)
-                self.duck = self._warehouse.duck.cursor()
-                self.duck.execute("BEGIN")
+                with ExitStack() as locks:
+                    locks.callback(self._warehouse.file.pin())
+                    self._warehouse.take_write_lock(timeout)
+                    locks.callback(self._warehouse.write_lock.release)
+                    duck = locks.enter_context(self._warehouse.duck.cursor())
+                    duck.execute("BEGIN")
+                    self.duck, self._locks = duck, locks.pop_all()
 
     @contextmanager
     def use(self) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -49,13 +54,10 @@ class Transaction:
             duck, self.duck = self.duck, None
             if duck is None:
                 return
-            try:
+            with self._locks:
                 if commit:
                     # If an error aborted the transaction, COMMIT would silently roll back. The SELECT raises instead.
                     duck.execute(f"{'SELECT 1;' * self._failed} COMMIT; {afterwards}")
-            finally:
-                duck.close()
-                self._warehouse.write_lock.release()
 
 
 @dataclass

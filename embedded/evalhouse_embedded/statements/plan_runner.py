@@ -31,7 +31,7 @@ def run_plan(engine: Engine, plan: DuckPlan, sources: Mapping[str, Any] | None =
     if plan.verb == "DESCRIBE":
         return Result([Column(*column) for column in plan.columns])
     if plan.verb == "SELECT":
-        with engine.connect("read", sources) as duck, allow_interrupt(plan.sql):
+        with engine.connect("read", sources, plan.sql) as duck, allow_interrupt(plan.sql):
             return Result.fetch(duck, plan.sql, engine.warehouse.storage.spill_folder)
     engine.require_writable(plan.verb)
     if plan.erases:

@@ -8,7 +8,7 @@ from evalhouse_embedded.database.object_catalogue import REPEATABLE, Entry, Rout
 from evalhouse_embedded.database.python_handlers import load_handler
 from evalhouse_embedded.database.result_sets import Result
 from evalhouse_embedded.dialect.casts import parse_type
-from evalhouse_embedded.dialect.identifiers import Name, identifier
+from evalhouse_embedded.dialect.identifiers import Name
 from evalhouse_embedded.dialect.sql_errors import compilation_error, handler_error, unsupported_error
 from evalhouse_embedded.dialect.syntax import OWN_MARK, Statement, parse
 from evalhouse_embedded.execution.engine import Engine
@@ -106,7 +106,7 @@ def _implement(engine: Engine, function: Entry) -> None:
         engine.warehouse.functions.register(function)
     elif old or not engine.defers_macros:
         with engine.connect() as duck:
-            create_macro(engine, duck, function)
+            create_macro(engine, duck, function, is_new=True)
     engine.warehouse.columns = {}
 
 
@@ -115,8 +115,9 @@ def _forget(engine: Engine, function: Entry) -> None:
         engine.warehouse.functions.remove(function)
         return
     with engine.connect() as duck:
-        duck.execute(f"DROP MACRO {'TABLE' * (function.returns == 'TABLE')} IF EXISTS {identifier(function.key)}")
-    engine.warehouse.macros.discard(function.key)
+        for database in ("warehouse", "scratch"):
+            engine.warehouse.drop_macro(duck, function, database)
+    engine.warehouse.macros.pop(function.key, None)
 
 
 def drop(engine: Engine, head: DdlHead, statement: Statement) -> Result:

@@ -57,7 +57,7 @@ def _drop_schemas(engine: Engine, schemas: list[tuple[str, str]]) -> None:
         for entry in entries:
             remove_files(engine, entry)
         with engine.connect() as duck:
-            duck.execute(f"DROP SCHEMA {identifier('.'.join(schema))} CASCADE")
+            duck.execute(f"DROP SCHEMA warehouse.{identifier('.'.join(schema))} CASCADE")
         engine.warehouse.schemas -= {schema}
         engine.warehouse.columns = {}
 

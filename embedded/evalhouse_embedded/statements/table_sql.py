@@ -29,7 +29,7 @@ def create_table(engine: Engine, head: DdlHead, statement: Statement) -> Result:
         source = f"FROM {translation.sql(original.this)} WHERE {isinstance(original, exp.Clone)}"
     else:
         source = translation.sql(tree.expression) if tree.expression else ""
-    with engine.connect("read", translation.sources()) as duck:
+    with engine.connect("read", translation.sources(), source if source and head.temporary else None) as duck:
         body = (
             f"AS {_apply_columns(duck, source, parts)}"
             if source
@@ -122,7 +122,7 @@ def _changes(translation: Translation, action: Expr) -> list[str]:
     if isinstance(action, exp.Schema):
         return [change for column in action.expressions for change in _changes(translation, column)]
     if isinstance(action, exp.ColumnDef):
-        return [f"ADD COLUMN {'IF NOT EXISTS' * bool(action.args.get('exists_error'))} {_column(translation, action)}"]
+        return [f"ADD COLUMN {'IF NOT EXISTS' * bool(action.args.get('exists'))} {_column(translation, action)}"]
     if isinstance(action, exp.Drop):
         columns = action.find_all(exp.Identifier)
         optional = "IF EXISTS" * bool(action.args.get("exists"))
@@ -149,6 +149,7 @@ def create_view(engine: Engine, head: DdlHead, statement: Statement) -> Result:
         duck.execute(f"CREATE {mode} {place} {listed} AS {query}")
     if head.temporary:
         engine.temporary[name] = place
+        engine.temporary_views[place] = query + engine.temporary_views.get(place, "") * head.lenient
     engine.forget_columns(place)
     return head.report_created()
 

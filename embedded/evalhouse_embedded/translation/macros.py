@@ -1,4 +1,7 @@
-"""Turns SQL functions into DuckDB macros. Each process makes a macro anew when it first needs it."""
+"""Turns SQL functions into DuckDB macros.
+
+Each process makes a macro in memory when it first needs it. A second copy, in the file, serves the stored views.
+"""
 
 from duckdb import DuckDBPyConnection
 from sqlglot import exp
@@ -24,7 +27,9 @@ def ensure_macro(caller: Translation, function: Entry) -> None:
             create_macro(engine, duck, function, caller.expanding)
 
 
-def create_macro(engine: Engine, duck: DuckDBPyConnection, function: Entry, expanding: tuple[str, ...] = ()) -> None:
+def create_macro(
+    engine: Engine, duck: DuckDBPyConnection, function: Entry, expanding: tuple[str, ...] = (), *, is_new: bool = False
+) -> None:
     """Make or replace a function's macro. A body that DuckDB cannot plan is refused, and the old macro stays."""
     types = [parse_type(argument.type) for argument in function.arguments]
     names = [f"__argument_{place}" for place in range(len(types))]
@@ -44,11 +49,14 @@ def create_macro(engine: Engine, duck: DuckDBPyConnection, function: Entry, expa
         tree = exp.Subquery(this=tree) if isinstance(tree, exp.Query) else tree
         body = translation.value(tree).cast(parse_type(function.returns)).sql
         columns_of(duck, f"SELECT {body} FROM (SELECT {nulls})")
-    definition = f"MACRO {identifier(function.key)}({', '.join(names)}) AS {body}"
+    definition = f"{identifier(function.key)}({', '.join(names)}) AS {body}"
     if engine.holds_write_lock:
         # Make it temporary: the transaction cannot see another connection's new macro, and may roll back its own.
-        duck.execute(f"CREATE OR REPLACE TEMP {definition}")
+        duck.execute(f"CREATE OR REPLACE TEMP MACRO {definition}")
         return
     with engine.warehouse.macro_lock:
-        duck.execute(f"CREATE OR REPLACE {definition}")
-        engine.warehouse.macros.add(function.key)
+        if is_new or not engine.warehouse.storage.read_only:
+            mode = "OR REPLACE MACRO" if is_new else "MACRO IF NOT EXISTS"
+            duck.execute(f"CREATE {mode} warehouse.main.{definition}")
+        duck.execute(f"CREATE OR REPLACE MACRO scratch.main.{definition}")
+        engine.warehouse.macros[function.key] = body
