@@ -24,9 +24,8 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "storage_compatibility_version": "latest",
     # zstd writes large JSON values more than twice as fast as DuckDB's own choice, and in less room.
     "force_compression": "zstd",
-    # Left alone, DuckDB buffers five row groups for each writer, and joins slices of wide rows together again.
+    # Left alone, DuckDB buffers five row groups for each writer.
     "write_buffer_row_group_count": 1,
-    "enable_caching_operators": False,
 }
 # A row group is the unit of parallel work and of buffering, and our rows are far wider than DuckDB's default expects.
 _GROUPS = "(ROW_GROUP_SIZE 16384)"

@@ -15,11 +15,12 @@ from evalhouse_embedded.translation.translator import Translation, rule
 SLICE_ROW_BYTES = 4096  # A row goes to one of as many slices as it has these, so a slice holds about 8 MB.
 _SLICES = 64  # Each costs a comparison for every row, narrow or wide.
 _COPYING = (exp.Anonymous, exp.Bracket, exp.JSONExtract, exp.Concat, exp.ConcatWs)
-# With = in place of xor, DuckDB would make a hash join, which returns all the slices together. It takes
-# the unnest for one row, and so never stores the wide side.
-_SLICED = f"""SELECT * EXCLUDE (__slice, __turn) FROM (
+# Each oddity steers DuckDB. The inner filter passes every row, and gathers small batches into full ones. The join
+# does not gather its slices again, because one of its columns is a list. With = for xor it would be a hash join, which
+# returns all slices together. The unnest counts as one row, so the wide side is never the one that is stored.
+_SLICED = f"""SELECT * EXCLUDE (__slice, __turn) FROM (FROM (
 SELECT *, CAST(floor(random() * least({_SLICES}, 1 + ({{size}}) // {{step}})) AS BIGINT) AS __slice FROM {{source}}
-), (SELECT unnest(range({_SLICES})) AS __turn) WHERE xor(__slice, __turn) = 0"""
+) WHERE __slice + random() >= 0), (SELECT [unnest(range({_SLICES}))] AS __turn) WHERE xor(__slice, __turn[1]) = 0"""
 _UNNESTED = """SELECT * EXCLUDE (__items, __index, __value), CAST(NULL AS BIGINT) AS "SEQ",
 CAST(NULL AS VARCHAR) AS "KEY", '[' || __index || ']' AS "PATH", __index AS "INDEX", __value AS "VALUE",
 {array} AS "THIS" FROM (SELECT *, unnest(range(len(__items))) AS __index, unnest(__items) AS __value
@@ -39,7 +40,8 @@ def _select(translation: Translation, node: exp.Select) -> Expr:
     copied = [column for each in node.expressions for column in _find_copied_columns(each)]
     _translate_select(translation, node)
     source = node.args["from_"].this
-    done = source.this.meta.get("sliced", set()) if isinstance(source, exp.Subquery) else set()
+    stays_sliced = isinstance(source, exp.Subquery) and not node.args.get("where")  # A filter gathers small slices.
+    done = source.this.meta.get("sliced", set()) if stays_sliced else set()
     wide = {column.name for column in copied if _may_be_long(column, node)}
     if wide - done:
         _slice(translation, source, wide - done)
