@@ -1,11 +1,11 @@
 """UPDATE_RUN_DATASET: bring a run to its dataset's newest version, with no call of the app."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from snowflake.snowpark import Session
+from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import InvalidArgumentError
@@ -13,7 +13,12 @@ from evalhouse_core.record_fields import ANSWER_COLUMNS, CONTENT_COLUMNS
 from evalhouse_core.statuses import PartitionType
 from evalhouse_procedures.ingestion.dataset_rows import select_dataset_rows
 from evalhouse_procedures.ingestion.expected_answers import take_expected_answers
-from evalhouse_procedures.ingestion.invocations.planned_calls import revise_plan, select_planned, select_remaining
+from evalhouse_procedures.ingestion.invocations.planned_calls import (
+    build_revised_plan,
+    revise_plan,
+    select_planned,
+    select_remaining,
+)
 from evalhouse_procedures.ingestion.relabelling import (
     RELABELLED_COLUMNS,
     carry_scores,
@@ -25,7 +30,7 @@ from evalhouse_procedures.storage.cases import IS_RECORD
 from evalhouse_procedures.storage.dataset_versions import DatasetVersion, load_run_dataset
 from evalhouse_procedures.storage.expressions import digest, project
 from evalhouse_procedures.storage.levels import refresh_levels
-from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.records import COLUMNS, select_records
 from evalhouse_procedures.storage.run_counts import require_finished
 from evalhouse_procedures.storage.run_metrics import load_metrics
 from evalhouse_procedures.storage.runs import StoredRun, load_run, lock_run, save_config
@@ -58,14 +63,28 @@ def update_run_dataset(session: Session, app_name: str, run_name: str, home: str
 
 
 def _update_calls(store: Store, run: StoredRun, dataset: DatasetVersion) -> dict[str, Any]:
-    retired = revise_plan(store, run, select_dataset_rows(store, run, dataset))
-    wanted = project(select_planned(store, run), ["RECORD_ID"], {f"NEW_{it}": F.col(it) for it in RELABELLED_COLUMNS})
-    rows, metrics = select_records(store, [run.run_id]).join(wanted, "RECORD_ID"), load_metrics(store, run)
+    if (wanted := build_revised_plan(store, run, select_dataset_rows(store, run, dataset))) is None:
+        return {"outdated_scores": {}, "warnings": []}
+    rows, metrics = _add_new_values(store, run, wanted), load_metrics(store, run)
     relabelled = rows.filter(has_changed()).count()
     outdated = relabel_records(store, run, metrics, rows)
+    retired = revise_plan(store, run, wanted)
     pending = select_remaining(store, run).filter(F.col("TRIED").is_null()).count()
     counts = {"relabelled": relabelled, "retired": retired, "pending": pending, "outdated_scores": outdated}
     return counts | {"warnings": warn_of_outdated(metrics, outdated)}
+
+
+def _add_new_values(store: Store, run: StoredRun, wanted: DataFrame) -> DataFrame:
+    """The records that stay, with their new values. Where the case is unchanged, what the spans gave is kept."""
+    rows = select_records(store, [run.run_id])
+    for prefix, plan in (("WAS", select_planned(store, run)), ("NOW", wanted)):
+        values = {f"{prefix}_{name}": F.col(name) for name in RELABELLED_COLUMNS}
+        rows = rows.join(project(plan, ["RECORD_ID"], values), "RECORD_ID")
+    new = {}
+    for name in RELABELLED_COLUMNS:
+        was, now = F.col(f"WAS_{name}"), F.col(f"NOW_{name}")
+        new[f"NEW_{name}"] = F.when(digest([was]) != digest([now]), now).otherwise(F.col(name))
+    return project(rows, list(COLUMNS), new)
 
 
 @contextmanager
@@ -78,7 +97,7 @@ def _keep_level_scores(store: Store, before: StoredRun, run: StoredRun, outdated
         yield
         return
     refresh_levels(store, before, bound)
-    rest: Mapping[str, Any] = {"REST": digest([F.col(it) for it in CONTENT_COLUMNS if it not in ANSWER_COLUMNS])}
+    rest = {"REST": digest([F.col(it) for it in CONTENT_COLUMNS if it not in ANSWER_COLUMNS])}
     levels, compared = select_records(store, [run.run_id], None).filter(~IS_RECORD), ("CONTENT_HASH", *ANSWER_COLUMNS)
     with store.scratch(project(levels, ["RECORD_ID", *compared], rest)) as old:
         yield

@@ -129,11 +129,11 @@ def sum_conversations(cases: DataFrame, parts: list[Column]) -> DataFrame:
 
 def select_keyed_cases(store: Store, dataset: DatasetVersion) -> DataFrame:
     """The version's cases with CASE_KEY: the `case_key` of a record that was asked the same."""
-    cases = sum_conversations(select_dataset_cases(store, dataset), [F.col("TEXT_KEY")])
+    cases, is_turn = select_dataset_cases(store, dataset), F.col("SESSION_ID").is_not_null()
     turn_key = F.concat(F.md5(F.col("TOTAL")), F.lit(":"), F.col("PLACE").cast(TEXT))
-    return project(
-        cases, STATE_COLUMNS, {"CASE_KEY": F.when(F.col("TURNS") > 1, turn_key).otherwise(F.col("TEXT_KEY"))}
-    )
+    key = F.when(F.col("TURNS") > 1, turn_key).otherwise(F.col("TEXT_KEY"))
+    turns = project(sum_conversations(cases.filter(is_turn), [F.col("TEXT_KEY")]), STATE_COLUMNS, {"CASE_KEY": key})
+    return turns.union_all(project(cases.filter(~is_turn), STATE_COLUMNS, {"CASE_KEY": F.col("TEXT_KEY")}))
 
 
 def build_metadata(values: Mapping[str, Column]) -> Column:

@@ -38,19 +38,21 @@ def plan_calls(store: Store, run: StoredRun, source: Source, trials: int | None,
         return Job.open(store, run, JobKind.INVOCATION)
 
 
-def revise_plan(store: Store, run: StoredRun, rows: DataFrame) -> int:
-    """Plan another version of a started run's dataset, and return how many calls of retired cases were dropped.
+def build_revised_plan(store: Store, run: StoredRun, rows: DataFrame) -> DataFrame | None:
+    """The calls for another version of the run's dataset, with the trials that it has; None if it was never started."""
+    trials = _count_held_trials(select_planned(store, run))
+    return _repeat_rows(store, rows, trials) if trials else None
 
-    A reworded case keeps its record beside the new call, until `plan_calls` drops it. Call this under the lock.
+
+def revise_plan(store: Store, run: StoredRun, wanted: DataFrame) -> int:
+    """Store a revised plan, and return how many calls of retired cases were dropped. Call it under the write lock.
+
+    A reworded case keeps its record beside the new call, until `plan_calls` drops it.
     """
-    planned, made = select_planned(store, run), select_records(store, [run.run_id]).select("RECORD_ID")
-    if not (trials := _count_held_trials(planned)):
-        return 0
-    retired = _drop_calls(store, run, planned.join(rows.select("CASE_ID"), "CASE_ID", "anti"))
-    wanted, record_id = _repeat_rows(store, rows, trials), F.col("RECORD_ID")
-    store.table("PLANNED_RECORDS").delete(
-        run.rows & (record_id.isin(wanted.select("RECORD_ID")) | ~record_id.isin(made))
-    )
+    retired = _drop_calls(store, run, select_planned(store, run).join(wanted.select("CASE_ID"), "CASE_ID", "anti"))
+    made, record_id = select_records(store, [run.run_id]).select("RECORD_ID"), F.col("RECORD_ID")
+    replaced = record_id.isin(wanted.select("RECORD_ID")) | ~record_id.isin(made)
+    store.table("PLANNED_RECORDS").delete(run.rows & replaced)
     store.append("PLANNED_RECORDS", wanted)
     return retired
 
