@@ -10,6 +10,7 @@ from snowflake.snowpark import Session
 
 from evalhouse.connection import Connection
 from evalhouse.connector_errors import translate_errors
+from evalhouse.dataset import Dataset
 from evalhouse.doctor import diagnose
 from evalhouse.scoring.metric import Metric
 from evalhouse_core.errors import InvalidArgumentError
@@ -51,6 +52,14 @@ def connect(
 
 class House(Connection):
     """An open installation. Use it as a context manager, or `close` it."""
+
+    def dataset(self, name: str) -> Dataset:
+        """The dataset of that name. Its first `put` makes it."""
+        return Dataset(self, name)
+
+    def list_datasets(self) -> pd.DataFrame:
+        """The datasets, each with its newest version and its number of cases."""
+        return self.frame("LIST_DATASETS")
 
     def register_metric(
         self, metric: str | Metric, definition: Mapping[str, Any] | None = None, *, replace: bool = False
