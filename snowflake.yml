@@ -49,6 +49,32 @@ entities:
     returns: variant
     meta: {use_mixins: [python, procedure]}
 
+  restart_run:
+    type: procedure
+    identifier: <% ctx.env.home %>.RESTART_RUN
+    handler: evalhouse_procedures.ingestion.invocations.sql_app.restart_run
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: app_function, type: varchar}
+      - {name: source_table, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  resume_run:
+    type: procedure
+    identifier: <% ctx.env.home %>.RESUME_RUN
+    handler: evalhouse_procedures.ingestion.invocations.sql_app.resume_run
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: app_function, type: varchar}
+      - {name: source_table, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
   get_run:
     type: procedure
     identifier: <% ctx.env.home %>.GET_RUN
@@ -788,6 +814,8 @@ entities:
       - {name: source_table, type: varchar, default: null}
       - {name: trials, type: integer, default: null}
       - {name: append, type: boolean, default: null}
+      - {name: code, type: variant, default: null}
+      - {name: mode, type: varchar, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}

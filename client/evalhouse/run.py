@@ -17,8 +17,9 @@ from evalhouse.reports.terminal import format_run
 from evalhouse.run_diff import PinnedRequest, RunDiff
 from evalhouse.scoring.computing import MetricLike, ScoringReport, attach_specs, run_scoring_job
 from evalhouse.sources import RowSource, read_upload_frames
-from evalhouse.tracing.invocation import invoke
+from evalhouse.tracing.invocation import CallCounts, invoke
 from evalhouse.tracing.main_method import find_main_method
+from evalhouse_core.app_code import StartMode
 from evalhouse_core.compare_options import CompareOptions
 from evalhouse_core.errors import ConflictError, EvalhouseError, ForbiddenError, InvalidArgumentError
 from evalhouse_core.record_fields import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
@@ -95,25 +96,41 @@ class Run(RunRef):
         """Delete the run and free its name. Its text stays in the tables unless `purge` is set."""
         show_warnings(self.call("DELETE_RUN", purge=purge, request_id=uuid.uuid4().hex))
 
-    def start(self, input_df: RowSource | None = None, *, trials: int | None = None, append: bool = False) -> None:
+    def start(
+        self,
+        input_df: RowSource | None = None,
+        *,
+        trials: int | None = None,
+        append: bool = False,
+        restart: bool = False,
+        resume: bool = False,
+    ) -> CallCounts | None:
         """Ingest the rows, or call the app for each. The records can be read when this returns.
 
         Args:
             input_df: A DataFrame, or the path of a CSV, TSV, JSON, JSON Lines or Parquet file. A TABLE run needs none.
             trials: How often the app is called for each row; by default, what the configuration says.
             append: Add rows from another source. Without it, the source must be the same one, though it may have grown.
+            restart: Drop the run's answers and scores, and call the app for every row.
+            resume: Keep the run's answers although the app's code has changed, which is otherwise refused.
+
+        Returns:
+            For a run that calls the app, how many calls were made and failed, and how many answers were reused.
         """
         invoking = self.config.mode is Mode.APP_INVOCATION
         if trials is not None and not invoking:
             raise InvalidArgumentError("trials repeats calls of the app. In logs, rows with the same input are trials.")
         if input_df is not None and self.config.source_type == "DATASET":
             raise InvalidArgumentError(f"Run {self.run_name!r} takes its cases from a dataset: leave out input_df.")
+        if (restart or resume) and (not invoking or (restart and resume)):
+            raise InvalidArgumentError("Give either restart or resume, and only for a run that calls the app.")
+        mode: StartMode = "restart" if restart else "resume" if resume else "start"
         frames = None if input_df is None else read_upload_frames(input_df, self.config.dataset_spec)
         with nullcontext() if frames is None else self.house.upload(frames) as source_table:
             if invoking:
-                invoke(self, self._find_main_method(), source_table, trials, append, input_df)
-            else:
-                show_warnings(self.call("START_RUN", source_table=source_table, append=append))
+                return invoke(self, self._find_main_method(), source_table, trials, append, input_df, mode)
+            show_warnings(self.call("START_RUN", source_table=source_table, append=append))
+        return None
 
     def update_dataset(self) -> dict[str, Any]:
         """Take the expected answers and metadata of the dataset's newest version, without calling the app.

@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 import evalhouse as eh
-from evalhouse.scoring import fingerprints
+from evalhouse_core import source_code
 
 
 def _identity(function, **more):
@@ -192,7 +192,7 @@ def test_a_helper_in_a_package_is_part_of_the_version(loaded, team, source):
 
 
 def test_the_teams_installed_package_is_unknown(loaded, team, tmp_path, monkeypatch):
-    monkeypatch.setattr(fingerprints, "_LIBRARY_FOLDERS", (str(tmp_path / "team"),))
+    monkeypatch.setattr(source_code, "_LIBRARY_FOLDERS", (str(tmp_path / "team"),))
     assert not _identity(loaded("from team.helpers import check\ndef f(text): return check(text)"))[1]
 
 

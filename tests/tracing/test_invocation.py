@@ -57,7 +57,7 @@ def test_starting_again_retries_the_failures_alone_and_replaces_them(embedded, c
     run = calling_run(embedded, app)
     run.start(questions("a", "b", "c"))
     down.clear()
-    run.start(questions("a", "b", "c"))
+    run.start(questions("a", "b", "c"), resume=True)
     run.start(questions("a", "b", "c"))
 
     assert "failed on 1 of 3 calls" in caplog.text
@@ -206,7 +206,7 @@ def test_a_second_caller_takes_over_with_no_duplicates(embedded):
 
     def slow(q):
         if q == "1":
-            app_of(embedded, str).get_run("run").start(rows)
+            app_of(embedded, str).get_run("run").start(rows, resume=True)
         time.sleep(0.05)
         return q
 
@@ -257,7 +257,7 @@ def test_the_turns_after_a_failed_one_wait_for_its_retry(embedded):
     run.start(rows)
     errors = run.get_record_details()["error"].fillna("").tolist()
     failing.clear()
-    run.start(rows)
+    run.start(rows, resume=True)
 
     assert errors == ["", "ValueError: rate limit", "NotAsked: An earlier turn of this conversation failed.", ""]
     assert heard == list("adbc")

@@ -73,7 +73,7 @@ def test_rows_that_fail_are_recorded_and_retried_alone(embedded):
     assert run.get_status() == eh.RunStatus.INVOCATION_PARTIALLY_COMPLETED
 
     define(embedded, "'mended'")
-    run.call("START_RUN", app_function=APP)
+    run.call("RESUME_RUN", app_function=APP)
     assert by_input(run, "output") == {"1": "1", "2": "2", "x": "mended", "0": "mended", "5": "5"}
 
 

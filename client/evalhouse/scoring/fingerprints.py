@@ -5,7 +5,6 @@ the callable can reach is the user's own source, plain data, or a part of Python
 """
 
 import ast
-import copy
 import dataclasses
 import datetime
 import functools
@@ -14,22 +13,21 @@ import inspect
 import logging
 import os
 import re
-import site
 import sys
 import sysconfig
 import threading
-import time
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from evalhouse_core.self_contained import IMPURE_BUILTINS, is_pure_module, is_pure_python
+from evalhouse_core.source_code import find_attribute_paths, is_own_module, list_instructions, parse_function, walk_code
 
 _SELF_DESCRIBING = (
     type(None), bool, int, float, complex, str, bytes, range, Decimal, Fraction, Enum, PurePath, np.generic,
@@ -38,10 +36,8 @@ _SELF_DESCRIBING = (
 _WITHOUT_EFFECT = (logging.Logger, type(threading.Lock()), type(threading.RLock()), threading.Semaphore)
 _MUTATORS = frozenset({"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"})
 _GENERATED = ("__", "_abc_", "model_")  # What Python, abc and pydantic add to a class.
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _PYTHON_FOLDERS = (sysconfig.get_path("stdlib"), os.path.join(sys.base_exec_prefix, "DLLs"))
 _TRANSPARENT_WRAPPERS = (staticmethod, classmethod, type(functools.cache(len)))
-_LOADED_AT = time.time()
 
 
 class Fingerprint(NamedTuple):
@@ -92,7 +88,7 @@ class _Describer:
             return f"[{','.join(map(self.describe, value))}]"
         if isinstance(value, set | frozenset):
             return f"{{{','.join(sorted(map(self.describe, value)))}}}"
-        if hasattr(type(value), "__missing__") and _is_own(type(value).__module__):
+        if hasattr(type(value), "__missing__") and is_own_module(type(value).__module__):
             return self._describe_class(type(value))  # It fills itself on lookup, so its items do not define it.
         if isinstance(value, Mapping) and value is not os.environ:
             return self.describe(list(value.items()))
@@ -111,7 +107,7 @@ class _Describer:
             return self.describe([value.__func__, value.__self__])
         if isinstance(value, property | functools.cached_property):
             return self.describe(value.fget if isinstance(value, property) else value.func)
-        if isinstance(value, FunctionType) and _is_own(value.__globals__.get("__name__")):
+        if isinstance(value, FunctionType) and is_own_module(value.__globals__.get("__name__")):
             if value not in self._functions:
                 text = self._describe_function(value)
                 self._functions[value] = hashlib.sha256(text.encode(errors="replace")).hexdigest()
@@ -136,18 +132,17 @@ class _Describer:
         return self._describe_instance(value)
 
     def _describe_function(self, function: FunctionType) -> str:
-        node = _parse_function(function)
+        node = parse_function(function)
         mutated = set(_find_mutated_names(node)) if node else set()
         self._mutated |= mutated
         self.complete &= node is not None and is_pure_python(node) and set(vars(function)) <= {"__wrapped__"}
-        codes = list(_walk_code(function.__code__))
-        names = {name for code in codes for name in code.co_names}
+        names = {name for code in walk_code(function.__code__) for name in code.co_names}
         variables = {
             name: function.__globals__[name] for name in _find_global_names(node, names) & set(function.__globals__)
         }
         variables |= inspect.getclosurevars(function).nonlocals
         for name, module in list(variables.items()):
-            if isinstance(module, ModuleType) and _is_own(module.__name__):
+            if isinstance(module, ModuleType) and is_own_module(module.__name__):
                 variables |= {f"{name}.{used}": vars(module)[used] for used in names & set(vars(module))}
             if node and isinstance(module, ModuleType):
                 variables |= self._follow_module(node, name, module)
@@ -155,17 +150,17 @@ class _Describer:
             name: self._name_module(it) if isinstance(it, ModuleType) else it for name, it in variables.items()
         }
         # With no source, the bytecode still tells two functions apart, though only on one version of Python.
-        body = ast.unparse(node) if node else [(c.co_code, c.co_names, _list_constants(c)) for c in codes]
+        body = ast.unparse(node) if node else list_instructions(function.__code__)
         constant = self._drop_mutated(variables, mutated)
         return self.describe([body, function.__defaults__, function.__kwdefaults__, constant])
 
     def _follow_module(self, node: ast.AST, name: str, module: ModuleType) -> dict[str, Any]:
         """What the code takes from a package of the user's, such as `pkg.helpers.clean`, by its dotted name."""
         found = {}
-        for path in _find_attribute_paths(node, name):
+        for path in find_attribute_paths(node, name):
             value: Any = module
             taken = [name]
-            while path and isinstance(value, ModuleType) and _is_own(value.__name__) and path[0] in vars(value):
+            while path and isinstance(value, ModuleType) and is_own_module(value.__name__) and path[0] in vars(value):
                 taken.append(path.pop(0))
                 value = vars(value)[taken[-1]]
             if len(taken) > 2:
@@ -185,7 +180,7 @@ class _Describer:
         return [(name, variables[name]) for name in sorted(variables) if name not in changed]
 
     def _describe_class(self, cls: type) -> str:
-        if not _is_own(cls.__module__):
+        if not is_own_module(cls.__module__):
             return self._describe_library(cls.__module__, cls.__qualname__)
         written = ("__call__", "__post_init__" if dataclasses.is_dataclass(cls) else "__init__")
         members = {
@@ -210,7 +205,7 @@ class _Describer:
     def _describe_instance(self, value: Any) -> str:
         cls = self._describe_class(type(value))
         attributes = getattr(value, "__dict__", None)
-        if attributes is not None and _is_own(type(value).__module__):
+        if attributes is not None and is_own_module(type(value).__module__):
             changed = {name.removeprefix("self.") for name in self._mutated if name.startswith("self.")}
             return cls + self.describe(self._drop_mutated(attributes, changed))
         # A library's object, such as an API client, cannot be read. The model that it names is what most often changes.
@@ -251,70 +246,8 @@ def _is_handwritten(member: object) -> bool:
     return (
         isinstance(function, FunctionType)
         and function.__code__.co_filename != "<string>"
-        and _is_own(function.__globals__.get("__name__"))
+        and is_own_module(function.__globals__.get("__name__"))
     )
-
-
-def _find_attribute_paths(node: ast.AST, name: str) -> Iterator[list[str]]:
-    """For each use of a variable, the attributes that follow it: `["b", "c"]` for `a.b.c`."""
-    owners = {found.value: found for found in ast.walk(node) if isinstance(found, ast.Attribute)}
-    for found in ast.walk(node):
-        if isinstance(found, ast.Name) and found.id == name:
-            path, owner = [], owners.get(found)
-            while owner:
-                path.append(owner.attr)
-                owner = owners.get(owner)
-            yield path
-
-
-def _is_own(module_name: str | None) -> bool:
-    """Whether a module is the user's code or ours, rather than an installed library or part of Python."""
-    package = (module_name or "").partition(".")[0]
-    if package in ("__main__", "evalhouse_core", "evalhouse_udfs"):
-        return True
-    path = getattr(sys.modules.get(module_name or ""), "__file__", None) or ""
-    return package not in sys.stdlib_module_names and not path.startswith(_LIBRARY_FOLDERS)
-
-
-def _parse_function(function: FunctionType) -> ast.AST | None:
-    """The function's syntax tree, without its name, docstring and annotations; None if it cannot be read."""
-    code = function.__code__
-    try:
-        source = "".join(inspect.findsource(code if os.path.isfile(code.co_filename) else function)[0])
-        tree = _parse_module(source)
-    except (OSError, SyntaxError):
-        return None
-    edited = os.path.isfile(code.co_filename) and os.path.getmtime(code.co_filename) > _LOADED_AT
-    if edited and code not in _walk_code(compile(source, code.co_filename, "exec", dont_inherit=True)):
-        return None  # The file was edited after the function was loaded.
-    found = [node for node in ast.walk(tree) if _defines(node, code)]
-    if not found:
-        return None
-    node = copy.deepcopy(found[-1])
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-        node.name, node.returns = "f", None
-        node.body = node.body[1:] if ast.get_docstring(node) is not None else node.body
-    for argument in ast.walk(node):
-        if isinstance(argument, ast.arg):
-            argument.annotation = None
-    return node
-
-
-@functools.lru_cache(maxsize=16)
-def _parse_module(source: str) -> ast.Module:
-    return ast.parse(source)
-
-
-def _defines(node: ast.AST, code: CodeType) -> bool:
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-        first = node.decorator_list[0] if node.decorator_list else node
-        return node.name == code.co_name and first.lineno == code.co_firstlineno
-    if not isinstance(node, ast.Lambda) or code.co_name != "<lambda>" or node.lineno != code.co_firstlineno:
-        return False
-    # Several lambdas can share a line: this one's body must hold every instruction.
-    start, end = (node.body.lineno, node.body.col_offset), (node.body.end_lineno or 0, node.body.end_col_offset or 0)
-    spans = [((a or 0, c or 0), (b or 0, d or 0)) for a, b, c, d in code.co_positions() if d]
-    return all(start <= first and last <= end for first, last in spans)
 
 
 def _find_global_names(node: ast.AST | None, names: set[str]) -> set[str]:
@@ -334,14 +267,3 @@ def _find_mutated_names(node: ast.AST) -> Iterator[str]:
                 yield ast.unparse(target)
             case ast.AugAssign(target=ast.Attribute() as target):
                 yield ast.unparse(target)
-
-
-def _walk_code(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _walk_code(constant)
-
-
-def _list_constants(code: CodeType) -> list[object]:
-    return [constant for constant in code.co_consts if not isinstance(constant, CodeType)]

@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import tenacity
 
 from evalhouse.connection import RunRef, to_rows
 from evalhouse.progress import progress_bar
+from evalhouse.tracing.app_fingerprint import read_app_code
 from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse.tracing.otel_capture import watch_global_provider
 from evalhouse.tracing.row_arguments import PlannedRow, RowArguments
@@ -20,6 +21,7 @@ from evalhouse.tracing.sizes import BATCH_BYTES, fit_size_limit
 from evalhouse.tracing.span_upload import send_spans
 from evalhouse.tracing.threads import follow_threads
 from evalhouse.tracing.workers import AppWorkers
+from evalhouse_core.app_code import StartMode
 from evalhouse_core.dataset_spec import find_column
 from evalhouse_core.errors import ConflictError, EvalhouseError, UnavailableError
 from evalhouse_core.statuses import JobState
@@ -42,19 +44,37 @@ _retry_in_outage = tenacity.retry(
 _send_with_retries = _retry_in_outage(send_spans)
 
 
+class CallCounts(NamedTuple):
+    """What `start` did: how many calls of the app it made, how many of those failed, and how many answers it reused."""
+
+    called: int
+    failed: int
+    reused: int
+
+
 def invoke(
-    run: RunRef, main: Callable[..., Any], source_table: str | None, trials: int | None, append: bool, input_df: object
-) -> None:
+    run: RunRef,
+    main: Callable[..., Any],
+    source_table: str | None,
+    trials: int | None,
+    append: bool,
+    input_df: object,
+    mode: StartMode,
+) -> CallCounts:
     """Call the app for each planned row that has not succeeded. What has finished is stored, however this ends."""
     spec = run.config.dataset_spec
     arguments = RowArguments(main, spec, _is_text_input(input_df, spec))
     follow_threads()
     watch_global_provider()
-    plan = run.call("PLAN_INVOCATION", source_table=source_table, trials=trials, append=append)
+    code = read_app_code(main).model_dump(exclude_none=True)
+    plan = run.call("PLAN_INVOCATION", source_table=source_table, trials=trials, append=append, code=code, mode=mode)
     count = min(run.config.invocation_max_workers or DEFAULT_WORKERS, plan["remaining"])
     with closing(AppWorkers(main, arguments, count)) as workers, progress_bar(f"Running {run.run_name}") as show:
         show(0, plan["remaining"])
-        _Invocation(run, plan["job_id"], workers, lambda done: show(done, plan["remaining"])).work()
+        called, failed = _Invocation(run, plan["job_id"], workers, lambda done: show(done, plan["remaining"])).work()
+    message = f"Run {run.run_name!r}: called the app {called:,} times, and reused {plan['reused']:,} earlier answers."
+    logger.log(logging.WARNING if plan["reused"] else logging.INFO, message)
+    return CallCounts(called, failed, plan["reused"])
 
 
 def _is_text_input(input_df: object, spec: dict[str, str]) -> bool:
@@ -74,7 +94,8 @@ class _Invocation:
         self._taken_over = False
         self._due = time.monotonic() + INTERVAL_SECONDS
 
-    def work(self) -> None:
+    def work(self) -> tuple[int, int]:
+        """Make the calls, and return how many there were and how many failed."""
         try:
             for rows in self._read_conversations():
                 if self._workers.skipping:
@@ -92,11 +113,12 @@ class _Invocation:
         self._report(JobState.FINISHED, self._warn_of_failures())
         if self._taken_over:
             raise ConflictError(f"Another caller started run {self._run.run_name!r}, and has taken the rest over.")
+        return self._calls, self._failures
 
     def _read_conversations(self) -> Iterator[Sequence[PlannedRow]]:
         """Yield the remaining rows in groups for one worker each: a conversation's turns in order, or a single row."""
         frames = self._run.house.batches(
-            "GET_REMAINING_CALLS", app_name=self._run.app_name, run_name=self._run.run_name
+            "GET_REMAINING_CALLS", app_name=self._run.pinned_app, run_name=self._run.run_name
         )
         rows = (row for frame in frames for row in to_rows(frame))
         for _, turns in groupby(rows, lambda row: (row["session_id"], None if row["session_id"] else row["record_id"])):

@@ -4,6 +4,7 @@ from typing import Any
 
 from snowflake.snowpark import DataFrame, Session
 
+from evalhouse_procedures.storage.code_history import describe_code
 from evalhouse_procedures.storage.expressions import COUNT, TEXT, TIME, make_schema
 from evalhouse_procedures.storage.run_counts import RunCounts, count_runs
 from evalhouse_procedures.storage.runs import list_stored_runs, load_run
@@ -15,7 +16,7 @@ _LISTING = make_schema(
 
 
 def describe_run(session: Session, app_name: str, run_name: str, home: str) -> dict[str, Any]:
-    """Return a run's metadata, its status, its counts of records, and each metric's counts of results."""
+    """Return a run's metadata, its status, its counts of records and of each metric's results, and its app's code."""
     store = Store(session, home)
     (progress,) = count_runs(store, [load_run(store, app_name, run_name)])
     return progress.run.metadata() | {
@@ -24,12 +25,14 @@ def describe_run(session: Session, app_name: str, run_name: str, home: str) -> d
         "errors": progress.errors,
         "pending": progress.pending,
         "metrics": progress.metrics(),
+        "code": describe_code(store, progress.run),
     }
 
 
 def get_run_status(session: Session, app_name: str, run_name: str, home: str) -> str:
     """Return a run's status."""
-    return str(describe_run(session, app_name, run_name, home)["status"])
+    store = Store(session, home)
+    return count_runs(store, [load_run(store, app_name, run_name)])[0].status.value
 
 
 def list_runs(session: Session, app_name: str | None, label: str | None, home: str) -> DataFrame:

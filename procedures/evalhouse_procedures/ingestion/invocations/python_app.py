@@ -1,22 +1,26 @@
 """The procedures through which a client works through a run's plan, calling a Python app."""
 
 from datetime import timedelta
-from typing import Any
+from typing import Any, get_args
 
 from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
 
+from evalhouse_core.app_code import AppCode, StartMode
 from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_core.run_config import RunConfig
 from evalhouse_core.statuses import JobState
-from evalhouse_procedures.ingestion.invocations.planned_calls import CALL_ORDER, plan_calls, select_remaining
+from evalhouse_core.validation import validate_model
+from evalhouse_procedures.ingestion.invocations.code_guard import plan_for_code
+from evalhouse_procedures.ingestion.invocations.planned_calls import CALL_ORDER, select_remaining
 from evalhouse_procedures.ingestion.source_tables import read_source
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.jobs import Job, log
 from evalhouse_procedures.storage.runs import load_run
-from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 _LEASE = timedelta(minutes=3)
+_MODES: dict[str, StartMode] = {mode: mode for mode in get_args(StartMode)}
 _TEXTS = ("RECORD_ID", "INPUT", "INPUT_ID", "SESSION_ID", "QUERY_TEXT")
 _JSON = ("RETRIEVED_CONTEXTS", "METADATA")
 
@@ -28,19 +32,25 @@ def plan_invocation(
     source_table: str | None,
     trials: int | None,
     append: bool | None,
+    code: Any,
+    mode: str | None,
     home: str,
 ) -> dict[str, Any]:
-    """Plan a call of the app for each row and trial, and return `job_id` and the number of calls `remaining`.
+    """Plan a call of the app for each row and trial, and return `job_id` and the numbers `remaining` and `reused`.
 
-    The source is read as by START_RUN. `trials` can be raised later, but not lowered. The Python client calls this.
+    The source is read as by START_RUN. `trials` can be raised later, but not lowered. The Python client calls this,
+    with the app's `code`. `mode` is 'start', 'restart' or 'resume', as START_RUN, RESTART_RUN and RESUME_RUN are.
     """
     store = Store(session, home)
     run = load_run(store, app_name, run_name)
     if trials is not None:
         RunConfig(**run.config.model_dump() | {"trials": trials})
+    app_code, start_mode = validate_model(AppCode, none_if_sql_null(code)), _MODES.get(mode or "start")
+    if start_mode is None:
+        raise InvalidArgumentError(f"mode cannot be {mode!r}: give one of {format_names(_MODES)}.")
     with read_source(store, run, source_table) as source:
-        job = plan_calls(store, run, source, trials, bool(append))
-    return {"job_id": job.job_id, "remaining": select_remaining(store, run).count()}
+        job, reused = plan_for_code(store, run, source, app_code, start_mode, trials, bool(append))
+    return {"job_id": job.job_id, "remaining": select_remaining(store, run).count(), "reused": reused}
 
 
 def get_remaining_calls(session: Session, app_name: str, run_name: str, home: str) -> DataFrame:

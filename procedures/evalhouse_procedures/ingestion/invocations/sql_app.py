@@ -4,23 +4,28 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
-from snowflake.snowpark import Column, DataFrame, Window
+from snowflake.snowpark import Column, DataFrame, Session, Window
 from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
+from evalhouse_core.app_code import StartMode
 from evalhouse_core.errors import InvalidArgumentError, WarehouseError
 from evalhouse_core.names import check_identifier
 from evalhouse_core.record_fields import PLANNED_COLUMNS
+from evalhouse_core.run_config import check_calls_app
 from evalhouse_core.statuses import JobState
-from evalhouse_procedures.ingestion.invocations.planned_calls import CALL_ORDER, plan_calls, select_remaining
-from evalhouse_procedures.ingestion.source_tables import Source
+from evalhouse_procedures.ingestion.invocations.code_guard import plan_for_code
+from evalhouse_procedures.ingestion.invocations.planned_calls import CALL_ORDER, select_remaining
+from evalhouse_procedures.ingestion.invocations.sql_code import read_sql_code
+from evalhouse_procedures.ingestion.source_tables import Source, read_source
 from evalhouse_procedures.storage.cases import assign_turns
 from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.function_catalog import read_failure
 from evalhouse_procedures.storage.jobs import Job, log
 from evalhouse_procedures.storage.records import COLUMNS, build_records, select_records
 from evalhouse_procedures.storage.run_counts import count_runs
-from evalhouse_procedures.storage.runs import StoredRun, lock_run
+from evalhouse_procedures.storage.runs import StoredRun, load_run, lock_run
 from evalhouse_procedures.storage.span_rows import semi_join
 from evalhouse_procedures.storage.store import Store, now
 
@@ -28,12 +33,11 @@ _FIRST_BATCH = 200
 _QUICK_BATCH_SECONDS = 30
 _GROWTH = 5
 _MAX_FAILURES_IN_A_ROW = 20
-_STOPPED_FROM_OUTSIDE = (604, 630)  # Snowflake's codes for a statement that was cancelled, or timed out.
 _NULL_RESULT = "The app function returned NULL."
 
 
 def start_invocation(
-    store: Store, run: StoredRun, source: Source, app_function: str | None, append: bool
+    store: Store, run: StoredRun, source: Source, app_function: str | None, append: bool, mode: StartMode = "start"
 ) -> dict[str, Any]:
     """Call the function for each planned row that has not succeeded yet."""
     if app_function is None:
@@ -42,7 +46,7 @@ def start_invocation(
             "For results that were logged already, make a run with mode 'LOG_INGESTION'."
         )
     _check_function(source, check_identifier(app_function, "app_function"))
-    job = plan_calls(store, run, source, None, append)
+    job, reused = plan_for_code(store, run, source, read_sql_code(store, app_function), mode, None, append)
     try:
         added = _Caller(store, run, job, app_function).call_remaining()
     except BaseException:
@@ -52,7 +56,31 @@ def start_invocation(
     (progress,) = count_runs(store, [run])
     if progress.errors:
         log(store, run, "WARN", f"{app_function} failed on {progress.errors} of {progress.records()} rows.")
-    return {"run_name": run.run_name, "records_added": added, "records": progress.records(), "errors": progress.errors}
+    counts = {"records_added": added, "reused": reused, "records": progress.records(), "errors": progress.errors}
+    return {"run_name": run.run_name, **counts}
+
+
+def restart_run(
+    session: Session, app_name: str, run_name: str, app_function: str, source_table: str | None, home: str
+) -> dict[str, Any]:
+    """START_RUN for a SQL app, after dropping the run's answers and scores. The function may have changed."""
+    return _start_again(Store(session, home), app_name, run_name, app_function, source_table, "restart")
+
+
+def resume_run(
+    session: Session, app_name: str, run_name: str, app_function: str, source_table: str | None, home: str
+) -> dict[str, Any]:
+    """START_RUN for a SQL app whose function has changed, keeping the answers that the earlier one gave."""
+    return _start_again(Store(session, home), app_name, run_name, app_function, source_table, "resume")
+
+
+def _start_again(
+    store: Store, app_name: str, run_name: str, app_function: str, source_table: str | None, mode: StartMode
+) -> dict[str, Any]:
+    run = load_run(store, app_name, run_name)
+    check_calls_app(run.config)
+    with read_source(store, run, source_table) as source:
+        return start_invocation(store, run, source, app_function, False, mode)
 
 
 def _call_app(app_function: str) -> Column:
@@ -98,9 +126,7 @@ class _Caller:
             try:
                 results = cleanup.enter_context(self._store.scratch(batch.select("*", _call_app(self._function))))
             except SnowparkSQLException as error:
-                if error.sql_error_code in _STOPPED_FROM_OUTSIDE:
-                    raise
-                failure = error.raw_message or error.message
+                failure = read_failure(error)
             else:
                 self._failures_in_a_row = 0
                 self._keep(results, _read_answers(self._store), stop - start)
