@@ -14,7 +14,7 @@ class ScoringOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    replace: bool = False  # Discard the run's results for these metrics first.
+    replace: bool = False  # Set the run's results for these metrics aside first.
     use_cache: bool = True  # Reuse the judge's earlier replies to the same request.
     max_credits: float | None = Field(None, ge=0)
     sample: float = Field(1.0, gt=0, le=1)  # The share to score: a prefix of one random order, the same in every run.
@@ -22,7 +22,7 @@ class ScoringOptions(BaseModel):
     since: NaiveDatetime | None = None  # Score only the records that started at this time (UTC) or later.
     batch_size: int | None = Field(None, ge=1, le=MAX_BATCH_SIZE)  # Judge calls a batch; by default it adapts.
     wait: bool = True
-    request_id: str | None = Field(None, max_length=64)  # Calls with the same one share one cap.
+    request_id: str | None = Field(None, max_length=64)  # Calls with the same one share one cap, and one task.
     require_attributes: bool = True  # Refuse a metric that needs something which no record has.
 
 
