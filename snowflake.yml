@@ -159,7 +159,7 @@ entities:
   delete_run:
     type: procedure
     identifier: <% ctx.env.home %>.DELETE_RUN
-    handler: evalhouse_procedures.runs.deletion.delete_run
+    handler: evalhouse_procedures.runs.purging.delete_run
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -168,6 +168,17 @@ entities:
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}
+
+  get_last_purge:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_LAST_PURGE
+    handler: evalhouse_procedures.runs.purging.get_last_purge
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   get_records:
     type: procedure
@@ -714,6 +725,7 @@ entities:
       - {name: run_name, type: varchar}
       - {name: spans_table, type: varchar}
       - {name: app_version, type: varchar, default: null}
+      - {name: live, type: boolean, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}

@@ -13,6 +13,7 @@ from evalhouse.connector_errors import translate_errors
 from evalhouse.dataset import Dataset
 from evalhouse.doctor import diagnose
 from evalhouse.scoring.metric import Metric
+from evalhouse.tracing.delivery import LiveDelivery
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import DEFAULT_FOLDER, DEFAULT_HOME
 
@@ -60,6 +61,24 @@ class House(Connection):
     def list_datasets(self) -> pd.DataFrame:
         """The datasets, each with its newest version and its number of cases."""
         return self.frame("LIST_DATASETS")
+
+    def __init__(self, session: Session, home: str, **options: Any) -> None:
+        super().__init__(session, home, **options)
+        self.live_delivery = LiveDelivery(self)
+        self.pending.append(self.live_delivery.send_if_due)
+
+    def close(self) -> None:
+        """Send the live records that wait, and close the session unless the caller supplied it."""
+        try:
+            self.live_delivery.finish(is_closing=self._owns_session)
+        finally:
+            super().close()
+
+    def query(self, statement: str) -> pd.DataFrame:
+        """Run one SQL statement and fetch its result."""
+        result = super().query(statement)
+        self.live_delivery.note_statement(statement)
+        return result
 
     def register_metric(
         self, metric: str | Metric, definition: Mapping[str, Any] | None = None, *, replace: bool = False

@@ -49,7 +49,7 @@ def trace_with_run(
     # Validate the names now: later, in the background, an error would reach nobody.
     RunConfig(run_name=run_name, dataset_name="live", dataset_spec={}, description=description, label=label)
     destination = LiveRunTarget(app.app_name, app.app_version, run_name, description, label)
-    send = functools.partial(get_sender(app.house).put, destination)
+    send = functools.partial(get_sender(app.house.live_delivery).put, destination)
     main = find_main_method(app.app, app.main_method)
     if inspect.ismethod(main):
         watch_method(main)

@@ -95,6 +95,8 @@ class Run(RunRef):
     def delete(self, purge: bool = False) -> None:
         """Delete the run and free its name. Its text stays in the tables unless `purge` is set."""
         show_warnings(self.call("DELETE_RUN", purge=purge, request_id=uuid.uuid4().hex))
+        if purge:
+            self.app.house.live_delivery.clear_purged()
 
     def start(
         self,

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-LAST_MIGRATION = 8
+LAST_MIGRATION = 9
 
 
 class TableSpec(NamedTuple):
@@ -27,6 +27,7 @@ TABLES = {
     "SPANS": TableSpec(by_run=True),
     "PLANNED_RECORDS": TableSpec("INSERT, DELETE", by_run=True),
     "MONITORS": TableSpec(),
+    "PURGES": TableSpec("INSERT"),
     "DATASET_VERSIONS": TableSpec(),
     "DATASET_CASES": TableSpec(),
     "DELETIONS": TableSpec("INSERT"),

@@ -17,7 +17,7 @@ from starlette.routing import Route
 from starlette.testclient import TestClient
 
 import evalhouse as eh
-from evalhouse.tracing import sender
+from evalhouse.tracing import delivery, sender
 from tests.support.traced_apps import Rag, answered, app_of, retrieval, stored_spans
 
 
@@ -279,9 +279,9 @@ def test_evaluating_a_traced_handler_adds_nothing_to_the_live_run(embedded):
 
 
 def test_spans_are_sent_with_nobody_reading(embedded, monkeypatch):
-    sent, send = threading.Event(), sender.send_spans
+    sent, send = threading.Event(), delivery.send_spans
     monkeypatch.setattr(sender, "INTERVAL_SECONDS", 0.05)
-    monkeypatch.setattr(sender, "send_spans", lambda *arguments: (send(*arguments), sent.set()))
+    monkeypatch.setattr(delivery, "send_spans", lambda *args, **kwargs: (send(*args, **kwargs), sent.set())[0])
 
     serving(embedded)[1]("a")
 
@@ -290,16 +290,17 @@ def test_spans_are_sent_with_nobody_reading(embedded, monkeypatch):
 
 
 def test_the_sender_retries_by_itself_until_an_outage_ends(embedded, monkeypatch):
-    sent, send, failures = threading.Event(), sender.send_spans, [eh.UnavailableError("No route.")] * 3
+    sent, send, failures = threading.Event(), delivery.send_spans, [eh.UnavailableError("No route.")] * 3
 
-    def flaky(*arguments):
+    def flaky(*args, **kwargs):
         if failures:
             raise failures.pop()
-        send(*arguments)
+        stored = send(*args, **kwargs)
         sent.set()
+        return stored
 
     monkeypatch.setattr(sender, "INTERVAL_SECONDS", 0.01)
-    monkeypatch.setattr(sender, "send_spans", flaky)
+    monkeypatch.setattr(delivery, "send_spans", flaky)
 
     serving(embedded)[1]("a")
 
@@ -321,16 +322,16 @@ def test_in_an_outage_the_app_answers_and_the_spans_wait_on_disk(embedded, outag
     assert spool() == []
 
 
-@pytest.mark.usefixtures("outage")
-def test_a_full_spool_costs_spans_and_never_an_answer(embedded, spool, monkeypatch, caplog):
+def test_a_full_spool_costs_spans_and_never_an_answer(embedded, outage, spool, monkeypatch, caplog):
     monkeypatch.setenv("EVALHOUSE_SPOOL_MB", "1")
     monkeypatch.setattr(sender, "BATCH_BYTES", 100_000)
-    _, handle = serving(embedded)
+    app, handle = serving(embedded)
 
     assert all(handle(f"{number}" * 5000) for number in range(50))
 
     assert 0 < sum(path.stat().st_size for path in spool()) <= 1_000_000
-    assert "spans are lost" in caplog.text
+    outage.clear()
+    assert 0 < caplog.text.count("spans are lost") == 50 - len(outputs(app))
 
 
 @pytest.mark.parametrize("megabytes", ["0", "100"])
@@ -358,7 +359,8 @@ def test_another_version_is_kept_out_of_the_run_and_a_damaged_batch_blocks_nothi
     (spool("*.refused")[0].parent / "0.json").write_text("[[")
     handle("d")
     assert len(outputs(app)) == 3
-    assert len(spool("*.refused")) == 2
+    assert "damaged line of 2 bytes" in caplog.text
+    assert [path.suffix for path in spool()] == [".refused"]
 
 
 def test_a_run_that_was_deleted_is_made_again(embedded):

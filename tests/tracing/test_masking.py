@@ -85,6 +85,7 @@ def test_no_credential_reaches_the_spool_or_the_warehouse(embedded, spool):
         handle("Is my password safe?", auth=("ann", KEY))
 
     waiting = "".join(path.read_text() for path in spool())
+    assert "[masked]" in waiting
     assert re.findall(r"hunter\d", waiting + json.dumps(stored_spans(embedded))) == []
     root = span_named(embedded, "handle")
     assert root["record_root.input"] == "Is my password safe?"

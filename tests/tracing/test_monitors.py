@@ -143,6 +143,18 @@ def test_a_monitor_made_before_its_agents_first_request_recovers(embedded):
     assert len(run_of(embedded).get_records()) == 1
 
 
+def test_a_purged_runs_events_are_not_imported_again(embedded):
+    traffic(embedded, "a")
+    create(embedded)
+    embedded.call("RUN_MONITOR", **NAMES)
+
+    run_of(embedded).delete(purge=True)
+    traffic(embedded, "b", minutes_ago=-1)
+    embedded.call("RUN_MONITOR", **NAMES)
+
+    assert run_of(embedded).get_records()["record_id"].tolist() == ["b"]
+
+
 def test_suspend_resume_and_drop(embedded):
     traffic(embedded, "a")
     name = "it's \\ $1; --"

@@ -1,129 +1,118 @@
-"""Send a live run's spans in the background. The app never sees a failure: what cannot be sent waits on disk."""
+"""Write a live run's records to the spool, and have them sent in the background. The app never sees a failure."""
 
 import atexit
 import logging
 import os
 import threading
 import time
-from collections import defaultdict
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 
 import tenacity
+from filelock import FileLock
 
-from evalhouse.connection import Connection
+from evalhouse.tracing.delivery import LONGEST_PAUSE_SECONDS, LiveDelivery, count_spans
 from evalhouse.tracing.finished_span import FinishedSpan
-from evalhouse.tracing.open_record import current_position
-from evalhouse.tracing.sizes import BATCH_BYTES, fit_size_limit
-from evalhouse.tracing.span_upload import send_spans
-from evalhouse.tracing.spool import LiveRunTarget, Spool
-from evalhouse_core.errors import ConflictError
+from evalhouse.tracing.sizes import BATCH_BYTES
+from evalhouse.tracing.spool import LiveRunTarget, decode_records, encode_record
 
 logger = logging.getLogger("evalhouse")
 
 INTERVAL_SECONDS = 5.0
 PATIENCE_SECONDS = 30.0
-_LONGEST_PAUSE_SECONDS = 300.0
-_WORK_PER_SPOOL_WRITE = 10  # A forked child spends at most a tenth of its time writing to the spool.
-_REFUSALS = (ConflictError, ValueError)
-
-SpanQueue = dict[LiveRunTarget, list[FinishedSpan]]
 
 
-def get_sender(house: Connection) -> "SpanSender":
+def get_sender(delivery: LiveDelivery) -> "SpanSender":
     """The connection's one sender."""
     with _making:
-        return _make_sender(house)
+        return _make_sender(delivery)
 
 
 class SpanSender:
-    """A queue in memory, a spool on disk behind it, and a thread that sends both to the warehouse.
+    """Writes each record to the spool, or to memory if the spool cannot take it, and runs the thread that sends them.
 
     A forked child must not use the connection, so it only writes to the spool, and the parent sends that.
     """
 
-    def __init__(self, house: Connection) -> None:
-        self._house = house
-        self._spool = Spool(house.address)
-        self._described: set[LiveRunTarget] = set()
-        self._down = False
+    def __init__(self, delivery: LiveDelivery) -> None:
+        self._delivery, self._spool = delivery, delivery.spool
+        self._has_warned = self._spool.limit == 0  # Whoever turned the spool off needs no warning.
         self._reset()
-        self._has_forks = False
         os.register_at_fork(after_in_child=self._reset, after_in_parent=self._watch_forks)
         # An upload needs a thread pool, and Python has shut those down by the time that `atexit` functions run.
         threading._register_atexit(self._send_at_exit)  # type: ignore[attr-defined]
-        atexit.register(self._spool_at_exit)
-        house.pending.append(self.flush)
-        if self._spool.list_waiting():
+        atexit.register(self._save_memory)
+        if delivery.has_waiting():
             self._wake()
 
     def _reset(self) -> None:
         self._changed = threading.Condition()
-        self._queue: SpanQueue = defaultdict(list)
-        self._in_flight: SpanQueue = {}
-        self._size = 0
-        self._sending = self._hurry = False
+        self._hurry = False
         self._thread: threading.Thread | None = None
-        self._is_fork = os.getpid() != self._house.process_id
-        self._next_spool_write = 0.0
+        self._is_fork = self._delivery.is_fork
+        self._delivery.in_memory = bytearray()
 
     def _watch_forks(self) -> None:
-        if not (self._has_forks or self._is_fork):
-            self._has_forks = True
+        if not self._delivery.has_forks:
+            self._delivery.has_forks = True
             self._wake()
 
-    def put(self, destination: LiveRunTarget, spans: list[FinishedSpan]) -> None:
-        """Queue a record's spans. When the warehouse falls behind, they go to disk; when that is full, this waits."""
-        spans, size = fit_size_limit(spans)
+    def put(self, target: LiveRunTarget, spans: list[FinishedSpan]) -> None:
+        """Keep a record's spans. Once this returns they outlive the process, unless the spool could not take them."""
+        line = encode_record(target, spans)
+        try:
+            with self._changed:
+                is_batch_full = self._spool.append(target, line)
+        except OSError as error:
+            is_batch_full = self._hold_in_memory(line, error)
+        self._delivery.has_own_records = True
         with self._changed:
-            self._queue[destination] += spans
-            self._size += size
-            overflow = self._take_queue() if self._size > BATCH_BYTES else {}
-            if self._thread is None or self._size > BATCH_BYTES / 2:
+            if self._thread is None or is_batch_full:
                 self._wake()
-        self._write_to_spool(overflow, wait=not self._is_fork)
-        if self._is_fork and (began := time.monotonic()) >= self._next_spool_write:
-            self._spool_queue()  # A process pool ends its workers without running their exit handlers.
-            self._next_spool_write = began + _WORK_PER_SPOOL_WRITE * (time.monotonic() - began)
 
-    def flush(self) -> None:
-        """Send the queue and the spool now."""
-        if self._is_fork:
-            self._spool_queue()
-            return
-        with self._house.turn:
-            if self._sending:  # The connection flushes before every call, including those made here.
-                return
-            self._sending = True
-            token = current_position.set(None)
-            try:
-                if self._send_queue():
-                    self._send_spool()
-            finally:
-                current_position.reset(token)
-                self._sending = False
+    def _hold_in_memory(self, line: bytes, error: OSError) -> bool:
+        """Keep a line in memory, and return whether a batch is ready. With no room, first wait for the warehouse."""
+        if self._is_fork or (len(self._delivery.in_memory) > BATCH_BYTES and not self._send_now()):
+            _report_loss(line, error)
+            return False
+        if not self._has_warned:
+            self._has_warned = True
+            logger.warning("Live records wait in memory, where a kill would lose them. %s", error)
+        self._delivery.in_memory.extend(line)
+        return len(self._delivery.in_memory) > BATCH_BYTES // 2
 
-    def _take_queue(self) -> SpanQueue:
-        with self._changed:
-            queue, self._queue, self._size = self._queue, defaultdict(list), 0
-        return queue
+    def _send_now(self) -> bool:
+        """Send from the app's thread, and return whether it worked. Gives up if the warehouse is down or stays busy."""
+        delivery = self._delivery
+        if delivery.is_down or delivery.is_closed or not delivery.house.turn.acquire(timeout=PATIENCE_SECONDS):
+            delivery.is_down = True
+            return False
+        try:
+            delivery.send()
+        finally:
+            delivery.house.turn.release()
+        return not delivery.is_down
 
     def _wake(self) -> None:
+        if self._is_fork or self._delivery.is_closed:
+            return
         with self._changed:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._work, name="evalhouse-sender", daemon=True)
-                self._thread.start()
-            elif not self._down:
+                with suppress(RuntimeError):  # Python is shutting down. The records stay in the spool.
+                    self._thread.start()
+            elif not self._delivery.is_down:
                 self._hurry = True
                 self._changed.notify_all()
 
     def _work(self) -> None:
-        """Flush at each interval until nothing is left. In an outage, back off."""
+        """Send at each interval until nothing is left. In an outage, back off."""
         retry = tenacity.Retrying(
-            retry=lambda _: self._down and self._has_work(),
-            wait=tenacity.wait_exponential(multiplier=2 * INTERVAL_SECONDS, max=_LONGEST_PAUSE_SECONDS),
+            retry=lambda _: self._delivery.is_down and self._has_work(),
+            wait=tenacity.wait_exponential(multiplier=2 * INTERVAL_SECONDS, max=LONGEST_PAUSE_SECONDS),
             sleep=self._wait_out_outage,
         )
+        self._delivery.forget_refused()
         while True:
             with self._changed:
                 if not self._has_work():
@@ -131,99 +120,49 @@ class SpanSender:
                     return
                 self._changed.wait_for(lambda: self._hurry, INTERVAL_SECONDS)
                 self._hurry = False
-            retry(self.flush)
+            retry(self._send_in_turn)
+
+    def _send_in_turn(self) -> None:
+        """Send, after other processes have. The lock only saves them all sending the same files, so it may fail."""
+        if self._delivery.is_closed or not self._delivery.has_waiting():
+            return
+        with ExitStack() as stack:
+            if self._spool.folder.is_dir():
+                with suppress(OSError):
+                    stack.enter_context(FileLock(self._spool.folder / "sending.lock", PATIENCE_SECONDS, mode=0o600))
+            self._delivery.send()
+        if not self._delivery.is_down:
+            self._delivery.forget_refused()
 
     def _wait_out_outage(self, seconds: float) -> None:
-        """Sleep, moving the queue to disk at each interval. Stop early if another thread reaches the warehouse."""
+        """Sleep. Stop early if another thread reaches the warehouse."""
         deadline = time.monotonic() + seconds
-        while self._down and time.monotonic() < deadline:
-            self._spool_queue()
+        while self._delivery.is_down and time.monotonic() < deadline:
             time.sleep(INTERVAL_SECONDS)
 
     def _has_work(self) -> bool:
-        """True if spans wait to be sent, or a forked child may add some to the spool at any time."""
-        return bool(self._queue or (not self._is_fork and (self._has_forks or self._spool.list_waiting())))
-
-    def _send_queue(self) -> bool:
-        """Send the queue, and spool whatever was not sent. Returns False if the warehouse is down."""
-        with self._changed:
-            self._in_flight = self._take_queue()
-        try:
-            for destination, spans in list(self._in_flight.items()):
-                with suppress(*_REFUSALS):  # Such a batch goes through the spool, which sets it aside.
-                    self._send(destination, spans)
-                    self._in_flight.pop(destination, None)
-        except Exception as error:
-            self._note_failure(error)
-        finally:
-            unsent, self._in_flight = self._in_flight, {}
-            self._write_to_spool(unsent)
-        return not (unsent and self._down)
-
-    def _send_spool(self) -> None:
-        for destination, spans, paths in self._spool.read_batches():
-            try:
-                self._send(destination, spans)
-            except _REFUSALS as refusal:
-                self._spool.set_aside(paths, refusal)
-            except Exception as error:
-                self._note_failure(error)
-                self._spool.postpone(paths)
-                return
-            else:
-                self._spool.remove(paths)
-
-    def _send(self, destination: LiveRunTarget, spans: list[FinishedSpan]) -> None:
-        app_name, app_version, run_name, description, label = destination
-        send_spans(self._house, app_name, run_name, spans, app_version)
-        self._down = False
-        if (description or label) and destination not in self._described:
-            self._house.call("UPDATE_RUN", app_name=app_name, run_name=run_name, description=description, label=label)
-            self._described.add(destination)
-
-    def _note_failure(self, error: Exception) -> None:
-        if not self._down:
-            logger.warning("Spans cannot be sent now, and wait in %s. %s", self._spool.folder, error)
-        self._down = True
-
-    def _write_to_spool(self, queue: SpanQueue, wait: bool = False) -> None:
-        """Write spans to the spool. With `wait`, those that do not fit are sent from the calling thread."""
-        for destination, spans in list(queue.items()):
-            try:
-                self._spool.write(destination, spans)
-            except OSError as error:
-                if not (wait and self._send_now(destination, spans)):
-                    logger.error("%d spans are lost: they could be neither sent nor kept. %s", len(spans), error)
-
-    def _send_now(self, destination: LiveRunTarget, spans: list[FinishedSpan]) -> bool:
-        """Send from the app's thread, and return whether it worked. Gives up if the warehouse is down or stays busy."""
-        if self._down or not self._house.turn.acquire(timeout=PATIENCE_SECONDS):
-            self._down = True
-            return False
-        try:
-            self._send(destination, spans)
-        except Exception as error:
-            self._note_failure(error)
-            return False
-        finally:
-            self._house.turn.release()
-        return True
-
-    def _spool_queue(self) -> None:
-        self._write_to_spool(self._take_queue())
+        """True if records wait to be sent, or a forked child may add some to the spool at any time."""
+        return not self._delivery.is_closed and (self._delivery.has_forks or self._delivery.has_waiting())
 
     def _send_at_exit(self) -> None:
-        if (self._queue or self._in_flight) and not self._down:
-            last = threading.Thread(target=self.flush, daemon=True)
+        if self._thread is not None and not self._delivery.is_down:
+            last = threading.Thread(target=self._delivery.send, daemon=True)
             with suppress(RuntimeError):  # Some releases of Python start no thread this late.
                 last.start()
                 last.join(PATIENCE_SECONDS)
-        self._spool_at_exit()
 
-    def _spool_at_exit(self) -> None:
-        self._spool_queue()
-        unsent, self._in_flight = self._in_flight, {}
-        self._write_to_spool(unsent)
+    def _save_memory(self) -> None:
+        for target, spans in decode_records(bytes(self._delivery.in_memory)):
+            line = encode_record(target, spans)
+            try:
+                self._spool.append(target, line)
+            except OSError as error:
+                _report_loss(line, error)
+
+
+def _report_loss(line: bytes, error: OSError) -> None:
+    lost = count_spans(decode_records(line))
+    logger.error("%d spans are lost: they could be neither sent nor kept. %s", lost, error)
 
 
 _making = threading.Lock()

@@ -18,15 +18,20 @@ _OBJECT_COLUMNS = ["TRACE", "RECORD", "RECORD_ATTRIBUTES", "RESOURCE_ATTRIBUTES"
 
 
 def send_spans(
-    house: Connection, app_name: str, run_name: str, spans: list[FinishedSpan], app_version: str | None = None
+    house: Connection,
+    app_name: str,
+    run_name: str,
+    spans: list[FinishedSpan],
+    app_version: str | None = None,
+    live: bool | None = None,
 ) -> dict[str, Any]:
     """Store spans, all or none, and return what INGEST_SPANS does. Sending a span again changes nothing.
 
-    The run must exist, unless `app_version` is given.
+    The run must exist, unless `app_version` is given. With `live`, those of a run that has been purged are left out.
     """
     starts = range(0, len(spans) or 1, _SPANS_PER_UPLOAD)  # With no spans, an empty table is uploaded.
     with house.upload(to_event_rows(spans[start : start + _SPANS_PER_UPLOAD]) for start in starts) as table:
-        arguments = {"app_name": app_name, "run_name": run_name, "app_version": app_version}
+        arguments = {"app_name": app_name, "run_name": run_name, "app_version": app_version, "live": live}
         return dict(house.call("INGEST_SPANS", spans_table=table, **arguments))
 
 
@@ -58,9 +63,9 @@ def _encode_objects(span: FinishedSpan) -> list[str]:
     return [value.decode() for value in objects]
 
 
-def encode_json(value: Mapping[str, Any]) -> bytes:
+def encode_json(value: Mapping[str, Any] | list[Any]) -> bytes:
     """Compact JSON in UTF-8, as it is uploaded."""
     try:
         return to_json(value, inf_nan_mode="strings")
     except PydanticSerializationError:  # A lone surrogate, or a value that JSON lacks.
-        return json_text(dict(value)).encode()
+        return json_text(value if isinstance(value, list) else dict(value)).encode()

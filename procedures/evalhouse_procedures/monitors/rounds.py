@@ -15,6 +15,7 @@ from evalhouse_procedures.monitors.silent_sources import describe_silent_source
 from evalhouse_procedures.scoring.scoring_jobs import score_run
 from evalhouse_procedures.scoring.usage import credits_spent
 from evalhouse_procedures.storage.jobs import select_live_jobs
+from evalhouse_procedures.storage.purges import find_last_purge
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.store import Store, now
 
@@ -41,7 +42,8 @@ def run_monitor(session: Session, app_name: str, monitor_name: str, home: str) -
 
 
 def _run_round(store: Store, monitor: Monitor, began: datetime) -> dict[str, Any]:
-    config, since = monitor.config, _window_start(monitor)
+    config, purged = monitor.config, find_last_purge(store, monitor.app_name, monitor.name)
+    since = max(_window_start(monitor), purged or datetime.min)  # A purged run's events are not imported again.
     run = open_trace_run(store, monitor.app_name, monitor.name, config.source.agent_version)
     imported = import_agent_events(store, run, config.source.model_copy(update={"since": since}))
     outcome = {"monitor_name": monitor.name, "imported": imported, "state": Ending.FINISHED.value}
