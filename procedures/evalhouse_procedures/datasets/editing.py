@@ -103,7 +103,8 @@ def _build_states(store: Store, dataset: DatasetVersion, records: DataFrame) -> 
     new = project(records, [], state | order).filter(F.col("COPY") == 1)
     held = select_keyed_cases(store, dataset)
     for own, theirs in (("CASE_ID", "CASE_KEY"), ("CASE_ID", "CASE_ID"), ("SESSION_ID", "SESSION_ID")):
-        new = new.join(held.select(F.col(theirs).alias(own)), own, "anti")
+        known = held.filter(F.col(theirs).is_not_null()).select(theirs)
+        new = new.filter(F.col(own).is_null() | ~F.col(own).isin(known))
     row_index = F.row_number().over(Window.order_by("PLACE")) + (dataset.next_row_index - 1)
     return project(new, [name for name in STATE_COLUMNS if name != "ROW_INDEX"], {"ROW_INDEX": row_index})
 

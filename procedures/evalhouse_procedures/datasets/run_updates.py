@@ -57,7 +57,8 @@ def update_run_dataset(session: Session, app_name: str, run_name: str, home: str
         require_finished(store, [replace(run, cancelled=False)])
         save_config(store, run)
         update = take_expected_answers if run.config.expected_from else _update_calls
-        counts = {"relabelled": 0, "retired": 0, "pending": 0, "unmatched": 0} | update(store, run, dataset)
+        counts: dict[str, Any] = dict.fromkeys(("relabelled", "retired", "pending", "unmatched"), 0)
+        counts |= update(store, run, dataset)
     outdated |= counts.pop("outdated_scores")
     return {"run": run.metadata(), "dataset_version": dataset.version, **counts, "outdated_scores": outdated}
 

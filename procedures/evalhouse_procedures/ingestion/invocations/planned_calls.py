@@ -49,7 +49,7 @@ def revise_plan(store: Store, run: StoredRun, wanted: DataFrame) -> int:
 
     A reworded case keeps its record beside the new call, until `plan_calls` drops it.
     """
-    retired = _drop_calls(store, run, select_planned(store, run).join(wanted.select("CASE_ID"), "CASE_ID", "anti"))
+    retired = _drop_calls(store, run, _lacking(select_planned(store, run), wanted, "CASE_ID"))
     made, record_id = select_records(store, [run.run_id]).select("RECORD_ID"), F.col("RECORD_ID")
     replaced = record_id.isin(wanted.select("RECORD_ID")) | ~record_id.isin(made)
     store.table("PLANNED_RECORDS").delete(run.rows & replaced)
@@ -57,9 +57,8 @@ def revise_plan(store: Store, run: StoredRun, wanted: DataFrame) -> int:
     return retired
 
 
-def _lacking(calls: DataFrame, others: DataFrame) -> DataFrame:
-    rest: DataFrame = calls.join(others.select("RECORD_ID"), "RECORD_ID", "anti")
-    return rest
+def _lacking(calls: DataFrame, others: DataFrame, key: str = "RECORD_ID") -> DataFrame:
+    return calls.filter(~F.col(key).isin(others.select(key)))
 
 
 def _drop_calls(store: Store, run: StoredRun, calls: DataFrame) -> int:
