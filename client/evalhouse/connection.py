@@ -5,7 +5,7 @@ import os
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -33,7 +33,7 @@ class Connection:
         home: The schema that holds the procedures and the tables.
         folder: The embedded warehouse's folder; None on Snowflake.
         pending: Functions that flush buffered spans. They run before each call, so that it sees those spans.
-        turn: The lock held for each statement, since threads on one Snowflake session would share one transaction.
+        turn: The lock held for each statement on Snowflake, where a session's threads would share one transaction.
         process_id: The process that opened the connection. A forked child must not write through its copy.
     """
 
@@ -101,7 +101,7 @@ class Connection:
         name = f"UPLOAD_{uuid.uuid4().hex.upper()}"
         try:
             for frame in [frames] if isinstance(frames, pd.DataFrame) else frames:
-                with self.turn, translate_errors(self.home):
+                with self._take_turn(), translate_errors(self.home):
                     self._write(frame.reset_index(drop=True), name)
             yield f"{self.home}.{name}"
         finally:
@@ -156,8 +156,12 @@ class Connection:
                 binds.append(json_text(value))
         return self._send_statement(f"CALL {self.home}.{procedure}({', '.join(named)})", binds)
 
+    def _take_turn(self) -> AbstractContextManager[object]:
+        """The embedded warehouse needs no turns: it gives each thread's CALL its own transactions."""
+        return nullcontext() if self.folder else self.turn
+
     def _send_statement(self, statement: str, binds: list[object] | None = None) -> SnowflakeCursor:
-        with self.turn, translate_errors(self.home):
+        with self._take_turn(), translate_errors(self.home):
             cursor: SnowflakeCursor = self.session.connection.cursor()
             cursor.execute(statement, binds or None)
             return cursor

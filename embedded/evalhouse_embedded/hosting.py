@@ -35,6 +35,11 @@ class WarehouseHost:
     def is_read_only(self) -> bool:
         return self._engine.warehouse.storage.read_only
 
+    def execute_on_duckdb(self, sql: str) -> None:
+        """Run DuckDB's own SQL. There the folder's file is the database `warehouse`."""
+        with self._engine.connect() as duck:
+            duck.execute(sql)
+
     def read_note(self, name: str) -> str | None:
         """Return the text that `write_note` stored in the folder, if any."""
         return next((note.body for note in self._engine.catalogue.find("NOTE", Name("", "", name))), None)

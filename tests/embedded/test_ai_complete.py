@@ -8,7 +8,7 @@ import pytest
 from snowflake.snowpark import functions as F
 
 from tests.embedded.support import refused, run
-from tests.support.judge_server import DISCONNECT, HANG, Fault
+from tests.support.judge_server import DISCONNECT, HANG, TRICKLE, Body, Fault
 
 FORMAT = "{'type': 'json', 'schema': {'type': 'object', 'properties': {'a': {'type': 'integer'}}}}"
 USAGE = {"prompt_tokens": 1, "completion_tokens": 2, "total_tokens": 3}
@@ -96,13 +96,17 @@ def test_what_cortex_refuses_is_refused_before_any_call(session, judge, argument
         (Fault(400, "too long"), "too long"),
         (Fault(429), "HTTP 429"),
         (Fault(200), "not a chat completion"),
+        (Fault(403, "filtered"), "HTTP 403"),
+        (Body([1]), "not a chat completion"),
+        (Body({"choices": [{"message": {"content": 7}}]}), "not a chat completion"),
         (HANG, "timed out"),
+        (TRICKLE, "timed out"),
         (DISCONNECT, "connection"),
         ('{"a": ', 'not valid JSON: {"a": '),
     ],
 )
 def test_a_failed_row_is_null_or_carries_its_error(session, judge, monkeypatch, reply, error):
-    monkeypatch.setenv("EVALHOUSE_JUDGE_TIMEOUT", "0.2" if reply is HANG else "30")
+    monkeypatch.setenv("EVALHOUSE_JUDGE_TIMEOUT", "0.2" if reply in (HANG, TRICKLE) else "30")
     judge.reply = lambda _: reply
     assert error in row_error(session)
     assert complete(session, f", response_format => {FORMAT}") is None

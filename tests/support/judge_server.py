@@ -38,12 +38,20 @@ class Fault:
     headers: dict = field(default_factory=dict)
 
 
+@dataclass
+class Body:
+    """The whole body of an HTTP 200, to be sent as JSON."""
+
+    payload: object
+
+
+TRICKLE = object()  # White space, a little at a time, until the server stops.
 HANG = object()  # No answer until the server stops. Set EVALHOUSE_JUDGE_TIMEOUT.
 DISCONNECT = object()
 
 
 class JudgeServer:
-    """Set `reply` to a function from a Request to text, a dict (sent as JSON text), a Fault, HANG or DISCONNECT."""
+    """Set `reply` to a function from a Request to text, a dict (sent as JSON text), or a fault from above."""
 
     def __init__(self):
         self.requests = []
@@ -85,6 +93,14 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(json.loads(body), {name.lower(): value for name, value in self.headers.items()})
         judge.requests.append(request)
         reply = judge.reply(request)
+        if reply is TRICKLE:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 1000000\r\n\r\n")
+            while not judge.stopping.wait(0.02):
+                self.wfile.write(b" ")
+            raise ConnectionAbortedError
+        if isinstance(reply, Body):
+            self._send(200, reply.payload, {})
+            return
         if reply is HANG:
             judge.stopping.wait()
         if reply is HANG or reply is DISCONNECT:

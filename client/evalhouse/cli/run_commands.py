@@ -4,14 +4,17 @@ import io
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from evalhouse.cli.flags import AppName, HouseFlags, parse_pairs
 from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
-from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.errors import InvalidArgumentError, WarehouseError, from_sql_error
 from evalhouse_core.text import make_printable
+
+if TYPE_CHECKING:
+    from evalhouse.house import House
 
 
 @dataclass(frozen=True)
@@ -118,8 +121,21 @@ def sql(
             house.session.use_schema(where.home)
         for statement, _ in split_statements(io.StringIO(text), remove_comments=True):
             frame = house.query(statement)
+            if house.folder and statement.upper().split()[:2] == ["EXECUTE", "TASK"]:
+                _wait_for_task(house)
             cell = frame.iat[0, 0] if frame.shape == (1, 1) else None
             if output is Format.TABLE and isinstance(cell, str) and cell.startswith(("{", "[")):
                 print(make_printable(cell))
             else:
                 print_frame(frame, output)
+
+
+def _wait_for_task(house: "House") -> None:
+    """Raise if a task has failed. On the embedded warehouse it runs in this process, and its history ends with it."""
+    from evalhouse_deploy.embedded import wait_for_tasks
+
+    wait_for_tasks(house.session)
+    history = house.query("SELECT * FROM TABLE(INFORMATION_SCHEMA.TASK_HISTORY()) WHERE STATE = 'FAILED'")
+    for failed in history.to_dict("records"):
+        cause = from_sql_error(failed["ERROR_MESSAGE"])
+        raise WarehouseError(f"The task {failed['NAME']} failed: {cause or failed['ERROR_MESSAGE']}")

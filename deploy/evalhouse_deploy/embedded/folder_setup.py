@@ -16,12 +16,16 @@ from evalhouse_core.names import DEFAULT_HOME, split_home
 from evalhouse_core.version import __version__
 from evalhouse_deploy import manifest, migrations
 from evalhouse_embedded.connector.embedded_session import EmbeddedSession
+from evalhouse_embedded.database.ai_complete import identify_server
 from evalhouse_embedded.database.object_catalogue import DECIMALS_AS_TEXT, READ_ONLY, REPEATABLE, Entry
 from evalhouse_embedded.database.open_warehouses import WarehousePolicy
 from evalhouse_embedded.dialect.identifiers import Name
 from evalhouse_embedded.hosting import WarehouseHost, declare_routine
 
 _OURS = "PROJECT"  # The option that tells Evalhouse's routines from those that users create.
+_JOBS = Name(*split_home(DEFAULT_HOME), "JOBS")
+_LEASED = "STATE = 'running' AND LEASE_UNTIL > STARTED_AT"
+_OWNERS = "warehouse.main.job_owners"
 _log = logging.getLogger(__name__)
 
 
@@ -55,22 +59,42 @@ def _set_up(session: EmbeddedSession, root: Path) -> WarehousePolicy:
             )
         install(session, DEFAULT_HOME, root)
         host.write_note("INSTALLED", digest)
+    if not host.is_read_only:
+        host.execute_on_duckdb(f"CREATE TABLE IF NOT EXISTS {_OWNERS} (job VARCHAR, process BIGINT)")
     installed = {name.upper() for name in re.findall(rf"{re.escape(DEFAULT_HOME)}\.\w+", text)}
-    # Only a purge deletes from RUNS.
-    return WarehousePolicy(installed, [Name(*split_home(DEFAULT_HOME), "RUNS")], _override_default_judge, _end_jobs)
+    runs, replies = (Name(*split_home(DEFAULT_HOME), name) for name in ("RUNS", "JUDGE_REPLIES"))
+    erased = [runs, replies]  # Only a purge deletes from these.
+    return WarehousePolicy(installed, erased, _override_read, _note_job_owner, _end_jobs, {replies: "REPLY"})
+
+
+def _note_job_owner(table: Name, process: int) -> str:
+    """DuckDB SQL that notes which process has started a job."""
+    if table != _JOBS:
+        return ""
+    unowned = f"{_LEASED} AND JOB_ID NOT IN (SELECT job FROM {_OWNERS})"
+    return f"INSERT INTO {_OWNERS} SELECT JOB_ID, {process} FROM {_JOBS.place} WHERE {unowned}"
 
 
 def _end_jobs(live_processes: Collection[int]) -> str:
     """DuckDB SQL that ends the lease of each running job whose process is gone."""
     return f"""
-        UPDATE {Name(*split_home(DEFAULT_HOME), "JOBS").place} SET LEASE_UNTIL = STARTED_AT
-        WHERE STATE = 'running' AND LEASE_UNTIL > STARTED_AT AND {len(live_processes) == 1}
+        DELETE FROM {_OWNERS} WHERE process NOT IN ({", ".join(map(str, live_processes))});
+        UPDATE {_JOBS.place} SET LEASE_UNTIL = STARTED_AT WHERE {_LEASED} AND JOB_ID NOT IN (SELECT job FROM {_OWNERS})
     """
 
 
-def _override_default_judge(procedure: Entry, table: Name) -> str | None:
-    """While EVALHOUSE_JUDGE_MODEL is set, our procedures read it as the `default_judge` setting. Nothing is stored."""
-    if table.name == "SETTINGS" and _OURS in procedure.options and (model := os.environ.get("EVALHOUSE_JUDGE_MODEL")):
+def _override_read(procedure: Entry, table: Name) -> str | None:
+    """Show our procedures the judge that the environment names. Nothing is stored.
+
+    They read EVALHOUSE_JUDGE_MODEL as the `default_judge` setting, and another server's replies as not to be reused.
+    """
+    if _OURS not in procedure.options:
+        return None
+    # On the bill, a rejected reply would count as a failed call.
+    if table.name == "JUDGE_REPLIES" and procedure.name.name != "GET_JUDGE_USAGE" and (server := identify_server()):
+        is_foreign = f"COALESCE(PARSE_JSON(REPLY):server::VARCHAR <> '{server}', FALSE)"
+        return f"SELECT * REPLACE (REJECTED OR {is_foreign} AS REJECTED) FROM JUDGE_REPLIES"
+    if table.name == "SETTINGS" and (model := os.environ.get("EVALHOUSE_JUDGE_MODEL")):
         value = f"IFF(NAME = 'default_judge', {exp.Literal.string(model).sql('snowflake')}, VALUE)"
         return f"SELECT * REPLACE ({value} AS VALUE) FROM SETTINGS"
     return None

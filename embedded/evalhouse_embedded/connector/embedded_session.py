@@ -67,7 +67,10 @@ class EmbeddedSession(Session):
 
     def close(self) -> None:
         atexit.unregister(self._close_at_exit)
-        super().close()
+        try:
+            self.embedded_connection.close()  # Snowpark would wrap an error, such as a full disk's, in one of its own.
+        finally:
+            super().close()
 
     def write_pandas(
         self,

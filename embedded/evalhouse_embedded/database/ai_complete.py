@@ -1,11 +1,13 @@
 """Emulates AI_COMPLETE: checks its options, asks an OpenAI-compatible server, and shapes the result."""
 
+import hashlib
 import json
+import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from types import FrameType
 from typing import Any
 
@@ -27,6 +29,8 @@ AI_COMPLETE_ARGUMENTS = (
     "return_error_details",
 )
 _PARAMETERS = {"temperature": 0, "max_tokens": 4096}
+_COUNTS = ("prompt", "completion", "total")
+_MOST_TOKENS = 10**9
 _REJECTED = {
     *("multipleOf", "minLength", "maxLength", "format", "uniqueItems", "contains", "minContains", "maxContains"),
     *("minItems", "maxItems", "patternProperties", "minProperties", "maxProperties", "propertyNames"),
@@ -71,16 +75,31 @@ def register_ai_complete(duck: duckdb.DuckDBPyConnection) -> None:
 
 
 def _complete(options: dict[str, Any], prompts: list[str | None]) -> list[str | None]:
+    results = {place: result for group in complete_each(options, prompts) for place, result in group.items()}
+    return [None if results[place] is None else as_json(results[place]) for place in range(len(prompts))]
+
+
+def complete_each(options: dict[str, Any], prompts: list[str | None]) -> Generator[dict[int, Any], None, None]:
+    """Yield AI_COMPLETE's results, by their prompts' places, as they arrive."""
     from evalhouse_embedded.database import judge_client  # Imported late, because httpx is slow to load.
 
-    asked, before = [prompt for prompt in prompts if prompt is not None], len(_interruptions)
-    answers = iter(judge_client.ask_all(_build_request(options), asked, lambda: len(_interruptions) > before))
-    results = []
-    for prompt in prompts:
-        value, error = (None, None) if prompt is None else _shape_answer(options, next(answers))
-        result = {"value": value, "error": error} if options.get("return_error_details") else value
-        results.append(None if result is None or prompt is None else as_json(result))
-    return results
+    asked, before = {place: prompt for place, prompt in enumerate(prompts) if prompt is not None}, len(_interruptions)
+    if len(asked) < len(prompts):
+        yield {place: None for place in range(len(prompts)) if place not in asked}
+    with closing(judge_client.ask_each(_build_request(options), asked, lambda: len(_interruptions) > before)) as groups:
+        for answers in groups:
+            shaped = {place: _shape_answer(options, answer) for place, answer in answers.items()}
+            yield {
+                place: {"value": value, "error": error} if options.get("return_error_details") else value
+                for place, (value, error) in shaped.items()
+            }
+
+
+def identify_server() -> str | None:
+    """A digest of the judge's address, without any credentials in it. None if no address is set."""
+    url = os.environ.get("EVALHOUSE_JUDGE_URL", "").strip().partition("?")[0].rstrip("/")
+    address = url.removesuffix("/chat/completions").split("://")[-1].rpartition("@")[2]
+    return hashlib.sha256(address.encode()).hexdigest()[:12] if address else None
 
 
 def _build_request(options: dict[str, Any]) -> dict[str, Any]:
@@ -126,10 +145,7 @@ def _shape_answer(options: dict[str, Any], answer: dict[str, Any] | str) -> tupl
     """Turn the server's completion, or the reason why there is none, into one row's value and error."""
     if isinstance(answer, str):
         return None, answer
-    try:
-        text = answer["choices"][0]["message"]["content"] or ""
-    except (LookupError, TypeError):
-        return None, f"the judge server's answer is not a chat completion: {as_json(answer)[:2000]}"
+    text = answer["content"]
     value, details = text, {"choices": [{"messages": text}]}
     if options.get("response_format") is not None:
         try:
@@ -139,6 +155,11 @@ def _shape_answer(options: dict[str, Any], answer: dict[str, Any] | str) -> tupl
         details = {"structured_output": [{"raw_message": value, "type": "json"}]}
     if not options.get("show_details"):
         return value, None
-    reported = answer.get("usage") or {}
-    usage = {name: reported.get(name) for name in ("prompt_tokens", "completion_tokens", "total_tokens")}
+    usage = {f"{name}_tokens": _read_count(answer["usage"], f"{name}_tokens") for name in _COUNTS}
     return {**details, "created": int(time.time()), "model": options["model"], "usage": usage}, None
+
+
+def _read_count(usage: Any, name: str) -> int | None:
+    """A count of tokens that the server reported. Nonsense counts as unreported."""
+    count = usage.get(name) if isinstance(usage, dict) else None
+    return int(count) if count is not None and type(count) in (int, float) and 0 <= count <= _MOST_TOKENS else None

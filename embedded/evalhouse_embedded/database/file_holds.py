@@ -131,7 +131,7 @@ class FileHolds:
                 now = time.monotonic()
                 self._must_detach |= is_wanted and now - self._attached_at > _TURN_SECONDS
                 is_idle = now - self._used_at > (_WATCH_SECONDS if is_wanted else _IDLE_SECONDS)
-                if not self._tokens and (is_idle or self._must_detach):
+                if self._storage.is_attached and not self._tokens and (is_idle or self._must_detach):
                     self._storage.detach()
                 if not self._storage.is_attached:
                     self._watcher = None

@@ -71,8 +71,12 @@ class FolderLock:
 
     def _list_tickets(self) -> list[str]:
         """The names of the live tickets. Stale ones are removed."""
+        try:
+            tickets = [self._tickets / name for name in os.listdir(self._tickets) if name.endswith(".ticket")]
+        except OSError:  # A read-only folder may lack the place for them.
+            return []
         names = []
-        for ticket in self._tickets.glob("*.ticket"):
+        for ticket in tickets:
             with suppress(OSError):
                 if abs(time.time() - ticket.stat().st_mtime) < _STALE_SECONDS:
                     names.append(ticket.name)

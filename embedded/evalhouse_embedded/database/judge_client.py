@@ -1,15 +1,18 @@
 """Calls the OpenAI-compatible server that stands in for Cortex. Its settings are read at each call."""
 
 import atexit
+import json
 import math
 import os
+import queue
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Generator, Mapping
+from concurrent.futures import CancelledError
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 import tenacity
@@ -18,6 +21,9 @@ from evalhouse_embedded.dialect.sql_errors import sql_error
 
 _ATTEMPTS = 3
 _LONGEST_WAIT = 60.0
+_MOST_REPLY_BYTES = 16 << 20
+_MOST_REFUSALS = 8  # This many in a row are no single record's fault.
+_SHORTEST_SECRET = 12  # A shorter key, such as "none", could be an ordinary word of a verdict.
 _JUDGE_ERROR = 100351
 _NO_JUDGE = (
     "No judge is set. On the embedded warehouse AI_COMPLETE calls an OpenAI-compatible server: set EVALHOUSE_JUDGE_URL "
@@ -26,53 +32,90 @@ _NO_JUDGE = (
 )
 
 
-def ask_all(request: dict[str, Any], prompts: list[str], interrupted: Callable[[], bool]) -> list[dict[str, Any] | str]:
-    """Return each prompt's completion, or why it failed. Raise for a fault that all share, such as a wrong key."""
+Answer = dict[str, Any] | str  # A completion, or why there is none.
+
+
+class _Refusal(str):
+    """An answer that may well be every request's, such as a wrong key."""
+
+
+class _Response(NamedTuple):
+    status_code: int
+    reason: str
+    headers: httpx.Headers
+    body: bytes
+
+
+def ask_each(
+    request: dict[str, Any], prompts: Mapping[int, str], interrupted: Callable[[], bool]
+) -> Generator[dict[int, Answer], None, None]:
+    """Yield the answers, by their prompts' keys, as they arrive. Raise for a fault that all share.
+
+    A request counts as in flight until the caller has dealt with its answer, so no more than those can be lost.
+    """
     if not (url := os.environ.get("EVALHOUSE_JUDGE_URL", "").strip().rstrip("/")):
         raise sql_error(_NO_JUDGE, _JUDGE_ERROR)
-    workers = math.ceil(_read_positive("EVALHOUSE_JUDGE_CONCURRENCY", 8))
-    batch = _RequestBatch(url.removesuffix("/chat/completions") + "/chat/completions", request, _slots(workers))
-    pool = ThreadPoolExecutor(workers, "judge")
+    slots = _slots(math.ceil(_read_positive("EVALHOUSE_JUDGE_CONCURRENCY", 8)))
+    batch = _RequestBatch(url.removesuffix("/chat/completions") + "/chat/completions", request)
+    waiting, taken, refusals = deque(prompts.items()), 0, 0
     try:
-        answers = [pool.submit(batch.ask, prompt) for prompt in prompts]
-        while not interrupted():
-            done, waiting = wait(answers, timeout=0.2, return_when=FIRST_EXCEPTION)
-            if failure := next(filter(None, (answer.exception() for answer in done)), None):
-                raise failure
-            if not waiting:
-                return [answer.result() for answer in answers]
-        raise KeyboardInterrupt
+        while waiting or taken:
+            while waiting and slots.acquire(timeout=0 if taken else 0.1):
+                taken += 1
+                batch.start(*waiting.popleft())
+            if interrupted():
+                raise KeyboardInterrupt
+            if not (taken and (answers := batch.collect())):
+                continue
+            yield answers
+            taken -= len(answers)
+            slots.release(len(answers))
+            for answer in answers.values():
+                refusals = refusals + 1 if isinstance(answer, _Refusal) else 0
+                if refusals >= min(_MOST_REFUSALS, len(prompts)):
+                    raise sql_error(str(answer), _JUDGE_ERROR)
     finally:
         batch.stopped.set()
-        pool.shutdown(wait=False, cancel_futures=True)
+        if taken:
+            slots.release(taken)
 
 
 class _RequestBatch:
-    """Sends the requests for one batch of rows. A request that waits to retry still counts as in flight."""
+    """Sends each request on a thread that nothing waits for, so a judge that hangs holds up neither us nor the exit."""
 
-    def __init__(self, url: str, request: dict[str, Any], slots: threading.Semaphore) -> None:
+    def __init__(self, url: str, request: dict[str, Any]) -> None:
         key = os.environ.get("EVALHOUSE_JUDGE_API_KEY", "").strip()
         if not (key.isascii() and key.isprintable()):
             raise sql_error("EVALHOUSE_JUDGE_API_KEY holds characters that no key has.", _JUDGE_ERROR)
         self.stopped = threading.Event()
-        self._url, self._request, self._slots, self._key = url, request, slots, key
+        self._url, self._request, self._key, self._client = url, request, key, _client()
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._timeout = _read_positive("EVALHOUSE_JUDGE_TIMEOUT", 300)
+        self._timed_out = f"the request to the judge timed out after {self._timeout:g} seconds"
+        self._arrived: queue.SimpleQueue[tuple[int, Answer]] = queue.SimpleQueue()
+        self._deadlines: dict[int, float] = {}
+        self._open: set[int] = set()
 
-    def ask(self, prompt: str) -> dict[str, Any] | str:
-        body = self._request | {"messages": [{"role": "user", "content": prompt}]}
+    def start(self, number: int, prompt: str) -> None:
+        self._open.add(number)
+        ask = threading.Thread(target=lambda: self._arrived.put((number, self._ask(number, prompt))), daemon=True)
+        ask.start()
+
+    def collect(self) -> dict[int, Answer]:
+        """Wait a moment for answers, and return those that have come or are overdue."""
         try:
-            with self._slots:
-                response = self._post(body)
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
-            raise sql_error(f"EVALHOUSE_JUDGE_URL is not a valid address: {error}", _JUDGE_ERROR) from None
-        except httpx.TimeoutException:
-            return f"the request to the judge timed out after {self._timeout:g} seconds"
-        except httpx.HTTPError as error:
-            return f"the connection to the judge at EVALHOUSE_JUDGE_URL failed: {error}"
-        return self._read(response)
+            arrived = [self._arrived.get(timeout=0.1)]
+        except queue.Empty:
+            arrived = []
+        arrived += [self._arrived.get() for _ in range(self._arrived.qsize())]
+        answers: dict[int, Answer] = {
+            number: self._timed_out for number in self._open if self._deadlines.get(number, math.inf) < time.monotonic()
+        }
+        answers |= {number: answer for number, answer in arrived if number in self._open}
+        self._open -= answers.keys()
+        return answers
 
-    def _post(self, body: dict[str, Any]) -> httpx.Response:
+    def _ask(self, number: int, prompt: str) -> Answer:
         """Send a request. Retry it if the server is busy and asks for a pause of a minute at most."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_result(lambda response: _retry_after(response) <= _LONGEST_WAIT),
@@ -81,32 +124,74 @@ class _RequestBatch:
             sleep=self._pause,
             retry_error_callback=_last_response,
         )
-        return retrying(_client().post, self._url, json=body, headers=self._headers, timeout=self._timeout)
+        try:
+            body = self._request | {"messages": [{"role": "user", "content": prompt}]}
+            return self._read(retrying(self._post, number, body))
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
+            return _Refusal(f"EVALHOUSE_JUDGE_URL is not a valid address: {error}")
+        except (httpx.TimeoutException, TimeoutError):
+            return self._timed_out
+        except httpx.HTTPError as error:
+            return f"the connection to the judge at EVALHOUSE_JUDGE_URL failed: {self._mask(str(error))}"
+        except Exception as error:  # Whatever a server sends, it fails this row alone.
+            return f"the judge server's answer cannot be read: {self._mask(repr(error)):.2000}"
+
+    def _post(self, number: int, body: dict[str, Any]) -> _Response:
+        deadline = self._deadlines[number] = time.monotonic() + self._timeout
+        content = bytearray()
+        with self._client.stream("POST", self._url, json=body, headers=self._headers, timeout=self._timeout) as reply:
+            for chunk in reply.iter_bytes():
+                content += chunk
+                if self.stopped.is_set() or time.monotonic() > deadline:
+                    raise TimeoutError
+                if len(content) > _MOST_REPLY_BYTES:
+                    raise ValueError(f"it is over {_MOST_REPLY_BYTES:,} bytes")
+        del self._deadlines[number]
+        return _Response(reply.status_code, reply.reason_phrase, reply.headers, bytes(content))
 
     def _pause(self, seconds: float) -> None:
         if self.stopped.wait(seconds):
             raise CancelledError
 
-    def _read(self, response: httpx.Response) -> dict[str, Any] | str:
+    def _read(self, response: _Response) -> Answer:
         status, model = response.status_code, self._request["model"]
-        if response.is_success:
-            try:
-                return dict(response.json())
-            except (ValueError, TypeError):
-                pass
-        text = (response.text.replace(self._key, "***") if self._key else response.text)[:2000]
-        if status in (401, 403):
-            raise sql_error(f"The judge server refused EVALHOUSE_JUDGE_API_KEY (HTTP {status}): {text}", _JUDGE_ERROR)
+        try:
+            parsed = json.loads(response.body)
+            text = json.dumps(parsed, ensure_ascii=False)  # Undoes any escapes that would hide the key.
+        except ValueError:
+            parsed, text = None, response.body.decode(errors="replace")
+        if status < 300 and (content := _find_content(parsed)) is not None:
+            is_secret = len(self._key) >= _SHORTEST_SECRET
+            return {"content": self._mask(content) if is_secret else content, "usage": parsed.get("usage")}
+        text = self._mask(text)[:2000]
+        if status < 300:
+            return f"the judge server's answer is not a chat completion: {text}"
+        if status == 401:
+            return _Refusal(f"The judge server refused EVALHOUSE_JUDGE_API_KEY (HTTP {status}): {text}")
         if status == 404:
-            raise sql_error(f'unknown model "{model}", or a wrong EVALHOUSE_JUDGE_URL (HTTP 404): {text}', _JUDGE_ERROR)
-        return f"the judge server answered HTTP {status} {response.reason_phrase}: {text}"
+            return _Refusal(f'unknown model "{model}", or a wrong EVALHOUSE_JUDGE_URL (HTTP 404): {text}')
+        return f"the judge server answered HTTP {status} {self._mask(response.reason)}: {text}"
+
+    def _mask(self, text: str) -> str:
+        return text.replace(self._key, "***").replace(json.dumps(self._key)[1:-1], "***") if self._key else text
+
+
+def _find_content(completion: Any) -> str | None:
+    """A completion's text, or None if it is not a completion. Of a list of parts, those of other types are left out."""
+    match completion:
+        case {"choices": [{"message": {"content": str() | None as content}}, *_]}:
+            return content or ""
+        case {"choices": [{"message": {"content": list(parts)}}, *_]}:
+            texts = [each.get("text") for each in parts if isinstance(each, dict) and each.get("type") == "text"]
+            return "".join(text for text in texts if isinstance(text, str))
+    return None
 
 
 def _last_response(state: tenacity.RetryCallState) -> Any:
     return state.outcome and state.outcome.result()
 
 
-def _retry_after(response: httpx.Response) -> float:
+def _retry_after(response: _Response) -> float:
     """The seconds in a busy server's Retry-After header, a number or a date. Infinite if it asks for no retry."""
     if response.status_code not in (429, 503) or not (header := response.headers.get("Retry-After")):
         return math.inf
@@ -135,3 +220,7 @@ def _client() -> httpx.Client:
     client = httpx.Client(limits=httpx.Limits(max_connections=None))
     atexit.register(client.close)
     return client
+
+
+if hasattr(os, "register_at_fork"):  # A child must not share its parent's sockets, or count its requests.
+    os.register_at_fork(after_in_child=lambda: (_client.cache_clear(), _slots.cache_clear()))

@@ -3,9 +3,9 @@
 import ctypes
 import os
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
@@ -34,13 +34,19 @@ class WarehousePolicy:
         must_qualify: Full names that a procedure with an imported handler may not abbreviate.
         erased_tables: Tables whose deleted rows must leave no trace in the file once it is closed.
         override_read: Given a procedure and a table, a query that its SELECTs read in place of the table, or None.
+        after_insert: Given a table and this process's number, DuckDB SQL to commit with each INSERT into it, or ''.
         end_orphans: Given the numbers of the live processes, DuckDB SQL that ends the work which others left undone.
+        reply_columns: By table, a column that procedures with imported handlers fill with nothing but
+            `TO_JSON(AI_COMPLETE(..., return_error_details => TRUE))`. Each such row is committed as its reply arrives,
+            and the reply gains a key `server`, which holds `identify_server()`.
     """
 
     must_qualify: Collection[str] = ()
     erased_tables: Collection[Name] = ()
     override_read: Callable[[Entry, Name], str | None] = lambda *_: None
+    after_insert: Callable[[Name, int], str] = lambda *_: ""
     end_orphans: Callable[[Collection[int]], str] | None = None
+    reply_columns: Mapping[Name, str] = field(default_factory=dict)
 
 
 class Warehouse:
@@ -105,7 +111,10 @@ class Warehouse:
 
     def end_orphans(self) -> None:
         """Apply the policy's `end_orphans`, if a process may have ended since the last time. Hold the file for it."""
-        if self.policy.end_orphans is None or self.storage.read_only or not self.write_lock.acquire(blocking=False):
+        is_alone = len(self._live_processes) == 1  # Another can start work only after the file was detached.
+        if is_alone or self.policy.end_orphans is None or self.storage.read_only:
+            return
+        if not self.write_lock.acquire(blocking=False):
             return
         try:
             if (live := self.storage.processes.list_live()) != self._live_processes:

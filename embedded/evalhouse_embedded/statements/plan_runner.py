@@ -13,6 +13,7 @@ from evalhouse_embedded.database.result_sets import Column, Result, run_and_coun
 from evalhouse_embedded.dialect.identifiers import Name
 from evalhouse_embedded.dialect.sql_errors import sql_error
 from evalhouse_embedded.execution.engine import Engine
+from evalhouse_embedded.statements.reply_streaming import insert_replies
 from evalhouse_embedded.translation.dml_planner import DuckPlan
 from evalhouse_embedded.translation.translator import Translation
 
@@ -34,10 +35,13 @@ def run_plan(engine: Engine, plan: DuckPlan, sources: Mapping[str, Any] | None =
         with engine.connect("read", sources, plan.sql) as duck, allow_interrupt(plan.sql):
             return Result.fetch(duck, plan.sql, engine.warehouse.storage.spill_folder)
     engine.require_writable(plan.verb)
+    if plan.reply_insert:
+        return insert_replies(engine, plan, sources)
     if plan.erases:
         engine.warehouse.storage.rewrite_on_close()
     with engine.connect("append" if plan.verb == "INSERT" else "change", sources) as duck, allow_interrupt(plan.sql):
-        counts = _write(duck, plan, own_transaction=plan.verb == "OVERWRITE" and not engine.holds_write_lock)
+        has_steps = plan.verb == "OVERWRITE" or bool(plan.afterwards)
+        counts = _write(duck, plan, own_transaction=has_steps and not engine.holds_write_lock)
     if plan.verb == "UPDATE":
         return Result.of(["number of rows updated", "number of multi-joined rows updated"], [[counts["UPDATE"], 0]])
     return Result.counts(**{past: counts[action] for action, past in _PAST.items() if action in plan.counts})
@@ -50,6 +54,8 @@ def _write(duck: duckdb.DuckDBPyConnection, plan: DuckPlan, *, own_transaction: 
         actions = duck.execute(f"{plan.sql} RETURNING merge_action")
         return Counter(action for rows in iter(lambda: actions.fetchmany(10_000), []) for (action,) in rows)
     rows = run_and_count(duck, f"BEGIN; {plan.sql}" if own_transaction else plan.sql)
+    if plan.afterwards:
+        duck.execute(plan.afterwards)
     if own_transaction:
         duck.execute("COMMIT")
     return {plan.counts[0]: rows}

@@ -111,6 +111,9 @@ def _ai_complete(translation: Translation, given: list[Expr]) -> Value:
         if any(stored_name(column.this) not in translation.parameters for column in node.find_all(exp.Column)):
             raise compilation_error(f"argument '{name}' to function AI_COMPLETE needs to be constant", 1015, "22023")
     options = ", ".join(f"{literal(name)}, {translation.sql(node)}" for name, node in named.items())
+    if translation.defers_judge:
+        translation.has_deferred = True
+        return Value(f"json_array(json_object({options}), {prompt})", "variant")
     return Value(f"CAST({DUCKDB_FUNCTION}(CAST(json_object({options}) AS VARCHAR), {prompt}) AS JSON)", "variant")
 
 

@@ -13,6 +13,7 @@ from evalhouse_embedded.translation.relation_rules import table_parts
 from evalhouse_embedded.translation.translator import Translation, stored_name
 
 QUERY_WORDS = ("SELECT", "WITH", "(")
+ARRIVED_ROWS = "arrived_rows"
 
 
 class DuckPlan(NamedTuple):
@@ -23,6 +24,9 @@ class DuckPlan(NamedTuple):
         duplicates: A query that returns a row if a MERGE would update a row twice.
         columns: The answer to a describe.
         erases: Whether the deleted rows must leave no trace in the file.
+        afterwards: DuckDB SQL to run in the same transaction.
+        reply_insert: For an INSERT of the judge's replies, what inserts ARRIVED_ROWS. `sql` then selects the rows.
+        reply_place: The place, among those rows' columns, of the request that its reply is to replace.
     """
 
     verb: Literal["DESCRIBE", "SELECT", "INSERT", "OVERWRITE", "UPDATE", "DELETE", "MERGE"]
@@ -31,6 +35,9 @@ class DuckPlan(NamedTuple):
     duplicates: str = ""
     columns: Sequence[Column] = ()
     erases: bool = False
+    afterwards: str = ""
+    reply_insert: str = ""
+    reply_place: int = 0
 
 
 def _select(translation: Translation, statement: Statement) -> DuckPlan:
@@ -57,14 +64,22 @@ def _insert(translation: Translation, statement: Statement) -> DuckPlan:
     if not isinstance(tree, exp.Insert):
         raise unsupported_error("this form of INSERT")
     table, names = insert_target(translation, tree)
+    reply_column = translation.engine.warehouse.policy.reply_columns.get(table, "")
+    translation.defers_judge = translation.engine.in_imported_procedure and reply_column in names
     source = translation.visit(tree.expression)
     if isinstance(source, exp.Values):
         source = exp.Var(this=f"VALUES {', '.join(map(translation.write, source.expressions))}")
     query = translation.write(source)
-    sql = build_insert(translation, table, names, query, _columns(translation, query))
+    given = _columns(translation, query)
+    if translation.has_deferred:
+        insert = build_insert(translation, table, names, f"FROM {ARRIVED_ROWS}", given)
+        return DuckPlan("INSERT", query, reply_insert=insert, reply_place=names.index(reply_column))
+    sql = build_insert(translation, table, names, query, given)
     if tree.args.get("overwrite"):
         return DuckPlan("OVERWRITE", f"DELETE FROM {translation.engine.table(table)}; {sql}", ["INSERT"])
-    return DuckPlan("INSERT", sql, ["INSERT"])
+    warehouse = translation.engine.warehouse
+    afterwards = warehouse.policy.after_insert(table, warehouse.storage.processes.number)
+    return DuckPlan("INSERT", sql, ["INSERT"], afterwards=afterwards)
 
 
 def insert_target(translation: Translation, tree: Expr) -> tuple[Name, list[str]]:

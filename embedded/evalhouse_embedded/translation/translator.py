@@ -34,6 +34,8 @@ class Translation:
         bound: Whether the statement has bound values.
         expanding: The SQL functions that are being translated, outermost first, to detect a cycle.
         parameters: The arguments of the SQL function whose body this is.
+        defers_judge: Whether AI_COMPLETE stands for its request, `[options, prompt]`, and calls nothing.
+        has_deferred: Whether the statement has such a call.
         reusable: Whether the plan may be cached. It then holds for as long as `tables` keep their columns.
     """
 
@@ -50,6 +52,7 @@ class Translation:
         self.parameters: dict[str, Value] = {}
         self.tables: dict[Name, list[Column]] = {}
         self.reusable = not bound
+        self.defers_judge = self.has_deferred = False
         self._sources: dict[str, Result] = {}
         self._generator = _DUCKDB.generator(unsupported_level=ErrorLevel.RAISE)
 

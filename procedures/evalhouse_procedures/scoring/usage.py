@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
 
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, flag, is_in, make_schema, project
 from evalhouse_procedures.storage.judge_replies import error_text, is_transient
 from evalhouse_procedures.storage.runs import load_run
 from evalhouse_procedures.storage.store import Store
 
+_MOST_TOKENS = 10**9
 _USAGE = make_schema(
     {"metric model": TEXT, "calls failed_calls prompt_tokens completion_tokens": COUNT, "credits": NUMBER}
 )
@@ -50,7 +50,8 @@ def load_prices(store: Store) -> dict[str, Price]:
 def sum_usage(store: Store, calls: Column) -> list[Usage]:
     """Add up the rows of JUDGE_REPLIES that meet a condition."""
     reported = F.try_parse_json(F.parse_json(F.col("REPLY"))["value"].cast(TEXT))["usage"]  # An object, or its JSON.
-    prompt, completion = (reported[name].cast(T.LongType()) for name in ("prompt_tokens", "completion_tokens"))
+    counts = (reported[name].cast(TEXT).try_cast(NUMBER) for name in ("prompt_tokens", "completion_tokens"))
+    prompt, completion = (F.when(count.between(0, _MOST_TOKENS), count) for count in counts)  # The rest is nonsense.
     silent = prompt.is_null() | completion.is_null()
     parts = {
         "CALLS": F.lit(1),
