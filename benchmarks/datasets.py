@@ -58,7 +58,7 @@ def take_steps(house: eh.House, count: int) -> Iterator[str]:
     logs.start(rows)
     yield "Make a run of logs with expected_from"
     run = app.add_run(eh.RunConfig(run_name="calls", dataset_name="small", source_type="DATASET"))
-    run.call("PLAN_INVOCATION")
+    run.call("PLAN_INVOCATION", code={"fingerprint": "none"})
     yield "Make a run on a dataset, and plan its calls"
     run.cancel()
     logs.compute_metrics(["exact_match"])

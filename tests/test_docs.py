@@ -56,10 +56,11 @@ def test_examples_run(page, folder, judge, monkeypatch):
     folder.rename(".evalhouse")
     namespace = {"__name__": "__main__"}
     try:
-        for language, code in EXAMPLES[page]:
+        for place, (language, code) in enumerate(EXAMPLES[page]):
             if language == "python":
-                Path("example.py").write_text(code)
-                exec(compile(code, "example.py", "exec"), namespace)
+                script = Path(f"example_{place}.py")  # An earlier block's functions keep their source.
+                script.write_text(code)
+                exec(compile(code, script, "exec"), namespace)
             elif language == "sql":
                 run_command(["sql", "--", code])
             else:

@@ -14,7 +14,7 @@ STATEMENTS = {
     "List": 2,
     "Cases": 3,
     "Make a run of logs with expected_from": 26,
-    "Make a run on a dataset, and plan its calls": 21,
+    "Make a run on a dataset, and plan its calls": 29,
     "Update the run of logs": 15,
     "Update the run on the dataset": 18,
     "Add ten records": 10,
