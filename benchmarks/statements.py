@@ -1,25 +1,65 @@
 """What each procedure sends to the warehouse and fetches from it, at two sizes; and one run among 200 others.
 
-On Snowflake each statement and each describe is a round trip, so these counts decide the wait.
+On Snowflake each statement and each describe is a round trip, so these counts decide the wait. They are
+cold: the CALL is counted, and each one starts with no describe remembered, as in a new process.
 """
 
+import json
+import re
 import tempfile
 import timeit
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, cast
+
+import pandas as pd
+from snowflake.snowpark._internal.analyzer.schema_utils import cached_analyze_attributes
 
 import evalhouse as eh
 from benchmarks.workload import SPEC, logs, print_table, word_count
-from evalhouse_deploy.embedded import observe
+from evalhouse_deploy.embedded import observe, wait_for_tasks
+from evalhouse_embedded.connector.cursor import Sent
 
 FULL_SPEC = SPEC | {"SCORE.passed": "passed", "METADATA.topic": "topic"}
 PASS_OR_FAIL = {"kind": "imported", "higher_is_better": True, "min_score": 0, "max_score": 1}
+
+
+_AGENT = {"database.name": "DB", "schema.name": "APPS", "object.name": "SUPPORT", "object.type": "External Agent"}
+_CASE_SPEC = {"INPUT_ID": "id", "INPUT": "question"}
+_ROOT = {"ai.observability.span_type": "record_root", "ai.observability.record_root.input": "Ping?"}
+Steps = Callable[[eh.House, int], Iterator[str]]
+_CALL = re.compile(r"\s*CALL\s+[^(]*?(\w+)\s*\(", re.IGNORECASE)
 
 
 class Cost(NamedTuple):
     statements: int
     describes: int
     rows: int
+    procedures: frozenset[str]
+
+    @classmethod
+    def of(cls, sent: list[Sent]) -> "Cost":
+        """Rows are those fetched into procedures; what a procedure returns to its caller is not counted."""
+        describes = sum(each.is_describe for each in sent)
+        called = frozenset(call[1].upper() for each in sent if (call := _CALL.match(each.sql)))
+        return cls(len(sent) - describes, describes, sum(each.rows_fetched for each in sent if each.procedure), called)
+
+
+@contextmanager
+def observe_cold(house: eh.House) -> Iterator[list[Sent]]:
+    """`observe`, with Snowpark's cache of describes emptied before each CALL."""
+
+    def forget(statement: Sent) -> None:
+        if _CALL.match(statement.sql):
+            cast(Any, cached_analyze_attributes).clear_cache()
+
+    observers = cast(Any, house.session).embedded_connection.observers
+    observers.append(forget)
+    try:
+        with observe(house.session) as sent:
+            yield sent
+    finally:
+        observers.remove(forget)
 
 
 def log_run(house: eh.House, name: str, count: int, seed: int) -> eh.Run:
@@ -44,8 +84,9 @@ def steps(house: eh.House, count: int) -> Iterator[str]:
     baseline.compute_metrics([eh.Metric(name="words", implementation=word_count, selectors=selectors)])
     yield "A Python metric"
 
-    run, pair = {"run_name": "a"}, {"baseline": "a", "candidate": "b"}
-    calls = {
+    run: dict[str, Any] = {"run_name": "a"}
+    pair: dict[str, Any] = {"baseline": "a", "candidate": "b"}
+    calls: dict[str, dict[str, Any]] = {
         "GET_RUN": run,
         "DESCRIBE_RUN": run,
         "LIST_RUNS": {},
@@ -68,15 +109,126 @@ def steps(house: eh.House, count: int) -> Iterator[str]:
         yield procedure
 
 
-def costs(house: eh.House, count: int) -> dict[str, Cost]:
-    """Rows are those fetched into procedures; what a procedure returns to its caller is not counted."""
+def other_steps(house: eh.House, count: int) -> Iterator[str]:
+    """The procedures that `steps` leaves out. To add one, add a line to `calls`."""
+    house.register_metric("passed", PASS_OR_FAIL)
+    for seed, name in enumerate("ab"):
+        scored = log_run(house, name, count, seed)
+        scored.compute_metrics(["exact_match"])
+    record_id = scored.get_record_details(limit=1)["record_id"][0]
+    house.query("CREATE TEMPORARY STAGE DIFFS")
+    attributes = {f"snow.ai.observability.{key}": value for key, value in _AGENT.items()} | _ROOT
+    objects = ({"trace_id": "1" * 32, "span_id": "1" * 16}, {"name": "ask"}, attributes)
+    house.query(
+        "INSERT INTO SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS "
+        "(START_TIMESTAMP, TIMESTAMP, RECORD_TYPE, TRACE, RECORD, RECORD_ATTRIBUTES) "
+        "SELECT SYSDATE(), SYSDATE(), 'SPAN'" + "".join(f", PARSE_JSON('{json.dumps(each)}')" for each in objects)
+    )
+    house.query("CREATE TEMPORARY TABLE SENT_SPANS AS SELECT * FROM SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS")
+    golden = {"dataset_name": "golden"}
+    for table, case in (("CASES", "one"), ("MORE_CASES", "two")):
+        house.query(f"CREATE TEMPORARY TABLE {table} AS SELECT '{case}' AS ID, '{case}?' AS QUESTION")
+    house.call("PUT_DATASET_CASES", **golden, source_table="CASES", dataset_spec=_CASE_SPEC)
+    app = eh.App(app_name="app", connector=house, main_method=str.upper)
+    app.add_run(eh.RunConfig(run_name="golden", **golden, source_type="DATASET")).start()
+    called, _ = (
+        app.add_run(eh.RunConfig(run_name=name, dataset_name="logs", dataset_spec={"INPUT": "question"}))
+        for name in ("called", "sql")
+    )
+    house.query("CREATE FUNCTION SHOUT(QUESTION VARCHAR) RETURNS VARCHAR AS 'UPPER(QUESTION)'")
+    sql_app = {"app_name": "app", "run_name": "sql", "app_function": "SHOUT", "source_table": "CASES"}
+    yield ""
+    called.start(logs(1, 1))
+    yield "Calling a Python app"
+    scored.compute_metrics(["token_f1"], wait=False)
+    wait_for_tasks(house.session)
+    yield "COMPUTE_METRICS without waiting"
+
+    app_name: dict[str, Any] = {"app_name": "app"}
+    run, monitor = app_name | {"run_name": "b"}, app_name | {"monitor_name": "watch"}
+    version = house.frame("GET_METRIC_VERSIONS", **run).set_index("metric")["version"]["exact_match"]
+    house.call("COMPUTE_METRICS", **run, metrics=["exact_match"], options={"replace": True})
+    yield ""
+    calls: dict[str, dict[str, Any]] = {
+        "GET_RUNS": app_name,
+        "GET_RUN_STATUS": run,
+        "GET_RUN_LOGS": run,
+        "LIST_APPS": {},
+        "LIST_METADATA": run,
+        "LIST_METRICS": {},
+        "DESCRIBE_RECORD": run | {"record_id": record_id},
+        "GET_SCORE_DISTRIBUTION": run,
+        "GET_JUDGE_USAGE": run,
+        "GET_METRIC_VERSIONS": run,
+        "RESTORE_METRIC": run | {"metric": "exact_match", "version": version},
+        "ESTIMATE_METRICS": run | {"metrics": ["correctness"]},
+        "JUDGE_AGREEMENT": run | {"metric": "exact_match", "labels": "passed"},
+        "SCORE_RUNS": app_name | {"run_names": ["a", "b"], "metrics": ["token_f1"]},
+        "RUN_SCORING_JOB": {"job_id": "0" * 32},
+        "EXPORT_DIFF": app_name | {"baseline": "a", "candidate": "b", "stage_file": "@DIFFS/diff.csv"},
+        "INGEST_SPANS": app_name | {"run_name": "spans", "spans_table": "SENT_SPANS", "app_version": "v1"},
+        "GET_RECORD_SPANS": app_name | {"run_name": "spans", "record_id": "1" * 32},
+        "IMPORT_EVENTS": app_name | {"run_name": "events", "agent": "DB.APPS.SUPPORT"},
+        "GET_METRICS_OVER_TIME": app_name | {"run_name": "events"},
+        "CREATE_MONITOR": monitor | {"agent": "DB.APPS.SUPPORT", "metrics": ["latency"]},
+        "RUN_MONITOR": monitor,
+        "LIST_MONITORS": {},
+        "SUSPEND_MONITOR": monitor,
+        "RESUME_MONITOR": monitor,
+        "DROP_MONITOR": monitor,
+        "PUT_DATASET_CASES": golden | {"source_table": "MORE_CASES", "dataset_spec": _CASE_SPEC},
+        "ADD_DATASET_RECORDS": golden | run | {"record_ids": [record_id]},
+        "REMOVE_DATASET_CASES": golden | {"case_ids": ["one"]},
+        "LIST_DATASETS": {},
+        "GET_DATASET_VERSIONS": golden,
+        "GET_DATASET_CASES": golden,
+        "DIFF_DATASET": golden | {"version_a": 1},
+        "UPDATE_RUN_DATASET": app_name | {"run_name": "golden"},
+        "DELETE_DATASET": golden | {"purge": True},
+        "RESUME_RUN": sql_app,
+        "RESTART_RUN": sql_app,
+        "SET_DEFAULT_JUDGE": {"model": "llama3.1-8b"},
+        "ASSIGN_CASES": {},
+    }
+    for procedure, arguments in calls.items():
+        house.frame(procedure, **arguments)
+        yield procedure
+
+
+def readme_steps(house: eh.House, count: int) -> Iterator[str]:
+    """The README's example, and then a gate where the candidate has new cases."""
+    spec = {"INPUT": "question", "OUTPUT": "answer", "GROUND_TRUTH_OUTPUT": "expected"}
+
+    def evaluate(name: str, size: int, wrong_from: int) -> eh.Run:
+        rows = [{"question": f"{n} + {n}?", "answer": 2 * n % wrong_from, "expected": 2 * n} for n in range(size)]
+        app = eh.App(app_name="sums", app_version=name, connector=house)
+        run = app.add_run(eh.RunConfig(run_name=name, dataset_name="golden", mode="LOG_INGESTION", dataset_spec=spec))
+        run.start(input_df=pd.DataFrame(rows))
+        run.compute_metrics(["exact_match"])
+        return run
+
+    baseline, candidate = evaluate("v1", count, 2 * count), evaluate("v2", count, count)
+    yield "Two runs made, ingested and scored"
+    diff = baseline.compare(candidate)
+    yield "Their comparison"
+    diff.to_text()
+    yield "Its text"
+    diff.gate({"exact_match": 0.02})
+    yield "Its gate"
+    longer = evaluate("v3", count + 5, 4 * count)
+    yield ""
+    diff = baseline.compare(longer)
+    yield "A comparison with new cases"
+    diff.gate({"exact_match": 0.02})
+    yield "A gate with new cases"
+
+
+def costs(house: eh.House, count: int, take_steps: Steps = steps) -> dict[str, Cost]:
+    """The cost of each step that has a name."""
     found = {}
-    with observe(house.session) as sent:
-        for name in steps(house, count):
-            describes = sum(each.is_describe for each in sent)
-            found[name] = Cost(
-                len(sent) - describes, describes, sum(each.rows_fetched for each in sent if each.procedure)
-            )
+    with observe_cold(house) as sent:
+        for name in take_steps(house, count):
+            found[name] = Cost.of(sent)
             sent.clear()
     return {name: cost for name, cost in found.items() if name}
 
@@ -94,8 +246,12 @@ def print_costs() -> None:
     small, large = by_size
     print_table(
         ["Step", "Statements", "Describes", "Rows fetched at 100", "Statements", "Describes", "Rows at 100,000"],
-        [(name, *cost, *large.get(name, ("", "", ""))) for name, cost in small.items()],
+        [(name, *cost[:3], *large[name][:3]) for name, cost in small.items()],
     )
+    for take_steps in (readme_steps, other_steps):
+        with tempfile.TemporaryDirectory() as folder, eh.connect(folder) as house:
+            found = costs(house, 50, take_steps)
+        print_table(["Step, at 50", "Statements", "Describes"], [(name, *cost[:2]) for name, cost in found.items()])
 
 
 def print_crowding() -> None:

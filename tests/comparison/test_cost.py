@@ -4,6 +4,7 @@ import numpy as np
 import sqlglot
 
 from evalhouse_deploy.embedded import observe
+from evalhouse_procedures.comparison import items
 from tests.comparison.support import diff_of, scored_run
 
 
@@ -31,7 +32,7 @@ def test_statements_and_fetched_rows_are_bounded(embedded):
             lambda: embedded.leaderboard(),
         ]
         counts.append([len(compared), *(len(sent_by(embedded, action)) for action in others)])
-    assert counts == [[6, 6, 6, 5, 6]] * 2
+    assert counts == [[5, 5, 5, 4, 6]] * 2
 
 
 def test_sorted_results_are_sorted_by_their_outermost_query(embedded):
@@ -45,6 +46,16 @@ def test_sorted_results_are_sorted_by_their_outermost_query(embedded):
         lambda: embedded.leaderboard(),
     ):
         assert sqlglot.parse_one(sent_by(embedded, action)[-1].sql, dialect="snowflake").args.get("order")
+
+
+def test_a_page_of_items_is_the_same_whether_or_not_it_is_found_first(embedded, monkeypatch):
+    random = np.random.default_rng(0)
+    diff = diff_of(embedded, random.random(30), random.random(30))
+    page = {"only": "regressed", "sort": "worst", "limit": 4, "offset": 2, "details": True}
+    whole = diff.items_df("m", **page)
+    monkeypatch.setattr(items, "MOST_READ_WHOLE", 0)
+    assert len(whole) == 4
+    assert diff.items_df("m", **page).equals(whole)
 
 
 def test_results_can_be_selected_from(embedded):

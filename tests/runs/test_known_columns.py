@@ -23,6 +23,7 @@ def build_frames(store):
         mine.join(prices, "MODEL", "left"),
         prices.join(settings, F.col("MODEL") == F.col("VALUE")).select("*", F.lit(1).alias('"a b"')),
         prices.join(mine, "MODEL", "anti").sort("MODEL").limit(2),
+        prices.filter(F.col("MODEL").isin(mine.select("MODEL"))),
         prices.join(prices.select("MODEL", "PROMPT_CREDITS"), "MODEL"),
         mine.group_by("MODEL").agg(F.sum("SHARE").alias("TOTAL")).filter(F.col("TOTAL") > 0).distinct(),
         settings.union_all(settings.select("VALUE", "NAME")).with_column("ONE", F.lit(1)).drop("NAME"),

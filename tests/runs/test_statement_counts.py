@@ -1,36 +1,131 @@
-"""On Snowflake each statement is a round trip, so their number is pinned, and must not follow the rows."""
+"""On Snowflake each statement and describe is a round trip, so their number is pinned, and must not follow the rows.
+
+The counts are cold, and include the CALL. A new procedure needs a step in benchmarks/statements.py and a line here.
+"""
 
 import pytest
 
-from benchmarks.statements import costs
+from benchmarks.statements import costs, observe_cold, other_steps, readme_steps
+from evalhouse_deploy import manifest
 
-STATEMENTS = {
+MAIN_STEPS = {
     "REGISTER_METRIC": 8,
-    "CREATE_RUN, upload and START_RUN": 24,
+    "CREATE_RUN, upload and START_RUN": 25,
     "COMPUTE_METRICS, two built-ins": 20,
-    "A Python metric": 25,
+    "A Python metric": 29,
     "GET_RUN": 2,
     "DESCRIBE_RUN": 3,
     "LIST_RUNS": 4,
     "GET_RECORDS": 4,
     "GET_RECORD_DETAILS": 4,
-    "COMPARE_RUNS": 7,
-    "COMPARE_ITEMS": 6,
-    "COMPARE_SLICES": 7,
-    "COMPARE_CONFIGS": 4,
-    "CHECK_GATE": 7,
-    "DIFF_ROWS": 6,
+    "COMPARE_RUNS": 6,
+    "COMPARE_ITEMS": 5,
+    "COMPARE_SLICES": 6,
+    "COMPARE_CONFIGS": 3,
+    "CHECK_GATE": 6,
+    "DIFF_ROWS": 5,
     "LEADERBOARD": 7,
     "COPY_TRACES": 13,
     "UPDATE_RUN": 6,
     "CANCEL_RUN": 7,
-    "DELETE_RUN": 18,
+    "DELETE_RUN": 19,
 }
+OTHER_STEPS = {
+    "Calling a Python app": 52,
+    "COMPUTE_METRICS without waiting": 14,
+    "GET_RUNS": 2,
+    "GET_RUN_STATUS": 3,
+    "GET_RUN_LOGS": 3,
+    "LIST_APPS": 2,
+    "LIST_METADATA": 4,
+    "LIST_METRICS": 3,
+    "DESCRIBE_RECORD": 5,
+    "GET_SCORE_DISTRIBUTION": 6,
+    "GET_JUDGE_USAGE": 4,
+    "GET_METRIC_VERSIONS": 3,
+    "RESTORE_METRIC": 7,
+    "ESTIMATE_METRICS": 6,
+    "JUDGE_AGREEMENT": 6,
+    "SCORE_RUNS": 39,
+    "RUN_SCORING_JOB": 3,
+    "EXPORT_DIFF": 6,
+    "INGEST_SPANS": 19,
+    "GET_RECORD_SPANS": 4,
+    "IMPORT_EVENTS": 27,
+    "GET_METRICS_OVER_TIME": 4,
+    "CREATE_MONITOR": 27,
+    "RUN_MONITOR": 53,
+    "LIST_MONITORS": 4,
+    "SUSPEND_MONITOR": 3,
+    "RESUME_MONITOR": 4,
+    "DROP_MONITOR": 4,
+    "PUT_DATASET_CASES": 12,
+    "ADD_DATASET_RECORDS": 10,
+    "REMOVE_DATASET_CASES": 8,
+    "LIST_DATASETS": 2,
+    "GET_DATASET_VERSIONS": 3,
+    "GET_DATASET_CASES": 3,
+    "DIFF_DATASET": 4,
+    "UPDATE_RUN_DATASET": 23,
+    "DELETE_DATASET": 8,
+    "RESUME_RUN": 39,
+    "RESTART_RUN": 46,
+    "SET_DEFAULT_JUDGE": 2,
+    "ASSIGN_CASES": 2,
+}
+README_STEPS = {
+    "Two runs made, ingested and scored": 82,
+    "Their comparison": 6,
+    "Its text": 5,
+    "Its gate": 6,
+    "A comparison with new cases": 6,
+    "A gate with new cases": 7,
+}
+# The procedures that have no step of their own name.
+CALLED_WITHIN = {
+    "CREATE_RUN, upload and START_RUN": {"CREATE_RUN", "START_RUN"},
+    "COMPUTE_METRICS, two built-ins": {"COMPUTE_METRICS"},
+    "A Python metric": {"GET_UNSCORED", "SAVE_SCORES"},
+    "Calling a Python app": {"PLAN_INVOCATION", "GET_REMAINING_CALLS", "REPORT_INVOCATION"},
+}
+MOST_FOR_DOCTOR = 280
 MOST_ROWS_FETCHED = 2000
 
 
+def round_trips(found):
+    for step, cost in found.items():
+        assert cost.procedures >= CALLED_WITHIN.get(step, set())
+    return {step: cost.statements + cost.describes for step, cost in found.items()}
+
+
 @pytest.mark.parametrize("records", [100, 3000])
-def test_each_step_sends_a_fixed_number_of_statements(embedded, records):
+def test_each_step_takes_a_fixed_number_of_round_trips(embedded, records):
     found = costs(embedded, records)
-    assert {step: cost.statements for step, cost in found.items()} == STATEMENTS
+    assert round_trips(found) == MAIN_STEPS
     assert max(cost.rows for cost in found.values()) <= MOST_ROWS_FETCHED
+
+
+@pytest.mark.parametrize("reduces_describes", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_the_readmes_example_takes_a_fixed_number_whatever_the_servers_setting(embedded, reduces_describes):
+    embedded.session._reduce_describe_query_enabled = reduces_describes
+    assert round_trips(costs(embedded, 50, readme_steps)) == README_STEPS
+
+
+@pytest.mark.slow
+def test_the_other_procedures_take_a_fixed_number(embedded):
+    assert round_trips(costs(embedded, 20, other_steps)) == OTHER_STEPS
+
+
+@pytest.mark.slow
+def test_doctor_takes_a_bounded_number_apart_from_waiting_for_its_task(embedded, judge):
+    with observe_cold(embedded) as sent:
+        embedded.frame("DOCTOR")
+    is_poll = [".JOBS" in each.sql and each.procedure == "DOCTOR" for each in sent]
+    assert 0 < is_poll.count(False) <= MOST_FOR_DOCTOR
+
+
+def test_every_procedure_has_a_pinned_count():
+    steps = {*MAIN_STEPS, *OTHER_STEPS, "DOCTOR"}
+    within = {name for step, names in CALLED_WITHIN.items() if step in steps for name in names}
+    declared = {routine.name for routine in manifest.load_routines() if routine.kind == "procedure"}
+    assert declared - steps - within == set()

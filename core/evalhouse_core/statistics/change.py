@@ -18,7 +18,8 @@ MAX_GROWTH = 10_000
 class Change:
     """The change in one metric, from a histogram of at least two clusters' deltas.
 
-    `span` is the distance from the lowest possible score to the highest.
+    `span` is the distance from the lowest possible score to the highest. With `shared`, the random draws are those
+    that many changes share, which is quicker.
     """
 
     deltas: Histogram
@@ -26,14 +27,15 @@ class Change:
     higher_is_better: bool = True
     confidence: float = 0.95
     draws: int = DRAWS
+    shared: bool = False
 
     @cached_property
     def interval(self) -> Interval:
-        return bootstrap(self.deltas, -self.span, self.span, self.confidence, self.draws)
+        return bootstrap(self.deltas, -self.span, self.span, self.confidence, self.draws, shared=self.shared)
 
     @cached_property
     def p_value(self) -> float:
-        return sign_flip_p(self.deltas, self.draws)
+        return sign_flip_p(self.deltas, self.draws, shared=self.shared)
 
     @property
     def gain(self) -> tuple[float, float]:

@@ -50,6 +50,6 @@ class Histogram:
         return replace(self, count=self.count * factor)
 
 
-def make_random() -> np.random.RandomState:
-    """A fresh random stream. NumPy keeps RandomState's draws the same from release to release, unlike Generator's."""
-    return np.random.RandomState(np.random.PCG64(20_260_101))
+def make_random(*key: int) -> np.random.RandomState:
+    """A fresh random stream, and another for each key. NumPy keeps RandomState's draws the same in every release."""
+    return np.random.RandomState(np.random.PCG64(np.random.SeedSequence(20_260_101, spawn_key=key)))

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from evalhouse_core.statistics.histogram import Floats, Histogram, make_random
+from evalhouse_core.statistics.shared_draws import draw_shared
 
 DRAWS = 10_000
 
@@ -24,11 +25,14 @@ class Interval:
     standard_error: float
 
 
-def bootstrap(cells: Histogram, lowest: float, highest: float, confidence: float, draws: int = DRAWS) -> Interval:
+def bootstrap(
+    cells: Histogram, lowest: float, highest: float, confidence: float, draws: int = DRAWS, *, shared: bool = False
+) -> Interval:
     """Bound the mean of inputs whose values can lie anywhere from `lowest` to `highest`.
 
     Each draw gives every cluster an exponential weight, so a whole cell takes one gamma draw. Two pseudo-clusters at
-    the extremes stand for what a small or quiet sample has not shown yet.
+    the extremes stand for what a small or quiet sample has not shown yet. `shared` takes the draws from
+    `draw_shared`.
     """
     mean, unit = cells.mean, highest - lowest
     # The pseudo-clusters are as large as the cluster of a random input, so that a few giants cannot outweigh them.
@@ -40,8 +44,9 @@ def bootstrap(cells: Histogram, lowest: float, highest: float, confidence: float
     of_total, of_size = cells.total_deviation / unit, cells.size_deviation * mean / unit
     variance_in_cell = np.maximum(of_total**2 + of_size**2 - 2 * cells.correlation * of_total * of_size, 0)
 
-    noise, weights = _draws(tuple(count), draws)
-    within_cells = np.sqrt((variance_in_cell / (cells.count + 1)) @ weights[:-2] ** 2) * noise
+    noise, weights = draw_shared("gamma", count, draws) if shared else _draws(tuple(count), draws)
+    mixed = np.flatnonzero(variance_in_cell)
+    within_cells = np.sqrt((variance_in_cell / (cells.count + 1))[mixed] @ weights[mixed] ** 2) * noise
     shifts = (residual @ weights + within_cells) / (size @ weights)
     # In a small sample the pseudo-clusters also dilute the real ones, which would let a rare loss through.
     shifts *= 1 + 2 * PSEUDO_WEIGHT * max(0, 1 / cells.n_clusters - 1 / SMALL_SAMPLE)

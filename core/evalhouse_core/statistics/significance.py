@@ -7,18 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalhouse_core.statistics.histogram import Floats, Histogram, make_random
+from evalhouse_core.statistics.shared_draws import draw_shared
 
 DRAWS = 10_000
 MAX_ENUMERATED = 2**16
 SMALLEST_SAMPLED_P = 1e-6
 
 
-def sign_flip_p(cells: Histogram, draws: int = DRAWS) -> float:
+def sign_flip_p(cells: Histogram, draws: int = DRAWS, *, shared: bool = False) -> float:
     """The chance of a mean at least this far from zero if each cluster's sign were a coin toss.
 
     Flipping a subset of the clusters leaves the sum as high as it was just when that subset adds up to zero or less.
     Asking that of the subset keeps ties exact beside an outlier of any size. The cells are dealt into two halves, each
     enumerated if it can be and sampled if not, and every outcome of one half is set against every outcome of the other.
+    `shared` takes the draws from `draw_shared`.
     """
     if cells.mean == 0:
         return 1.0
@@ -29,18 +31,22 @@ def sign_flip_p(cells: Histogram, draws: int = DRAWS) -> float:
 
     random = make_random()
     halves, smallest = [], sys.float_info.min
-    for half in (by_count[0::2], by_count[1::2]):
+    for stream, half in enumerate((by_count[0::2], by_count[1::2])):
         deviation = cells.total_deviation[half]
         if not deviation.any() and np.log2(count[half] + 1).sum() <= np.log2(MAX_ENUMERATED):
             halves.append(_enumerate_subset_sums(value[half], count[half]))
         else:
-            sums = value[half] @ random.binomial(count[half, None], 0.5, (len(half), draws))
-            sums += np.hypot.reduce(deviation * np.sqrt(count[half])) / 2 * random.standard_normal(draws)
-            halves.append((sums, np.full(draws, 1 / draws)))
+            if shared:
+                noise, taken = draw_shared("binomial", count[half].astype(float), draws, stream)
+            else:
+                taken = random.binomial(count[half, None], 0.5, (len(half), draws)).astype(float)
+                noise = random.standard_normal(draws)
+            sums = value[half] @ taken + np.hypot.reduce(deviation * np.sqrt(count[half])) / 2 * noise
+            halves.append((np.sort(sums), np.full(draws, 1 / draws)))  # Sorted sums are far quicker to look up.
             smallest = SMALLEST_SAMPLED_P
 
     (first, first_chance), (second, second_chance) = halves
-    order = np.argsort(second)
+    order = np.argsort(second, kind="stable")
     at_most = np.append(0, np.cumsum(second_chance[order]))
     one_tail = first_chance @ at_most[np.searchsorted(second[order], -first, side="right")]
     return float(np.clip(2 * one_tail, smallest, 1))

@@ -14,6 +14,8 @@ from evalhouse_procedures.comparison.sides import Sides
 from evalhouse_procedures.storage.cases import case_key, get_expected_hash
 from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest
 
+_NEVER = F.lit(False)
+
 
 class CaseChanges:
     """Tests on a row that has each of `columns` twice, with the endings _A and _B.
@@ -37,7 +39,7 @@ class CaseChanges:
                 self.columns["TAGS"] = digest([(metadata[key] if key else metadata).cast(TEXT) for key in sorted(keys)])
 
     def _differs(self, name: str) -> Column:
-        return F.col(f"{name}_A") != F.col(f"{name}_B") if name in self.columns else F.lit(False)
+        return F.col(f"{name}_A") != F.col(f"{name}_B") if name in self.columns else _NEVER
 
     def is_reworded(self) -> Column:
         """Whether a dataset's case has another input in each run."""
@@ -56,7 +58,7 @@ class CaseChanges:
                 tests.append(F.coalesce(a, F.lit("")) != F.coalesce(b, F.lit("")))
             elif readers or metric.imported:
                 tests.append(a != b)
-        return F.coalesce(reduce(operator.or_, tests), F.lit(False)) if tests else F.lit(False)
+        return F.coalesce(reduce(operator.or_, tests), F.lit(False)) if tests else _NEVER
 
 
 def select_retired(sides: Sides) -> DataFrame | None:

@@ -1,7 +1,7 @@
 """Reduce the cases to what the statistics need: a histogram of their deltas, and counts of what was left out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
@@ -9,6 +9,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.statistics.change import Change
 from evalhouse_core.statistics.interval import score_range
 from evalhouse_core.verdicts import CaseStatus
+from evalhouse_procedures.comparison.case_changes import CaseChanges
 from evalhouse_procedures.comparison.case_rows import (
     GROUP,
     find_sample_ends,
@@ -21,7 +22,9 @@ from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
 from evalhouse_procedures.comparison.sides import Counts
-from evalhouse_procedures.storage.expressions import NUMBER, TEXT, falls, flag, make_schema, project, rounding_error
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, falls, make_schema, project, rounding_error
+
+SLICE_DRAWS = 4000
 
 _A, _B, _WEIGHT = F.col("MEAN_A"), F.col("MEAN_B"), F.col("WEIGHT")
 _INSIDE, _IS_NEW = F.col("OUTSIDE") == 0, has_status(CaseStatus.NEW)
@@ -108,6 +111,7 @@ def gather_evidence(runs: PairedRuns, metrics: Sequence[MetricPair], sample_conf
                 reduced, change = found.get((metric.name, value)), None
                 if reduced and reduced.histogram.n_clusters > 1:
                     change = Change(reduced.histogram, highest - lowest, metric.higher_is_better, confidence)
+                    change = replace(change, draws=SLICE_DRAWS, shared=True) if runs.sides.slice_by else change
                 evidence.append(Evidence(metric, value, counts, reduced, change, (lowest, highest), end))
     return evidence
 
@@ -116,8 +120,33 @@ def _reduce_cases(
     runs: PairedRuns, metrics: Sequence[MetricPair], sample_ends: Mapping[str, str]
 ) -> dict[tuple[str, ...], Reduced]:
     tallies = _build_tallies(runs.sides.options.tolerance)
+    implied = _find_implied_tallies(runs, metrics, sample_ends)
+    summed = {name: column for name, column in tallies.items() if name not in implied}
     cases = select_cases(runs, metrics, sample_ends)
-    return _reduce_deltas(runs, cases, GROUP, has_status(CaseStatus.MATCHED), _B - _A, tallies)
+    found = _reduce_deltas(runs, cases, GROUP, has_status(CaseStatus.MATCHED), _B - _A, summed)
+    for reduced in found.values():
+        reduced.tallies.update({name: reduced.tallies[same] if same else 0.0 for name, same in implied.items()})
+    return found
+
+
+def _find_implied_tallies(
+    runs: PairedRuns, metrics: Sequence[MetricPair], sample_ends: Mapping[str, str]
+) -> dict[str, str | None]:
+    """The tallies that need no sum of their own, each with the one that it equals, or None if it can only be 0."""
+    implied: dict[str, str | None] = {}
+    if not runs.repeats:
+        implied |= {"N_MATCHED": "PAIRS", "CASES_FELL": "FELL", "CASES_ROSE": "ROSE", "PARTLY_SCORED": None}
+    if not sample_ends:
+        implied |= dict.fromkeys(["N_UNSAMPLED", "DUE_OUTSIDE", "LOST_OUTSIDE"])
+    if not runs.sides.share_dataset:
+        implied["N_RETIRED"] = None
+    if not (runs.repeats or sample_ends or runs.sides.share_dataset):
+        implied["COVERED_A"] = "SCORED_A"
+    if runs.total("matched") == runs.total("rows_a") == runs.total("rows_b"):
+        implied |= dict.fromkeys(["N_MISSING", "N_NEW", "DUE_NEW", "LOST_NEW"])
+    if not CaseChanges(runs, metrics).columns:
+        implied |= dict.fromkeys(["N_RELABELLED", "N_REWORDED"])
+    return implied
 
 
 def _reduce_deltas(
@@ -126,14 +155,16 @@ def _reduce_deltas(
     """Reduce the deltas of the cases where `counts` is true, and sum the tallies over all of them."""
     error = rounding_error(F.col("LOWEST"), F.col("HIGHEST"))
     moved = counts & (F.abs(delta) > error)
-    values = {"SIZE": flag(counts) * _WEIGHT, "TOTAL": _weigh(moved, delta), "ROUNDING": _weigh(moved, error)}
+    amounts = {"TOTAL": delta, "ROUNDING": error}
+    values = {name: F.when(moved, it * _WEIGHT).otherwise(F.lit(0.0)) for name, it in amounts.items()}
+    values["SIZE"] = F.when(counts, _WEIGHT).otherwise(F.lit(0))
     keep = [*groups, "LOWEST", "HIGHEST", *(["CLUSTER_KEY"] if runs.has_clusters else [])]
     rows = project(cases, keep, values | {f"SUM_{name}": value for name, value in tallies.items()})
     return reduce_inputs(rows, groups, list(tallies), runs.has_clusters)
 
 
-def _weigh(condition: Column, value: Column | float = 1.0) -> Column:
-    return F.when(condition, value * _WEIGHT.cast(NUMBER)).otherwise(F.lit(0.0))
+def _weigh(condition: Column, value: Column | None = None) -> Column:
+    return F.when(condition, _WEIGHT if value is None else value * _WEIGHT)
 
 
 def _build_tallies(tolerance: float) -> dict[str, Column]:
@@ -147,7 +178,7 @@ def _build_tallies(tolerance: float) -> dict[str, Column]:
         "NEW": _IS_NEW & (F.col("GAPS_B") < F.col("TRIALS_B")),
     }
     return {
-        **{name: F.col(name) * flag(compared) for name in ("PAIRS", "FELL", "ROSE")},
+        **{name: F.when(compared, F.col(name)) for name in ("PAIRS", "FELL", "ROSE")},
         "SCORED_A": scored_a,
         "SCORED_B": scored_b,
         "UNCOMPUTED": F.col("UNCOMPUTED_A") + F.col("UNCOMPUTED_B"),

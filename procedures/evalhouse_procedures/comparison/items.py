@@ -25,6 +25,7 @@ from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.store import none_if_sql_null
 
 LARGEST_PAGE = 1000
+MOST_READ_WHOLE = 2000  # Up to so many records, reading all their texts costs less than one more round trip.
 _OF_RECORDS = ("OUTPUT", "ERROR")
 _OF_SCORES = ("STATUS", "EXPLANATION")
 
@@ -90,7 +91,8 @@ def _select_record_items(
     ids = {"RECORD": F.col("RECORD_ID")}
     texts = ids | {name: F.col(name) for name in ("INPUT_ID", "INPUT", *(_OF_RECORDS if asked.details else ()))}
     offset, on_page = asked.offset, None
-    if asked.limit is not None and asked.limit <= LARGEST_PAGE:
+    is_large = runs.total("rows_a") + runs.total("rows_b") > MOST_READ_WHOLE
+    if is_large and asked.limit is not None and asked.limit <= LARGEST_PAGE:
         # Find the page from the scores alone, so that only its own texts are read.
         slim = pair_rows(runs, [metric], ids | {"KEY": runs.sides.key}).filter(wanted)
         found = [coalesce_sides("KEY").alias("BASE_KEY"), coalesce_sides("RECORD").alias("ID")]

@@ -13,7 +13,8 @@ from evalhouse_core.statistics.interval import DRAWS, bootstrap, score_range
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_core.validation import validate_model
 from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
-from evalhouse_procedures.storage.cases import case_key, get_expected_hash, given_id, group_key, own_key
+from evalhouse_procedures.comparison.result_table import build_result_table
+from evalhouse_procedures.storage.cases import IS_RECORD, case_key, get_expected_hash, given_id, group_key, own_key
 from evalhouse_procedures.storage.expressions import (
     COUNT,
     NUMBER,
@@ -28,7 +29,6 @@ from evalhouse_procedures.storage.expressions import (
     mean_of,
     mean_parts,
     project,
-    round_figure,
 )
 from evalhouse_procedures.storage.records import SCORE_KEY, select_records
 from evalhouse_procedures.storage.run_counts import RunCounts, count_runs
@@ -38,6 +38,7 @@ from evalhouse_procedures.storage.store import Store, none_if_sql_null
 from evalhouse_udfs.metrics.definitions import load_definition
 
 MAX_ROWS = 2000
+_CASE_KEY = F.coalesce(case_key(), own_key())
 _BOARD = make_schema(
     {
         "app_name app_version run_name label status metric": TEXT,
@@ -83,7 +84,8 @@ def leaderboard(
             f"These {len(runs):,} runs and their metrics give {count:,} rows, and the limit is {MAX_ROWS:,}. "
             "Name an app, a label or runs."
         )
-    means, usage = _reduce_scores(store, ids, definitions), _average_usage(store, ids)
+    usage, is_plain = _survey_records(store, ids)
+    means = _reduce_scores(store, ids, definitions, is_plain)
     rows = []
     for progress, metrics in zip(count_runs(store, runs), definitions, strict=True):
         run_id = progress.run.run_id
@@ -92,13 +94,14 @@ def leaderboard(
             for name, metric in metrics.items()
         ]
         for row in (_describe_run(progress) | usage.get(run_id, {}) | figures for figures in scores or [{}]):
-            rows.append([round_figure(row.get(name.lower())) for name in _BOARD.names])
+            rows.append([row.get(name.lower()) for name in _BOARD.names])
 
     direction = F.coalesce(F.col("HIGHER_IS_BETTER"), F.lit(True))
     best_first = [
         F.when(direction, -mean).otherwise(mean).asc_nulls_last() for mean in map(F.col, ("SHARED_MEAN", "MEAN"))
     ]
-    return store.literal_rows(rows, _BOARD).sort(F.col("METRIC").asc_nulls_last(), *best_first, "APP_NAME", "RUN_NAME")
+    board = build_result_table(store, rows, _BOARD)
+    return board.sort(F.col("METRIC").asc_nulls_last(), *best_first, "APP_NAME", "RUN_NAME")
 
 
 def _no_runs_error(store: Store, app_name: str | None, label: str | None) -> NotFoundError:
@@ -139,38 +142,47 @@ def _describe_metric(progress: RunCounts, metric: Row, reduced: Reduced | None, 
 
 
 def _reduce_scores(
-    store: Store, run_ids: Sequence[str], definitions: Sequence[Mapping[str, Row]]
+    store: Store, run_ids: Sequence[str], definitions: Sequence[Mapping[str, Row]], is_plain: bool
 ) -> dict[tuple[str, ...], Reduced]:
-    """Each case's mean score, reduced for each run and metric, with the total over the cases that runs share."""
+    """Each case's mean score, reduced for each run and metric, with the total over the cases that runs share.
+
+    `is_plain` says that each record is a case and a cluster of its own, which saves two groupings and a sort.
+    """
     if not (labels := _build_label_keys(definitions)):
         return {}
-    key = F.coalesce(case_key(), own_key())
-    keys = {"CASE_KEY": key, "CLUSTER_KEY": F.coalesce(group_key(), key), "EXPECTED_KEY": F.col("EXPECTED_KEY")}
+    keys = {"CASE_KEY": _CASE_KEY, "EXPECTED_KEY": F.col("EXPECTED_KEY")}
+    keys["CLUSTER_KEY"] = F.coalesce(group_key(), _CASE_KEY)
     ids = {"GIVEN_ID": F.when(F.col("TURN_KEY").is_null() | F.col("CASE_ID").is_not_null(), given_id())}
     records = project(select_records(store, run_ids, None), SCORE_KEY, keys | ids)
     scores = store.table("SCORES").filter(is_in("RUN_ID", run_ids) & (F.col("STATUS") == ScoreStatus.SCORED.value))
-    group, score = ["RUN_ID", "METRIC"], F.col("SCORE")
-    measures: Measures = {
-        "LOWEST": (F.min, score),
-        "HIGHEST": (F.max, score),
-        "IDS": (F.count_distinct, F.col("GIVEN_ID")),
-        **mean_parts("SCORED", score),
-    }
-    cases = aggregate(scores.select(*SCORE_KEY, "METRIC", "SCORE").join(records, SCORE_KEY), [*group, *keys], measures)
-    keep = [*group, "CASE_KEY", "CLUSTER_KEY", "SCORED", "LOWEST", "HIGHEST"]
-    values = {"SIZE": F.greatest(F.col("IDS"), F.lit(1)), "MEAN": mean_of("SCORED"), "LABEL": by_metric(labels)}
-    cases, keep = project(cases, keep, values), [*keep, "SIZE", "MEAN", "LABEL"]
+    cases = scores.select(*SCORE_KEY, "METRIC", "SCORE").join(records, SCORE_KEY)
 
+    group, score = ["RUN_ID", "METRIC"], F.col("SCORE")
+    keep, label = [*group, "CASE_KEY", "CLUSTER_KEY"], {"LABEL": by_metric(labels)}
     same_case = Window.partition_by("METRIC", "CASE_KEY", "LABEL")
-    cases = project(cases, keep, {"RUN_RANK": F.dense_rank().over(same_case.order_by("RUN_ID"))})
-    rank = F.max("RUN_RANK")
-    cases = project(cases, keep, {"RUNS": rank.over(same_case), "MOST_RUNS": rank.over(Window.partition_by("METRIC"))})
+    if is_plain:
+        values = {"SCORED": F.lit(1), "SIZE": F.lit(1)} | dict.fromkeys(("LOWEST", "HIGHEST", "MEAN"), score)
+        cases, runs = project(cases, keep, values | label), F.count("RUN_ID")
+    else:
+        measures: Measures = {
+            "LOWEST": (F.min, score),
+            "HIGHEST": (F.max, score),
+            "IDS": (F.count_distinct, F.col("GIVEN_ID")),
+            **mean_parts("SCORED", score),
+        }
+        values = {"SIZE": F.greatest(F.col("IDS"), F.lit(1)), "MEAN": mean_of("SCORED")}
+        cases = aggregate(cases, [*group, *keys], measures)
+        cases = project(cases, [*keep, "SCORED", "LOWEST", "HIGHEST"], values | label)
+        cases = project(cases, ["*"], {"RUN_RANK": F.dense_rank().over(same_case.order_by("RUN_ID"))})
+        runs = F.max("RUN_RANK")
+    cases = project(cases, ["*"], {"RUNS": runs.over(same_case)})
+    cases = project(cases, ["*"], {"MOST_RUNS": F.max("RUNS").over(Window.partition_by("METRIC"))})
     shared = F.when((F.col("RUNS") == F.col("MOST_RUNS")) & (F.col("RUNS") > 1), F.col("SIZE")).otherwise(F.lit(0))
     tallies = {"SCORED": F.col("SCORED"), "SHARED": shared, "SHARED_TOTAL": shared * F.col("MEAN")}
     values = {"TOTAL": F.col("MEAN") * F.col("SIZE"), "ROUNDING": F.lit(0.0)}
     values |= {f"SUM_{name}": value for name, value in tallies.items()}
     rows = project(cases, [*group, "CLUSTER_KEY", "SIZE", "LOWEST", "HIGHEST"], values)
-    return reduce_inputs(rows, group, list(tallies), clustered=True)
+    return reduce_inputs(rows, group, list(tallies), clustered=not is_plain)
 
 
 def _build_label_keys(definitions: Sequence[Mapping[str, Row]]) -> dict[str, Column]:
@@ -184,20 +196,22 @@ def _build_label_keys(definitions: Sequence[Mapping[str, Row]]) -> dict[str, Col
     }
 
 
-def _average_usage(store: Store, run_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
-    currency = F.when(F.col("COST").is_not_null(), F.coalesce(F.col("COST_CURRENCY"), F.lit("")))
+def _survey_records(store: Store, run_ids: Sequence[str]) -> tuple[dict[str, dict[str, Any]], bool]:
+    """Each run's mean usage, and whether all the runs are free of repeats, conversations and spans."""
+    answered = IS_RECORD & F.col("ERROR").is_null()
+    currency = F.when(answered & F.col("COST").is_not_null(), F.coalesce(F.col("COST_CURRENCY"), F.lit("")))
     measures: Measures = {
-        "MEAN_LATENCY": (F.avg, F.col("LATENCY")),
-        "MEAN_TOKENS": (F.avg, F.col("TOTAL_TOKENS").cast(NUMBER)),
-        "MEAN_COST": (F.avg, F.col("COST")),
+        "MEAN_LATENCY": (F.avg, F.when(answered, F.col("LATENCY"))),
+        "MEAN_TOKENS": (F.avg, F.when(answered, F.col("TOTAL_TOKENS").cast(NUMBER))),
+        "MEAN_COST": (F.avg, F.when(answered, F.col("COST"))),
         "FIRST_CURRENCY": (F.min, currency),
         "LAST_CURRENCY": (F.max, currency),
+        "RECORDS": (F.count, F.col("RECORD_ID")),
+        "LONE_CASES": (F.count_distinct, F.when(group_key().is_null(), _CASE_KEY)),
     }
-    usage = {}
-    for row in aggregate(
-        select_records(store, run_ids).filter(F.col("ERROR").is_null()), ["RUN_ID"], measures
-    ).collect():
+    rows, usage = aggregate(select_records(store, run_ids, None), ["RUN_ID"], measures).collect(), {}
+    for row in rows:
         usage[row["RUN_ID"]] = {"mean_latency": row["MEAN_LATENCY"], "mean_tokens": row["MEAN_TOKENS"]}
         if row["FIRST_CURRENCY"] == row["LAST_CURRENCY"]:
             usage[row["RUN_ID"]] |= {"mean_cost": row["MEAN_COST"], "cost_currency": row["FIRST_CURRENCY"] or None}
-    return usage
+    return usage, all(row["RECORDS"] == row["LONE_CASES"] for row in rows)

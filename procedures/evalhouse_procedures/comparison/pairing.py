@@ -22,9 +22,8 @@ from evalhouse_core.statuses import PartitionType
 from evalhouse_core.validation import validate_model
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.sides import NO_VALUE, Counts, Sides
-from evalhouse_procedures.storage.run_counts import require_finished
+from evalhouse_procedures.storage.run_counts import load_finished_runs
 from evalhouse_procedures.storage.run_metrics import load_bindings
-from evalhouse_procedures.storage.runs import load_run, load_runs
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 
@@ -125,12 +124,12 @@ def find_sides(
 ) -> Sides:
     """The two runs, if they exist, differ and are finished."""
     if options.candidate_app in (None, app_name):
-        runs = load_runs(store, app_name, [baseline, candidate])
+        runs = load_finished_runs(store, app_name, [baseline, candidate])
     else:
-        runs = [load_run(store, app_name, baseline), load_run(store, str(options.candidate_app), candidate)]
+        names = (app_name, baseline), (str(options.candidate_app), candidate)
+        runs = [run for app, name in names for run in load_finished_runs(store, app, [name])]
     if runs[0].run_id == runs[1].run_id:
         raise SameRunError(f"Run {baseline!r} is both the baseline and the candidate. Name two different runs.")
-    require_finished(store, runs)
     return Sides(store, runs[0], runs[1], options, slice_by)
 
 
@@ -150,7 +149,7 @@ def pair_runs(
     options: CompareOptions,
     slice_by: str | None = None,
 ) -> PairedRuns:
-    """Look the runs up and count their rows, in four statements; or five, if an input has several expected answers."""
+    """Look the runs up and count their rows, in three statements; or four, if an input has several expected answers."""
     sides = find_sides(Store(session, home), app_name, baseline, candidate, options, slice_by)
     pair = PairedRuns(sides, sides.count_rows(), load_metric_pairs(sides))
     if pair.total("unkeyed"):

@@ -36,8 +36,9 @@ def reduce_inputs(
 ) -> dict[tuple[str, ...], Reduced]:
     """Reduce each group's inputs, in one statement.
 
-    `inputs` has the groups' columns; each tally, as SUM_ and its name; SIZE, which is how often a case counts, or 0;
-    TOTAL, its value times SIZE; ROUNDING, that value's possible error; LOWEST and HIGHEST scores; and CLUSTER_KEY.
+    `inputs` has the groups' columns; each tally, as SUM_ and its name, where NULL adds nothing; SIZE, which is how
+    often a case counts, or 0; TOTAL, its value times SIZE; ROUNDING, that value's possible error; LOWEST and HIGHEST
+    scores; and CLUSTER_KEY.
     """
     along: Measures = {
         **{name: (F.sum, F.col(name)) for name in ("ROUNDING", *(f"SUM_{tally}" for tally in tallies))},
@@ -64,7 +65,7 @@ def _count_equal_clusters(clusters: DataFrame, groups: Sequence[str], along: Mea
     step = F.floor(F.ln(magnitude) * _STEPS_PER_LOG + _OFF_ROUND_NUMBERS)
     keys = {"SIGN": F.call_function("sign", total), "STEP": F.call_function("sign", total) * step}
     return aggregate(
-        project(clusters, [*groups, "SIZE", "TOTAL", *along], keys),
+        project(clusters, ["*"], keys),
         [*groups, *keys, "SIZE"],
         {"N": (F.count, total), "LEAST": (F.min, total), "MOST": (F.max, total), **along},
     )
@@ -74,7 +75,7 @@ def _group_into_cells(distinct: DataFrame, groups: Sequence[str], along: Measure
     group = Window.partition_by(*groups)
     ranked = project(
         distinct,
-        [*groups, "N", "SIZE", *along],
+        ["*"],
         {
             "TOTAL": (F.col("LEAST") + F.col("MOST")) / 2.0,
             "FROM_BOTTOM": F.row_number().over(group.order_by("SIGN", "STEP", "SIZE")),
@@ -97,7 +98,7 @@ def _group_into_cells(distinct: DataFrame, groups: Sequence[str], along: Measure
     n, x, y = F.col("N"), F.col("X"), F.col("Y")
     moments = {"N": n, "KINDS": F.lit(1), "X": n * x, "Y": n * y, "XX": n * x * x, "XY": n * x * y, "YY": n * y * y}
     return aggregate(
-        project(ranked, [*groups, "N", *along], {**keys, **shares}),
+        project(ranked, ["*"], {**keys, **shares}),
         [*groups, *keys],
         {"UNIT": (F.max, F.col("UNIT")), **{name: (F.sum, value) for name, value in moments.items()}, **along},
     )
@@ -126,5 +127,5 @@ def _read_cells(rows: list[Row], tallies: Sequence[str]) -> Reduced:
     return Reduced(
         Histogram(count, x * unit, y, x_deviation * unit, y_deviation, correlation, column("ROUNDING") / count),
         tuple(float(row[end]) for row in rows for end in ("LOWEST", "HIGHEST") if row[end] is not None),
-        {name: math.fsum(float(row[f"SUM_{name}"]) for row in rows) for name in tallies},
+        {name: math.fsum(float(row[f"SUM_{name}"] or 0) for row in rows) for name in tallies},
     )

@@ -14,7 +14,8 @@ from evalhouse_core.verdicts import CaseStatus, Verdict
 from evalhouse_procedures.comparison.evidence import Evidence, gather_evidence
 from evalhouse_procedures.comparison.notices import warn_about_metric, warn_about_runs
 from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs, parse_options
-from evalhouse_procedures.storage.expressions import TEXT, describe_fields, make_schema, round_figure
+from evalhouse_procedures.comparison.result_table import build_result_table
+from evalhouse_procedures.storage.expressions import TEXT, describe_fields, make_schema
 
 MAX_SLICE_ROWS = 1000
 COLUMNS = {"metric": TEXT, **describe_fields(MetricSummary)}
@@ -67,8 +68,8 @@ def _build_table(runs: PairedRuns, columns: dict[str, DataType]) -> DataFrame:
             "verdict": verdict.value,
             "warning": "\n".join(warnings) or None,
         }
-        rows.append([round_figure(row[name]) for name in columns])
-    return runs.sides.store.literal_rows(rows, make_schema(columns))
+        rows.append([row[name] for name in columns])
+    return build_result_table(runs.sides.store, rows, make_schema(columns))
 
 
 def summarize(found: Evidence) -> dict[str, Any]:

@@ -64,6 +64,7 @@ def _list_checks(
     yield Check("quoted names", partial(facts.quoted_names, store), _QUOTES_FIX)
     yield Check("floats", partial(facts.floats, store), severity=Health.WARNING)
     yield Check("expressions", partial(facts.expressions, store))
+    yield Check("columns", partial(facts.known_columns, store), needs=_WRITE)
     yield Check(
         "transactions", partial(facts.transactions, store), f"Keep AUTOCOMMIT on. If it is: {REPORT_IT}", _WRITE
     )

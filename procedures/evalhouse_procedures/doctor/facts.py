@@ -6,6 +6,8 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.health_checks import expect
+from evalhouse_procedures.comparison.result_table import MOST_SPELT_OUT, build_result_table
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TRUTH, make_schema
 from evalhouse_procedures.storage.store import Store, new_id, now
 
 _SPLIT = float(2**27 + 1)
@@ -45,6 +47,22 @@ def _error_code(store: Store) -> int | None:
     except SnowparkSQLException as error:
         return error.sql_error_code
     return None
+
+
+def known_columns(store: Store) -> str:
+    """Check what lets queries go without a describe, and long results travel as JSON."""
+    schema = make_schema({"place": COUNT, "words": TEXT, "share": NUMBER, "even": TRUTH})
+    rows = [(place, "a" * place or None, place / 8, place % 2 == 0) for place in range(MOST_SPELT_OUT + 1)]
+    table = build_result_table(store, rows, schema)
+    places = store.literal_rows([[0]], make_schema({"place": COUNT}))
+    joined = table.join(places, "PLACE", "left").select("*", F.array_construct(F.col("SHARE")).alias("LIST"))
+    flat = joined.join_table_function("flatten", input=F.col("LIST"))
+    expect("The columns of a join", sorted(flat.columns), sorted(flat.schema.names))
+    with store.scratch(joined) as stored:
+        types = [type(field.datatype) for field in stored.select(schema.names).schema.fields]
+        expect("A temporary table's types", types, [type(field.datatype) for field in schema.fields])
+        expect("Its rows", sorted(map(tuple, stored.select(schema.names).collect())), rows)
+    return "Queries have the columns and types that Snowpark is told."
 
 
 def transactions(store: Store) -> str:

@@ -87,6 +87,8 @@ def union(frames: Sequence[DataFrame]) -> DataFrame:
 def is_in(column: str, values: Iterable[Any]) -> Column:
     """Whether a column holds one of the values. With no values it is false."""
     listed = list(values)
+    if len(listed) == 1:
+        return F.col(column) == listed[0]
     return F.col(column).isin(listed) if listed else F.lit(False)
 
 
@@ -99,7 +101,7 @@ def digest(parts: Sequence[Column]) -> Column:
 def by_metric(values: dict[str, Column]) -> Column:
     """The value for the row's METRIC."""
     (name, value), *rest = values.items()
-    if not rest:
+    if all(other is value for _, other in rest):
         return value
     choice = F.when(F.col("METRIC") == name, value)
     for name, value in rest:

@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
-from snowflake.snowpark import DataFrame, Session, Table
+from snowflake.snowpark import Column, DataFrame, Session, Table
 from snowflake.snowpark._internal.analyzer import binary_plan_node as binary
 from snowflake.snowpark._internal.analyzer import select_statement as selects
 from snowflake.snowpark._internal.analyzer import unary_plan_node as unary
@@ -110,7 +110,7 @@ def _name_select(select: Any) -> list[str] | None:
 
 def _name_expressions(expressions: Sequence[Any]) -> list[str] | None:
     """None if any has no name of its own, since the warehouse makes one up."""
-    named = [each.child if isinstance(each, UnresolvedAlias) else each for each in expressions]
+    named: list[Any] = [each.child if isinstance(each, UnresolvedAlias) else each for each in expressions]
     for each in named:
         if not isinstance(each, Alias | Attribute | UnresolvedAttribute) or getattr(each, "is_sql_text", False):
             return None
@@ -138,6 +138,7 @@ _snowparks_union_schema: Any = vars(selects.SetStatement)["schema_query"]
 _snowparks_build_binary = SnowflakePlanBuilder.build_binary
 _snowparks_columns: Any = vars(DataFrame)["columns"]
 _snowparks_distinct = DataFrame.distinct
+_snowparks_in = Column.in_
 
 
 def _get_columns(rows: DataFrame) -> list[str]:
@@ -149,6 +150,15 @@ def _get_columns(rows: DataFrame) -> list[str]:
 def _distinct(rows: DataFrame, *arguments: Any, **options: Any) -> Any:
     names = get_names(rows)
     return rows.group_by(*names).agg() if names else _snowparks_distinct(rows, *arguments, **options)
+
+
+@wraps(_snowparks_in)
+def _in(column: Column, *values: Any, **options: Any) -> Any:
+    """Snowpark reads a subquery's schema only to count its columns, so it gets a copy that has the names."""
+    if len(values) == 1 and isinstance(values[0], DataFrame) and (names := get_names(values[0])):
+        values = (copy.copy(values[0]),)
+        vars(values[0])["schema"] = StructType([StructField(name, DataType()) for name in names])
+    return _snowparks_in(column, *values, **options)
 
 
 def _get_column_states(node: Any) -> Any:
@@ -178,6 +188,8 @@ def _build_binary(builder: Any, write: Callable[[str, str], str], left: Any, rig
 
 
 for _owner, _name, _hook in (
+    (Column, "in_", _in),
+    (Column, "isin", _in),
     (DataFrame, "columns", _snowparks_columns.getter(_get_columns)),
     (DataFrame, "distinct", _distinct),
     (selects.Selectable, "column_states", _snowparks_column_states.getter(_get_column_states)),

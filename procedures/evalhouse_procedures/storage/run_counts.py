@@ -8,11 +8,12 @@ from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import NotFinishedError
+from evalhouse_core.names import split_pinned_runs
 from evalhouse_core.statuses import JobKind, PartitionType, RunStatus, ScoreStatus
 from evalhouse_procedures.storage.expressions import is_in, union
 from evalhouse_procedures.storage.jobs import select_live_jobs
 from evalhouse_procedures.storage.records import select_records, select_scores
-from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.runs import StoredRun, load_runs, match_names, select_live_runs
 from evalhouse_procedures.storage.store import Store
 
 _BUSY = {JobKind.INVOCATION: RunStatus.INVOCATION_IN_PROGRESS, JobKind.SCORING: RunStatus.COMPUTATION_IN_PROGRESS}
@@ -90,6 +91,19 @@ def count_runs(store: Store, runs: Sequence[StoredRun]) -> list[RunCounts]:
 
 def _facts(rows: DataFrame, what: Column, name: Column, detail: Column) -> DataFrame:
     return rows.select("RUN_ID", what.alias("WHAT"), name.alias("NAME"), detail.alias("DETAIL"))
+
+
+def load_finished_runs(store: Store, app_name: str, run_names: Sequence[str]) -> list[StoredRun]:
+    """`load_runs` and `require_finished`, in one statement unless they have something to refuse."""
+    named = select_live_runs(store).filter(match_names(app_name, run_names) & F.col("CANCELLED_AT").is_null())
+    jobs = select_live_jobs(store).select("RUN_ID", "JOB_ID")
+    idle = [StoredRun.of(row) for row in named.join(jobs, "RUN_ID", "left").collect() if row["JOB_ID"] is None]
+    has_pinned = set(split_pinned_runs(app_name)[1]) <= {run.run_id for run in idle}
+    if has_pinned and sorted(run.run_name for run in idle) == sorted(run_names):
+        return sorted(idle, key=lambda run: run_names.index(run.run_name))
+    runs = load_runs(store, app_name, run_names)
+    require_finished(store, runs)
+    return runs
 
 
 def require_finished(store: Store, runs: Sequence[StoredRun]) -> None:
