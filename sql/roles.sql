@@ -41,12 +41,15 @@ GRANT SELECT ON TABLE <% ctx.env.home %>.DELETIONS TO DATABASE ROLE <% ctx.env.h
 GRANT SELECT ON TABLE <% ctx.env.home %>.REPLACED_METRICS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.REPLACED_SCORES TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.APP_CODE TO DATABASE ROLE <% ctx.env.home %>_READER;
+GRANT SELECT ON TABLE <% ctx.env.home %>.LABELS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON VIEW <% ctx.env.home %>.RUN_RECORDS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON VIEW <% ctx.env.home %>.RUN_SCORES TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON VIEW <% ctx.env.home %>.RUN_REPLACED_SCORES TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON VIEW <% ctx.env.home %>.RUN_LOGS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON VIEW <% ctx.env.home %>.RUN_SPANS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON VIEW <% ctx.env.home %>.METRICS_OVER_TIME TO DATABASE ROLE <% ctx.env.home %>_READER;
+GRANT SELECT ON VIEW <% ctx.env.home %>.RECORD_ANSWERS TO DATABASE ROLE <% ctx.env.home %>_READER;
+GRANT SELECT ON VIEW <% ctx.env.home %>.RUN_LABELS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT USAGE ON FUNCTION <% ctx.env.home %>.INPUT_KEY(VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT USAGE ON FUNCTION <% ctx.env.home %>.TEXT_KEY(VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT USAGE ON FUNCTION <% ctx.env.home %>.CONTEXT_LIST(VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
@@ -77,3 +80,4 @@ GRANT INSERT ON TABLE <% ctx.env.home %>.DELETIONS TO DATABASE ROLE <% ctx.env.h
 GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.REPLACED_METRICS TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.REPLACED_SCORES TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.APP_CODE TO DATABASE ROLE <% ctx.env.home %>_USER;
+GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.LABELS TO DATABASE ROLE <% ctx.env.home %>_USER;

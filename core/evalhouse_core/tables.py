@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-LAST_MIGRATION = 9
+LAST_MIGRATION = 10
 
 
 class TableSpec(NamedTuple):
@@ -34,5 +34,15 @@ TABLES = {
     "REPLACED_METRICS": TableSpec("INSERT, DELETE", by_run=True),
     "REPLACED_SCORES": TableSpec("INSERT, DELETE", by_run=True),
     "APP_CODE": TableSpec("INSERT, DELETE", by_run=True),
+    "LABELS": TableSpec("INSERT, DELETE", by_run=True),
 }
-VIEWS = ("RUN_RECORDS", "RUN_SCORES", "RUN_REPLACED_SCORES", "RUN_LOGS", "RUN_SPANS", "METRICS_OVER_TIME")
+VIEWS = (
+    "RUN_RECORDS",
+    "RUN_SCORES",
+    "RUN_REPLACED_SCORES",
+    "RUN_LOGS",
+    "RUN_SPANS",
+    "METRICS_OVER_TIME",
+    "RECORD_ANSWERS",
+    "RUN_LABELS",
+)
