@@ -223,4 +223,5 @@ def _client() -> httpx.Client:
 
 
 if hasattr(os, "register_at_fork"):  # A child must not share its parent's sockets, or count its requests.
-    os.register_at_fork(after_in_child=lambda: (_client.cache_clear(), _slots.cache_clear()))
+    os.register_at_fork(after_in_child=_client.cache_clear)
+    os.register_at_fork(after_in_child=_slots.cache_clear)
