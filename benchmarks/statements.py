@@ -103,6 +103,7 @@ def steps(house: eh.House, count: int) -> Iterator[str]:
         "UPDATE_RUN": run | {"label": "old"},
         "CANCEL_RUN": run,
         "DELETE_RUN": run | {"purge": True},
+        "GET_LAST_PURGE": run,
     }
     for procedure, arguments in calls.items():
         house.frame(procedure, app_name="app", **arguments)

@@ -29,6 +29,7 @@ MAIN_STEPS = {
     "UPDATE_RUN": 6,
     "CANCEL_RUN": 7,
     "DELETE_RUN": 19,
+    "GET_LAST_PURGE": 2,
 }
 OTHER_STEPS = {
     "Calling a Python app": 52,
