@@ -10,7 +10,7 @@ mixins:
     runtime: "3.12"
     artifact_repository: snowflake.snowpark.pypi_shared_repository
     # Snowflake's connector supports no later pandas on this runtime.
-    packages: [msgspec>=0.19, numpy>=1.26, pandas<3, pydantic>=2.9, regex>=2024.4.16]
+    packages: [jmespath>=1.0, msgspec>=0.19, numpy>=1.26, pandas<3, pydantic>=2.9, regex>=2024.4.16]
     artifacts: [core/, udfs/]
   procedure:
     execute_as_caller: true

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from evalhouse_core.statuses import PartitionType
 from evalhouse_udfs.metrics.definitions import Definition
+from evalhouse_udfs.metrics.document_ids import read_document_id
 from evalhouse_udfs.metrics.outcomes import NotApplicable
 from evalhouse_udfs.metrics.reasoning import strip_reasoning
 from evalhouse_udfs.metrics.selectors import SelectorSpec
@@ -16,6 +17,7 @@ OTHER_SPAN = "!other_span"
 CONTEXT_QUERIES = "!queries"
 
 _ANSWER_FIELDS = ("output", "ground_truth_output")
+_CONTEXT_FIELDS = ("retrieved_contexts", "ground_truth_contexts")
 _SKIP_REASONING = ("code", "judge")  # A user's function gets the output as it is stored.
 
 
@@ -43,6 +45,8 @@ def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments
         value = values.get(name)
         if skips_reasoning and value and selector.field in _ANSWER_FIELDS:
             value = strip_reasoning(value)
+        if value and selector.field in _CONTEXT_FIELDS:
+            value = _replace_bare_documents(definition, selector, value)
         if selector.field == "output" and not selector.each and definition.partition_type is PartitionType.TRACE:
             shared[name] = value or ""  # No output and no error is an empty answer, which is scored as one.
         elif selector.field == "tool_calls" and value == [] and not selector.each:
@@ -56,6 +60,19 @@ def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments
         else:
             shared[name] = value
     return _zip_parts(definition, shared, series, values.get(CONTEXT_QUERIES)) if series else Arguments(shared, [])
+
+
+def _replace_bare_documents(definition: Definition, selector: SelectorSpec, contexts: list[Any]) -> list[Any]:
+    """Give a ranking metric the id of each document with no text, and give a judge nothing of it."""
+    ids = list(map(read_document_id, contexts))
+    if definition.kind == "code":
+        return [context if found is None else found for context, found in zip(contexts, ids, strict=True)]
+    if definition.kind != "judge":
+        return contexts
+    if None not in ids and not selector.optional:
+        raise NotApplicable(f"the documents in {selector} have ids but no text")
+    texts = [context if found is None else None for context, found in zip(contexts, ids, strict=True)]
+    return texts if selector.each else [text for text in texts if text is not None]  # Parts keep their places.
 
 
 def describe_missing(selector: SelectorSpec) -> str:

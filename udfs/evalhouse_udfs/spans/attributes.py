@@ -89,6 +89,7 @@ class SpanAttributes:
         TOOL_NAME = "ai.observability.mcp.tool_name"
         INPUT_ARGUMENTS = "ai.observability.mcp.input_arguments"
         OUTPUT_CONTENT = "ai.observability.mcp.output_content"
+        OUTPUT_IS_ERROR = "ai.observability.mcp.output_is_error"
 
     class EVAL_ROOT:
         """One metric's result for one record, as TruLens and Snowflake store it."""

@@ -1,6 +1,7 @@
 """Where each convention keeps what a record needs: TruLens, OpenInference, OpenTelemetry GenAI and Cortex Agents."""
 
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
+from evalhouse_udfs.spans.stacks import STACKS
 
 SNOW = "snow.ai.observability."
 AGENT = f"{SNOW}agent."
@@ -9,6 +10,10 @@ AGENT_ROOT_NAME = "AgentV2RequestResponseInfo"
 OPENINFERENCE_KIND = "openinference.span.kind"
 HIDDEN = "__REDACTED__"  # What OpenInference writes in place of a text that it was told to hide.
 BETWEEN_RECORDS = "evalhouse.between_records"  # Marks a span that is stored, but is no part of any request.
+MAPPING = "evalhouse.mapping"  # JSON: where the user said that the input and the output are.
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+EVALUATED_SPAN = "evalhouse.evaluated_span"  # On an evaluator's span: "trace id/span id" of the span that it links to.
+EVALUATION_OF = "evalhouse.evaluation_of"  # On a span made from an evaluation: the part of the record that was scored.
 
 # The attributes that SQL reads, to group and select spans. Best first.
 RECORD_IDS = (A.EVAL.TARGET_RECORD_ID, A.RECORD_ID)
@@ -43,12 +48,14 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "input_messages": ("gen_ai.input.messages", "gen_ai.prompt"),
     "output_messages": ("gen_ai.output.messages", "gen_ai.completion"),
     "error": (A.RECORD_ROOT.ERROR, A.CALL.ERROR, A.EVAL_ROOT.ERROR, A.EVAL.ERROR),
+    "is_error": (A.MCP.OUTPUT_IS_ERROR,),
     "error_type": ("error.type",),
     "status": (f"{AGENT}status",),
     "status_description": (f"{AGENT}status.description",),
     "milliseconds": (f"{AGENT}duration",),
     "query": (A.RETRIEVAL.QUERY_TEXT, "gen_ai.retrieval.query.text", f"{AGENT_TOOL}cortex_search.query"),
     "contexts": (A.RETRIEVAL.RETRIEVED_CONTEXTS, "gen_ai.retrieval.documents", f"{AGENT_TOOL}cortex_search.results"),
+    "returned": (A.CALL.RETURN,),
     "tool_name": (A.TOOL.NAME, A.MCP.TOOL_NAME, "tool.name"),
     "tool_arguments": (A.TOOL.ARGUMENTS, A.MCP.INPUT_ARGUMENTS),
     "tool_result": (A.TOOL.RESULT, A.MCP.OUTPUT_CONTENT),
@@ -80,6 +87,11 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "currency": (A.COST.CURRENCY,),
 }
 
+# OpenInference's two words for an evaluation, of a span or of its trace. Each list is a field of its own.
+EVALUATION_FIELDS = {
+    f"{scope}{word}.": f"{scope}{word}" for scope in ("", "trace.") for word in ("evaluations", "annotations")
+}
+
 # Fields that are spread over many attributes, such as `retrieval.documents.0.document.content`.
 SPREAD_FIELDS: dict[str, str] = {
     "retrieval.documents.": "contexts",
@@ -88,6 +100,7 @@ SPREAD_FIELDS: dict[str, str] = {
     "gen_ai.prompt.": "input_messages",
     "gen_ai.completion.": "output_messages",
     "llm.tools.": "tools",
+    **EVALUATION_FIELDS,
 }
 
 # The other conventions' kinds of span, in lower case, as our span types.
@@ -97,9 +110,10 @@ FOREIGN_TYPES: dict[str, str] = {
     **dict.fromkeys(("embedding", "embeddings"), A.SpanType.EMBEDDING.value),
     **dict.fromkeys(("reranker", "rerank"), A.SpanType.RERANKER.value),
     **dict.fromkeys(("tool", "execute_tool"), A.SpanType.TOOL.value),
-    **dict.fromkeys(("agent", "invoke_agent"), A.SpanType.AGENT.value),
+    **dict.fromkeys(("agent", "invoke_agent", "invoke_workflow"), A.SpanType.AGENT.value),
     "guardrail": A.SpanType.GUARDRAIL.value,
     "evaluator": A.SpanType.EVAL.value,
+    **{kind: str(ours) for stack in STACKS.values() for kind, ours in stack.types.items()},
 }
 
 # Where a retrieved document keeps its text. Best first.

@@ -5,11 +5,12 @@ from typing import Any
 
 from evalhouse_udfs.spans.attribute_values import to_number, to_text
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
+from evalhouse_udfs.spans.conventions import EVALUATION_OF
 from evalhouse_udfs.spans.step import Step
 
 UNREADABLE = -1.0
 
-_SCORED_PART = ("ai.observability.eval_root.args_metadata.", "ai.observability.eval_root.span_group")
+_SCORED_PART = ("ai.observability.eval_root.args_metadata.", "ai.observability.eval_root.span_group", EVALUATION_OF)
 
 
 def read_score(spans: list[Step], lowest: float | None) -> dict[str, Any]:
@@ -27,7 +28,8 @@ def read_score(spans: list[Step], lowest: float | None) -> dict[str, Any]:
     scores = []
     for root in roots:
         score = to_number(root.attributes.get(A.EVAL_ROOT.SCORE))
-        if problem := root.error or _find_problem(score, lowest):
+        is_trulens = EVALUATION_OF not in root.attributes
+        if problem := root.error or _find_problem(score, lowest if is_trulens else UNREADABLE):
             return direction | {"explanation": problem}
         scores.append(score or 0.0)
     return direction | {"score": fmean(scores), "explanation": _join_explanations(roots, spans)}

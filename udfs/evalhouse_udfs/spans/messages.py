@@ -8,6 +8,7 @@ from evalhouse_udfs.spans.attribute_values import as_list, get_fields, parse_jso
 _ROLE_ALIASES = {"human": "user", "ai": "assistant", "model": "assistant", "aimessagechunk": "assistant"}
 _ROLES = frozenset({"user", "assistant", "system", "developer", "tool", "function"})
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
+_CALL_BLOCKS = ("tool_call", "tool_use")
 
 
 class ChatMessage(NamedTuple):
@@ -52,7 +53,8 @@ def read_message(item: Any, default_role: str) -> ChatMessage:
     text = content if isinstance(content, str) else _join_text_blocks(blocks, role)
 
     requested = [_get_inner(call, "tool_call") for call in as_list(body.get("tool_calls"))]
-    calls = [_read_call(call) for call in requested + [block for block in blocks if block.get("type") == "tool_call"]]
+    requested += [_get_inner(block, "function_call", "toolUse") for block in blocks if _is_call(block)]
+    calls = [_read_call(call) for call in requested]
     results = {
         to_text(block.get("id")): to_text(block.get("response", block.get("result")))
         for block in blocks
@@ -63,9 +65,13 @@ def read_message(item: Any, default_role: str) -> ChatMessage:
     return ChatMessage(role, text, calls, results)
 
 
+def _is_call(block: Mapping[str, Any]) -> bool:
+    return block.get("type") in _CALL_BLOCKS or bool(block.get("function_call") or block.get("toolUse"))
+
+
 def _read_body(item: Any) -> Mapping[str, Any]:
-    """A message's fields, with those that LangChain and OpenInference nest one level down."""
-    return {**_to_fields(item), **_get_inner(item, "message", "data", "kwargs")}
+    """A message's fields, with those that LangChain, OpenInference and Gemini nest one level down."""
+    return {**_to_fields(item), **_get_inner(item, "message", "data", "kwargs", "content")}
 
 
 def _read_role(body: Mapping[str, Any], default: str) -> str:
@@ -77,6 +83,7 @@ def _read_role(body: Mapping[str, Any], default: str) -> str:
 def _join_text_blocks(blocks: list[Mapping[str, Any]], role: str) -> str | None:
     """A model may split its reply in mid-sentence, around a citation. Anyone else's blocks are separate lines."""
     kept = [block for block in blocks if block.get("type", block.get("block_type", "text")) in _TEXT_BLOCKS]
+    kept = [block for block in kept if not block.get("thought")]  # Gemini's reasoning.
     texts = [text for block in kept if (text := to_text(block.get("text", block.get("content")))) is not None]
     return ("" if role == "assistant" else "\n").join(filter(None, texts)) if texts else None
 
@@ -100,4 +107,6 @@ def _get_inner(item: Any, *keys: str) -> Mapping[str, Any]:
 
 def _read_call(call: Mapping[str, Any]) -> tuple[str | None, dict[str, str | None]]:
     function = _get_inner(call, "function")
-    return to_text(call.get("id")), {key: to_text(function.get(key)) for key in ("name", "arguments")}
+    arguments = next((function[key] for key in ("arguments", "args", "input") if key in function), None)
+    described = {"name": to_text(function.get("name")), "arguments": to_text(arguments)}
+    return to_text(call.get("id", call.get("toolUseId"))), described

@@ -4,16 +4,15 @@ from collections import defaultdict
 from typing import Any
 
 from evalhouse_udfs.spans.attribute_values import drop_none, get_fields, parse_json, read_contexts, to_text
-from evalhouse_udfs.spans.conventions import BETWEEN_RECORDS
+from evalhouse_udfs.spans.conventions import BETWEEN_RECORDS, MAPPING
+from evalhouse_udfs.spans.record_text import find_input, find_named_text, find_outcome, unwrap_question
 from evalhouse_udfs.spans.span_tree import find_ancestors, select_app_steps, select_outermost, sort_parents_first, walk
-from evalhouse_udfs.spans.step import GENERATION, RETRIEVAL, ROOT, TOOL, Step
-from evalhouse_udfs.spans.unwrapping import find_answer, find_question
+from evalhouse_udfs.spans.step import AGENT, GENERATION, RETRIEVAL, ROOT, TOOL, Step
 
 Fields = dict[str, Any]  # Columns of RECORDS, by their names in lower case.
 
 INCOMPLETE = "Incomplete: the root span of this record has not arrived."
 
-_NEVER_THE_ANSWER = frozenset({RETRIEVAL, TOOL, "embedding", "reranking", "guardrail"})
 _NO_SESSION = ("", 0, "0")  # A Cortex Agent's thread 0 is no thread.
 
 
@@ -76,43 +75,14 @@ def _add_input_and_outcome(record: Fields, root: Step | None, steps: list[Step])
         error = INCOMPLETE
     else:
         record["latency"] = max(max(step.end for step in steps) - steps[0].start, 0) / 1e6
-    if output is None and error is None:
-        output, error = _find_outcome(root, steps)
+    named = {} if root and root.type == ROOT and MAPPING not in root.attributes else find_named_text(steps)
+    if output is None and error is None and named.get("output") is None:
+        output, error = find_outcome(root, steps)
         if output is None and root and root.type != ROOT and _has_record_id(steps):
             error = error or INCOMPLETE
-    record["input"] = to_text(fields["root_input"]) if "root_input" in fields else _find_input(root, steps)
+    record["input"] = to_text(fields["root_input"]) if "root_input" in fields else find_input(root, steps)
     record["output"], record["error"] = output, error
-
-
-def _find_input(root: Step | None, steps: list[Step]) -> str | None:
-    """The root's input, or else the earliest span's. A tool's arguments are the last resort."""
-    ordered = sorted(sort_parents_first(steps), key=lambda step: (step is not root, step.type == TOOL))
-    questions = (step.input for step in ordered)
-    return next((_unwrap_question(question) for question in questions if question), None)
-
-
-def _unwrap_question(text: str) -> str:
-    return find_question(parse_json(text)) or text
-
-
-def _find_outcome(root: Step | None, steps: list[Step]) -> tuple[str | None, str | None]:
-    """The (output, error) of the last span to end that has either, so a late failure hides an earlier output.
-
-    A span that has an output or an error overrides its descendants, even those that end later.
-    """
-
-    def has_outcome(step: Step) -> bool:
-        may_answer = step is root or step.type not in _NEVER_THE_ANSWER
-        return bool(step.is_llm_span and step.error) or (may_answer and step.output is not None)
-
-    ends = [root] if root and has_outcome(root) else select_outermost(steps, list(filter(has_outcome, steps)))
-    if (last := max(ends, key=lambda step: step.end, default=None)) is None:
-        return None, None
-    if last.is_llm_span and last.error:
-        return None, None if root and root.type == ROOT else last.error
-    output = last.output
-    answer = None if "output_messages" in last.fields else find_answer(parse_json(output))
-    return output if answer is None else answer, None
+    record |= named
 
 
 def _add_work(record: Fields, steps: list[Step]) -> None:
@@ -125,7 +95,7 @@ def _add_work(record: Fields, steps: list[Step]) -> None:
             retrievals.append(step)
         if step.type == TOOL or "agent_tool" in fields:
             tools.append(step)
-        if "output_messages" in fields:
+        if "output_messages" in fields or step.is_model_call:
             replies.append(step)
         if "total_tokens" in fields or "prompt_tokens" in fields or "completion_tokens" in fields or "cost" in fields:
             paid.append(step)
@@ -144,7 +114,7 @@ def _add_work(record: Fields, steps: list[Step]) -> None:
 
 
 def _read_query(step: Step) -> str | None:
-    return to_text(step.fields["query"]) if "query" in step.fields else _unwrap_question(step.input or "") or None
+    return to_text(step.fields["query"]) if "query" in step.fields else unwrap_question(step.input or "") or None
 
 
 def _add_retrievals(record: Fields, steps: list[Step], retrievals: list[Step]) -> None:
@@ -162,12 +132,10 @@ def _add_retrievals(record: Fields, steps: list[Step], retrievals: list[Step]) -
 
 def _read_requested_calls(replies: list[Step]) -> list[dict[str, str]]:
     """The tool calls that the model asked for, with the results that it was sent. Used when tools have no spans."""
-    calls = [
-        call for step in replies for said in step.read_messages("output_messages", "assistant") for call in said.calls
-    ]
+    calls = [call for step in replies for call in step.requested_calls]
     if not calls:
         return []
-    sent = [message for step in replies for message in step.read_messages("input_messages", "user")]
+    sent = [message for step in replies for message in step.sent_messages]
     results = {call_id: result for message in sent for call_id, result in message.results.items() if call_id}
     once = {
         call_id or place: call | {"result": results.get(call_id or "")} for place, (call_id, call) in enumerate(calls)
@@ -186,13 +154,26 @@ def _add_usage(record: Fields, steps: list[Step], paid: list[Step]) -> None:
 
 def _sum_usage(steps: list[Step], paid: list[Step]) -> tuple[Any, ...]:
     """Sum tokens and cost over the tree. A parent often repeats its children's total, so the larger one counts."""
+    summaries = _find_summaries(steps, paid)
     beneath: dict[Step | None, list[Any]] = defaultdict(lambda: [None] * 4)
     for step, above in reversed(find_ancestors(steps, paid).items()):
         outer = beneath[above]
         for place, (own, inner) in enumerate(zip(step.usage, beneath[step], strict=True)):
-            if own is not None or inner is not None:
+            if inner is not None and step in summaries:
+                outer[place] = (outer[place] or 0) + inner
+            elif own is not None or inner is not None:
                 outer[place] = (outer[place] or 0) + max(own or 0, inner or 0)
     return tuple(beneath[None])
+
+
+def _find_summaries(steps: list[Step], paid: list[Step]) -> set[Step | None]:
+    """The agents whose own model calls all report their usage. Such an agent's may be a total over earlier requests."""
+    if not any(step.type == AGENT and "foreign_type" in step.fields for step in paid):
+        return set()
+    owners = find_ancestors(steps, [step for step in steps if step.type in (AGENT, TOOL, GENERATION)])
+    calls, reporting = [step for step in steps if step.type == GENERATION], set(paid)
+    found = {owners[step] for step in calls} - {owners[step] for step in calls if step not in reporting}
+    return {step for step in found if step and step.type == AGENT}
 
 
 def _add_case_fields(record: Fields, entry: Step, steps: list[Step]) -> None:

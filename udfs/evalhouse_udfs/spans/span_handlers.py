@@ -10,6 +10,7 @@ from pydantic_core import from_json
 
 from evalhouse_udfs.spans.attribute_values import drop_none, to_number, to_text
 from evalhouse_udfs.spans.conventions import GROUPING
+from evalhouse_udfs.spans.evaluations import build_score_spans
 from evalhouse_udfs.spans.judge_spans import read_score
 from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES, MAX_RECORD_SPANS
 from evalhouse_udfs.spans.record_builder import build_outline, build_record, describe_span
@@ -47,7 +48,7 @@ def _describe_span_json(span: str) -> str | None:
     for step in _unpack(f"[{span}]"):
         found = {name: [step.attributes.get(key) for key in keys] for name, keys in GROUPING.items()}
         groups = {name: next((to_text(value) for value in values if value), None) for name, values in found.items()}
-        return _to_json(drop_none(describe_span(step) | groups))
+        return _to_json(drop_none(describe_span(step) | groups | {"score_spans": build_score_spans(step) or None}))
     return None
 
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalhouse_udfs.spans.attribute_values import get_fields
-from evalhouse_udfs.spans.messages import find_last_text, is_message, read_message
+from evalhouse_udfs.spans.envelopes import find_envelope, open_envelope
+from evalhouse_udfs.spans.messages import ChatMessage, find_last_text, is_message, read_message
 
 # The fields that hold the text, best first.
 _QUESTION_KEYS = ("question", "query", "input", "query_str", "user_input", "user_msg")
@@ -19,6 +20,8 @@ _VAGUE_KEYS = ("prompt", "message", "text", "content")
 def find_question(value: Any) -> str | None:
     """The text under a known key, or else the user's last message. None if the value is no known wrapper."""
     fields = get_fields(value)
+    if find_envelope(fields, "input"):
+        return inner if isinstance(inner := open_envelope(value, "input"), str) else find_question(inner)
     if text := _find_field(fields, _QUESTION_KEYS, allow_empty=False):
         return text
     return find_last_text([read_message(item, "user") for item in _find_chat(value)], "user")
@@ -27,18 +30,29 @@ def find_question(value: Any) -> str | None:
 def find_answer(value: Any) -> str | None:
     """The text under a known key, or else of the last message. None if the value is no known wrapper."""
     fields = get_fields(value)
+    if find_envelope(fields, "output"):
+        return inner if isinstance(inner := open_envelope(value, "output"), str) else find_answer(inner)
     if (text := _find_field(fields, _ANSWER_KEYS, allow_empty=True)) is not None:
         return text
     if isinstance(text := getattr(value, "output_text", None), str):  # A property of OpenAI's Response.
         return text
-    if isinstance(choices := fields.get("choices"), list) and choices:  # A chat completion, or a chunk of one.
+    if (reply := find_reply(value)) is None:
+        return None
+    return reply.text or "" if "choices" in fields else reply.text
+
+
+def find_reply(value: Any) -> ChatMessage | None:
+    """The message in a chat completion or in a chunk of one, or else the last message in the value."""
+    fields = get_fields(value)
+    if isinstance(choices := fields.get("choices"), list) and choices:
         choice = get_fields(choices[0])
         if (reply := choice.get("message", choice.get("delta"))) is not None:
-            return read_message(reply, "assistant").text or ""
+            return read_message(reply, "assistant")
     chat = _find_chat(value)
-    for held in (fields.get("response"), fields.get("output")):  # A message, or a list that ends with one.
+    for key in ("response", "output", "content"):  # A message, or a list that ends with one.
+        held = fields.get(key)
         chat = chat or _find_chat(held[-1:] if isinstance(held, list) else held)
-    return read_message(chat[-1], "assistant").text if chat else None
+    return read_message(chat[-1], "assistant") if chat else None
 
 
 def _find_field(fields: Mapping[str, Any], keys: tuple[str, ...], allow_empty: bool) -> str | None:
