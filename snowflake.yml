@@ -159,7 +159,7 @@ entities:
   delete_run:
     type: procedure
     identifier: <% ctx.env.home %>.DELETE_RUN
-    handler: evalhouse_procedures.runs.purging.delete_run
+    handler: evalhouse_procedures.runs.deletion.delete_run
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
@@ -172,7 +172,7 @@ entities:
   get_last_purge:
     type: procedure
     identifier: <% ctx.env.home %>.GET_LAST_PURGE
-    handler: evalhouse_procedures.runs.purging.get_last_purge
+    handler: evalhouse_procedures.runs.deletion.get_last_purge
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}

@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 import evalhouse as eh
-from evalhouse_core import source_code
+from evalhouse import source_code
 
 
 def _identity(function, **more):

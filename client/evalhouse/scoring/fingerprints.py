@@ -26,8 +26,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evalhouse.source_code import find_attribute_paths, is_own_module, list_instructions, parse_function, walk_code
 from evalhouse_core.self_contained import IMPURE_BUILTINS, is_pure_module, is_pure_python
-from evalhouse_core.source_code import find_attribute_paths, is_own_module, list_instructions, parse_function, walk_code
 
 _SELF_DESCRIBING = (
     type(None), bool, int, float, complex, str, bytes, range, Decimal, Fraction, Enum, PurePath, np.generic,

@@ -25,11 +25,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evalhouse.tracing.app_modules import digest_modules, digest_package, find_imports
-from evalhouse.tracing.app_state import AppState, find_state
-from evalhouse.tracing.masking import is_secret_name
-from evalhouse_core.app_code import AppCode, digest_text
-from evalhouse_core.source_code import (
+from evalhouse.source_code import (
     find_attribute_paths,
     is_own_module,
     list_instructions,
@@ -37,6 +33,10 @@ from evalhouse_core.source_code import (
     parse_function,
     walk_code,
 )
+from evalhouse.tracing.app_modules import digest_modules, digest_package, find_imports
+from evalhouse.tracing.app_state import AppState, find_state
+from evalhouse.tracing.masking import is_secret_name
+from evalhouse_core.app_code import AppCode, digest_text
 
 _MAX_DEPTH = 100
 _SCALARS = (type(None), bool, int, float, complex, bytes, Decimal, Enum)

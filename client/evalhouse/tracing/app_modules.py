@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from evalhouse.source_code import is_library_file
 from evalhouse_core.app_code import digest_text
-from evalhouse_core.source_code import is_library_file
 
 
 def digest_modules(names: Iterable[str]) -> dict[str, str]:

@@ -62,8 +62,8 @@ def _set_up(session: EmbeddedSession, root: Path) -> WarehousePolicy:
     if not host.is_read_only:
         host.execute_on_duckdb(f"CREATE TABLE IF NOT EXISTS {_OWNERS} (job VARCHAR, process BIGINT)")
     installed = {name.upper() for name in re.findall(rf"{re.escape(DEFAULT_HOME)}\.\w+", text)}
-    runs, replies = (Name(*split_home(DEFAULT_HOME), name) for name in ("RUNS", "JUDGE_REPLIES"))
-    erased = [runs, replies]  # Only a purge deletes from these.
+    # Only a purge deletes from these.
+    *_, replies = erased = [Name(*split_home(DEFAULT_HOME), it) for it in ("RUNS", "DATASET_VERSIONS", "JUDGE_REPLIES")]
     return WarehousePolicy(installed, erased, _override_read, _note_job_owner, _end_jobs, {replies: "REPLY"})
 
 

@@ -1,5 +1,6 @@
-"""DELETE_RUN: forget a run's name, and on request everything that it stored."""
+"""DELETE_RUN: forget a run's name, and on request all that it stored. GET_LAST_PURGE tells clients' spools of that."""
 
+from datetime import UTC
 from typing import Any
 
 from snowflake.snowpark import Session
@@ -18,6 +19,7 @@ from evalhouse_procedures.storage.deletions import delete_once
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.jobs import stop_jobs
 from evalhouse_procedures.storage.judge_replies import forget_replies
+from evalhouse_procedures.storage.purges import find_last_purge, note_purge
 from evalhouse_procedures.storage.runs import match_names, run_not_found_error, run_replaced_error
 from evalhouse_procedures.storage.store import Store, now
 
@@ -28,11 +30,17 @@ def delete_run(
     """Delete a run, which frees its name. Its records, spans and scores stay in the tables.
 
     With `purge` they go too, as do the judge's replies that no other run uses, the cases that datasets made from its
-    records, and whatever earlier deleted runs of that name left behind. A call that repeats an earlier one's
-    `request_id` deletes nothing, and gets that one's answer.
+    records, whatever earlier deleted runs of that name left behind, and live records that still wait to be sent.
+    A call that repeats an earlier one's `request_id` deletes nothing, and gets that one's answer.
     """
     store = Store(session, home)
     return {"run_name": run_name} | delete_once(store, request_id, lambda: _delete(store, app_name, run_name, purge))
+
+
+def get_last_purge(session: Session, app_name: str, run_name: str, home: str) -> dict[str, Any]:
+    """Return when a run of this name was last purged: `purged_at`, in ISO 8601, or null if none was."""
+    purged = find_last_purge(Store(session, home), app_name, run_name)
+    return {"purged_at": purged and purged.replace(tzinfo=UTC).isoformat()}
 
 
 def _delete(store: Store, pinned_app: str, run_name: str, purge: bool | None) -> dict[str, Any]:
@@ -52,6 +60,7 @@ def _delete(store: Store, pinned_app: str, run_name: str, purge: bool | None) ->
         if table.by_run:
             store.table(name).delete(theirs)
     forget_replies(store)
+    note_purge(store, app_name, run_name)
     return {"purged": True, "warnings": _erase_cases(store, run_ids)}
 
 
