@@ -146,7 +146,8 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
     yield "COMPUTE_METRICS without waiting"
 
     app_name: dict[str, Any] = {"app_name": "app"}
-    run, monitor = app_name | {"run_name": "b"}, app_name | {"monitor_name": "watch"}
+    run: dict[str, Any] = app_name | {"run_name": "b"}
+    monitor = app_name | {"monitor_name": "watch"}
     version = house.frame("GET_METRIC_VERSIONS", **run).set_index("metric")["version"]["exact_match"]
     house.call("COMPUTE_METRICS", **run, metrics=["exact_match"], options={"replace": True})
     yield ""
