@@ -32,6 +32,7 @@ GRANT SELECT ON TABLE <% ctx.env.home %>.METRICS TO DATABASE ROLE <% ctx.env.hom
 GRANT SELECT ON TABLE <% ctx.env.home %>.JUDGE_REPLIES TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.JUDGE_PRICES TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.SPANS TO DATABASE ROLE <% ctx.env.home %>_READER;
+GRANT SELECT ON TABLE <% ctx.env.home %>.PENDING_SPANS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.PLANNED_RECORDS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.MONITORS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.PURGES TO DATABASE ROLE <% ctx.env.home %>_READER;
@@ -71,6 +72,7 @@ GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.LOGS TO DATABASE ROLE <% ctx.en
 GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.METRICS TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.JUDGE_REPLIES TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.SPANS TO DATABASE ROLE <% ctx.env.home %>_USER;
+GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.PENDING_SPANS TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, DELETE ON TABLE <% ctx.env.home %>.PLANNED_RECORDS TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.MONITORS TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT ON TABLE <% ctx.env.home %>.PURGES TO DATABASE ROLE <% ctx.env.home %>_USER;

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-LAST_MIGRATION = 10
+LAST_MIGRATION = 11
 
 
 class TableSpec(NamedTuple):
@@ -25,6 +25,7 @@ TABLES = {
     "JUDGE_REPLIES": TableSpec(),
     "JUDGE_PRICES": TableSpec(""),
     "SPANS": TableSpec(by_run=True),
+    "PENDING_SPANS": TableSpec("INSERT, DELETE", by_run=True),
     "PLANNED_RECORDS": TableSpec("INSERT, DELETE", by_run=True),
     "MONITORS": TableSpec(),
     "PURGES": TableSpec("INSERT"),

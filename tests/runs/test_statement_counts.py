@@ -28,7 +28,7 @@ MAIN_STEPS = {
     "COPY_TRACES": 13,
     "UPDATE_RUN": 6,
     "CANCEL_RUN": 7,
-    "DELETE_RUN": 19,
+    "DELETE_RUN": 21,
     "GET_LAST_PURGE": 2,
 }
 OTHER_STEPS = {
