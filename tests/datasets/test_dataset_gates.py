@@ -88,10 +88,28 @@ def test_retired_cases_cost_nothing_and_new_ones_count(embedded, golden):
 def test_a_candidate_that_has_not_answered_its_new_cases_does_not_pass(embedded, golden):
     baseline, candidate = dataset_run(embedded, "a"), dataset_run(embedded, "b")
     assert verdict(baseline, candidate) == "pass"
-    put(golden, id=[f"n{n}" for n in range(10)], input=[f"{n}+2" for n in range(10)])
-    for run in (baseline, candidate):
-        run.update_dataset()
-    assert verdict(baseline, candidate) == "inconclusive"
+    put(golden, id=["n0", "n1"], input=["0+2", "1+2"])
+    candidate.update_dataset()
+    result = baseline.compare(candidate).gate(MARGIN)
+    assert result.verdict == "inconclusive"
+    assert "has not answered 2 of its dataset's 62 cases" in result.reason
+
+
+def add_with_hint(question, hint):
+    return add(question) if hint == "easy" else "?"
+
+
+def test_a_case_whose_given_metadata_changed_is_reworded(embedded):
+    golden = sums(embedded, COUNT, tag_hint=["hard"] * 5 + ["easy"] * 55, tag_topic=["a"] * COUNT)
+    baseline = dataset_run(embedded, "a", add_with_hint)
+    put(golden, id=TEN, tag_hint=["easy"] * 10, tag_topic=["b"] * 10)
+    same = dataset_run(embedded, "b", add_with_hint)
+    assert left_out(baseline, same) == {"exact_match": {"n_inputs": 55, "n_reworded": 5}}
+    assert verdict(baseline, same) == "inconclusive"
+    baseline.update_dataset()
+    assert verdict(baseline, same) == "inconclusive"
+    catch_up(baseline)
+    assert left_out(baseline, same) == {"exact_match": {"n_inputs": 60}}
 
 
 def topic_length(topic):

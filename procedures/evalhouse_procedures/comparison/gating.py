@@ -206,7 +206,7 @@ def _find_metric_problems(found: Evidence, asked: GateOptions) -> Iterator[str]:
     if metric.match is ConfigMatch.UNKNOWN and not metric.imported and not asked.trust_unknown:
         yield (
             f"The code of {metric.name!r} could not all be read, so it may have changed between the runs. "
-            "If you know that it did not, pass trust_unknown."
+            "Score both in one call, with score_runs, or pass trust_unknown if you know that it did not."
         )
     if metric.direction_assumed:
         yield direction_warning(metric.name)
@@ -228,7 +228,13 @@ def _find_coverage_problems(found: Evidence, progress: list[RunCounts], asked: G
         crashed = min(run.errors, results["not_applicable"])  # A metric that selects the error scores them.
         unfinished = results["failed"] + results["missing"] + run.pending + crashed
         planned = sum(results.values()) + run.pending
-        if unfinished > planned * max(MAX_UNFINISHED, asked.max_lost):
+        # A case that waits after update_dataset may be in neither run's records, and is often one that fails.
+        if run.run.dataset_id and run.pending > planned * asked.max_lost:
+            yield (
+                f"Run {run.run.run_name!r} has not answered {run.pending:,} of its dataset's {planned:,} cases, "
+                f"and the allowance is {asked.max_lost * 100:g}%. Start it again."
+            )
+        elif unfinished > planned * max(MAX_UNFINISHED, asked.max_lost):
             yield (
                 f"Run {run.run.run_name!r} is not fully scored on {name!r}: {unfinished:,} of its {planned:,} rows "
                 "crashed, failed or have no result yet. Resume it."

@@ -22,6 +22,7 @@ from evalhouse_core.statuses import PartitionType
 from evalhouse_core.validation import validate_model
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.sides import NO_VALUE, Counts, Sides
+from evalhouse_procedures.storage.dataset_versions import select_revised
 from evalhouse_procedures.storage.run_counts import load_finished_runs
 from evalhouse_procedures.storage.run_metrics import load_bindings
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
@@ -149,8 +150,13 @@ def pair_runs(
     options: CompareOptions,
     slice_by: str | None = None,
 ) -> PairedRuns:
-    """Look the runs up and count their rows, in three statements; or four, if an input has several expected answers."""
+    """Look the runs up and count their rows, in three statements.
+
+    It takes one more if an input has several expected answers, or the runs are on two versions of a dataset.
+    """
     sides = find_sides(Store(session, home), app_name, baseline, candidate, options, slice_by)
+    if sides.share_dataset and options.match_on == "input":
+        sides = replace(sides, revised=select_revised(sides.store, sides.baseline, sides.candidate))
     pair = PairedRuns(sides, sides.count_rows(), load_metric_pairs(sides))
     if pair.total("unkeyed"):
         raise StoreVersionError(

@@ -55,7 +55,12 @@ class Counts:
 
 @dataclass(frozen=True)
 class Sides:
-    """Two runs, and how to pair them. `splits` is set if some key's records must be split into several cases."""
+    """Two runs, and how to pair them.
+
+    Attributes:
+        splits: Whether some key's records must be split into several cases.
+        revised: REVISED_ID of the cases that give the apps something else in each run's version of their dataset.
+    """
 
     store: Store
     baseline: StoredRun
@@ -63,6 +68,7 @@ class Sides:
     options: CompareOptions
     slice_by: str | None = None
     splits: bool = False
+    revised: DataFrame | None = None
 
     @property
     def run_ids(self) -> list[str]:
@@ -90,11 +96,17 @@ class Sides:
         return F.coalesce(self._given_key, own_key())
 
     @property
+    def wording(self) -> Column:
+        """What a record was asked. A revised case has another in each run, though its input may be the same."""
+        marks = [] if self.revised is None else [F.when(F.col("REVISED_ID").is_not_null(), F.col("RUN_ID"))]
+        return F.coalesce(*marks, case_key(), F.lit(""))
+
+    @property
     def variant(self) -> Column:
         """What tells apart cases that share a key: the expected answers and, if the key is an id, the input."""
         if not self.share_dataset and self.options.match_on == "input":
             return F.col("EXPECTED_KEY")
-        return F.concat(F.coalesce("EXPECTED_KEY", F.lit("")), F.coalesce(case_key(), F.lit("")))
+        return F.concat(F.coalesce("EXPECTED_KEY", F.lit("")), self.wording)
 
     @property
     def counted_id(self) -> Column:
@@ -114,6 +126,8 @@ class Sides:
     def select_rows(self, columns: Mapping[str, Column], where: Column | None = None) -> DataFrame:
         """Both runs' rows, with SCORE_KEY, CASE and the given expressions over RECORDS."""
         rows = select_records(self.store, self.run_ids, None)
+        if self.revised is not None:
+            rows = rows.join(self.revised, F.col("CASE_ID") == F.col("REVISED_ID"), "left")
         keys = {"PAIR_KEY": self.key, "SLICE": _metadata(self.slice_by) if self.slice_by else F.lit(NO_VALUE)}
         keys |= {"SPLIT_BY": self.variant} if self.splits else {}
         keep = [*SCORE_KEY, "PARTITION_TYPE"]

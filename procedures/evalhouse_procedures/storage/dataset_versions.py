@@ -1,18 +1,18 @@
 """Rows of DATASET_VERSIONS and DATASET_CASES: finding a version, reading its cases, and writing the next."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
 
-from evalhouse_core.dataset_spec import get_metadata_keys
+from evalhouse_core.dataset_spec import get_field, get_metadata_keys, normalize_column_name
 from evalhouse_core.errors import NotFoundError, format_names, suggest_name
 from evalhouse_core.names import check_name
 from evalhouse_core.record_fields import ANSWER_COLUMNS, WORDING_COLUMNS
-from evalhouse_procedures.storage.expressions import TEXT, digest, project
+from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest, project, union
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store, new_id, now
 
@@ -125,6 +125,32 @@ def sum_conversations(cases: DataFrame, parts: list[Column]) -> DataFrame:
     turn_hash = F.call_function("md5_number_lower64", digest([F.col("PLACE"), *parts]))
     totals = {"TURNS": F.max("PLACE").over(whole), "TOTAL": F.sum(turn_hash).over(whole).cast(TEXT)}
     return project(placed, [*STATE_COLUMNS, "PLACE"], totals)
+
+
+def select_given(store: Store, dataset: DatasetVersion, runs: Sequence[StoredRun]) -> DataFrame:
+    """The version's cases with TOTAL, a hash of all that these runs' apps are given in the case's conversation."""
+    parameters = {normalize_column_name(name) for run in runs for name in run.config.app_parameters or ()}
+    passed = [
+        get_field(key).target
+        for key, column in dataset.spec.items()
+        if key.startswith("metadata.") and parameters & set(map(normalize_column_name, (get_field(key).target, column)))
+    ]
+    arguments = F.object_construct(*(part for key in passed for part in (F.lit(key), F.col("METADATA")[key])))
+    given = [*map(F.col, ("CASE_ID", "INPUT", "QUERY_TEXT", "RETRIEVED_CONTEXTS", "SESSION_ID")), arguments]
+    return sum_conversations(select_dataset_cases(store, dataset), given)
+
+
+def select_revised(store: Store, *runs: StoredRun) -> DataFrame | None:
+    """REVISED_ID of the cases that give these runs' apps something else in each run's version, if any can."""
+    versions = sorted({run.dataset_version or 0 for run in runs})
+    if len(versions) == 1 or all(run.config.source_type != "DATASET" for run in runs):
+        return None
+    latest = load_run_dataset(store, max(runs, key=lambda run: run.dataset_version or 0))
+    given = union(
+        [select_given(store, replace(latest, version=it), runs).select("CASE_ID", "TOTAL") for it in versions]
+    )
+    hashes = aggregate(given, ["CASE_ID"], {"HASHES": (F.count_distinct, F.col("TOTAL"))})
+    return hashes.filter(F.col("HASHES") > 1).select(F.col("CASE_ID").alias("REVISED_ID"))
 
 
 def select_keyed_cases(store: Store, dataset: DatasetVersion) -> DataFrame:
