@@ -153,6 +153,11 @@ def test_a_prompt_that_the_server_cut_short_fails():
 
     assert "too long for the judge" in outcome("coherence", reply(4096), answer="word " * 9000).explanation
     assert outcome("coherence", reply(9100), answer="word " * 9000).score == 1
+    prose = "Policies reimburse reasonable expenses abroad. " * 270  # About 3,200 tokens of four characters.
+    for tokens in (2048, 2047, 512, 1200):
+        assert "too long for the judge" in outcome("coherence", reply(tokens), answer=prose).explanation
+    for tokens in (3200, 3072, 1900, 17, 0):
+        assert outcome("coherence", reply(tokens), answer=prose).score == 1
 
 
 @pytest.mark.parametrize("metric", ["answer_relevance", "correctness"])

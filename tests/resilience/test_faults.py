@@ -48,6 +48,31 @@ def set_environment(settings):
     os.environ.update(settings)
 
 
+@pytest.mark.parametrize(
+    "refusals",
+    [
+        {
+            "max_tokens": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.",
+            "temperature": "Unsupported value: 'temperature' does not support 0 with this model.",
+        },
+        {"response_format": "This response_format type is unavailable now"},
+    ],
+)
+def test_a_server_that_refuses_an_option_or_fences_its_json_still_scores(embedded, judge, refusals):
+    def reply(request):
+        if refused := sorted(refusals.keys() & request.body.keys()):
+            return Fault(400, refusals[refused[0]])
+        return '<think>{"score": 0}</think>\n```json\n{"reason": "Apt.", "score": 3}\n```'
+
+    judge.reply = reply
+    answers(embedded, "r", 3)
+    score(embedded)
+    assert list(get_run(embedded).get_records()["answer_relevance"]) == [1, 1, 1]
+    last = judge.requests[-1]
+    assert last.body.get("max_tokens", last.body.get("max_completion_tokens")) == 1024
+    assert last.schema or '"required": ["reason", "score"]' in last.prompt
+
+
 def test_an_odd_reply_costs_no_more_than_its_record_and_never_shows_the_key(embedded, judge, monkeypatch):
     monkeypatch.setenv("EVALHOUSE_JUDGE_API_KEY", KEY)
     fair = judge.reply

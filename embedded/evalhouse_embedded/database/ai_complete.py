@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import signal
 import threading
 import time
@@ -36,6 +37,8 @@ _REJECTED = {
     *("minItems", "maxItems", "patternProperties", "minProperties", "maxProperties", "propertyNames"),
 }
 _REJECTED_ON_NUMBER = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+# A server that does not enforce the schema lets a model reason first, or put a code fence around the JSON.
+_WRAPPED = re.compile(r"(?><think>.*?</think>)?\s*+(?:```\w*+\s*+)?(\{.*\})\s*+(?:```)?", re.DOTALL)
 _interruptions: list[int] = []
 
 
@@ -149,7 +152,7 @@ def _shape_answer(options: dict[str, Any], answer: dict[str, Any] | str) -> tupl
     value, details = text, {"choices": [{"messages": text}]}
     if options.get("response_format") is not None:
         try:
-            value = json.loads(text)
+            value = json.loads(found[1] if (found := _WRAPPED.fullmatch(text.strip())) else text)
         except (ValueError, RecursionError):
             return None, f"json mode output validation error: the reply is not valid JSON: {text}"
         details = {"structured_output": [{"raw_message": value, "type": "json"}]}

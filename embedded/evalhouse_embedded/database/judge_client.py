@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import httpx
 import tenacity
 
+from evalhouse_embedded.database.judge_options import build_body, find_refused_options
 from evalhouse_embedded.dialect.sql_errors import sql_error
 
 _ATTEMPTS = 3
@@ -95,6 +96,7 @@ class _RequestBatch:
         self._arrived: queue.SimpleQueue[tuple[int, Answer]] = queue.SimpleQueue()
         self._deadlines: dict[int, float] = {}
         self._open: set[int] = set()
+        self._refused: set[str] = set()
 
     def start(self, number: int, prompt: str) -> None:
         self._open.add(number)
@@ -125,8 +127,12 @@ class _RequestBatch:
             retry_error_callback=_last_response,
         )
         try:
-            body = self._request | {"messages": [{"role": "user", "content": prompt}]}
-            return self._read(retrying(self._post, number, body))
+            while True:
+                left_out = set(self._refused)
+                response = retrying(self._post, number, build_body(self._request, prompt, left_out))
+                if not (refused := find_refused_options(response.status_code, response.body) - left_out):
+                    return self._read(response)
+                self._refused |= refused
         except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
             return _Refusal(f"EVALHOUSE_JUDGE_URL is not a valid address: {error}")
         except (httpx.TimeoutException, TimeoutError):

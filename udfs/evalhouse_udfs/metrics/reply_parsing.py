@@ -15,7 +15,10 @@ from evalhouse_udfs.metrics.tokenization import split_words
 
 # An answer that only declines needs no judge to find that it claims nothing. Other wordings are left to the judge.
 _DECLINES = re.compile(r"(i m )?(sorry )?(but )?i (don t|dont|do not) know( the answer)?( sorry)?")
-_SMALLEST_WINDOW = 1000
+_PIECE = re.compile(r"\W?[^\W\d]+|\d+|[^\w\s]+")  # No usual tokenizer makes one token of two such pieces.
+_FEWEST_TRUSTED = 1000  # A smaller count may leave out a prefix that the server had cached.
+_WINDOW_STEP = 512
+_CHARACTERS_IN_A_TOKEN = 5.5
 _NO_CLAIM = "the answer makes no claim"
 
 
@@ -64,11 +67,20 @@ def _structured_output(reply: Any) -> Any:
 
 
 def _check_prompt_not_cut(judge: Judge, arguments: Arguments, reply: Any) -> None:
-    """Fail a reply whose prompt the server silently truncated: it reports fewer tokens than the prompt has words."""
+    """Fail a reply whose prompt the server silently cut.
+
+    It reports fewer tokens than the prompt can have; or just a context window's worth, for more text than fits there.
+    """
     match reply:
-        case {"value": {"usage": {"prompt_tokens": int(tokens)}}} if tokens >= _SMALLEST_WINDOW:
-            if (sent := len(build_prompt(judge, arguments).split())) > tokens:
-                raise _Unreadable(f"the record is too long for the judge, which read {tokens} tokens of {sent} words")
+        case {"value": {"usage": {"prompt_tokens": int(tokens)}}} if tokens > 0:
+            fills_window = -tokens % _WINDOW_STEP <= 1
+            if not fills_window and tokens < _FEWEST_TRUSTED:
+                return
+            prompt = build_prompt(judge, arguments)
+            if len(_PIECE.findall(prompt)) > tokens or (fills_window and len(prompt) > tokens * _CHARACTERS_IN_A_TOKEN):
+                raise _Unreadable(
+                    f"the record is too long for the judge, which read {tokens} tokens of {len(prompt):,} characters"
+                )
 
 
 def _read_parts(judge: Judge, parts: list[dict[str, Any]], reply: Any) -> Outcome:
