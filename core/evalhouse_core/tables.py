@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-LAST_MIGRATION = 11
+LAST_MIGRATION = 12
 
 
 class TableSpec(NamedTuple):

@@ -10,6 +10,7 @@ import pytest
 from tests.released import readings
 
 HERE = Path(__file__).parent
+_NEWER_MODELS = ('["claude-opus-', '["gemini-', '["openai-gpt-5"', '["openai-gpt-5.', '["openai-gpt-5-nano"')
 
 
 def unpack(folder):
@@ -59,5 +60,7 @@ def assert_tables_whole(house):
         rows = readings.table(house, name, table["columns"])
         if name == "MIGRATIONS":
             rows = [row for row in rows if row in table["rows"]]
+        if name == "JUDGE_PRICES":
+            rows = [row for row in rows if not row.startswith(_NEWER_MODELS)]
         if name != "WRITE_LOCK":
             assert_as_released(rows, table["rows"], name)
