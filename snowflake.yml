@@ -504,6 +504,7 @@ entities:
       - {name: labels, type: varchar}
       - {name: threshold, type: float, default: null}
       - {name: worst, type: integer, default: null}
+      - {name: versus, type: varchar, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure, reads_only]}
@@ -597,7 +598,8 @@ entities:
       n_without_input integer, n_clusters integer, lost_coverage float, warning varchar,
       n_regressed_cases integer, n_improved_cases integer, n_partly_scored integer, n_new_cases integer,
       n_missing_cases integer, n_retired integer, n_relabelled integer, n_reworded integer, n_crashed integer,
-      n_unscored integer, n_gaps integer, n_not_applicable integer, n_unsampled integer)
+      n_unscored integer, n_gaps integer, n_not_applicable integer, n_unsampled integer, corrected_by varchar,
+      n_labelled integer, judge_delta float, judge_ci_lower float, judge_ci_upper float, judge_weight float)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_items:
@@ -637,7 +639,8 @@ entities:
       n_missing integer, n_without_input integer, n_clusters integer, lost_coverage float, warning varchar,
       n_regressed_cases integer, n_improved_cases integer, n_partly_scored integer, n_new_cases integer,
       n_missing_cases integer, n_retired integer, n_relabelled integer, n_reworded integer, n_crashed integer,
-      n_unscored integer, n_gaps integer, n_not_applicable integer, n_unsampled integer)
+      n_unscored integer, n_gaps integer, n_not_applicable integer, n_unsampled integer, corrected_by varchar,
+      n_labelled integer, judge_delta float, judge_ci_lower float, judge_ci_upper float, judge_weight float)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_configs:
@@ -712,6 +715,86 @@ entities:
       higher_is_better boolean, mean float, ci_lower float, ci_upper float, coverage float, n_scored integer,
       n_records integer, n_inputs integer, n_errors integer, mean_latency float, mean_tokens float, mean_cost float,
       cost_currency varchar, metric_version varchar, run_records integer, shared_mean float, n_shared integer)
+    meta: {use_mixins: [python, procedure, reads_only]}
+
+  # Labels
+
+  add_labels:
+    type: procedure
+    identifier: <% ctx.env.home %>.ADD_LABELS
+    handler: evalhouse_procedures.labels.adding.add_labels
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: name, type: varchar}
+      - {name: source_table, type: varchar}
+      - {name: labeller, type: varchar, default: null}
+      - {name: column_names, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  add_feedback:
+    type: procedure
+    identifier: <% ctx.env.home %>.ADD_FEEDBACK
+    handler: evalhouse_procedures.labels.adding.add_feedback
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: record_id, type: varchar}
+      - {name: positive, type: boolean}
+      - {name: comment, type: varchar, default: null}
+      - {name: labeller, type: varchar, default: null}
+      - {name: app_version, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  get_labels:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_LABELS
+    handler: evalhouse_procedures.labels.listing.get_labels
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: name, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(record_id varchar, label_name varchar, labeller varchar, score float, comment varchar,
+      labelled_at timestamp_ntz)
+    meta: {use_mixins: [python, procedure, reads_only]}
+
+  remove_labels:
+    type: procedure
+    identifier: <% ctx.env.home %>.REMOVE_LABELS
+    handler: evalhouse_procedures.labels.listing.remove_labels
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: name, type: varchar}
+      - {name: labeller, type: varchar, default: null}
+      - {name: record_ids, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  draw_for_review:
+    type: procedure
+    identifier: <% ctx.env.home %>.DRAW_FOR_REVIEW
+    handler: evalhouse_procedures.comparison.review_draw.draw_for_review
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar}
+      - {name: candidate, type: varchar}
+      - {name: labels, type: varchar}
+      - {name: cases, type: integer, default: null}
+      - {name: margin, type: float, default: null}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(run_name varchar, record_id varchar, input varchar, output varchar, ground_truth_output varchar,
+      retrieved_contexts array, tool_calls array, place integer, turn integer, needs_label boolean,
+      cases_needed integer)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   # Traces

@@ -120,29 +120,9 @@ def samples(kind: str, n: int, repeats: str, worse: bool, trials: int) -> Iterat
 
 def histogram(totals: np.ndarray, sizes: np.ndarray | None = None):
     """The cells that the warehouse makes of these clusters. The tests check that the two agree."""
-    from evalhouse_core.statistics.histogram import KEPT_AT_EACH_END, ROUNDING, Histogram
+    from evalhouse_core.statistics.cells import build_histogram
 
-    sizes = np.ones_like(totals) if sizes is None else sizes
-    distinct, counts = np.unique(totals.round(12) + 1j * sizes, return_counts=True)
-    x, y = distinct.real, distinct.imag
-    rank = np.arange(1, len(x) + 1)
-    depth = np.minimum(rank, rank[::-1])
-    ring = np.where(
-        depth <= KEPT_AT_EACH_END, depth, KEPT_AT_EACH_END + 1 + np.log2(depth / (KEPT_AT_EACH_END + 0.5)) // 1
-    )
-    _, cell = np.unique(
-        np.where(rank <= rank[::-1], ring, 1000 - ring) + 1j * np.floor(np.log2(y + 0.7)), return_inverse=True
-    )
-    count, mixed = np.bincount(cell, counts), np.bincount(cell) > 1
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        return np.bincount(cell, counts * values) / count
-
-    dx, dy = x - mean(x)[cell], y - mean(y)[cell]
-    x_deviation, y_deviation = np.sqrt(mean(dx * dx)) * mixed, np.sqrt(mean(dy * dy)) * mixed
-    both = x_deviation * y_deviation
-    correlation = np.divide(mean(dx * dy), both, out=np.zeros_like(both), where=both > 0)
-    return Histogram(count, mean(x), mean(y), x_deviation, y_deviation, correlation, count * 0 + 100 * ROUNDING)
+    return build_histogram(totals, sizes)
 
 
 def clusters(a: np.ndarray, b: np.ndarray, turns: bool) -> Scores:

@@ -197,6 +197,37 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
         yield procedure
 
 
+def label_steps(house: eh.House, count: int) -> Iterator[str]:
+    """From a draw to a corrected gate, with scripted labels."""
+    for name in ("passed", "human"):
+        house.register_metric(name, PASS_OR_FAIL)
+    baseline, candidate = (log_run(house, name, count, 1) for name in "ab")
+    diff = baseline.compare(candidate)
+    yield ""
+    sheet = diff.draw_for_review("human", 30).assign(score=1)
+    yield "DRAW_FOR_REVIEW"
+    diff.draw_for_review("human", margin=0.5)
+    yield "A draw for a margin"
+    with house.upload(sheet[["run_name", "record_id", "score"]].rename(columns=str.upper)) as table:
+        yield ""
+        baseline.add_labels("human", table=table)
+        yield "ADD_LABELS"
+    candidate.add_labels("human", sheet)
+    yield ""
+    diff = baseline.compare(candidate, corrected_by={"passed": "human"})
+    yield "A corrected comparison"
+    diff.gate({"passed": 0.5})
+    yield "A corrected gate"
+    baseline.judge_agreement("passed", "human")
+    yield "Agreement with labels"
+    baseline.get_labels()
+    yield "GET_LABELS"
+    baseline.remove_labels("human")
+    yield "REMOVE_LABELS"
+    baseline.app.add_feedback("a", sheet["record_id"][0], True)
+    yield "ADD_FEEDBACK"
+
+
 def readme_steps(house: eh.House, count: int) -> Iterator[str]:
     """The README's example, and then a gate where the candidate has new cases."""
     spec = {"INPUT": "question", "OUTPUT": "answer", "GROUND_TRUTH_OUTPUT": "expected"}
@@ -250,7 +281,7 @@ def print_costs() -> None:
         ["Step", "Statements", "Describes", "Rows fetched at 100", "Statements", "Describes", "Rows at 100,000"],
         [(name, *cost[:3], *large[name][:3]) for name, cost in small.items()],
     )
-    for take_steps in (readme_steps, other_steps):
+    for take_steps in (readme_steps, other_steps, label_steps):
         with tempfile.TemporaryDirectory() as folder, eh.connect(folder) as house:
             found = costs(house, 50, take_steps)
         print_table(["Step, at 50", "Statements", "Describes"], [(name, *cost[:2]) for name, cost in found.items()])

@@ -136,6 +136,16 @@ class App:
         limits = {"max_credits": max_credits, "sample": sample, "batch_size": batch_size}
         return run_shared_job(chosen, metrics, {"replace": replace, "use_cache": use_cache, **limits})
 
+    def add_feedback(
+        self, run_name: str, record_id: str, positive: bool, *, comment: str | None = None, labeller: str | None = None
+    ) -> None:
+        """Store a user's thumb up or down for a live record, as the label "feedback". It may precede the record."""
+        if positive not in (True, False):
+            raise InvalidArgumentError(f"positive cannot be {positive!r:.80}: give True or False.")
+        names = {"app_name": self.app_name, "app_version": self.app_version, "run_name": run_name}
+        thumb = {"positive": bool(positive), "comment": comment, "labeller": labeller}
+        self.house.call("ADD_FEEDBACK", **names, record_id=check_name(record_id, "record_id"), **thumb)
+
     def leaderboard(self, *, label: str | None = None, confidence: float | None = None) -> pd.DataFrame:
         """Each run's mean, interval and coverage for each metric, with its latency, tokens and cost."""
         return self.house.leaderboard(self.app_name, label=label, confidence=confidence)

@@ -17,6 +17,7 @@ from evalhouse.reports.terminal import format_run
 from evalhouse.run_diff import PinnedRequest, RunDiff
 from evalhouse.scoring.computing import MetricLike, ScoringReport, attach_specs, run_scoring_job
 from evalhouse.sources import RowSource, read_upload_frames
+from evalhouse.sources.label_sources import read_label_frames
 from evalhouse.tracing.invocation import CallCounts, invoke
 from evalhouse.tracing.main_method import find_main_method
 from evalhouse_core.app_code import StartMode
@@ -194,11 +195,55 @@ class Run(RunRef):
         """The warnings and errors that were stored for this run."""
         return self.frame("GET_RUN_LOGS")
 
-    def judge_agreement(
-        self, metric: str, labels: str, *, threshold: float | None = None, worst: int | None = None
+    def add_labels(
+        self,
+        name: str,
+        rows: RowSource | None = None,
+        *,
+        table: str | None = None,
+        labeller: str | None = None,
+        columns: Mapping[str, str] | None = None,
     ) -> dict[str, Any]:
-        """How well a metric agrees with people's labels, which are another score of this run."""
-        return dict(self.call("JUDGE_AGREEMENT", metric=metric, labels=labels, threshold=threshold, worst=worst))
+        """Attach people's labels to the records, and return the counts. A label replaces its labeller's earlier one.
+
+        Args:
+            name: What the labels are called. They run from 0 to 1, unless it is registered as an imported metric.
+            rows: A DataFrame or a file with `score`, one of `record_id`, `input_id` and `input`, and optionally
+                `comment`, `labeller` and `run_name`. Rows with no score, or of another run, are skipped.
+            table: A table or view to read instead of `rows`.
+            labeller: Who gave the labels, for rows that do not say.
+            columns: The columns that have other names, as in `{"score": "rating"}`.
+        """
+        if (rows is None) == (table is None):
+            raise InvalidArgumentError("Give add_labels either rows or table.")
+        named, frames = (columns, None) if rows is None else read_label_frames(rows, columns or {})
+        with nullcontext(table) if frames is None else self.house.upload(frames) as source:
+            return dict(self.call("ADD_LABELS", name=name, source_table=source, labeller=labeller, column_names=named))
+
+    def get_labels(self, name: str | None = None) -> pd.DataFrame:
+        """Each record's labels, under one name or all, with those that carry over from other runs."""
+        return self.frame("GET_LABELS", name=name)
+
+    def remove_labels(self, name: str, *, labeller: str | None = None, record_ids: Sequence[str] | None = None) -> int:
+        """Delete the records' labels of this name, or only some, and return how many. Equal answers lose them too."""
+        ids = None if record_ids is None else [record_ids] if isinstance(record_ids, str) else list(record_ids)
+        return int(self.call("REMOVE_LABELS", name=name, labeller=labeller, record_ids=ids)["removed"])
+
+    def judge_agreement(
+        self,
+        metric: str,
+        labels: str,
+        *,
+        threshold: float | None = None,
+        worst: int | None = None,
+        versus: str | None = None,
+    ) -> dict[str, Any]:
+        """How well a metric agrees with people's labels, or with another score of this run.
+
+        `versus` names another metric, or a replaced version of this one, to show beside it.
+        """
+        options = {"threshold": threshold, "worst": worst, "versus": versus}
+        return dict(self.call("JUDGE_AGREEMENT", metric=metric, labels=labels, **options))
 
     def compare(
         self,
@@ -210,6 +255,7 @@ class Run(RunRef):
         match_on: str = "input",
         cluster_by: str | None = None,
         confidence: float = 0.95,
+        corrected_by: Mapping[str, str] | None = None,
     ) -> RunDiff:
         """Compare this run, the baseline, with a candidate on each metric that both have.
 
@@ -221,6 +267,7 @@ class Run(RunRef):
             match_on: "input" pairs records by their normalised input, and "input_id" by their id.
             cluster_by: A metadata column, such as a conversation's id, whose inputs are not independent of each other.
             confidence: The level of the intervals, and of the verdicts.
+            corrected_by: For a judge's metric, the labels that correct it. See `RunDiff.draw_for_review`.
 
         Raises:
             IncomparableRunsError: The runs share no inputs or no metrics. It is a `ValueError`.
@@ -238,6 +285,7 @@ class Run(RunRef):
             "match_on": match_on,
             "cluster_by": cluster_by,
             "confidence": confidence,
+            "corrected_by": corrected_by,
             "candidate_app": other.app_name,
         }
         options = validate_model(CompareOptions, given)

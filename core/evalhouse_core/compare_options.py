@@ -45,6 +45,7 @@ class CompareOptions(_StrictOptions):
     metrics: Names | None = None
     match_on: Literal["input", "input_id"] = "input"
     cluster_by: str | None = Field(default=None, min_length=1)
+    corrected_by: dict[str, str] | None = None
     candidate_app: str | None = None
 
 

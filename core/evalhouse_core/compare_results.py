@@ -33,6 +33,18 @@ def describe_cases(row: Mapping[str, Any]) -> str:
     return f"{compared}; left out: {left_out}." if left_out else f"{compared}; none left out."
 
 
+def describe_correction(row: Mapping[str, Any]) -> str:
+    """Say what corrected a result and what the judge alone found, from its `CorrectionFigures`; "" if nothing did."""
+    if row["corrected_by"] is None:
+        return ""
+    labels = f"the labels {row['corrected_by']!r} on {row['n_labelled']:,} random cases"
+    text = f"The change is corrected by {labels}, and is in their units."
+    if row["judge_ci_lower"] is None:
+        return text
+    interval = f"{row['judge_ci_lower']:+.3g} to {row['judge_ci_upper']:+.3g}"
+    return f"{text} The judge alone found {row['judge_delta']:+.3g} ({interval}), in its own."
+
+
 @dataclass(frozen=True, kw_only=True)
 class CaseCounts:
     """The cases behind one metric's figures. Those from `n_new_cases` on were left out, each for one reason."""
@@ -57,8 +69,27 @@ class CaseCounts:
         return describe_cases(vars(self))
 
 
+@dataclass(frozen=True, kw_only=True)
+class CorrectionFigures(CaseCounts):
+    """What a metric gains when labels correct it; all None otherwise. Its other figures are then in the labels' units.
+
+    Attributes:
+        corrected_by: The labels' name.
+        n_labelled: The cases of the random draw whose labels were used.
+        judge_delta: The judge's own change, in its own units, with the interval `judge_ci_lower` to `judge_ci_upper`.
+        judge_weight: How much of that change counted, in the labels' units for one of the judge's.
+    """
+
+    corrected_by: str | None
+    n_labelled: int | None
+    judge_delta: float | None
+    judge_ci_lower: float | None
+    judge_ci_upper: float | None
+    judge_weight: float | None
+
+
 @dataclass(frozen=True)
-class MetricSummary(CaseCounts):
+class MetricSummary(CorrectionFigures):
     """A row of COMPARE_RUNS, after its first column, `metric`."""
 
     higher_is_better: bool
@@ -89,7 +120,7 @@ class MetricSummary(CaseCounts):
 
 
 @dataclass(frozen=True)
-class GateCheck(CaseCounts):
+class GateCheck(CorrectionFigures):
     """The gate's verdict on one metric.
 
     Attributes:

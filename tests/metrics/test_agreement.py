@@ -1,8 +1,9 @@
 """JUDGE_AGREEMENT against scikit-learn and SciPy."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy.stats import spearmanr
+from scipy.stats import binomtest, spearmanr
 from sklearn.metrics import cohen_kappa_score
 
 import evalhouse as eh
@@ -47,3 +48,58 @@ def test_figures_that_need_a_range_ask_for_it(embedded, labels, agreement):
     embedded.register_metric("human", {"kind": "imported", "min_score": 1, "max_score": 5})
     found = run.judge_agreement("judge", "human")
     assert (found["agreement"], found["warning"]) == (agreement, None)
+
+
+def test_labels_get_intervals_and_their_labellers_agreement_and_two_judges_compare(embedded):
+    rng = np.random.default_rng(5)
+    truth = rng.random(200) < 0.6
+    good, poor, one, two = ((truth ^ (rng.random(200) < error)).astype(int) for error in (0.1, 0.35, 0.05, 0.05))
+    inputs = list(map(str, range(200)))
+    run = log_run(embedded, "r", {"input": inputs, "SCORE.good": good, "SCORE.poor": poor})
+    run.add_labels("human", pd.DataFrame({"input": inputs, "score": one, "comment": "Why"}), labeller="one")
+    run.add_labels("human", pd.DataFrame({"input": inputs, "score": two})[:100], labeller="two")
+
+    found = run.judge_agreement("good", "human", versus="poor")
+
+    high = np.append((one | two)[:100], one[100:])
+    assert found["kappa"] == pytest.approx(cohen_kappa_score(good, high))
+    wilson = binomtest(int(sum(good == high)), 200).proportion_ci(method="wilson")
+    assert found["agreement_interval"] == pytest.approx(list(wilson), abs=0.01)
+    for name, statistic in (("kappa", cohen_kappa_score), ("rank_correlation", lambda *it: spearmanr(*it).statistic)):
+        draws = [statistic(good[rows], high[rows]) for rows in rng.integers(0, 200, (200, 200))]
+        assert found[f"{name}_interval"] == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=0.05)
+    people, both = found["people"], np.append(one[:100], two[:100])
+    assert (people["n"], people["agreement"]) == (100, pytest.approx(np.mean(one[:100] == two[:100])))
+    assert people["kappa"] == pytest.approx(cohen_kappa_score(both, np.append(two[:100], one[:100])))
+    assert people["judge_kappa"] == pytest.approx(cohen_kappa_score(np.tile(good[:100], 2), both))
+    assert found["versus"]["kappa"] == pytest.approx(cohen_kappa_score(poor, high))
+    assert found["versus"]["agreement_difference"] == pytest.approx(np.mean(good == high) - np.mean(poor == high))
+    assert found["versus"]["kappa_difference_interval"][0] > 0
+    assert found["disagreements"][0]["comment"] == "Why"
+
+
+@pytest.mark.slow
+def test_trials_do_not_narrow_the_interval_and_a_label_corrects_an_imported_score(embedded):
+    rows = pd.DataFrame(
+        {"input": list("abcd"), "output": "x", "SCORE.judge": [1, 1, 0, 0], "SCORE.human": [1, 0, 0, 0]}
+    )
+    once, often = log_run(embedded, "once", rows), log_run(embedded, "often", pd.concat([rows] * 25))
+    intervals = [run.judge_agreement("judge", "human")["agreement_interval"] for run in (once, often)]
+    assert intervals[0] == intervals[1]
+    once.add_labels("human", pd.DataFrame({"input": ["b"], "score": [1]}))
+    assert [often.judge_agreement("judge", "human")[name] for name in ("n", "agreement")] == [100, 1]
+
+
+@pytest.mark.slow
+def test_a_replaced_version_is_shown_beside_the_one_in_use(embedded):
+    run = log_run(embedded, "r", {"input": list("abcd"), "output": ["yes", "yes", "no", "no"]})
+    run.add_labels("human", pd.DataFrame({"input": list("abcd"), "score": [1, 1, 0, 0]}))
+    for pattern in ("no", "yes"):
+        embedded.register_metric("rubric", {"builtin": "regex_match", "parameters": {"pattern": pattern}})
+        run.compute_metrics(["rubric"], replace=True)
+
+    found = run.judge_agreement("rubric", "human", versus=run.get_metric_versions()["version"][1])
+
+    assert (found["agreement"], found["versus"]["agreement"], found["versus"]["agreement_difference"]) == (1, 0, 1)
+    with pytest.raises(eh.NotFoundError, match="replaced versions"):
+        run.judge_agreement("rubric", "human", versus="v0")

@@ -5,7 +5,7 @@ The counts are cold, and include the CALL. A new procedure needs a step in bench
 
 import pytest
 
-from benchmarks.statements import costs, observe_cold, other_steps, readme_steps
+from benchmarks.statements import costs, label_steps, observe_cold, other_steps, readme_steps
 from evalhouse_deploy import manifest
 
 MAIN_STEPS = {
@@ -52,10 +52,10 @@ OTHER_STEPS = {
     "EXPORT_DIFF": 6,
     "INGEST_SPANS": 19,
     "GET_RECORD_SPANS": 4,
-    "IMPORT_EVENTS": 27,
+    "IMPORT_EVENTS": 26,
     "GET_METRICS_OVER_TIME": 4,
     "CREATE_MONITOR": 27,
-    "RUN_MONITOR": 53,
+    "RUN_MONITOR": 54,
     "LIST_MONITORS": 4,
     "SUSPEND_MONITOR": 3,
     "RESUME_MONITOR": 4,
@@ -73,6 +73,17 @@ OTHER_STEPS = {
     "RESTART_RUN": 46,
     "SET_DEFAULT_JUDGE": 2,
     "ASSIGN_CASES": 2,
+}
+LABEL_STEPS = {
+    "DRAW_FOR_REVIEW": 6,
+    "A draw for a margin": 7,
+    "ADD_LABELS": 13,
+    "A corrected comparison": 8,
+    "A corrected gate": 8,
+    "Agreement with labels": 7,
+    "GET_LABELS": 3,
+    "REMOVE_LABELS": 7,
+    "ADD_FEEDBACK": 8,
 }
 README_STEPS = {
     "Two runs made, ingested and scored": 82,
@@ -118,6 +129,11 @@ def test_the_other_procedures_take_a_fixed_number(embedded):
 
 
 @pytest.mark.slow
+def test_labels_take_a_fixed_number(embedded):
+    assert round_trips(costs(embedded, 100, label_steps)) == LABEL_STEPS
+
+
+@pytest.mark.slow
 def test_doctor_takes_a_bounded_number_apart_from_waiting_for_its_task(embedded, judge):
     with observe_cold(embedded) as sent:
         embedded.frame("DOCTOR")
@@ -126,7 +142,7 @@ def test_doctor_takes_a_bounded_number_apart_from_waiting_for_its_task(embedded,
 
 
 def test_every_procedure_has_a_pinned_count():
-    steps = {*MAIN_STEPS, *OTHER_STEPS, "DOCTOR"}
+    steps = {*MAIN_STEPS, *OTHER_STEPS, *LABEL_STEPS, "DOCTOR"}
     within = {name for step, names in CALLED_WITHIN.items() if step in steps for name in names}
     declared = {routine.name for routine in manifest.load_routines() if routine.kind == "procedure"}
     assert declared - steps - within == set()

@@ -52,6 +52,9 @@ class CompareFlags:
         None
     )
     confidence: Confidence = 0.95
+    corrected_by: Annotated[
+        list[str] | None, Option(metavar="METRIC=LABELS", help="Correct a judge with people's labels; repeatable.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ class ExportFlags:
 
 
 @contextmanager
-def _open_request(names: RunNames, flags: CompareFlags, where: HouseFlags) -> Iterator["CompareRequest"]:
+def open_request(names: RunNames, flags: CompareFlags, where: HouseFlags) -> Iterator["CompareRequest"]:
+    """Open the installation, and yield the request that the flags describe."""
     from evalhouse.comparison.compare_request import CompareRequest
     from evalhouse_core.compare_options import CompareOptions
     from evalhouse_core.validation import validate_model
@@ -80,7 +84,8 @@ def _open_request(names: RunNames, flags: CompareFlags, where: HouseFlags) -> It
         if way not in ("higher", "lower"):
             raise InvalidArgumentError(f"--direction cannot be {way!r} for {name!r}: write higher or lower.")
         directions[name] = way == "higher"
-    options = validate_model(CompareOptions, asdict(flags) | {"metric_directions": directions})
+    pairs = {"metric_directions": directions, "corrected_by": parse_pairs(flags.corrected_by, "--corrected-by") or None}
+    options = validate_model(CompareOptions, asdict(flags) | pairs)
     with where.open() as house:
         yield CompareRequest(house, **asdict(names), options=options)
 
@@ -101,7 +106,7 @@ def compare(
     from evalhouse.reports.terminal import format_changes
     from evalhouse.run_diff import RunDiff
 
-    with _open_request(names, flags, where) as request:
+    with open_request(names, flags, where) as request:
         diff = RunDiff(request)
         slices = diff.slices(slice_by) if slice_by else None
         if output is Format.JSON:
@@ -137,7 +142,7 @@ def gate(
     from evalhouse.comparison.gate import check_gate
 
     losses = {name: _parse_margin(name, text) for name, text in parse_pairs(margins, "--margin").items()}
-    with _open_request(names, flags, where) as request:
+    with open_request(names, flags, where) as request:
         result = check_gate(request, losses, max_lost=max_lost, new_cases=new_cases, trust_unknown=trust_unknown)
     for path, render in ((markdown, result.to_markdown), (junit, result.to_junit)):
         if path is not None:
@@ -162,11 +167,11 @@ def export(
     *,
     file: Annotated[Path | None, Argument(help="The CSV file to write; standard output by default.")] = None,
     filters: ExportFlags,
-    flags: Annotated[CompareFlags, Without({"cluster_by", "confidence"})],
+    flags: Annotated[CompareFlags, Without({"cluster_by", "confidence", "corrected_by"})],
     where: HouseFlags,
 ) -> None:
     """Write two runs' scores side by side, row by row, as CSV."""
-    with _open_request(names, flags, where) as request:
+    with open_request(names, flags, where) as request:
         if file is None or str(file) == "-":
             with escape_for_terminal(sys.stdout.buffer) as target:
                 request.export_csv(target, asdict(filters))
@@ -191,7 +196,7 @@ def report(
     """Write a comparison as one HTML file, which opens offline."""
     from evalhouse.run_diff import RunDiff
 
-    with _open_request(names, flags, where) as request:
+    with open_request(names, flags, where) as request:
         RunDiff(request).to_html(file, slice_by=slice_by, worst=worst)
     print(make_printable(f"Wrote {file}."))
 

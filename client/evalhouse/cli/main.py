@@ -13,6 +13,7 @@ from evalhouse.cli import (
     dataset_commands,
     demo_command,
     deploy_commands,
+    label_commands,
     run_commands,
     score_command,
     ui_command,
@@ -44,6 +45,7 @@ for command in (
 ):
     app.command()(expand_flag_groups(command))
 app.add_typer(dataset_commands.group, name="dataset")
+app.add_typer(label_commands.group, name="labels")
 
 
 def _print_version(asked: bool) -> None:

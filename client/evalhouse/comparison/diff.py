@@ -88,6 +88,17 @@ class Comparison:
         """The summary within each value of a metadata column, with `p_adjusted` corrected over all its rows."""
         return self.request.house.frame("COMPARE_SLICES", slice_by=column, **self.request.to_arguments())
 
+    def draw_for_review(self, labels: str, cases: int | None = None, *, margin: float | None = None) -> pd.DataFrame:
+        """Both runs' records of random cases, for people to label. A larger draw starts with the smaller one.
+
+        Args:
+            labels: The labels' name. `needs_label` is false for an answer that has one, or repeats an earlier row.
+            cases: How many cases; by default, as many as `margin` needs.
+            margin: A loss in the labels' units. The frame's `attrs["cases_needed"]` is then about how many labelled
+                cases let an equal candidate pass it four times in five.
+        """
+        return self.request.draw_for_review(labels, cases, margin)
+
     def gate(
         self,
         margins: Mapping[str, float],
@@ -99,7 +110,8 @@ class Comparison:
         """Ask whether the candidate is no worse than the baseline by more than a margin, on each named metric.
 
         Args:
-            margins: The largest acceptable loss, by metric, in the metric's own units.
+            margins: The largest acceptable loss, by metric, in the metric's own units; or in its labels', if
+                they correct it.
             max_lost: The share of the cases that may be crashed, failed, missing or changed; 0.01 by default.
             new_cases: With "ignore", the cases that the baseline lacks do not count.
             trust_unknown: Assume that a metric whose code could not be read was the same in both runs.

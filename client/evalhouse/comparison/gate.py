@@ -50,6 +50,8 @@ class GateResult:
             change = [format_figure(check.mean_delta, "+"), format_interval(check.ci_lower, check.ci_upper)]
             if check.confidence != self.confidence:
                 change[1] += f" ({check.confidence * 100:g}%)"
+            if check.corrected_by:
+                change[0] += f" (judge alone: {format_figure(check.judge_delta, '+')})"
             cells = [name, f"**{check.verdict}**", format_figure(check.mean_a), format_figure(check.mean_b), *change]
             lines.append(f"| {' | '.join(cells)} | {check.margin:g} | {check.n_inputs:,} |")
         return "\n".join([*lines, "", *(f"- {_escape_markdown(check.reason)}" for check in self.checks), ""])

@@ -1,6 +1,7 @@
 """A comparison's figures and verdicts in words, the same on every page and in a terminal."""
 
 from evalhouse.comparison.diff_parts import MetricDiff
+from evalhouse_core.compare_results import describe_correction
 from evalhouse_core.verdicts import Verdict
 
 
@@ -27,7 +28,11 @@ def format_count(count: int, noun: str) -> str:
 
 
 def describe_verdict(metric: MetricDiff) -> str:
-    """One metric's verdict as a sentence."""
+    """One metric's verdict in words, with the judge's own figure if labels corrected it."""
+    return f"{_describe_change(metric)} {describe_correction(vars(metric))}".rstrip()
+
+
+def _describe_change(metric: MetricDiff) -> str:
     name, cases = metric.metric_name, format_count(metric.n_inputs, "case")
     if metric.mean_delta is None:
         return f"{name}: no case has a score in both runs."
@@ -38,5 +43,6 @@ def describe_verdict(metric: MetricDiff) -> str:
         return f"{name} is unclear: no change is proven."
     if metric.min_detectable is None:
         return f"{name} is unclear: with {cases} there is too little to tell a change from chance."
+    cases = cases if metric.n_labelled is None else format_count(metric.n_labelled, "labelled case")
     detectable = format_figure(metric.min_detectable)
     return f"{name} is unclear: no change is proven. With {cases}, one smaller than {detectable} is easily missed."

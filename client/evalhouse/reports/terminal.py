@@ -59,6 +59,7 @@ def format_comparison(diff: Comparison, worst: int) -> str:
 
 def format_changes(rows: Sequence[Row], confidence: float) -> str:
     """The main columns of `summary()` or `slices()`, as a table."""
+    corrected = any(row["corrected_by"] for row in rows)
     cells = [
         {
             "metric": row["metric"] + ("" if row["higher_is_better"] else " (lower is better)"),
@@ -71,10 +72,16 @@ def format_changes(rows: Sequence[Row], confidence: float) -> str:
             "p (adj.)": format_p_value(row["p_adjusted"]),
             "cases": f"{row['n_inputs']:,}",
             **{count: f"{row[f'n_{count}_cases']:,}" for count in ("regressed", "improved")},
+            **(_to_correction_cells(row) if corrected else {}),
         }
         for row in rows
     ]
     return format_table(cells[0], map(dict.values, cells), left_aligned=("metric", "slice", "verdict"))
+
+
+def _to_correction_cells(row: Row) -> dict[str, str]:
+    labelled = f"{row['n_labelled']:,.0f}" if row["corrected_by"] else "-"
+    return {"labelled": labelled, "judge alone": format_figure(row["judge_delta"], "+")}
 
 
 def _format_notes(diff: Comparison) -> str:

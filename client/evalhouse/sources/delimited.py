@@ -44,6 +44,11 @@ def read_delimited(path: Path, spec: Mapping[str, str]) -> Iterator[Columns]:
         yield piece | restore_integers(piece) | {key: cells[: len(piece[key])] for key, cells in numbers.items()}
 
 
+def read_header(path: Path, wanted: Mapping[str, str]) -> list[str]:
+    """The names of the columns, from the line that has the most of the wanted ones."""
+    return _find_header(path, wanted).names
+
+
 def _pick_spellings(cells: list[str | None]) -> list[str | None]:
     """One cell for each way in which numbers are written: 0.25 stands for 0.75, but not for 0,75 or 1.000."""
     return list({_LONG_DIGITS.sub("1111", it).translate(_ONES): it for it in dict.fromkeys(cells) if it}.values())

@@ -1,6 +1,7 @@
 """Read the columns that a dataset spec names from a file."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evalhouse.sources.cells import TEXT_ROLES, pick_examples, to_typed_column
-from evalhouse.sources.delimited import read_delimited
+from evalhouse.sources.delimited import read_delimited, read_header
 from evalhouse.sources.json_values import JsonValue, read_json_values
 from evalhouse.sources.pieces import count_piece_rows, cut_pieces, estimate_bytes, make_rereadable
 from evalhouse_core.dataset_spec import find_column, get_field, match_columns
@@ -28,6 +29,29 @@ _PARQUET = (".parquet", ".pq")
 
 def read_file(path: Path, spec: Mapping[str, str]) -> Iterator[Columns]:
     """A typed column for each key of the spec, a piece of the file at a time. The name's ending gives the format."""
+    with _open_format(path) as suffix:
+        if suffix in _PARQUET:
+            yield from _read_parquet(path, spec)
+        elif suffix in _JSON:
+            yield from _read_json(path, spec)
+        else:
+            for piece in read_delimited(path, spec):
+                yield {key: _convert_cells(key, cells) for key, cells in piece.items()}
+
+
+def read_column_names(path: Path, wanted: Mapping[str, str]) -> list[str]:
+    """The names of a file's columns. The values of `wanted` are names that it may have, which show where they are."""
+    with _open_format(path) as suffix:
+        if suffix in _PARQUET:
+            return list(pq.read_schema(path).names)
+        if suffix in _JSON:
+            return list(dict.fromkeys(name for row in _read_objects(path, wanted) for name in row.value))
+        return read_header(path, wanted)
+
+
+@contextmanager
+def _open_format(path: Path) -> Iterator[str]:
+    """Yield the name's ending, and turn the errors of reading the file into refusals."""
     suffix = path.suffix.lower()
     if not path.is_file():
         raise NotFoundError(f"There is no file {str(path)!r}.")
@@ -36,13 +60,7 @@ def read_file(path: Path, spec: Mapping[str, str]) -> Iterator[Columns]:
             f"Cannot tell the format of {path.name!r}: its name must end in one of {format_names(endings)}."
         )
     try:
-        if suffix in _PARQUET:
-            yield from _read_parquet(path, spec)
-        elif suffix in _JSON:
-            yield from _read_json(path, spec)
-        else:
-            for piece in read_delimited(path, spec):
-                yield {key: _convert_cells(key, cells) for key, cells in piece.items()}
+        yield suffix
     except UnicodeDecodeError as error:
         raise InvalidDataError(f"{path.name} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
     except (OSError, pa.ArrowException) as error:

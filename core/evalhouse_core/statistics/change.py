@@ -1,7 +1,7 @@
 """What the paired deltas of one metric say: the estimate, its verdict, and whether a loss is ruled out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 
@@ -28,6 +28,10 @@ class Change:
     confidence: float = 0.95
     draws: int = DRAWS
     shared: bool = False
+
+    @property
+    def mean(self) -> float:
+        return self.deltas.mean
 
     @cached_property
     def interval(self) -> Interval:
@@ -70,7 +74,7 @@ class Change:
         """About how many more such inputs would move the interval off `margin`; None if no likely number would."""
 
         def settles(growth: float) -> bool:
-            grown = Change(self.deltas.scale(growth), self.span, self.higher_is_better, self.confidence, DRAWS // 4)
+            grown = replace(self, deltas=self.deltas.scale(growth), draws=DRAWS // 4, shared=False)
             return grown.check_margin(margin) != GateVerdict.INCONCLUSIVE
 
         too_little, enough = 1.0, float(MAX_GROWTH)

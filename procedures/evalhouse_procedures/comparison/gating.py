@@ -7,17 +7,20 @@ from typing import Any
 from snowflake.snowpark import Session
 
 from evalhouse_core.compare_options import GateOptions
-from evalhouse_core.compare_results import GateCheck, describe_cases
+from evalhouse_core.compare_results import GateCheck, describe_cases, describe_correction
 from evalhouse_core.errors import GateError, InvalidArgumentError
 from evalhouse_core.statistics.change import Change
 from evalhouse_core.validation import validate_model
 from evalhouse_core.verdicts import CaseStatus, ConfigMatch, GateVerdict
+from evalhouse_procedures.comparison.corrected_gate import decide_corrected, resolve_margins
+from evalhouse_procedures.comparison.corrections import CorrectedEvidence, correct_evidence, load_scales
 from evalhouse_procedures.comparison.evidence import Evidence, fill_gaps, gather_evidence
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.notices import definition_warning, direction_warning
 from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs
 from evalhouse_procedures.comparison.summary import summarize
 from evalhouse_procedures.storage.expressions import round_figure
+from evalhouse_procedures.storage.label_rows import LabelScale
 from evalhouse_procedures.storage.run_counts import RunCounts, count_runs
 from evalhouse_procedures.storage.store import none_if_sql_null
 
@@ -56,7 +59,8 @@ def check_gate(
 ) -> dict[str, Any]:
     """Ask whether the candidate is no worse than the baseline by more than a margin, on each named metric.
 
-    `margins` maps a metric to the loss that can be borne, in the metric's own units. The result has a `verdict`
+    `margins` maps a metric to the loss that can be borne, in the metric's own units; or in its labels', if
+    `corrected_by` names it. The result has a `verdict`
     ('pass', 'fail' or 'inconclusive'), its `reason`, and one entry in `checks` for each metric. `options` are those of
     `COMPARE_RUNS`, and also `max_lost` (the share of the cases that may be crashed, failed, missing, relabelled or
     reworded; 0.01), `new_cases` ('ignore' leaves out the cases that the baseline lacks) and `trust_unknown` (accept a
@@ -68,13 +72,16 @@ def check_gate(
         GateOptions, {**options, "margins": none_if_sql_null(margins)} if isinstance(options, dict) else options
     )
     runs = pair_runs(session, home, app_name, baseline, candidate, asked)
+    scales = load_scales(runs)
+    asked = resolve_margins(runs, asked, scales)
     metrics = runs.get_named(list(asked.margins))
     for metric in metrics:
-        _check_margin(metric, asked.margins[metric.name])
+        _check_margin(metric, scales.get(metric.name), asked.margins[metric.name])
     progress = count_runs(runs.sides.store, [runs.sides.baseline, runs.sides.candidate])
 
-    evidence = gather_evidence(runs, metrics, SAMPLE_CONFIDENCE)
-    filled = fill_gaps(runs, evidence, with_new=asked.new_cases == "count")
+    evidence = correct_evidence(runs, gather_evidence(runs, metrics, SAMPLE_CONFIDENCE), scales)
+    uncorrected = [found for found in evidence if not isinstance(found, CorrectedEvidence)]
+    filled = fill_gaps(runs, uncorrected, with_new=asked.new_cases == "count")
     checks = [_build_check(found, _decide(runs, found, filled, progress, asked), asked) for found in evidence]
     verdicts = {check["verdict"] for check in checks}
     verdict = next(one for one in (GateVerdict.FAIL, GateVerdict.INCONCLUSIVE, GateVerdict.PASS) if one in verdicts)
@@ -85,18 +92,20 @@ def check_gate(
     return {"verdict": verdict.value, "reason": reason, **names, "checks": checks}
 
 
-def _check_margin(metric: MetricPair, margin: float) -> None:
-    lowest, highest = metric.declared_range
+def _check_margin(metric: MetricPair, labels: LabelScale | None, margin: float) -> None:
+    lowest, highest = (labels.lowest, labels.highest) if labels else metric.declared_range
     if lowest is not None and highest is not None and margin >= highest - lowest:
         raise InvalidArgumentError(
-            f"A margin of {margin:g} would let anything pass, as {metric.name!r} runs from {lowest:g} to {highest:g}. "
-            "Give it in the metric's own units, not in percent."
+            f"A margin of {margin:g} would let anything pass, as {(labels or metric).name!r} runs from {lowest:g} to "
+            f"{highest:g}. Give it in the metric's own units, not in percent."
         )
 
 
 def _build_check(found: Evidence, decision: _Decision, asked: GateOptions) -> dict[str, Any]:
     """A row of `checks`. Its reason ends with the cases that were compared and left out."""
     row, reasons = summarize(found), list(decision.reasons)
+    if row["corrected_by"]:
+        reasons.append(describe_correction(row))
     if found.metric.shared:
         reasons.append(describe_cases(row))
         if asked.new_cases == "ignore" and row["n_new_cases"]:
@@ -132,6 +141,9 @@ def _decide(
         return _Decision(GateVerdict.INCONCLUSIVE, [*losses, too_few])
 
     margin = asked.margins[metric.name]
+    if isinstance(found, CorrectedEvidence) and found.change:
+        interval = _describe_interval(metric.name, change, margin)
+        return _Decision(*decide_corrected(found, found.change, interval, losses, asked))
     if change.check_margin(margin) is GateVerdict.FAIL:
         return _Decision(GateVerdict.FAIL, [_describe_interval(metric.name, change, margin), *losses])
     if losses:
@@ -195,7 +207,7 @@ def _describe_interval(name: str, change: Change, margin: float) -> str:
         GateVerdict.INCONCLUSIVE: "neither shows nor rules out",
     }[change.check_margin(margin)]
     interval = f"{change.confidence * 100:g}% interval, {change.interval.lower:+.3g} to {change.interval.upper:+.3g}"
-    return f"{name!r} changed by {change.deltas.mean:+.3g}, and the {interval}, {says} a loss of more than {margin:g}."
+    return f"{name!r} changed by {change.mean:+.3g}, and the {interval}, {says} a loss of more than {margin:g}."
 
 
 def _find_metric_problems(found: Evidence, asked: GateOptions) -> Iterator[str]:
@@ -208,7 +220,9 @@ def _find_metric_problems(found: Evidence, asked: GateOptions) -> Iterator[str]:
             f"The code of {metric.name!r} could not all be read, so it may have changed between the runs. "
             "Score both in one call, with score_runs, or pass trust_unknown if you know that it did not."
         )
-    if metric.direction_assumed:
+    if isinstance(found, CorrectedEvidence):
+        yield from found.find_doubts()
+    elif metric.direction_assumed:
         yield direction_warning(metric.name)
 
 

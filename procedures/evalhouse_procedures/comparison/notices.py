@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from evalhouse_core.compare_options import LOST_ALLOWANCE
 from evalhouse_core.errors import format_names, suggest_name
 from evalhouse_core.verdicts import CaseStatus, ConfigMatch
+from evalhouse_procedures.comparison.corrections import CorrectedEvidence
 from evalhouse_procedures.comparison.evidence import Evidence
 from evalhouse_procedures.comparison.pairing import PairedRuns
 
@@ -42,6 +43,8 @@ def warn_about_metric(found: Evidence) -> Iterator[str]:
         )
     if count := found.count(CaseStatus.RELABELLED):
         yield f"{name!r}{where} leaves out the cases whose expected answers differ between the runs: {count:,}."
+    if isinstance(found, CorrectedEvidence):
+        yield from found.warn()
     if found.sample_end:
         yield f"{name!r} was scored on a random sample of the cases. Score the rest for a narrower interval."
 
@@ -49,7 +52,9 @@ def warn_about_metric(found: Evidence) -> Iterator[str]:
 def warn_about_runs(runs: PairedRuns) -> Iterator[str]:
     """The warnings that belong to no one metric."""
     options = runs.sides.options
-    for name in sorted(options.metric_directions.keys() - runs.metrics.keys()):
+    for name in sorted(
+        options.metric_directions.keys() - runs.metrics.keys() - {*(options.corrected_by or {}).values()}
+    ):
         yield f"metric_directions names {name!r}, which neither run has.{suggest_name(name, runs.metrics)}"
     if not options.metrics:
         for metric in runs.metrics.values():

@@ -123,6 +123,11 @@ class Sides:
         """The unit that a record is resampled with."""
         return F.coalesce(self._named_cluster, group_key(), F.concat(F.lit("case "), self.key))
 
+    @property
+    def review_key(self) -> Column:
+        """Puts the clusters in the random order in which people review them. For plain runs it is `sample_key`."""
+        return F.md5(F.coalesce(self._named_cluster, group_key(), self.key))
+
     def select_rows(self, columns: Mapping[str, Column], where: Column | None = None) -> DataFrame:
         """Both runs' rows, with SCORE_KEY, CASE and the given expressions over RECORDS."""
         rows = select_records(self.store, self.run_ids, None)

@@ -11,6 +11,7 @@ from evalhouse_core.errors import LimitExceededError
 from evalhouse_core.names import check_name
 from evalhouse_core.statistics.significance import holm
 from evalhouse_core.verdicts import CaseStatus, Verdict
+from evalhouse_procedures.comparison.corrections import NOT_CORRECTED, CorrectedEvidence, correct_evidence, load_scales
 from evalhouse_procedures.comparison.evidence import Evidence, gather_evidence
 from evalhouse_procedures.comparison.notices import warn_about_metric, warn_about_runs
 from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs, parse_options
@@ -26,9 +27,10 @@ def compare_runs(session: Session, app_name: str, baseline: str, candidate: str,
 
     `options` may hold `metrics` (names; all by default), `tolerance` (how far an item may worsen before it counts as
     regressed), `metric_directions` (name to higher-is-better), `match_on` ('input' or 'input_id'), `cluster_by` (a
-    metadata column whose inputs are resampled together), `confidence` (0.95) and `candidate_app` (if the candidate
-    belongs to another app). `n_inputs` counts the cases that were compared, and the last columns those that
-    were left out. Read the `warning` column: each warning is given once, in the first row that it holds for.
+    metadata column whose inputs are resampled together), `confidence` (0.95), `corrected_by` (a judge's name to that
+    of the labels which correct it) and `candidate_app` (if the candidate belongs to another app). `n_inputs` counts
+    the cases that were compared, and the columns from `n_new_cases` to `n_unsampled` those that were left out.
+    Read the `warning` column: each warning is given once, in the first row that it holds for.
     """
     runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
     return _build_table(runs, COLUMNS).sort("METRIC")
@@ -54,7 +56,8 @@ def compare_slices(
 
 
 def _build_table(runs: PairedRuns, columns: dict[str, DataType]) -> DataFrame:
-    evidence = gather_evidence(runs, runs.choose_shared_metrics())
+    scales = load_scales(runs)
+    evidence = correct_evidence(runs, gather_evidence(runs, runs.choose_shared_metrics()), scales)
     notes, said = list(warn_about_runs(runs)), set[str]()
     rows = []
     for found, p_adjusted in zip(evidence, holm([_p_value(found) for found in evidence]), strict=True):
@@ -103,11 +106,15 @@ def summarize(found: Evidence) -> dict[str, Any]:
         "n_improved_cases": round(found.tally(f"CASES_{improved}")),
         "n_partly_scored": round(found.tally("PARTLY_SCORED")),
         **{name: found.count(status) for name, (status, _) in LEFT_OUT.items()},
+        **NOT_CORRECTED,
+        **(found.build_columns() if isinstance(found, CorrectedEvidence) else {}),
     }
 
 
 def _p_value(found: Evidence) -> float | None:
-    return found.change.p_value if found.change else 1.0 if found.n_inputs else None
+    if found.change:
+        return found.change.p_value
+    return 1.0 if found.n_inputs and not isinstance(found, CorrectedEvidence) else None
 
 
 def _decide_verdict(found: Evidence, p_adjusted: float | None) -> tuple[Verdict, str | None]:

@@ -14,6 +14,7 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, NotFoundError, format_names
 from evalhouse_core.names import split_identifier, unquote_identifier
 from evalhouse_core.validation import validate_arguments
+from evalhouse_procedures.ingestion.agent_feedback import import_feedback, is_feedback
 from evalhouse_procedures.ingestion.spans.batches import SpanBatch, add_spans, check_spans
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
 from evalhouse_procedures.storage.expressions import TEXT, flag, union
@@ -32,6 +33,7 @@ from evalhouse_udfs.spans.attributes import SpanAttributes
 
 _READER = "SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS"
 _COLUMNS = [*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS]
+_IS_SPAN = F.col("RECORD_TYPE") == "SPAN"
 _LONGEST_REQUEST = timedelta(days=1)
 _FIRST_LOOK = 100  # spans; nearly always one of them has text, and the rest need not be read
 _TEXT_FIELDS = ("root_input", "root_output", "input", "output", "input_messages", "output_messages")
@@ -100,30 +102,35 @@ def import_events(
     `source_run` and `agent_version` choose the records of one run or version, and `since` and `until` those that
     started in a window (ISO 8601; UTC unless an offset is given). Repeating the call adds only what is new.
     Records of several versions are refused unless `agent_version` chooses one. `app_version` defaults to the agent's.
+    A Cortex Agent's feedback events become the label 'feedback'.
     """
     store = Store(session, home)
     choice = {"source_run": source_run, "agent_version": agent_version, "since": since, "until": until}
     source = validate_arguments(EventSource, agent=agent, agent_type=agent_type, **choice)
     run = find_trace_run(store, app_name, run_name, app_version)
-    with _read(store, source, run, one_version=agent_version is None) as (batch, found):
+    with _read(store, source, run, one_version=agent_version is None) as (batch, found, events):
         version = app_version or agent_version or (found if source_run else None)
         if run is None:
             if not batch.count:
                 raise _nothing_found_error(store, source)
             run = new_trace_run(store, app_name, run_name, version or "base", agent)
-            return add_spans(store, run, batch, is_new=True)
+            return add_spans(store, run, batch, is_new=True) | _add_feedback(store, run, source, events)
         if version and run.app_version.upper() not in (version.upper(), "BASE"):
             raise ConflictError(
                 f"Run {run_name!r} belongs to version {run.app_version!r}, and these records to {version!r}. "
                 f"Choose another name, or give app_version {run.app_version!r} to add them anyway."
             )
-        return add_spans(store, run, batch)
+        return add_spans(store, run, batch) | _add_feedback(store, run, source, events)
 
 
 def import_agent_events(store: Store, run: StoredRun, source: EventSource) -> dict[str, Any]:
     """Extend a run with the chosen records, and with late spans of those that it has. There may be none."""
-    with _read(store, source, run) as (batch, _):
-        return add_spans(store, run, batch)
+    with _read(store, source, run) as (batch, _, events):
+        return add_spans(store, run, batch) | _add_feedback(store, run, source, events)
+
+
+def _add_feedback(store: Store, run: StoredRun, source: EventSource, events: DataFrame) -> dict[str, int]:
+    return {"feedback": import_feedback(store, run, events)} if source.agent_type == "CORTEX AGENT" else {}
 
 
 def check_readable(store: Store, source: EventSource) -> None:
@@ -134,17 +141,17 @@ def check_readable(store: Store, source: EventSource) -> None:
 
 def _select_events(store: Store, source: EventSource) -> DataFrame:
     arguments = map(F.lit, [*map(unquote_identifier, split_identifier(source.agent, "agent")), source.agent_type])
-    return store.session.table_function(_READER, *arguments).filter(F.col("RECORD_TYPE") == "SPAN")
+    return store.session.table_function(_READER, *arguments)
 
 
 @contextmanager
 def _read(
     store: Store, source: EventSource, run: StoredRun | None, one_version: bool = False
-) -> Iterator[tuple[SpanBatch, str | None]]:
-    """The chosen spans and a version that they name. Snowflake's function is slow, so it is read once."""
+) -> Iterator[tuple[SpanBatch, str | None, DataFrame]]:
+    """The chosen spans, a version that they name, and all the events read. Snowflake's slow function is read once."""
     with ExitStack() as stack:
         try:
-            rows = stack.enter_context(store.scratch(_select_candidates(store, source)))
+            events = stack.enter_context(store.scratch(_select_candidates(store, source)))
         except SnowparkSQLException as error:
             if "not authorized" not in str(error) and "nsufficient privileges" not in str(error):
                 raise
@@ -153,10 +160,11 @@ def _read(
                 f"Cannot read the events of {source.agent_type.lower()} {source.agent}. Check its name, and that your "
                 f"role has SNOWFLAKE.CORTEX_USER and {privilege} on it. Snowflake said: {error.message}"
             ) from None
+        rows = events.filter(_IS_SPAN)
         chosen = _select_chosen(store, rows, source, run)
         if one_version:
             _check_one_version(store, chosen, source, run)
-        yield check_spans(chosen, _COLUMNS), _read_version(rows, chosen, source)
+        yield check_spans(chosen, _COLUMNS), _read_version(rows, chosen, source), events
 
 
 def _check_one_version(store: Store, chosen: DataFrame, source: EventSource, run: StoredRun | None) -> None:
@@ -199,14 +207,15 @@ def _matches(source: EventSource) -> Column:
 
 
 def _select_candidates(store: Store, source: EventSource) -> DataFrame:
-    """The spans that may belong to a chosen record."""
-    events = _select_events(store, source)
+    """The spans that may belong to a chosen record, and the users' feedback, which can come at any later time."""
+    events = _select_events(store, source).filter(_IS_SPAN | is_feedback())
     if source.since:
         events = events.filter(F.col("TIMESTAMP") >= F.lit(source.since))
     possible = F.coalesce(_matches(source), F.lit(True))
     if source.until:
         possible &= F.col("TIMESTAMP") < F.lit(source.until + _LONGEST_REQUEST)
-    return add_span_keys(events, _COLUMNS, ["run_name", "app_version"]).filter(possible | ~is_app_span())
+    rows = add_span_keys(events, [*_COLUMNS, "RECORD_TYPE", "VALUE"], ["run_name", "app_version"])
+    return rows.filter(possible | ~is_app_span() | ~_IS_SPAN)
 
 
 def _select_chosen(store: Store, rows: DataFrame, source: EventSource, run: StoredRun | None) -> DataFrame:
@@ -251,7 +260,7 @@ def _read_version(rows: DataFrame, chosen: DataFrame, source: EventSource) -> st
 
 def _nothing_found_error(store: Store, source: EventSource) -> NotFoundError:
     names = [attribute(*conventions.RUN_NAMES).alias("RUN"), attribute(*conventions.VERSIONS).alias("VERSION")]
-    spans = _select_events(store, source).select(*names, "TIMESTAMP").group_by("RUN", "VERSION")
+    spans = _select_events(store, source).filter(_IS_SPAN).select(*names, "TIMESTAMP").group_by("RUN", "VERSION")
     found = spans.agg(F.min("TIMESTAMP").alias("EARLIEST"), F.max("TIMESTAMP").alias("LATEST")).collect()
     what = f"{source.agent_type.capitalize()} {source.agent}"
     if not found:

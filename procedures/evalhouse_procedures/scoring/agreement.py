@@ -1,22 +1,27 @@
 """JUDGE_AGREEMENT: how well a metric's scores agree with labels on the same records."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from snowflake.snowpark import Column, DataFrame, Session, Window
+import numpy as np
+from snowflake.snowpark import Column, DataFrame, Row, Session, Window
 from snowflake.snowpark import functions as F
-from snowflake.snowpark.types import DoubleType
 
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError, NotFoundError, format_names, suggest_name
-from evalhouse_core.statuses import ScoreStatus
-from evalhouse_procedures.storage.records import select_records, select_scores
+from evalhouse_core.statistics.concordance import bound_rank_correlation, measure_agreement, measure_difference
+from evalhouse_procedures.scoring.raters import Rater, load_judges, load_people
+from evalhouse_procedures.storage.cases import sample_key
+from evalhouse_procedures.storage.expressions import NUMBER, aggregate, flag, project
+from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.run_metrics import load_metrics
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.store import Store
-from evalhouse_udfs.metrics.definitions import Definition
 
 MAX_DISAGREEMENTS = 1000
 _EXCERPT_LENGTH = 2000
 _ROUNDING = 1e-9
+_LEVELS = ("low", "high")
+_NEED_RANGES = ("agreement", "agreement_interval", "kappa", "kappa_interval", "counts", "people", "versus")
 
 
 def judge_agreement(
@@ -27,110 +32,147 @@ def judge_agreement(
     labels: str,
     threshold: float | None,
     worst: int | None,
+    versus: str | None,
     home: str,
 ) -> dict[str, Any]:
-    """Compare a metric with labels, which are another score of the run, such as an imported `SCORE.human`.
+    """Compare a metric with labels: those of `ADD_LABELS`, or another score of the run, such as `SCORE.human`.
 
     Both are scaled to 0..1, and a value of at least `threshold` (0.5) counts as high. Returns the share of records on
-    which both are high or both low, Cohen's kappa for that, Spearman's rank correlation, the four counts behind them,
-    and the `worst` (10) records where the two differ most. A figure that the data does not define is NULL.
-    Scores outside 0..1 need a declared range: without one only the rank correlation is given, and `warning` says so.
+    which both are high or both low, Cohen's kappa for that and Spearman's rank correlation, each with a 95% interval;
+    the four counts behind them; and the `worst` (10) records where the two differ most. `people` has the labellers'
+    agreement with each other. `versus` names another metric, or a replaced version of this one, to show beside it on
+    the records that both scored. A figure that the data does not define is NULL. Scores outside 0..1 need a declared
+    range: without one only the rank correlation is given, and `warning` says so.
     """
     threshold, worst = 0.5 if threshold is None else threshold, 10 if worst is None else worst
-    if not 0 < threshold <= 1 or not 0 <= worst <= MAX_DISAGREEMENTS or metric == labels:
+    if not 0 < threshold <= 1 or not 0 <= worst <= MAX_DISAGREEMENTS or metric in (labels, versus):
         raise InvalidArgumentError(
             f"Give two different metrics, a threshold above 0 and up to 1, and a worst from 0 to {MAX_DISAGREEMENTS}; "
-            f"not {metric!r}, {labels!r}, {threshold} and {worst}."
+            f"not {metric!r}, {versus if metric == versus else labels!r}, {threshold} and {worst}."
         )
-    store = Store(session, home)
+    store, threshold = Store(session, home), threshold - _ROUNDING
     run = load_run(store, app_name, run_name)
-    judge, people = _load_definitions(store, run, metric, labels)
-    scored = select_scores(store, [run.run_id]).filter(F.col("STATUS") == ScoreStatus.SCORED.value)
-    labelled = scored.filter(F.col("METRIC") == labels).select("RECORD_ID", F.col("SCORE").alias("LABEL"))
-    judged = scored.filter(F.col("METRIC") == metric).select("RECORD_ID", "SCORE", "EXPLANATION")
-    both = labelled.join(judged, "RECORD_ID", "left")
-    extremes = (extreme(name) for name in ("SCORE", "LABEL") for extreme in (F.min, F.max))
-    n, n_labelled, *seen = both.agg(F.count("SCORE"), F.count("LABEL"), *extremes).collect()[0]
-    if not n:
-        raise InvalidDataError(f"No record of run {run_name!r} has a score for both {metric!r} and {labels!r}.")
+    bound = load_metrics(store, run)
+    raters = [*load_judges(store, run, bound, metric, versus), load_people(store, run, bound, labels)]
 
-    ranges = {metric: _find_range(judge, *seen[:2]), labels: _find_range(people, *seen[2:])}
-    score, label = _scale("SCORE", ranges[metric]), _scale("LABEL", ranges[labels])
-    if {judge.higher_is_better, people.higher_is_better} == {True, False}:
-        label = 1 - label
-    pairs = both.filter(F.col("SCORE").is_not_null()).select(
-        "RECORD_ID", "SCORE", "LABEL", "EXPLANATION", score.alias("X"), label.alias("Y")
-    )
-    figures = _compute_agreement(pairs, int(n), threshold - _ROUNDING)
-    counts = {"metric": metric, "labels": labels, "n": int(n), "n_unscored": int(n_labelled - n)}
-    if unknown := [name for name, found in ranges.items() if found is None]:
+    rows = _join_scores(store, run, raters)
+    scored = F.greatest(*(flag(F.col(f"SCORE_{place}").is_null()) for place in range(len(raters)))) == 0
+    ends = [end(F.col(f"SCORE_{place}")) for place in range(len(raters)) for end in (F.min, F.max)]
+    n, n_labelled, *seen = rows.agg(F.sum(flag(scored)), F.count("RECORD_ID"), *ends).collect()[0]
+    if not n_labelled and labels not in bound:
+        raise NotFoundError(
+            f"Run {run.run_name!r} has no metric {labels!r}, and no labels of that name.{suggest_name(labels, bound)} "
+            f"It has {format_names(bound)}."
+        )
+    if not n:
+        names = " and ".join(repr(rater.name) for rater in raters)
+        raise InvalidDataError(f"No record of run {run_name!r} has a score for both {names}.")
+
+    raters = [rater.with_range(*seen[2 * place : 2 * place + 2]) for place, rater in enumerate(raters)]
+    raters = [rater.turned_like(raters) for rater in raters]
+    scaled = {f"X_{place}": rater.scale(F.col(f"SCORE_{place}")) for place, rater in enumerate(raters)}
+    pairs = project(rows.filter(scored), ["*"], scaled)
+    result = {"metric": metric, "labels": labels, "n": int(n), "n_unscored": int(n_labelled - n)}
+    result |= _compute_figures(_count_cells(pairs, raters, threshold), raters)
+    if unknown := [rater.name for rater in raters if rater.bounds is None]:
         warning = (
             f"Agreement, kappa and the disagreements need the range of {format_names(unknown)}. Declare min_score and "
             "max_score; for labels from 1 to 5, register the name as {'kind': 'imported', 'min_score': 1, "
             "'max_score': 5}."
         )
-        known = {"rank_correlation": figures["rank_correlation"], "disagreements": [], "warning": warning}
-        return counts | dict.fromkeys(figures) | known
-    disagreements = _find_disagreements(store, run, pairs, worst) if worst else []
-    return counts | figures | {"disagreements": disagreements, "warning": None}
+        return result | dict.fromkeys(_NEED_RANGES) | {"disagreements": [], "warning": warning}
+    disagreements = _find_disagreements(store, run, pairs, len(raters) - 1, worst) if worst else []
+    return result | {"disagreements": disagreements, "warning": None}
 
 
-def _load_definitions(store: Store, run: StoredRun, *names: str) -> list[Definition]:
-    bound = load_metrics(store, run)
-    for name in names:
-        if name not in bound:
-            raise NotFoundError(
-                f"Run {run.run_name!r} has no metric {name!r}.{suggest_name(str(name), bound)} "
-                f"It has {format_names(bound)}."
-            )
-    return [bound[name].definition for name in names]
+def _join_scores(store: Store, run: StoredRun, raters: Sequence[Rater]) -> DataFrame:
+    """The labelled records, with CLUSTER_KEY, and each rater's score and note under its place: the people's last."""
+    rows = project(select_records(store, [run.run_id], None), ["RECORD_ID"], {"CLUSTER_KEY": sample_key()})
+    for place, rater in reversed(list(enumerate(raters))):
+        own = project(
+            rater.select_means(), ["RECORD_ID"], {f"{name}_{place}": F.col(name) for name in ("SCORE", "NOTE")}
+        )
+        rows = rows.join(own, "RECORD_ID", "inner" if rater is raters[-1] else "left")
+    return rows
 
 
-def _find_range(definition: Definition, least: float, most: float) -> tuple[float, float] | None:
-    """The declared range; or else 0..1, if the values lie there. Values that are all 1 could be a scale's lowest."""
-    low, high = definition.min_score, definition.max_score
-    if low is not None and high is not None:
-        return low, high
-    is_share = low in (None, 0) and high in (None, 1) and 0 <= least < 1 and most <= 1
-    return (0.0, 1.0) if is_share else None
+def _count_cells(pairs: DataFrame, raters: Sequence[Rater], threshold: float) -> list[Row]:
+    """For each way in which the raters say high (1) or low (0) in HIGH_0 and so on, the sums behind the figures."""
+    places, people = range(len(raters)), raters[-1]
+    votes = {"VOTES": (F.count, F.col("SCORE")), "UP": (F.sum, flag(people.scale(F.col("SCORE")) >= threshold))}
+    several = aggregate(people.ratings, ["RECORD_ID"], votes).filter(F.col("VOTES") > 1)
 
-
-def _scale(column: str, bounds: tuple[float, float] | None) -> Column:
-    """Scale a column to 0..1. With no range it stays as it is, which still gives its ranks."""
-    low, high = bounds or (0.0, 1.0)
-    return (F.col(column) - low) / (high - low)
-
-
-def _compute_agreement(pairs: DataFrame, n: int, threshold: float) -> dict[str, Any]:
     def rank(name: str) -> Column:
         """Twice the distance from the middle rank, with ties at their mean rank."""
         up, down = (F.rank().over(Window.order_by(order)) for order in (F.col(name).asc(), F.col(name).desc()))
-        return (up - down).cast(DoubleType())
+        return (up - down).cast(NUMBER)
 
-    def level(name: str) -> Column:
-        return F.when(F.col(name) >= threshold, F.lit("high")).otherwise(F.lit("low"))
+    same_cluster = Window.partition_by("CLUSTER_KEY")
+    levels = {f"HIGH_{place}": flag(F.col(f"X_{place}") >= threshold) for place in places}
+    ranks = {f"RANK_{place}": rank(f"X_{place}") for place in places}
+    sizes = {"PEERS": F.count("RECORD_ID").over(same_cluster), "VOTED_PEERS": F.count("VOTES").over(same_cluster)}
+    rows = project(pairs.join(several, "RECORD_ID", "left"), ["VOTES", "UP"], levels | ranks | sizes)
 
-    ranked = pairs.select(level("X").alias("A"), level("Y").alias("B"), rank("X").alias("RX"), rank("Y").alias("RY"))
-    products = {"XY": F.col("RX") * F.col("RY"), "XX": F.col("RX") * F.col("RX"), "YY": F.col("RY") * F.col("RY")}
-    terms = ranked.select("A", "B", *(value.alias(name) for name, value in products.items()))
-    cells = terms.group_by("A", "B").agg(F.count("XY"), *(F.sum(name) for name in products)).collect()
-
-    counts = {(a, b): 0 for a in ("high", "low") for b in ("high", "low")} | {(a, b): int(c) for a, b, c, *_ in cells}
-    agreement = (counts["high", "high"] + counts["low", "low"]) / n
-    judged_high = (counts["high", "high"] + counts["high", "low"]) / n
-    labelled_high = (counts["high", "high"] + counts["low", "high"]) / n
-    chance = judged_high * labelled_high + (1 - judged_high) * (1 - labelled_high)
-    xy, xx, yy = (sum(float(cell[place]) for cell in cells) for place in (3, 4, 5))
-    return {
-        "agreement": agreement,
-        "kappa": (agreement - chance) / (1 - chance) if chance < 1 else None,
-        "rank_correlation": xy / (xx * yy) ** 0.5 if xx and yy else None,
-        "counts": {f"metric_{a}_label_{b}": count for (a, b), count in counts.items()},
+    count, up = F.col("VOTES").cast(NUMBER), F.col("UP").cast(NUMBER)
+    sums = {
+        "N": F.lit(1),
+        "SIZES": F.col("PEERS"),
+        "N_VOTED": flag(count.is_not_null()),
+        "VOTED_SIZES": F.when(count.is_not_null(), F.col("VOTED_PEERS")),
+        "ONE_UP": up / count,
+        "BOTH_UP": up * (up - 1) / (count * (count - 1)),
+        **{f"SQUARES_{place}": F.col(name) * F.col(name) for place, name in enumerate(ranks)},
+        **{f"PRODUCTS_{place}": F.col(name) * F.col(f"RANK_{places[-1]}") for place, name in enumerate(ranks)},
     }
+    return list(aggregate(rows, list(levels), {name: (F.sum, value) for name, value in sums.items()}).collect())
 
 
-def _find_disagreements(store: Store, run: StoredRun, pairs: DataFrame, worst: int) -> list[dict[str, Any]]:
-    gaps = pairs.select("RECORD_ID", "SCORE", "LABEL", "EXPLANATION", F.abs(F.col("X") - F.col("Y")).alias("GAP"))
+def _total(cells: Sequence[Row], name: str) -> float:
+    return sum(float(cell[name] or 0) for cell in cells)
+
+
+def _compute_figures(cells: Sequence[Row], raters: Sequence[Rater]) -> dict[str, Any]:
+    last = len(raters) - 1
+    counts = np.zeros((2,) * len(raters))
+    for cell in cells:
+        counts[tuple(cell[: len(raters)])] = cell["N"]
+    independent = counts.sum() ** 2 / _total(cells, "SIZES")  # As if a cluster's records were all alike.
+
+    def measure(place: int) -> dict[str, Any]:
+        table = counts.sum(axis=tuple(other for other in range(last) if other != place))
+        spread = _total(cells, f"SQUARES_{place}") * _total(cells, f"SQUARES_{last}")
+        correlation = _total(cells, f"PRODUCTS_{place}") / spread**0.5 if spread else None
+        return measure_agreement(table, independent) | {
+            "rank_correlation": correlation,
+            "rank_correlation_interval": bound_rank_correlation(correlation, independent),
+            "counts": {f"metric_{_LEVELS[a]}_label_{_LEVELS[b]}": int(table[a, b]) for a in (1, 0) for b in (1, 0)},
+        }
+
+    versus = {"metric": raters[1].name, **measure(1), **measure_difference(counts, independent)} if last > 1 else None
+    return measure(0) | {"people": _compare_people(cells), "versus": versus}
+
+
+def _compare_people(cells: Sequence[Row]) -> dict[str, Any] | None:
+    """On the records with several labellers: how two of them agree, and how the judge agrees with one of them."""
+    if not (n := _total(cells, "N_VOTED")):
+        return None
+    independent, one_up, both_up = (
+        n**2 / _total(cells, "VOTED_SIZES"),
+        _total(cells, "ONE_UP"),
+        _total(cells, "BOTH_UP"),
+    )
+    split = one_up - both_up
+    each_other = np.array([[n - both_up - 2 * split, split], [split, both_up]])
+    by_level = [[cell for cell in cells if cell["HIGH_0"] == level] for level in (0, 1)]
+    judge = np.array([[_total(own, "N_VOTED") - _total(own, "ONE_UP"), _total(own, "ONE_UP")] for own in by_level])
+    beside = {f"judge_{name}": value for name, value in measure_agreement(judge, independent).items()}
+    return {"n": round(n), **measure_agreement(each_other, independent), **beside}
+
+
+def _find_disagreements(store: Store, run: StoredRun, pairs: DataFrame, last: int, worst: int) -> list[dict[str, Any]]:
+    names = {"SCORE": "SCORE_0", "LABEL": f"SCORE_{last}", "EXPLANATION": "NOTE_0", "COMMENT": f"NOTE_{last}"}
+    gap = F.abs(F.col("X_0") - F.col(f"X_{last}"))
+    gaps = project(pairs, ["RECORD_ID"], {name: F.col(column) for name, column in names.items()} | {"GAP": gap})
     texts = [F.substring(F.col(name), 1, _EXCERPT_LENGTH).alias(name) for name in ("INPUT", "OUTPUT")]
     rows = gaps.filter(F.col("GAP") > _ROUNDING).join(
         select_records(store, [run.run_id], None).select("RECORD_ID", *texts), "RECORD_ID"

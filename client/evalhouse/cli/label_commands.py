@@ -1,0 +1,140 @@
+"""`evalhouse labels`: the commands that draw cases for review, store people's labels and measure a judge by them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from evalhouse.atomic_file import open_atomically
+from evalhouse.cli.compare_commands import CompareFlags, RunNames, open_request
+from evalhouse.cli.flags import AppName, HouseFlags, Without, expand_flag_groups, parse_pairs
+from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
+from evalhouse_core.text import make_printable
+
+if TYPE_CHECKING:
+    from evalhouse.house import House
+    from evalhouse.run import Run
+
+_RunName = Annotated[str, Argument(metavar="RUN", help="The run's name.")]
+_Name = Annotated[str, Argument(metavar="LABELS", help="The labels' name, such as human.")]
+
+
+def _get_run(house: "House", app_name: str, run_name: str) -> "Run":
+    from evalhouse.app import App
+
+    return App(app_name=app_name, connector=house).get_run(run_name)
+
+
+def _declare(
+    name: _Name,
+    *,
+    min_score: Annotated[float, Option("--min", help="The lowest label.")] = 0,
+    max_score: Annotated[float, Option("--max", help="The highest label.")] = 1,
+    higher_is_better: Annotated[bool, Option("--higher-is-better/--lower-is-better", help="Their direction.")] = True,
+    where: HouseFlags,
+) -> None:
+    """Declare the range and the direction of the labels of one name."""
+    scale = {"min_score": min_score, "max_score": max_score, "higher_is_better": higher_is_better}
+    with where.open() as house:
+        house.register_metric(name, {"kind": "imported", **scale})
+    better = "higher" if higher_is_better else "lower"
+    print(make_printable(f"The labels {name!r} run from {min_score:g} to {max_score:g}, and {better} is better."))
+
+
+def _draw(
+    names: RunNames,
+    *,
+    name: _Name,
+    file: Annotated[Path, Argument(help="The CSV file to write.")],
+    cases: Annotated[int | None, Option(help="How many cases.", show_default="what the margin needs")] = None,
+    margin: Annotated[float | None, Option(help="The loss that can be borne, in the labels' units.")] = None,
+    flags: Annotated[CompareFlags, Without({"metrics", "tolerance"})],
+    where: HouseFlags,
+) -> None:
+    """Write both runs' records of random cases to a sheet, with empty columns for people to fill in."""
+    from evalhouse_core.csv_export import write_csv
+
+    with open_request(names, flags, where) as request:
+        sheet = request.draw_for_review(name, cases, margin)
+    with open_atomically(file) as target:
+        write_csv([sheet.assign(score="", comment="", labeller="")], target)
+    print(
+        make_printable(f"Wrote {len(sheet):,} records to {file}, of which {sheet['needs_label'].sum():,} need a label.")
+    )
+    if margin is not None:
+        print(f"A margin of {margin:g} needs about {sheet.attrs['cases_needed']:,} labelled cases.")
+
+
+def _add(
+    app_name: AppName,
+    run_name: _RunName,
+    name: _Name,
+    file: Annotated[Path | None, Argument(help="A file that `ingest` can read.")] = None,
+    table: Annotated[str | None, Option(help="A table or view to read instead of a file.")] = None,
+    labeller: Annotated[str | None, Option(help="Who gave the labels, for rows that do not say.")] = None,
+    columns: Annotated[
+        list[str] | None, Option("--map", "-m", metavar="FIELD=COLUMN", help="Such as score=rating.")
+    ] = None,
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Attach labels to a run's records. A label replaces its labeller's earlier one."""
+    with where.open() as house:
+        run = _get_run(house, app_name, run_name)
+        added = run.add_labels(name, file, table=table, labeller=labeller, columns=parse_pairs(columns, "--map"))
+    if output is Format.JSON:
+        print_json(added)
+    else:
+        skipped = f"Skipped {added['blank']:,} blank rows and {added['other_runs']:,} of other runs."
+        print(f"Stored {added['labels']:,} labels, which replaced {added['replaced']:,}. {skipped}")
+
+
+def _list(
+    app_name: AppName,
+    run_name: _RunName,
+    name: Annotated[str | None, Argument(metavar="[LABELS]", help="The labels' name; all by default.")] = None,
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """List the labels of a run's records."""
+    with where.open() as house:
+        print_frame(_get_run(house, app_name, run_name).get_labels(name), output)
+
+
+def _remove(
+    app_name: AppName,
+    run_name: _RunName,
+    name: _Name,
+    labeller: Annotated[str | None, Option(help="Only this person's.")] = None,
+    record_ids: Annotated[list[str] | None, Option("--record", metavar="ID", help="Only this record's.")] = None,
+    *,
+    where: HouseFlags,
+) -> None:
+    """Delete the labels of a run's records."""
+    with where.open() as house:
+        removed = _get_run(house, app_name, run_name).remove_labels(name, labeller=labeller, record_ids=record_ids)
+    print(f"Removed {removed:,} labels.")
+
+
+def _agreement(
+    app_name: AppName,
+    run_name: _RunName,
+    metric: Annotated[str, Argument(help="The judge's metric.")],
+    name: _Name,
+    versus: Annotated[str | None, Option(help="Another metric, or a replaced version, to show beside it.")] = None,
+    threshold: Annotated[float, Option(help="The share of the range from which a score is high.")] = 0.5,
+    worst: Annotated[int, Option(help="How many of the largest disagreements to show.")] = 10,
+    *,
+    where: HouseFlags,
+) -> None:
+    """Print, as JSON, how well a metric agrees with labels, and the labellers with each other."""
+    with where.open() as house:
+        run = _get_run(house, app_name, run_name)
+        print_json(run.judge_agreement(metric, name, threshold=threshold, worst=worst, versus=versus))
+
+
+group = Typer(no_args_is_help=True, rich_markup_mode=None, help="Have people label records, and check a judge by them.")
+for _command in (_declare, _draw, _add, _list, _remove, _agreement):
+    group.command(_command.__name__.strip("_"))(expand_flag_groups(_command))

@@ -1,0 +1,1 @@
+"""Labels: the scores that people give to records."""

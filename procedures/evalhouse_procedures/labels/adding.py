@@ -1,0 +1,176 @@
+"""ADD_LABELS and ADD_FEEDBACK."""
+
+from typing import Any
+
+from snowflake.snowpark import Column, DataFrame, Session, Window
+from snowflake.snowpark import functions as F
+
+from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX
+from evalhouse_core.errors import InvalidArgumentError, InvalidDataError
+from evalhouse_core.label_columns import RECORD_KEYS, choose_label_columns, to_dataset_spec
+from evalhouse_core.names import check_identifier, check_name, split_pinned_runs
+from evalhouse_core.text import MAX_TEXT_LENGTH
+from evalhouse_procedures.ingestion.source_tables import check_rows, column_types, read_cells
+from evalhouse_procedures.ingestion.spans.trace_runs import open_trace_run
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, aggregate, flag, make_schema, project
+from evalhouse_procedures.storage.label_rows import (
+    FEEDBACK,
+    UNNAMED,
+    LabelScale,
+    find_scale,
+    save_feedback,
+    save_labels,
+    select_answers,
+)
+from evalhouse_procedures.storage.purges import find_last_purge
+from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.run_metrics import load_registered
+from evalhouse_procedures.storage.runs import StoredRun, find_runs, load_run, lock_run, match_names
+from evalhouse_procedures.storage.store import Store, none_if_sql_null
+
+_FEEDBACK_ROW = make_schema({"record_id labeller comment": TEXT, "score": NUMBER})
+
+
+def add_labels(
+    session: Session,
+    app_name: str,
+    run_name: str,
+    name: str,
+    source_table: str,
+    labeller: str | None,
+    column_names: Any,
+    home: str,
+) -> dict[str, Any]:
+    """Attach people's labels to a run's records under `name`, all or none, and return the counts.
+
+    The table has SCORE and one of RECORD_ID, INPUT_ID and INPUT. It may have COMMENT, LABELLER (for which `labeller` is
+    the default) and RUN_NAME. `column_names` names those that are called otherwise, as in `{'score': 'RATING'}`. Rows
+    with no score, or of another run, are skipped. A label replaces its labeller's earlier one for the same answer.
+    Scores run from 0 to 1, unless `name` is registered as an imported metric with another range.
+    """
+    store, table = Store(session, home), check_identifier(source_table, "source_table")
+    labeller = UNNAMED if labeller is None else check_name(labeller, "labeller").strip()
+    run, scale = load_run(store, app_name, run_name), find_scale(load_registered(store), name)
+    available = [column for column in column_types(session.table(table), table) if column != UPLOAD_ROW_INDEX]
+    columns = choose_label_columns(available, none_if_sql_null(column_names) or {})
+    key = next(key for key in RECORD_KEYS if key in columns)
+
+    given = _read_labels(store, run, table, columns, key, scale, labeller)
+    with store.scratch(_match_records(store, run, given, key)) as rows:
+        totals = F.count("SCORE").alias("USED"), F.sum("IS_OTHER").alias("OTHERS")
+        found = check_rows(rows, f"the labels {name!r}", *totals)
+        used, others = int(found["USED"]), int(found["OTHERS"])
+        if not used:
+            raise InvalidDataError(f"None of the {found['N']} rows has a score for run {run.run_name!r}.")
+        with lock_run(store, run):
+            replaced = save_labels(store, run, name, _merge_equal_answers(rows))
+    skipped = {"blank": int(found["N"]) - used - others, "other_runs": others}
+    return {"run_name": run.run_name, "name": name, "labels": used, "replaced": replaced, **skipped}
+
+
+def _read_labels(
+    store: Store, run: StoredRun, name: str, columns: dict[str, str], key: str, scale: LabelScale, labeller: str
+) -> DataFrame:
+    """GIVEN_KEY as written and as MATCH_KEY, LABELLER, COMMENT, PROBLEM, IS_OTHER, and SCORE if the row is used."""
+    table, cells = read_cells(store, to_dataset_spec(columns), name, {"label": "SCORE"}, {})
+    absent = F.lit(None).cast(TEXT)
+    written = cells["INPUT"] if key == "input" else F.trim(cells["INPUT_ID"])
+    other = flag(F.trim(cells.get("MODEL", absent)) != run.run_name.strip())
+    rows = project(
+        table,
+        [],
+        {
+            "GIVEN_KEY": written,
+            "LABELLER": F.coalesce(F.trim(cells.get("SESSION_ID", absent)), F.lit(labeller)),
+            "COMMENT": cells.get("OUTPUT", absent),
+            "IS_OTHER": other,
+            "SCORE": F.when(other == 0, cells["SCORE"]),
+            "UNREAD": cells["PROBLEM"],
+        },
+    )
+    score, advice = F.col("SCORE"), f" is outside {scale.lowest:g} to {scale.highest:g}. {scale.how_to_declare}"
+    outside = F.when((score < scale.lowest) | (score > scale.highest), _say("The label ", score, advice))
+    matched = store.function("TEXT_KEY", F.col("GIVEN_KEY")) if key == "input" else F.col("GIVEN_KEY")
+    keep = ["GIVEN_KEY", "LABELLER", "COMMENT", "IS_OTHER", "SCORE"]
+    return project(rows, keep, {"MATCH_KEY": matched, "BAD_CELL": F.coalesce(F.col("UNREAD"), outside)})
+
+
+def _match_records(store: Store, run: StoredRun, given: DataFrame, key: str) -> DataFrame:
+    """Give each row its record's id and keys, or a PROBLEM."""
+    by = F.col("TEXT_KEY" if key == "input" else key.upper())
+    records = project(select_records(store, [run.run_id]), ["RECORD_ID"], {"MATCH_KEY": by})
+    answers = records.join(
+        select_answers(store, [run.run_id]).select("RECORD_ID", "CONTENT_KEY", "ANSWER_KEY"), "RECORD_ID"
+    )
+    keys = ["RECORD_ID", "CONTENT_KEY", "ANSWER_KEY"]
+    ends = {name: (F.min, F.col(name)) for name in keys} | {"LAST_ANSWER": (F.max, F.col("ANSWER_KEY"))}
+    rows = given.join(aggregate(answers, ["MATCH_KEY"], ends), "MATCH_KEY", "left")
+    same = Window.partition_by("RECORD_ID", "LABELLER")
+    rows = project(rows, ["*"], {"LEAST": F.min("SCORE").over(same), "MOST": F.max("SCORE").over(same)})
+
+    shown = F.concat(F.lit(f"the {key} '"), F.substring(F.coalesce("GIVEN_KEY", F.lit("")), 1, 80), F.lit("'"))
+    problem = (
+        F.when(F.col("SCORE").is_null(), F.lit(None).cast(TEXT))
+        .when(F.col("RECORD_ID").is_null(), _say(f"No record of run {run.run_name!r} has ", shown, "."))
+        .when(
+            F.col("ANSWER_KEY") != F.col("LAST_ANSWER"),
+            _say("Several answers have ", shown, ". Say which by its record_id."),
+        )
+        .when(
+            F.col("LEAST") != F.col("MOST"),
+            _say("One labeller gives different scores for ", shown, ". Keep one, or add a column 'labeller'."),
+        )
+    )
+    keep = [*keys, "LABELLER", "SCORE", "COMMENT", "IS_OTHER"]
+    return project(rows, keep, {"PROBLEM": F.coalesce(F.col("BAD_CELL"), problem)})
+
+
+def _say(start: str, value: Column, end: str) -> Column:
+    return F.concat(F.lit(start), value.cast(TEXT), F.lit(end))
+
+
+def _merge_equal_answers(rows: DataFrame) -> DataFrame:
+    """One row for each labeller and answer. Scores that were given to several records with that answer are averaged."""
+    first = {name: (F.min, F.col(name)) for name in ("RECORD_ID", "CONTENT_KEY", "COMMENT")}
+    scores = {name: (fold, F.col("SCORE")) for name, fold in (("MEAN", F.avg), ("LEAST", F.min), ("MOST", F.max))}
+    merged = aggregate(rows.filter(F.col("SCORE").is_not_null()), ["ANSWER_KEY", "LABELLER"], first | scores)
+    mean = F.least(F.greatest("MEAN", "LEAST"), F.col("MOST"))  # Rounding must not take it out of the range.
+    return project(merged, ["ANSWER_KEY", "LABELLER", *first], {"SCORE": mean})
+
+
+def add_feedback(
+    session: Session,
+    app_name: str,
+    run_name: str,
+    record_id: str,
+    positive: bool,
+    comment: str | None,
+    labeller: str | None,
+    app_version: str | None,
+    home: str,
+) -> dict[str, Any]:
+    """Store a user's thumb up or down as the label 'feedback', 1 or 0. It replaces that user's earlier one.
+
+    The record need not be stored yet: the label shows once it is. With `app_version`, a live run that does not exist
+    yet is made, unless one of that name was purged.
+    """
+    if not isinstance(positive, bool):
+        raise InvalidArgumentError(f"positive cannot be {positive!r:.80}: give TRUE or FALSE.")
+    if comment and len(comment) > MAX_TEXT_LENGTH:
+        raise InvalidArgumentError(f"comment is past the limit of {MAX_TEXT_LENGTH:,} characters.")
+    labeller = UNNAMED if labeller is None else check_name(labeller, "labeller").strip()
+    row = [check_name(record_id, "record_id"), labeller, comment, float(positive)]
+    store = Store(session, home)
+    run = _find_or_open_run(store, app_name, run_name, app_version)
+    with lock_run(store, run):
+        replaced = save_feedback(store, run, FEEDBACK, store.literal_rows([row], _FEEDBACK_ROW))
+    return {"run_name": run.run_name, "name": FEEDBACK, "labels": 1, "replaced": replaced}
+
+
+def _find_or_open_run(store: Store, app_name: str, run_name: str, app_version: str | None) -> StoredRun:
+    if app_version is not None and not split_pinned_runs(app_name)[1]:
+        for run in find_runs(store, match_names(app_name, [run_name])):
+            return run
+        if find_last_purge(store, app_name, run_name) is None:
+            return open_trace_run(store, app_name, run_name, app_version)
+    return load_run(store, app_name, run_name)
