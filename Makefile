@@ -36,8 +36,10 @@ docs: $(VENV)/.dev
 	$(BIN)/python -m sql.write_roles
 	$(BIN)/python -m sql.write_columns
 
-bench: $(VENV)/.dev .venv-trulens/.installed
-	$(BIN)/python -m benchmarks.whole_job --trulens-python .venv-trulens/bin/python
+bench: $(VENV)/.dev .venv-trulens/.installed .venv-pydantic-evals/.installed
+	$(BIN)/python -m benchmarks.start_up
+	$(BIN)/python -m benchmarks.whole_job --trulens-python .venv-trulens/bin/python \
+		--pydantic-evals-python .venv-pydantic-evals/bin/python $(BENCH_OPTIONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -53,4 +55,9 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 .venv-trulens/.installed:
 	$(PYTHON) -m venv .venv-trulens
 	.venv-trulens/bin/pip install -q 'trulens-core==2.16.*' 'trulens-feedback==2.16.*'
+	touch $@
+
+.venv-pydantic-evals/.installed:
+	$(PYTHON) -m venv .venv-pydantic-evals
+	.venv-pydantic-evals/bin/pip install -q 'pydantic-evals==2.85.*' pandas
 	touch $@

@@ -1,5 +1,6 @@
 """The generated data that the benchmarks share, and how they time and report. It imports neither product."""
 
+import hashlib
 import resource
 import time
 from collections import defaultdict
@@ -44,6 +45,12 @@ def logs(count: int, seed: int, first: int = 0, context_words: int = 30) -> pd.D
 
 def word_count(text: str) -> float:
     return float(len(text.split()))
+
+
+def hash_records(records: pd.DataFrame) -> str:
+    """A digest of a run's inputs, outputs and scores, by which two products are seen to agree."""
+    text = records.sort_values("input")[["input", "output", "words"]].to_csv(index=False)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 class Stopwatch(defaultdict[str, float]):
