@@ -1,5 +1,7 @@
 """The entry point: the list of commands, and how a refusal ends one."""
 
+import atexit
+import gc
 import logging
 import sys
 import traceback
@@ -24,6 +26,7 @@ from evalhouse_core.text import make_printable
 from evalhouse_core.version import __version__
 
 ERROR_EXIT = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -86,3 +89,13 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(ERROR_EXIT)
     finally:
         logger.removeHandler(printer)
+
+
+def run_program() -> None:
+    """Run `main` in a process that does nothing else, and so may tune the garbage collector.
+
+    By default it would search the imported libraries for garbage many times while they load, and again at exit.
+    """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    main()
