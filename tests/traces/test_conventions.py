@@ -15,6 +15,7 @@ from evalhouse_udfs.spans.span_handlers import (
     derive_score_fields,
     derive_span_fields,
 )
+from evalhouse_udfs.spans.stacks import STACKS
 
 CHAIN = {"openinference.span.kind": "CHAIN"}
 FAILED = {"status": {"code": "STATUS_CODE_ERROR", "message": "timeout"}}
@@ -184,6 +185,8 @@ def test_text_that_openinference_hides_is_absent():
 NAMES = [name for names in conventions.FIELDS.values() for name in names] + [A.EVAL_ROOT.SCORE]
 NAMES += [prefix + rest for prefix in conventions.SPREAD_FIELDS for rest in ("0", "0.message", "0.message.content")]
 NAMES += [conventions.AGENT_TOOL + rest for rest in ("x", "x.name", "x.argument.name", "x.status")]
+SOURCES = [source for stack in STACKS.values() for sources in stack.fields.values() for source in sources]
+NAMES += [*sorted({source.partition(":")[0] for source in SOURCES}), conventions.MAPPING]
 WORDS = st.sampled_from(
     ["role", "user", "type", "parts", "content", "messages", "tool_calls", "id", "name", "attributes"]
 )

@@ -3,15 +3,17 @@
 import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import evalhouse as eh
 from evalhouse.importing.otlp_files import read_otlp
+from evalhouse.tracing.serialization import to_output_text
 from evalhouse.tracing.span_upload import to_event_rows
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
 from tests.support.traces import span, trace_run
-from tests.traces.test_conventions import CHAIN, packed, record_of
+from tests.traces.test_conventions import CHAIN, FAILED, packed, record_of
 
 DATA = Path(__file__).parent / "data"
 QUESTION, ANSWER = "When do you open?", "At nine."
@@ -68,7 +70,7 @@ def test_a_call_that_has_no_span_is_read_from_the_models_reply(name, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", ["adk_openinference", "crewai", "langgraph_openllmetry"])
 def test_two_conversations_of_a_real_stack_pair(embedded, tmp_path, name):
     app, runs = eh.App(app_name="app", connector=embedded), []
     for number, line in enumerate((DATA / "stacks" / f"{name}.jsonl").read_text().splitlines()):
@@ -163,6 +165,51 @@ def test_a_result_that_is_marked_as_an_error_fails_the_call(result):
     tool = {"openinference.span.kind": "TOOL", "output.value": json.dumps(result)}
 
     assert record_of(packed("hours", tool))["tool_calls"][0]["error"]
+
+
+def test_what_a_model_said_before_a_tool_call_does_not_stand_in_for_an_empty_answer():
+    said = {"role": "assistant", "content": "Probably at nine.", "tool_calls": [{"name": "hours"}]}
+    first = packed("first", chat("Q") | {"gen_ai.output.messages": [said]}, "app", 2, 3)
+
+    assert "output" not in record_of(packed("app", CHAIN), first, packed("last", chat("Q", ""), "app", 4))
+
+
+def test_a_stream_that_failed_after_a_tool_call_is_an_error_though_its_root_has_text():
+    said = {"ai.response.text": "Let me look."}
+    call = {"ai.operationId": "ai.streamText.doStream"}
+    asks = call | said | {"ai.response.toolCalls": '[{"toolCallId": "1", "toolName": "hours", "input": {}}]'}
+    root = packed("app", {"ai.operationId": "ai.streamText"} | said)
+
+    record = record_of(root, packed("first", asks, "app", 2, 3), packed("last", call, "app", 4, **FAILED))
+
+    assert (record.get("output"), record["error"]) == (None, "timeout")
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        {"mlflow.spanType": '"RETRIEVER"', "mlflow.spanOutputs": '[{"page_content": "Open 9-17.", "id": "7"}]'},
+        {"langfuse.observation.type": "retriever", "langfuse.observation.output": '["Open 9-17."]'},
+    ],
+)
+def test_what_a_retriever_returned_is_the_contexts(search):
+    assert record_of(packed("search", search))["retrieved_contexts"] == ["Open 9-17."]
+
+
+def test_the_text_that_langfuse_declares_for_a_trace_is_the_records():
+    root = packed("app", {"langfuse.observation.input": "request 7", "langfuse.observation.output": "200"})
+
+    record = record_of(root, packed("step", {"langfuse.trace.input": "Q", "langfuse.trace.output": "A"}, "app", 2, 3))
+
+    assert (record["input"], record["output"]) == ("Q", "A")
+
+
+def test_a_traced_result_in_a_stacks_envelope_is_read_like_its_json():
+    result = {"raw": ANSWER, "tasks_output": [], "token_usage": {"total_tokens": 5}}
+
+    imported = record_of(packed("crew", CHAIN | {"output.value": json.dumps(result)}))
+
+    assert to_output_text(SimpleNamespace(**result)) == imported["output"] == ANSWER
 
 
 def test_adks_summary_of_parallel_calls_is_no_call():

@@ -4,8 +4,8 @@ From the repository's root, run `python -m tests.traces.data.emit_stacks NAME [F
 environment with opentelemetry-sdk, opentelemetry-exporter-otlp-proto-common and the packages in that function's
 docstring. FILE tells major versions apart, as in `adk adk_1`. docs/traces.md has the versions.
 
-Each file has two lines, one for each conversation. In both the user asks TURNS, and the model calls `hours` before each
-answer. The second call fails. Every reply of the model takes 100 + 10 tokens.
+Each file has two lines, one for each conversation. In both the user asks TURNS, and before each answer the model says
+"Let me look." and calls `hours`. The second call fails. Every reply of the model takes 100 + 10 tokens.
 """
 
 import asyncio
@@ -58,7 +58,8 @@ class ScriptedModel(BaseHTTPRequestHandler):
             has_result = said["role"] == "tool" or (said["role"] != "system" and has_result)
         function = {"name": "hours", "arguments": json.dumps({"day": day})}
         call = {"index": 0, "id": f"call_{day}", "type": "function", "function": function}
-        message = {"role": "assistant"} | ({"content": answer} if has_result else {"tool_calls": [call]})
+        said = {"content": answer} if has_result else {"content": "Let me look.", "tool_calls": [call]}
+        message = {"role": "assistant"} | said
         ending = {"index": 0, "finish_reason": "stop" if has_result else "tool_calls"}
         reply = {"id": f"reply_{day}_{has_result}", "created": 1, "model": "small"}
         usage = {"usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}}

@@ -82,6 +82,9 @@ def _read_role(body: Mapping[str, Any], default: str) -> str:
 
 def _join_text_blocks(blocks: list[Mapping[str, Any]], role: str) -> str | None:
     """A model may split its reply in mid-sentence, around a citation. Anyone else's blocks are separate lines."""
+    ran = [place for place, block in enumerate(blocks) if block.get("type") == "tool_call_response"]
+    if ran and role == "assistant":  # Several steps in one message: the answer follows the last tool's result.
+        blocks = blocks[ran[-1] :]
     kept = [block for block in blocks if block.get("type", block.get("block_type", "text")) in _TEXT_BLOCKS]
     kept = [block for block in kept if not block.get("thought")]  # Gemini's reasoning.
     texts = [text for block in kept if (text := to_text(block.get("text", block.get("content")))) is not None]

@@ -74,9 +74,18 @@ def find_outcome(root: Step | None, steps: list[Step]) -> tuple[str | None, str 
     if (last := max(ends, key=lambda step: step.end, default=None)) is None:
         return None, None
     if last.is_llm_span and last.error:
-        is_handled = last.type == TOOL and last_call is not None and last_call.start >= last.end
+        is_handled = last.type == TOOL and last_call is not None and last_call.start > last.start
         return None, None if is_handled or (root and root.type == ROOT) else last.error
-    return _unwrap_answer(last, last_call), None
+    answer = _unwrap_answer(last, last_call)
+    if answer and last_call and _is_said_before(answer, last_call, steps):
+        return None, None if root and root.type == ROOT else last_call.error
+    return answer, None
+
+
+def _is_said_before(text: str | None, last_call: Step, steps: list[Step]) -> bool:
+    """True if the last model call gave no text, and this is what an earlier one said as it asked for a tool."""
+    earlier = (step for step in steps if step.is_model_call and step.end < last_call.end)
+    return not last_call.output and any(step.requested_calls and step.output == text for step in earlier)
 
 
 def _unwrap_answer(step: Step, last_call: Step | None) -> str | None:
