@@ -1,4 +1,4 @@
--- The embedded warehouse's stand-in for Snowflake's event table and its two reader functions.
+-- The embedded warehouse's stand-in for Snowflake's event table and its reader functions.
 -- Unlike Snowflake's, this table takes inserts, and the functions neither check privileges nor redact.
 -- The installer puts the table's columns in the place of the made-up column EVENT_COLUMNS.
 -- The filters search the JSON as text, because each VARIANT path would parse every row again. They leave the "sno" off
@@ -33,4 +33,9 @@ CREATE OR REPLACE FUNCTION SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_LOGS(
 ) RETURNS TABLE (EVENT_COLUMNS VARIANT) AS $$
 SELECT * FROM TABLE(SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS(DATABASE_NAME, SCHEMA_NAME, AGENT_NAME, AGENT_TYPE))
 WHERE RECORD_TYPE = 'LOG'
+$$;
+
+CREATE OR REPLACE FUNCTION SNOWFLAKE.LOCAL.AGENT_TRACE_TABLE(GATEWAY VARCHAR)
+RETURNS TABLE (EVENT_COLUMNS VARIANT) AS $$
+SELECT * FROM SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS WHERE RESOURCE_ATTRIBUTES:gateway_name::VARCHAR = GATEWAY
 $$;

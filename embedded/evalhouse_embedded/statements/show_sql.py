@@ -11,6 +11,7 @@ from evalhouse_embedded.dialect.identifiers import Name
 from evalhouse_embedded.dialect.sql_errors import missing_error, unsupported_error
 from evalhouse_embedded.dialect.syntax import Statement
 from evalhouse_embedded.execution import introspection
+from evalhouse_embedded.execution.cortex_agents import show_agent_versions
 from evalhouse_embedded.execution.engine import Engine
 from evalhouse_embedded.statements.schema_sql import schema_name
 from evalhouse_embedded.statements.task_sql import predecessors
@@ -56,6 +57,8 @@ _LISTINGS: dict[str, Callable[[Engine], Listing]] = {
 
 
 def run_show(engine: Engine, statement: Statement) -> Result:
+    if statement.accept("VERSIONS IN AGENT"):
+        return show_agent_versions(engine, statement.take_name())
     statement.accept("TERSE", "USER", "EXTERNAL ACCESS")
     if (what := statement.take().text.upper()) not in _LISTINGS:
         raise unsupported_error(f"SHOW {what}")

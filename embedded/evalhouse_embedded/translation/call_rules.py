@@ -14,6 +14,7 @@ from evalhouse_embedded.dialect.function_templates import CONSTRUCTORS, CONTEXT_
 from evalhouse_embedded.dialect.identifiers import identifier, literal
 from evalhouse_embedded.dialect.sql_errors import compilation_error, unsupported_error
 from evalhouse_embedded.dialect.syntax import SNOWFLAKE
+from evalhouse_embedded.execution.cortex_agents import name_agent_function
 from evalhouse_embedded.execution.engine import Engine
 from evalhouse_embedded.execution.introspection import read_context_value
 from evalhouse_embedded.execution.procedure_runner import get_declared_columns, run_procedure
@@ -58,6 +59,11 @@ def _call(translation: Translation, node: Expr) -> Expr | Value:
     if (call := split_call(node)) is None:
         return get_element(translation, node.this, [exp.Literal.string(node.expression.name)])
     parts, given = call
+    if parts == ["SNOWFLAKE", "CORTEX", "DATA_AGENT_RUN"]:
+        if len(given) != 2 or not all(each.is_string for each in given):
+            raise compilation_error("DATA_AGENT_RUN takes an agent and a request, and each needs to be constant", 1015)
+        translation.reusable = False
+        parts, given = name_agent_function(given[0].name), given[1:]
     if parts[:-1] in ([], ["SNOWFLAKE", "CORTEX"]) and parts[-1] in OWN_FUNCTIONS:
         return _call_own_function(translation, parts[-1], given)
     if not (overloads := translation.engine.catalogue.find("FUNCTION", translation.qualify(parts))):

@@ -169,7 +169,7 @@ def _rows_of(translation: Translation, parts: list[str], given: list[Expr]) -> s
     if parts[-2:] == ["INFORMATION_SCHEMA", "TASK_HISTORY"]:
         named = {each.this.name.upper(): each.expression.name for each in given if isinstance(each, exp.Kwarg)}
         return translation.source(read_task_history(engine, named.get("TASK_NAME")))
-    name = translation.qualify(parts)
+    name = translation.qualify(["SNOWFLAKE", "LOCAL", *parts] if parts == ["AGENT_TRACE_TABLE"] else parts)
     if overloads := engine.catalogue.find("PROCEDURE", name):
         return translation.source(select_from_procedure(translation, *choose_overload(overloads, given)))
     if not (overloads := [each for each in engine.catalogue.find("FUNCTION", name) if each.returns == "TABLE"]):

@@ -15,6 +15,7 @@ from evalhouse_core.verdicts import CaseStatus, ConfigMatch, GateVerdict
 from evalhouse_procedures.comparison.corrected_gate import decide_corrected, resolve_margins
 from evalhouse_procedures.comparison.corrections import CorrectedEvidence, correct_evidence, load_scales
 from evalhouse_procedures.comparison.evidence import Evidence, fill_gaps, gather_evidence
+from evalhouse_procedures.comparison.imported_judges import describe_judge_change
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.notices import definition_warning, direction_warning
 from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs
@@ -214,6 +215,8 @@ def _find_metric_problems(found: Evidence, asked: GateOptions) -> Iterator[str]:
     metric = found.metric
     if metric.match is ConfigMatch.DIFFERENT:
         yield f"{definition_warning(found)} Score both with one."
+    if judges := describe_judge_change(metric):
+        yield judges
     # Whoever imports both runs' scores under one name says that they are one metric. Nobody said so of unread code.
     if metric.match is ConfigMatch.UNKNOWN and not metric.imported and not asked.trust_unknown:
         yield (

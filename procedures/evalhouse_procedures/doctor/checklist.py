@@ -7,7 +7,7 @@ from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.health_checks import REPORT_IT, Check, Finding, Health, run_checks
-from evalhouse_procedures.doctor import facts, installation
+from evalhouse_procedures.doctor import agent_checks, facts, installation
 from evalhouse_procedures.doctor.trial_evaluation import APP, Evaluation
 from evalhouse_procedures.storage.expressions import COUNT, TEXT, make_schema
 from evalhouse_procedures.storage.store import Store
@@ -27,6 +27,7 @@ _REDACTION_FIX = (
     "GRANT READ UNREDACTED AI OBSERVABILITY EVENTS TABLE ON ACCOUNT TO ROLE <role>;"
 )
 _WRAPPERS_FIX = "Only the schema's owner can call them. IMPORT_EVENTS and the RUN_ views give the same columns."
+_AGENT_FIX = f"Only RUN_AGENT needs this. Your role needs USAGE on the agent and its tools. If it has: {REPORT_IT}"
 _TASKS_FIX = "Only wait=False and monitors need tasks: GRANT EXECUTE TASK ON ACCOUNT TO ROLE <role>;"
 
 
@@ -42,7 +43,8 @@ def doctor(
 
     It runs a tiny evaluation, which makes about a dozen judge calls, and removes it again. `judge` is the model to
     try in place of the default. With `agent` and `agent_type`, as for IMPORT_EVENTS, it checks that the agent's events
-    can be read unredacted. `client_version` is compared with the installed release.
+    can be read unredacted; a Cortex Agent is also asked one question, and its latest evaluation is read.
+    `client_version` is compared with the installed release.
     """
     store = Store(session, home)
     checks = _list_checks(store, judge, agent, agent_type, client_version)
@@ -61,6 +63,9 @@ def _list_checks(
     yield Check("redaction", partial(installation.redaction, store, agent, agent_type), _REDACTION_FIX, _READ)
     wrappers = partial(installation.wrappers, store, agent, agent_type)
     yield Check("wrappers", wrappers, _WRAPPERS_FIX, ("redaction",), Health.WARNING)
+    if agent and (agent_type or "").upper().replace("_", " ") == "CORTEX AGENT":
+        yield Check("agent", partial(agent_checks.check_reply, store, agent), _AGENT_FIX, _READ, Health.WARNING)
+        yield Check("evaluations", partial(agent_checks.check_evaluation, store, agent), needs=_READ)
     yield Check("quoted names", partial(facts.quoted_names, store), _QUOTES_FIX)
     yield Check("floats", partial(facts.floats, store), severity=Health.WARNING)
     yield Check("expressions", partial(facts.expressions, store))

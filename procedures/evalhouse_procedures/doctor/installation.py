@@ -5,11 +5,10 @@ import platform
 from snowflake.snowpark import __version__ as snowpark_version
 
 from evalhouse_core.health_checks import Skip, expect
-from evalhouse_core.names import split_identifier, unquote_identifier
 from evalhouse_core.tables import LAST_MIGRATION, TABLES, VIEWS
 from evalhouse_core.validation import validate_arguments
 from evalhouse_core.version import __version__
-from evalhouse_procedures.ingestion.events import EventSource, check_readable
+from evalhouse_procedures.ingestion.events import GATEWAY, EventSource, check_readable
 from evalhouse_procedures.scoring import cortex
 from evalhouse_procedures.storage.settings import default_judge
 from evalhouse_procedures.storage.store import Store
@@ -59,8 +58,8 @@ def redaction(store: Store, agent: str | None, agent_type: str | None) -> str:
 def wrappers(store: Store, agent: str | None, agent_type: str | None) -> str:
     """Check that Snowflake's event functions work inside our SQL functions, which its docs leave open."""
     source = _source(agent, agent_type)
-    arguments = ", ".join(
-        map(quote_literal, [*map(unquote_identifier, split_identifier(agent, "agent")), source.agent_type])
-    )
+    if source.agent_type == GATEWAY:
+        raise Skip("The wrappers read agents only.")
+    arguments = ", ".join(map(quote_literal, [*source.name_parts, source.agent_type]))
     count = store.sql(f"SELECT COUNT(*) FROM TABLE({store.name('AGENT_RECORDS')}({arguments}))").collect()[0][0]
     return f"AGENT_RECORDS finds {count:,} records."

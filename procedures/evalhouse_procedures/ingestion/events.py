@@ -1,4 +1,4 @@
-"""IMPORT_EVENTS: a run from the spans that Snowflake holds for an External Agent or a Cortex Agent."""
+"""IMPORT_EVENTS: a run from the spans that Snowflake holds for an agent or an AI Gateway."""
 
 import re
 from collections.abc import Iterator
@@ -15,11 +15,12 @@ from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgument
 from evalhouse_core.names import split_identifier, unquote_identifier
 from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.agent_feedback import import_feedback, is_feedback
+from evalhouse_procedures.ingestion.native_metrics import NativeMetrics, declare_native_metrics, describe_judge_span
 from evalhouse_procedures.ingestion.spans.batches import SpanBatch, add_spans, check_spans
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
 from evalhouse_procedures.storage.expressions import TEXT, flag, union
 from evalhouse_procedures.storage.records import select_records
-from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.span_rows import (
     OPTIONAL_COLUMNS,
     REQUIRED_COLUMNS,
@@ -31,6 +32,8 @@ from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.spans import conventions
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
+GATEWAY = "AI GATEWAY"
+_GATEWAY_READER = "AGENT_TRACE_TABLE"
 _READER = "SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS"
 _COLUMNS = [*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS]
 _IS_SPAN = F.col("RECORD_TYPE") == "SPAN"
@@ -45,18 +48,11 @@ class EventSource(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     agent: str
-    agent_type: Literal["EXTERNAL AGENT", "CORTEX AGENT"] = "EXTERNAL AGENT"
+    agent_type: Literal["EXTERNAL AGENT", "CORTEX AGENT", "AI GATEWAY"] = "EXTERNAL AGENT"
     source_run: str | None = None
     agent_version: str | None = None
     since: datetime | None = None
     until: datetime | None = None
-
-    @field_validator("agent")
-    @classmethod
-    def _check_agent(cls, agent: str) -> str:
-        if len(split_identifier(agent, "agent")) != 3:
-            raise InvalidArgumentError(f"agent cannot be {agent!r}: give its full name, as DATABASE.SCHEMA.NAME.")
-        return agent
 
     @field_validator("agent_type", mode="before")
     @classmethod
@@ -82,6 +78,19 @@ class EventSource(BaseModel):
             raise InvalidArgumentError(f"since ({self.since}) must come before until ({self.until}).")
         return self
 
+    @model_validator(mode="after")
+    def _check_agent(self) -> Self:
+        if self.agent_type == GATEWAY and len(self.name_parts) != 1:
+            raise InvalidArgumentError(f"agent cannot be {self.agent!r}: give the gateway's name, such as SNOWFLAKE.")
+        if self.agent_type != GATEWAY and len(self.name_parts) != 3:
+            raise InvalidArgumentError(f"agent cannot be {self.agent!r}: give its full name, as DATABASE.SCHEMA.NAME.")
+        return self
+
+    @property
+    def name_parts(self) -> list[str]:
+        """The parts of the agent's name, as Snowflake stores them."""
+        return [unquote_identifier(part) for part in split_identifier(self.agent, "agent")]
+
 
 def import_events(
     session: Session,
@@ -99,6 +108,7 @@ def import_events(
     """Make or extend a run from an agent's events in Snowflake, with the scores that they hold, and return counts.
 
     `agent` is DATABASE.SCHEMA.NAME, and `agent_type` is 'EXTERNAL AGENT' (TruLens; the default) or 'CORTEX AGENT'.
+    With 'AI GATEWAY', `agent` is the gateway's name, such as SNOWFLAKE.
     `source_run` and `agent_version` choose the records of one run or version, and `since` and `until` those that
     started in a window (ISO 8601; UTC unless an offset is given). Repeating the call adds only what is new.
     Records of several versions are refused unless `agent_version` chooses one. `app_version` defaults to the agent's.
@@ -112,21 +122,21 @@ def import_events(
         version = app_version or agent_version or (found if source_run else None)
         if run is None:
             if not batch.count:
-                raise _nothing_found_error(store, source)
+                raise nothing_found_error(store, source)
             run = new_trace_run(store, app_name, run_name, version or "base", agent)
-            return add_spans(store, run, batch, is_new=True) | _add_feedback(store, run, source, events)
+            return _add_events(store, run, batch, source, is_new=True) | _add_feedback(store, run, source, events)
         if version and run.app_version.upper() not in (version.upper(), "BASE"):
             raise ConflictError(
                 f"Run {run_name!r} belongs to version {run.app_version!r}, and these records to {version!r}. "
                 f"Choose another name, or give app_version {run.app_version!r} to add them anyway."
             )
-        return add_spans(store, run, batch) | _add_feedback(store, run, source, events)
+        return _add_events(store, run, batch, source) | _add_feedback(store, run, source, events)
 
 
 def import_agent_events(store: Store, run: StoredRun, source: EventSource) -> dict[str, Any]:
     """Extend a run with the chosen records, and with late spans of those that it has. There may be none."""
     with _read(store, source, run) as (batch, _, events):
-        return add_spans(store, run, batch) | _add_feedback(store, run, source, events)
+        return _add_events(store, run, batch, source) | _add_feedback(store, run, source, events)
 
 
 def _add_feedback(store: Store, run: StoredRun, source: EventSource, events: DataFrame) -> dict[str, int]:
@@ -139,9 +149,42 @@ def check_readable(store: Store, source: EventSource) -> None:
         pass
 
 
-def _select_events(store: Store, source: EventSource) -> DataFrame:
-    arguments = map(F.lit, [*map(unquote_identifier, split_identifier(source.agent, "agent")), source.agent_type])
-    return store.session.table_function(_READER, *arguments)
+def select_events(store: Store, source: EventSource) -> DataFrame:
+    """All of the agent's or the gateway's events."""
+    names = source.name_parts
+    reader, *arguments = (
+        (_GATEWAY_READER, *names) if source.agent_type == GATEWAY else (_READER, *names, source.agent_type)
+    )
+    return store.session.table_function(reader, *map(F.lit, arguments))
+
+
+@contextmanager
+def explain_denial(source: EventSource) -> Iterator[None]:
+    """Turn Snowflake's refusal to read the source into one that names the privilege."""
+    try:
+        yield
+    except SnowparkSQLException as error:
+        if "not authorized" not in str(error) and "nsufficient privileges" not in str(error):
+            raise
+        privilege = "USAGE" if source.agent_type == "EXTERNAL AGENT" else "MONITOR"
+        raise ForbiddenError(
+            f"Cannot read the events of {source.agent_type.lower()} {source.agent}. Check its name, and that your "
+            f"role has SNOWFLAKE.CORTEX_USER and {privilege} on it. Snowflake said: {error.message}"
+        ) from None
+
+
+def _add_events(
+    store: Store, run: StoredRun, batch: SpanBatch, source: EventSource, is_new: bool = False
+) -> dict[str, Any]:
+    """Add the spans, and store what they say of Snowflake's own metrics."""
+    result = add_spans(store, run, batch, is_new=is_new)
+    if batch.directions:
+        facts = batch.rows.filter(~is_app_span()).select("METRIC", *describe_judge_span()).distinct()
+        native = NativeMetrics.of(facts.collect(), source.agent_type)
+        if native.system or native.judges:
+            with store.locked():  # Another caller may have made the run first, under another id.
+                declare_native_metrics(store, load_run(store, run.app_name, run.run_name), native)
+    return result
 
 
 @contextmanager
@@ -208,7 +251,7 @@ def _matches(source: EventSource) -> Column:
 
 def _select_candidates(store: Store, source: EventSource) -> DataFrame:
     """The spans that may belong to a chosen record, and the users' feedback, which can come at any later time."""
-    events = _select_events(store, source).filter(_IS_SPAN | is_feedback())
+    events = select_events(store, source).filter(_IS_SPAN | is_feedback())
     if source.since:
         events = events.filter(F.col("TIMESTAMP") >= F.lit(source.since))
     possible = F.coalesce(_matches(source), F.lit(True))
@@ -258,9 +301,10 @@ def _read_version(rows: DataFrame, chosen: DataFrame, source: EventSource) -> st
     return None
 
 
-def _nothing_found_error(store: Store, source: EventSource) -> NotFoundError:
+def nothing_found_error(store: Store, source: EventSource) -> NotFoundError:
+    """The error for a source with no record that matches. It lists the runs, versions and times that exist."""
     names = [attribute(*conventions.RUN_NAMES).alias("RUN"), attribute(*conventions.VERSIONS).alias("VERSION")]
-    spans = _select_events(store, source).filter(_IS_SPAN).select(*names, "TIMESTAMP").group_by("RUN", "VERSION")
+    spans = select_events(store, source).filter(_IS_SPAN).select(*names, "TIMESTAMP").group_by("RUN", "VERSION")
     found = spans.agg(F.min("TIMESTAMP").alias("EARLIEST"), F.max("TIMESTAMP").alias("LATEST")).collect()
     what = f"{source.agent_type.capitalize()} {source.agent}"
     if not found:

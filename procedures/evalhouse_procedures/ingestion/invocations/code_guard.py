@@ -74,5 +74,5 @@ def _check_code(store: Store, run: StoredRun, held: AppCode | None, code: AppCod
     raise ConflictError(
         f"Run {run.run_name!r} has {answers:,} answers from another app than this one.{where} Make a new run; or pass "
         "restart=True to drop them and call the app again, or resume=True to keep them. In SQL, call RESTART_RUN or "
-        "RESUME_RUN."
+        "RESUME_RUN, or pass either argument to RUN_AGENT."
     )

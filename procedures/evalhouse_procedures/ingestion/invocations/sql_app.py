@@ -12,27 +12,21 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 from evalhouse_core.app_code import StartMode
 from evalhouse_core.errors import InvalidArgumentError, WarehouseError
 from evalhouse_core.names import check_identifier
-from evalhouse_core.record_fields import PLANNED_COLUMNS
 from evalhouse_core.run_config import check_calls_app
-from evalhouse_core.statuses import JobState
+from evalhouse_procedures.ingestion.invocations.answers import MAX_FAILURES_IN_A_ROW, run_calls, store_answers
 from evalhouse_procedures.ingestion.invocations.code_guard import plan_for_code
 from evalhouse_procedures.ingestion.invocations.planned_calls import CALL_ORDER, select_remaining
 from evalhouse_procedures.ingestion.invocations.sql_code import read_sql_code
 from evalhouse_procedures.ingestion.source_tables import Source, read_source
-from evalhouse_procedures.storage.cases import assign_turns
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.function_catalog import read_failure
-from evalhouse_procedures.storage.jobs import Job, log
-from evalhouse_procedures.storage.records import COLUMNS, build_records, select_records
-from evalhouse_procedures.storage.run_counts import count_runs
-from evalhouse_procedures.storage.runs import StoredRun, load_run, lock_run
-from evalhouse_procedures.storage.span_rows import semi_join
-from evalhouse_procedures.storage.store import Store, now
+from evalhouse_procedures.storage.jobs import Job
+from evalhouse_procedures.storage.runs import StoredRun, load_run
+from evalhouse_procedures.storage.store import Store
 
 _FIRST_BATCH = 200
 _QUICK_BATCH_SECONDS = 30
 _GROWTH = 5
-_MAX_FAILURES_IN_A_ROW = 20
 _NULL_RESULT = "The app function returned NULL."
 
 
@@ -46,18 +40,8 @@ def start_invocation(
             "For results that were logged already, make a run with mode 'LOG_INGESTION'."
         )
     _check_function(source, check_identifier(app_function, "app_function"))
-    job, reused = plan_for_code(store, run, source, read_sql_code(store, app_function), mode, None, append)
-    try:
-        added = _Caller(store, run, job, app_function).call_remaining()
-    except BaseException:
-        job.close(JobState.FAILED)
-        raise
-    job.close()
-    (progress,) = count_runs(store, [run])
-    if progress.errors:
-        log(store, run, "WARN", f"{app_function} failed on {progress.errors} of {progress.records()} rows.")
-    counts = {"records_added": added, "reused": reused, "records": progress.records(), "errors": progress.errors}
-    return {"run_name": run.run_name, **counts}
+    plan = plan_for_code(store, run, source, read_sql_code(store, app_function), mode, None, append)
+    return run_calls(store, run, plan, app_function, _Caller(store, run, plan.job, app_function).call_remaining)
 
 
 def restart_run(
@@ -140,21 +124,14 @@ class _Caller:
     def _keep_failure(self, row: DataFrame, failure: str) -> None:
         self._keep(row, {"ERROR": F.lit(failure)}, 1)
         self._failures_in_a_row += 1
-        if self._failures_in_a_row >= _MAX_FAILURES_IN_A_ROW:
+        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             raise WarehouseError(
                 f"{self._function} failed on {self._failures_in_a_row} rows in a row, so the run was stopped. "
                 f"START_RUN goes on from here. The last error: {failure}"
             )
 
     def _keep(self, rows: DataFrame, outcome: dict[str, Column], count: int) -> None:
-        store, run = self._store, self._run
-        planned = {name: F.col(name) for name in ("RECORD_ID", *PLANNED_COLUMNS)}
-        records = build_records(store, run, planned | outcome | {"STARTED_AT": F.lit(now())}, rows)
-        with lock_run(store, run):
-            store.table("RECORDS").delete(run.rows & F.col("RECORD_ID").isin(rows.select("RECORD_ID")))
-            store.append("RECORDS", records.select(list(COLUMNS)))
-            if run.may_have_turns:
-                assign_turns(store, semi_join(select_records(store, [run.run_id]), "SESSION_ID", rows))
+        store_answers(self._store, self._run, rows, outcome)
         self._stored += count
 
 

@@ -1,0 +1,78 @@
+"""What Snowflake's own evaluations say of a metric: its judge, and for a system metric its direction and range."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from snowflake.snowpark import Column, Row
+from snowflake.snowpark import functions as F
+
+from evalhouse_procedures.storage.expressions import by_metric, is_in
+from evalhouse_procedures.storage.run_metrics import check_imported_scores, definition_columns
+from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.span_rows import attribute
+from evalhouse_procedures.storage.store import Store
+from evalhouse_udfs.metrics.definitions import Imported
+
+UNJUDGED = "tool_selection_accuracy"  # The one system metric that no model scores.
+_AGENT_METRICS = ("answer_correctness", "logical_consistency", "tool_execution_accuracy", UNJUDGED)
+_APP_METRICS = ("answer_relevance", "coherence", "context_relevance", "correctness", "groundedness")
+_PROPORTION = definition_columns(Imported(higher_is_better=True, min_score=0, max_score=1))
+_SEPARATOR = ", "
+
+
+@dataclass
+class NativeMetrics:
+    """The names of the system metrics, and the judges of each metric that names any."""
+
+    system: set[str] = field(default_factory=set)
+    judges: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    @classmethod
+    def of(cls, rows: Iterable[Row], agent_type: str) -> "NativeMetrics":
+        """Read rows of METRIC, METRIC_TYPE and JUDGE. With no type, only a Cortex Agent's metric is known by name."""
+        found = cls()
+        for row in rows:
+            name, kind = row["METRIC"], row["METRIC_TYPE"]
+            if kind is None:
+                is_system = agent_type == "CORTEX AGENT" and name in _AGENT_METRICS
+            else:
+                is_system = kind.lower() == "system" and name in (*_AGENT_METRICS, *_APP_METRICS)
+            if is_system:
+                found.system.add(name)
+            if row["JUDGE"] and name != UNJUDGED:
+                found.judges[name].add(row["JUDGE"].lower())
+        return found
+
+
+def describe_judge_span() -> list[Column]:
+    """METRIC_TYPE and JUDGE, from a span's attributes."""
+    keys = {"METRIC_TYPE": "metric_type", "JUDGE": "llm_judge_name"}
+    return [attribute(f"ai.observability.eval.{key}").alias(name) for name, key in keys.items()]
+
+
+def declare_native_metrics(store: Store, run: StoredRun, native: NativeMetrics) -> None:
+    """Store the judges, and declare the system metrics that have no range yet. Call it under the write lock."""
+    bindings = store.table("RUN_METRICS")
+    held = {row["METRIC"]: row for row in bindings.filter(run.rows & (F.col("KIND") == "imported")).collect()}
+    if judges := _merge_judges(held, native.judges):
+        bindings.update({"JUDGE": by_metric(judges)}, run.rows & is_in("METRIC", judges))
+    if names := sorted(name for name in native.system & held.keys() if _is_undeclared(held[name])):
+        check_imported_scores(store, [run.run_id], [_PROPORTION | {"METRIC": name} for name in names])
+        theirs = run.rows & is_in("METRIC", names)
+        bindings.update({column: F.lit(value) for column, value in _PROPORTION.items()}, theirs)
+        store.table("SCORES").update({"VERSION": F.lit(_PROPORTION["VERSION"])}, theirs)
+
+
+def _is_undeclared(binding: Row) -> bool:
+    return binding["MIN_SCORE"] is binding["MAX_SCORE"] is None and binding["HIGHER_IS_BETTER"] in (None, True)
+
+
+def _merge_judges(held: Mapping[str, Row], found: Mapping[str, set[str]]) -> dict[str, Column]:
+    """JUDGE for each metric that has gained one."""
+    merged = {}
+    for name in sorted(found.keys() & held.keys()):
+        earlier = set(held[name]["JUDGE"].split(_SEPARATOR)) if held[name]["JUDGE"] else set()
+        if found[name] - earlier:
+            merged[name] = F.lit(_SEPARATOR.join(sorted(earlier | found[name])))
+    return merged

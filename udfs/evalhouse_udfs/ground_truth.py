@@ -1,0 +1,43 @@
+"""Read the ground truth of Snowflake's agent evaluations, which is one JSON object for all metrics."""
+
+from typing import Any
+
+import pandas as pd
+
+from evalhouse_core.text import json_text
+from evalhouse_udfs.spans.attribute_values import drop_none, parse_json, to_text
+from evalhouse_udfs.vectorized import map_text, vectorized
+
+_OUTPUT, _INVOCATIONS = "ground_truth_output", "ground_truth_invocations"
+
+
+def unwrap_ground_truth(value: Any) -> dict[str, Any]:
+    """Return `ground_truth_output` and `ground_truth_tool_calls`, where they are given. Other text is the output.
+
+    An object with keys for custom metrics stays whole as the output, so that a change to any key is noticed.
+    """
+    given = parse_json(value)
+    if not isinstance(given, dict) or not given.keys() & {_OUTPUT, _INVOCATIONS}:
+        return drop_none({"ground_truth_output": to_text(value)})
+    calls = _read_calls(parse_json(given.get(_INVOCATIONS)))
+    unread = given.keys() - {_OUTPUT, _INVOCATIONS} or (calls is None and given.get(_INVOCATIONS) is not None)
+    output = dict(sorted(given.items())) if unread else given.get(_OUTPUT)
+    return drop_none({"ground_truth_output": to_text(output), "ground_truth_tool_calls": calls})
+
+
+def _read_calls(invocations: Any) -> list[dict[str, Any]] | None:
+    """The expected calls; None unless each one names its tool."""
+    if not isinstance(invocations, list) or not all(isinstance(it, dict) and it.get("tool_name") for it in invocations):
+        return None
+    return [
+        drop_none(
+            {"name": to_text(it["tool_name"]), "arguments": it.get("tool_input"), "result": it.get("tool_output")}
+        )
+        for it in invocations
+    ]
+
+
+@vectorized
+def derive_ground_truth_fields(batch: pd.DataFrame) -> "pd.Series[str]":
+    """A Cortex Agent evaluation's ground truth, as JSON with `ground_truth_output` and `ground_truth_tool_calls`."""
+    return map_text(batch[0], lambda text: json_text(unwrap_ground_truth(text)))
