@@ -45,6 +45,7 @@ entities:
       - {name: source_table, type: varchar, default: null}
       - {name: append, type: boolean, default: null}
       - {name: app_function, type: varchar, default: null}
+      - {name: source_rows, type: variant, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}
@@ -543,6 +544,7 @@ entities:
       - {name: results_table, type: varchar, default: null}
       - {name: finished, type: variant, default: null}
       - {name: call_id, type: varchar, default: null}
+      - {name: results_rows, type: variant, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}

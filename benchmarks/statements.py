@@ -256,6 +256,21 @@ def readme_steps(house: eh.House, count: int) -> Iterator[str]:
     yield "A gate with new cases"
 
 
+def judge_steps(house: eh.House, count: int) -> Iterator[str]:
+    """The five standard judges, on records that are new to them, and then on a copy. It needs a judge."""
+    spec = {"INPUT": "q", "OUTPUT": "a", "GROUND_TRUTH_OUTPUT": "a", "RETRIEVAL.RETRIEVED_CONTEXTS": "q"}
+    config = eh.RunConfig(run_name="a", dataset_name="logs", dataset_spec=spec, mode="LOG_INGESTION")
+    run = eh.App(app_name="app", connector=house).add_run(config)
+    run.start(pd.DataFrame([{"q": f"Question {n}?", "a": f"Answer {n}."} for n in range(count)]))
+    judges = ["coherence", "answer_relevance", "context_relevance", "groundedness", "correctness"]
+    copy = run.app.copy_traces("a", "b")
+    yield ""
+    run.compute_metrics(judges)
+    yield "Five judges"
+    copy.compute_metrics(judges)
+    yield "Five judges, from the cache"
+
+
 def costs(house: eh.House, count: int, take_steps: Steps = steps) -> dict[str, Cost]:
     """The cost of each step that has a name."""
     found = {}

@@ -10,7 +10,8 @@ GRANT USAGE ON SCHEMA <% ctx.env.home %> TO DATABASE ROLE <% ctx.env.home %>_REA
 GRANT USAGE ON ALL PROCEDURES IN SCHEMA <% ctx.env.home %> TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT READ ON STAGE <% ctx.env.home %>.CODE TO DATABASE ROLE <% ctx.env.home %>_READER;
 
--- Temporary tables and stages take no privilege.
+-- Temporary tables and stages take no privilege. The connector makes a temporary file format to upload a DataFrame.
+GRANT CREATE FILE FORMAT ON SCHEMA <% ctx.env.home %> TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT CREATE TASK ON SCHEMA <% ctx.env.home %> TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT SELECT, UPDATE ON TABLE <% ctx.env.home %>.WRITE_LOCK TO DATABASE ROLE <% ctx.env.home %>_USER;
 

@@ -1,35 +1,40 @@
 """The client's bottom layer: a connection to one installation, and a reference to a run in it."""
 
 import json
+import logging
 import os
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 import tenacity
 from snowflake.connector.cursor import SnowflakeCursor
-from snowflake.connector.errors import NotSupportedError
+from snowflake.connector.errors import DatabaseError, NotSupportedError
 from snowflake.snowpark import Session
+from snowflake.snowpark.exceptions import SnowparkClientException
 
 from evalhouse.connector_errors import translate_errors
-from evalhouse_core.errors import EvalhouseError, UnavailableError
+from evalhouse.inline_frames import to_inline_rows
+from evalhouse_core.errors import AuthError, EvalhouseError, UnavailableError
 from evalhouse_core.names import pin_runs, split_home
 from evalhouse_core.run_config import RunConfig
 from evalhouse_core.text import json_text, replace_surrogates
 
 _BATCH_ROWS = 50_000
+_SESSION_ENDED = range(390_111, 390_116)  # The session is gone, or its token has expired and cannot be renewed.
+_logger = logging.getLogger(__name__)
 
 
 class Connection:
     """Calls the procedures of one installation. Use it as a context manager, or `close` it.
 
     Attributes:
-        session: The Snowpark Session, for SQL.
+        session: The Snowpark Session, for SQL. If `log_in` was given, a new one replaces it when it expires.
         home: The schema that holds the procedures and the tables.
         folder: The embedded warehouse's folder; None on Snowflake.
         pending: Functions that flush buffered spans. They run before each call, so that it sees those spans.
@@ -37,7 +42,15 @@ class Connection:
         process_id: The process that opened the connection. A forked child must not write through its copy.
     """
 
-    def __init__(self, session: Session, home: str, *, owns_session: bool = False, folder: Path | None = None) -> None:
+    def __init__(
+        self,
+        session: Session,
+        home: str,
+        *,
+        owns_session: bool = False,
+        folder: Path | None = None,
+        log_in: Callable[[], Session] | None = None,
+    ) -> None:
         self.session = session
         self.home = home
         self.folder = folder
@@ -46,6 +59,7 @@ class Connection:
         self.process_id = os.getpid()
         self._database, self._schema = split_home(home)
         self._owns_session = owns_session
+        self._log_in = log_in
 
     def __repr__(self) -> str:
         return f"House({self.address!r})"
@@ -99,15 +113,32 @@ class Connection:
     def upload(self, frames: pd.DataFrame | Iterable[pd.DataFrame]) -> Iterator[str]:
         """Put rows in a temporary table and yield its name. Columns must be plain upper-case identifiers."""
         name = f"UPLOAD_{uuid.uuid4().hex.upper()}"
+        owner = None  # The session that has the table.
         try:
             for frame in [frames] if isinstance(frames, pd.DataFrame) else frames:
-                with self._take_turn(), translate_errors(self.home):
-                    self._write(frame.reset_index(drop=True), name)
+                owner = self._write_piece(frame.reset_index(drop=True), name, owner)
             yield f"{self.home}.{name}"
+        except EvalhouseError:
+            if owner not in (None, self.session):
+                raise _lost_upload_error() from None
+            raise
         finally:
             # The table ends with the session anyway, so a failure to drop it must not hide the call's own outcome.
             with suppress(EvalhouseError):
                 self._send_statement(f"DROP TABLE IF EXISTS {self.home}.{name}")
+
+    @contextmanager
+    def attach(self, frames: Iterable[pd.DataFrame], name: str) -> Iterator[dict[str, Any]]:
+        """Yield the argument that takes rows to a procedure: `<name>_rows` if they are few, or else `<name>_table`."""
+        rest = iter(frames)
+        first = list(islice(rest, 1))
+        if first and (rows := to_inline_rows(first[0])):
+            first += islice(rest, 1)
+            if len(first) == 1:
+                yield {f"{name}_rows": rows}
+                return
+        with self.upload(chain((first.pop(0) for _ in range(len(first))), rest)) as table:
+            yield {f"{name}_table": table}
 
     def _fetch(self, cursor: SnowflakeCursor, lower_case: bool) -> pd.DataFrame:
         with translate_errors(self.home):
@@ -116,6 +147,45 @@ class Connection:
             except NotSupportedError:  # Snowflake may answer a CALL in JSON instead of Arrow.
                 frame = pd.DataFrame(cursor.fetchall())
         return _normalize_frame(frame, cursor, lower_case)
+
+    def _write_piece(self, frame: pd.DataFrame, name: str, owner: Session | None) -> Session:
+        """Add rows to an upload. Only its first piece may go to a new session, since the others would be lost."""
+        with self._take_turn():
+            if owner not in (None, self.session):
+                raise _lost_upload_error()
+            session = self.session
+            try:
+                with self._watch_session():
+                    self._write(frame, name)
+            except UnavailableError:
+                if owner is not None or self.session is session:
+                    raise
+                with self._watch_session():
+                    self._write(frame, name)
+            return self.session
+
+    @contextmanager
+    def _watch_session(self) -> Iterator[None]:
+        """Translate errors. If the session has expired, log in again and raise the error that asks for a repeat."""
+        with translate_errors(self.home):
+            try:
+                yield
+            except (DatabaseError, SnowparkClientException) as error:
+                if getattr(getattr(error, "conn_error", None) or error, "errno", None) not in _SESSION_ENDED:
+                    raise
+                if self._log_in is None:
+                    raise AuthError(
+                        "The Snowflake session that you gave has expired. Connect with connection_name, which logs in "
+                        "again by itself, or make the session with client_session_keep_alive."
+                    ) from error
+                expired, self.session = self.session, self._log_in()
+                with suppress(SnowparkClientException):
+                    expired.close()
+                message = (
+                    "The Snowflake session had expired. A new one is open, without its settings and temporary tables."
+                )
+                _logger.warning(message)
+                raise UnavailableError(f"{message} Repeat the statement.") from error
 
     def _write(self, frame: pd.DataFrame, name: str) -> None:
         self.session.write_pandas(
@@ -128,6 +198,7 @@ class Connection:
             table_type="temporary",
             use_logical_type=True,
         )
+        self.session.connection.commit()  # With AUTOCOMMIT off, the load has begun a transaction.
 
     def _send_pending(self) -> None:
         for send in list(self.pending):
@@ -161,7 +232,7 @@ class Connection:
         return nullcontext() if self.folder else self.turn
 
     def _send_statement(self, statement: str, binds: list[object] | None = None) -> SnowflakeCursor:
-        with self._take_turn(), translate_errors(self.home):
+        with self._take_turn(), self._watch_session():
             cursor: SnowflakeCursor = self.session.connection.cursor()
             cursor.execute(statement, binds or None)
             return cursor
@@ -192,6 +263,10 @@ class RunRef:
     def frame(self, procedure: str, **arguments: Any) -> pd.DataFrame:
         """`Connection.frame` for a procedure that takes this run."""
         return self.house.frame(procedure, app_name=self.pinned_app, run_name=self.run_name, **arguments)
+
+
+def _lost_upload_error() -> UnavailableError:
+    return UnavailableError("The Snowflake session expired, and the uploaded rows went with it. Repeat the call.")
 
 
 def to_rows(frame: pd.DataFrame) -> list[dict[str, Any]]:

@@ -31,9 +31,9 @@ def connect(
     if connection_name is not None:
         if target is not None:
             raise InvalidArgumentError(f"Give either {target!r} or connection_name={connection_name!r}, not both.")
+        log_in = Session.builder.config("connection_name", connection_name).create
         with translate_errors(home):
-            session = Session.builder.config("connection_name", connection_name).create()
-        return House(session, home, owns_session=True)
+            return House(log_in(), home, owns_session=True, log_in=log_in)
     if isinstance(target, Session):
         return House(target, home)
     if not isinstance(target, str | os.PathLike | None):

@@ -129,10 +129,11 @@ class Run(RunRef):
             raise InvalidArgumentError("Give either restart or resume, and only for a run that calls the app.")
         mode: StartMode = "restart" if restart else "resume" if resume else "start"
         frames = None if input_df is None else read_upload_frames(input_df, self.config.dataset_spec)
-        with nullcontext() if frames is None else self.house.upload(frames) as source_table:
-            if invoking:
+        if invoking:
+            with nullcontext() if frames is None else self.house.upload(frames) as source_table:
                 return invoke(self, self._find_main_method(), source_table, trials, append, input_df, mode)
-            show_warnings(self.call("START_RUN", source_table=source_table, append=append))
+        with nullcontext({}) if frames is None else self.house.attach(frames, "source") as source:
+            show_warnings(self.call("START_RUN", append=append, **source))
         return None
 
     def update_dataset(self) -> dict[str, Any]:

@@ -5,16 +5,16 @@ import pytest
 from benchmarks.datasets import measure
 
 STATEMENTS = {
-    "Put all cases": 13,
-    "Put ten corrected answers": 14,
-    "Put them again": 11,
+    "Put all cases": 19,
+    "Put ten corrected answers": 20,
+    "Put them again": 17,
     "Remove ten": 8,
     "Diff": 4,
     "Versions": 3,
     "List": 2,
     "Cases": 3,
-    "Make a run of logs with expected_from": 26,
-    "Make a run on a dataset, and plan its calls": 29,
+    "Make a run of logs with expected_from": 19,
+    "Make a run on a dataset, and plan its calls": 28,
     "Update the run of logs": 15,
     "Update the run on the dataset": 18,
     "Add ten records": 10,

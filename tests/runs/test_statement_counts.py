@@ -5,14 +5,15 @@ The counts are cold, and include the CALL. A new procedure needs a step in bench
 
 import pytest
 
-from benchmarks.statements import costs, label_steps, observe_cold, other_steps, readme_steps
+from benchmarks.statements import costs, judge_steps, label_steps, observe_cold, other_steps, readme_steps
 from evalhouse_deploy import manifest
+from evalhouse_procedures.scoring import judging
 
 MAIN_STEPS = {
     "REGISTER_METRIC": 8,
-    "CREATE_RUN, upload and START_RUN": 25,
-    "COMPUTE_METRICS, two built-ins": 20,
-    "A Python metric": 29,
+    "CREATE_RUN, upload and START_RUN": 16,
+    "COMPUTE_METRICS, two built-ins": 11,
+    "A Python metric": 23,
     "GET_RUN": 2,
     "DESCRIBE_RUN": 3,
     "LIST_RUNS": 4,
@@ -31,8 +32,18 @@ MAIN_STEPS = {
     "DELETE_RUN": 21,
     "GET_LAST_PURGE": 2,
 }
+# From 501 rows, they are uploaded and not sent in the CALL, and their results wait in a temporary table.
+LARGE_STEPS = {
+    "CREATE_RUN, upload and START_RUN": 27,
+    "COMPUTE_METRICS, two built-ins": 18,
+    "A Python metric": 34,
+}
+JUDGE_STEPS = {
+    "Five judges": 35,
+    "Five judges, from the cache": 21,
+}
 OTHER_STEPS = {
-    "Calling a Python app": 52,
+    "Calling a Python app": 64,
     "COMPUTE_METRICS without waiting": 14,
     "GET_RUNS": 2,
     "GET_RUN_STATUS": 3,
@@ -47,7 +58,7 @@ OTHER_STEPS = {
     "RESTORE_METRIC": 7,
     "ESTIMATE_METRICS": 6,
     "JUDGE_AGREEMENT": 6,
-    "SCORE_RUNS": 39,
+    "SCORE_RUNS": 21,
     "RUN_SCORING_JOB": 3,
     "EXPORT_DIFF": 6,
     "INGEST_SPANS": 19,
@@ -55,7 +66,7 @@ OTHER_STEPS = {
     "IMPORT_EVENTS": 26,
     "GET_METRICS_OVER_TIME": 4,
     "CREATE_MONITOR": 27,
-    "RUN_MONITOR": 54,
+    "RUN_MONITOR": 52,
     "LIST_MONITORS": 4,
     "SUSPEND_MONITOR": 3,
     "RESUME_MONITOR": 4,
@@ -86,7 +97,7 @@ LABEL_STEPS = {
     "ADD_FEEDBACK": 8,
 }
 README_STEPS = {
-    "Two runs made, ingested and scored": 82,
+    "Two runs made, ingested and scored": 48,
     "Their comparison": 6,
     "Its text": 5,
     "Its gate": 6,
@@ -113,7 +124,7 @@ def round_trips(found):
 @pytest.mark.parametrize("records", [100, 3000])
 def test_each_step_takes_a_fixed_number_of_round_trips(embedded, records):
     found = costs(embedded, records)
-    assert round_trips(found) == MAIN_STEPS
+    assert round_trips(found) == MAIN_STEPS | (LARGE_STEPS if records > 500 else {})
     assert max(cost.rows for cost in found.values()) <= MOST_ROWS_FETCHED
 
 
@@ -121,6 +132,14 @@ def test_each_step_takes_a_fixed_number_of_round_trips(embedded, records):
 def test_the_readmes_example_takes_a_fixed_number_whatever_the_servers_setting(embedded, reduces_describes):
     embedded.session._reduce_describe_query_enabled = reduces_describes
     assert round_trips(costs(embedded, 50, readme_steps)) == README_STEPS
+
+
+def test_five_judges_on_50_records_share_two_statements_after_the_trial(embedded, judge, monkeypatch):
+    monkeypatch.setattr(judging, "_STATEMENT_SECONDS", 10**6)  # Batches grow as they do for a quick judge.
+    with observe_cold(embedded) as sent:
+        assert round_trips(costs(embedded, 50, judge_steps)) == JUDGE_STEPS
+    assert sum("AI_COMPLETE" in each.sql for each in sent) == 3
+    assert len(judge.requests) == 251
 
 
 @pytest.mark.slow

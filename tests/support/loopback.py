@@ -113,9 +113,18 @@ class Account:
         }
 
     def log_out(self, token):
-        self._sessions.pop(token).close()
+        if session := self._sessions.pop(token, None):
+            session.close()
+
+    def expire_sessions(self):
+        """End every session, as four idle hours do. Their temporary tables go with them."""
+        while self._sessions:
+            self._sessions.popitem()[1].close()
 
     def query(self, token, request):
+        if token not in self._sessions:
+            message = "Authentication token has expired.  The user must authenticate again."
+            raise ProgrammingError(msg=message, errno=390114, sqlstate="08001", send_telemetry=False)
         session, sql = self._sessions[token], request["sqlText"]
         binds = [
             _bound(binding) for _, binding in sorted((request.get("bindings") or {}).items(), key=lambda it: int(it[0]))

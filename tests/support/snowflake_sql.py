@@ -106,6 +106,14 @@ def grants():
     return {"READER": given["READER"], "USER": given["READER"] | given["USER"]}
 
 
+def creation_problems(sql):
+    """The privilege on the schema that a CREATE takes, if the user role lacks it."""
+    made = re.match(r"\s*CREATE (?:SCOPED )?(?:TEMP\w* )?(FILE FORMAT|TASK)\b", sql, re.IGNORECASE)
+    if made and not re.search(rf"GRANT CREATE {made[1].upper()} ON SCHEMA .*_USER;", ROLES.read_text()):
+        return [f"takes CREATE {made[1].upper()}, which sql/roles.sql does not give the USER role"]
+    return []
+
+
 @cache
 def installed(*folders):
     """The names of the tables, views and functions that the files in these folders make."""

@@ -18,6 +18,7 @@ from evalhouse_procedures.storage import known_columns
 from tests.support import snowflake_sql
 
 _VARYING = re.compile(r"'[^'\\]*(?:(?:\\.|'')[^'\\]*)*'|[0-9A-F]{32}|SNOWPARK_TEMP_\w+|\b[lr]_\w{4}_|\d+", re.DOTALL)
+_UPLOADING = re.compile(r"COPY INTO|.*(_STAGE|_FORMAT TYPE = PARQUET|_FORMAT'\)\)|\(INFERRED VARIANT\))$")
 _EXEMPT = Path(__file__).parents[1] / "embedded"
 
 _seen = set()
@@ -32,8 +33,9 @@ def _checked(cursor, sql, action, **options):
     procedure = engine.scope.procedure if engine.in_imported_procedure else None
     role = procedure and ("READER" if "READ_ONLY" in procedure.options else "USER")
     shape = role, _VARYING.sub("", sql)
-    # COPY INTO is only how the embedded write_pandas names itself, and a describe may hold an unfinished query.
-    if shape not in _seen and not options.get("is_describe") and not sql.startswith("COPY INTO"):
+    _found.extend(f"A statement {problem}:\n{sql}" for problem in snowflake_sql.creation_problems(sql))
+    # The embedded write_pandas only outlines its statements, and a describe may hold an unfinished query.
+    if shape not in _seen and not options.get("is_describe") and not _UPLOADING.match(sql):
         _seen.add(shape)
         functions = [each.name.name for kind in ("FUNCTION", "PROCEDURE") for each in engine.catalogue.all(kind)]
         problems = snowflake_sql.problems_of(sql, functions)

@@ -125,7 +125,7 @@ def _commit(run: RunRef, job: Mapping[str, str | None], results: list[Row], fini
     columns["STATUS"] = tuple(map(str, columns["STATUS"]))
     columns["EXPLANATION"] = tuple(it and replace_surrogates(it[:MAX_TEXT_LENGTH]) for it in columns["EXPLANATION"])
     frame = pd.DataFrame({name: pd.Series(values, dtype="string") for name, values in columns.items()})
-    with run.house.upload(frame.assign(SCORE=scores)) as table:
-        answer = run.call("SAVE_SCORES", **job, results_table=table, finished=finished)
+    with run.house.attach([frame.assign(SCORE=scores)], "results") as sent:
+        answer = run.call("SAVE_SCORES", **job, **sent, finished=finished)
     results.clear()
     return dict(answer)

@@ -34,7 +34,7 @@ def _poll_counts(run: RunRef, names: Sequence[str], show: Callable[[int, int], N
     while not ended.wait(next(waits, _POLL_SECONDS[-1])):
         # The scoring call holds the connection's lock. This call only reads, so it uses the session directly.
         with suppress(SnowparkClientException):
-            call = run.house.session.sql(f"CALL {run.house.home}.DESCRIBE_RUN(?, ?)", [run.app_name, run.run_name])
+            call = run.house.session.sql(f"CALL {run.house.home}.DESCRIBE_RUN(?, ?)", [run.pinned_app, run.run_name])
             counts = [it for name, it in json.loads(call.collect()[0][0])["metrics"].items() if name in names]
             if total := sum(sum(it.values()) for it in counts):
                 show(total - sum(it["missing"] for it in counts), total)

@@ -52,7 +52,11 @@ class EmbeddedConnection:
         self.observers: list[Callable[[Sent], None]] = []
         self.sent: WeakValueDictionary[str, Sent] = WeakValueDictionary()
         self._closed = False
-        self._session_parameters = {
+
+    @property
+    def _session_parameters(self) -> dict[str, bool]:
+        return {
+            "AUTOCOMMIT": self.engine.has_autocommit,
             "PYTHON_SNOWPARK_USE_SCOPED_TEMP_OBJECTS": False,
             "PYTHON_SNOWPARK_ENABLE_THREAD_SAFE_SESSION": True,
             "PYTHON_SNOWPARK_REDUCE_DESCRIBE_QUERY_ENABLED": True,

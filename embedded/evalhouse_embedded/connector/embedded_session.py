@@ -15,6 +15,7 @@ from snowflake.snowpark._internal.server_connection import ServerConnection
 from evalhouse_embedded.connector.cursor import EmbeddedConnection, Sent
 from evalhouse_embedded.database.object_catalogue import Entry
 from evalhouse_embedded.database.open_warehouses import Warehouse
+from evalhouse_embedded.database.result_sets import Result
 from evalhouse_embedded.dialect.syntax import Statement
 from evalhouse_embedded.execution.engine import Engine
 from evalhouse_embedded.statements.bulk_insert import write_frame
@@ -22,6 +23,14 @@ from evalhouse_embedded.statements.ddl_head import DdlHead
 from evalhouse_embedded.translation import wide_rows  # noqa: F401  Importing it registers its rule.
 
 _running = threading.local()
+# What the connector's write_pandas sends before its COPY. Observers see these, though here they have nothing to do.
+_BEFORE_LOADING = (
+    "CREATE TEMPORARY STAGE {table}_STAGE",
+    "PUT 'file://rows.parquet' @{table}_STAGE",
+    "CREATE TEMPORARY FILE FORMAT {table}_FORMAT TYPE = PARQUET",
+    "SELECT * FROM TABLE(INFER_SCHEMA(LOCATION => '@{table}_STAGE', FILE_FORMAT => '{table}_FORMAT'))",
+    "CREATE TABLE IF NOT EXISTS {table} (INFERRED VARIANT)",
+)
 
 
 class _PlanTrackingConnection(ServerConnection):
@@ -94,10 +103,14 @@ class EmbeddedSession(Session):
         parts = [stored(part) for part in (database, schema, table_name) if part]
         temporary = create_temp_table or table_type.lower() in ("temp", "temporary")
         head = DdlHead("CREATE", "TABLE", parts, replace=overwrite, temporary=temporary, lenient=not overwrite)
-        self.embedded_connection.cursor().perform(
-            f"COPY INTO {'.'.join(parts)}",
+        table, cursor = ".".join(parts), self.embedded_connection.cursor()
+        for statement in _BEFORE_LOADING[: None if auto_create_table else 2]:
+            cursor.perform(statement.format(table=table), Result.status)
+        cursor.perform(
+            f"COPY INTO {table} FROM @{table}_STAGE",
             lambda: write_frame(self.engine, df, list(map(stored, df.columns)), head, create=auto_create_table),
         )
+        self.engine.begin_implicitly()
         return self.table(str(self.engine.qualify(parts)))
 
 

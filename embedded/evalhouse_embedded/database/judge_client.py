@@ -58,7 +58,8 @@ def ask_each(
         raise sql_error(_NO_JUDGE, _JUDGE_ERROR)
     slots = _slots(math.ceil(_read_positive("EVALHOUSE_JUDGE_CONCURRENCY", 8)))
     batch = _RequestBatch(url.removesuffix("/chat/completions") + "/chat/completions", request)
-    waiting, taken, refusals = deque(prompts.items()), 0, 0
+    waiting, taken = deque(prompts.items()), 0
+    refusals: dict[int, Answer] = {}  # The latest in a row. They are held back until it is clear whose fault they are.
     try:
         while waiting or taken:
             while waiting and slots.acquire(timeout=0 if taken else 0.1):
@@ -68,13 +69,17 @@ def ask_each(
                 raise KeyboardInterrupt
             if not (taken and (answers := batch.collect())):
                 continue
-            yield answers
+            if all(isinstance(answer, _Refusal) for answer in answers.values()):
+                refusals |= answers
+                if len(refusals) >= min(_MOST_REFUSALS, len(prompts)):
+                    raise sql_error(str(next(iter(answers.values()))), _JUDGE_ERROR)
+            else:
+                yield refusals | answers
+                refusals = {}
             taken -= len(answers)
             slots.release(len(answers))
-            for answer in answers.values():
-                refusals = refusals + 1 if isinstance(answer, _Refusal) else 0
-                if refusals >= min(_MOST_REFUSALS, len(prompts)):
-                    raise sql_error(str(answer), _JUDGE_ERROR)
+        if refusals:
+            yield refusals
     finally:
         batch.stopped.set()
         if taken:

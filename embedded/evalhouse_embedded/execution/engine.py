@@ -179,6 +179,15 @@ class Engine:
                 raise sql_error("A procedure cannot begin a transaction while its caller's holds the write lock.", 625)
             scope.own = Transaction(self.warehouse)
 
+    @property
+    def has_autocommit(self) -> bool:
+        return self.parameters.get("AUTOCOMMIT", "TRUE").upper() == "TRUE"
+
+    def begin_implicitly(self) -> None:
+        """Call before DML. With AUTOCOMMIT off, it begins a transaction unless one is open."""
+        if not self.has_autocommit and self.scope.transaction is None:
+            self.begin()
+
     def end(self, *, commit: bool, quietly: bool = False) -> None:
         """End this scope's transaction, if it has one."""
         scope = self.scope

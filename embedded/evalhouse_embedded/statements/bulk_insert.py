@@ -22,6 +22,7 @@ _SOURCE = "loaded_rows"
 def insert_rows(engine: Engine, sql: str, rows: Sequence[Sequence[Any]]) -> Result:
     """Run `INSERT INTO t VALUES (?, ...)` for many rows at once."""
     engine.require_writable("INSERT")
+    engine.begin_implicitly()
     statement = Statement(sql, [None] * len(rows[0]))
     tree = parse(statement.tokens)
     values = tree.expression.expressions if tree.key == "insert" else []

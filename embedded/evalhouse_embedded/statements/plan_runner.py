@@ -35,6 +35,7 @@ def run_plan(engine: Engine, plan: DuckPlan, sources: Mapping[str, Any] | None =
         with engine.connect("read", sources, plan.sql) as duck, allow_interrupt(plan.sql):
             return Result.fetch(duck, plan.sql, engine.warehouse.storage.spill_folder)
     engine.require_writable(plan.verb)
+    engine.begin_implicitly()
     if plan.reply_insert:
         return insert_replies(engine, plan, sources)
     if plan.erases:

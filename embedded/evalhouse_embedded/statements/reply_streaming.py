@@ -24,14 +24,17 @@ def insert_replies(engine: Engine, plan: DuckPlan, sources: Mapping[str, Any] | 
         rows = Result.fetch(duck, plan.sql, engine.warehouse.storage.spill_folder).reader().read_all()
     engine.warehouse.file.let_go()
     requests = [json.loads(request) for request in rows.column(plan.reply_place).to_pylist()]
-    if not requests:
-        return Result.counts(inserted=0)
     name, server, inserted = rows.column_names[plan.reply_place], identify_server(), 0
     rows = rows.set_column(plan.reply_place, name, pa.nulls(len(rows)))
-    with closing(complete_each(requests[0][0], [prompt for _, prompt in requests])) as groups:
-        for group in groups:
-            texts = [None if reply is None else as_json(reply | {"server": server}) for reply in group.values()]
-            arrived = rows.take(list(group)).set_column(plan.reply_place, name, pa.array(texts, pa.string()))
-            with engine.connect("append", {ARRIVED_ROWS: arrived}) as duck:
-                inserted += run_and_count(duck, plan.reply_insert)
+    by_call: dict[int, list[int]] = {}  # Each branch of a UNION ALL can have a call of its own.
+    for place, (_, _, call) in enumerate(requests):
+        by_call.setdefault(call, []).append(place)
+    for places in by_call.values():
+        with closing(complete_each(requests[places[0]][0], [requests[place][1] for place in places])) as groups:
+            for group in groups:
+                texts = [None if reply is None else as_json(reply | {"server": server}) for reply in group.values()]
+                arrived = rows.take([places[at] for at in group])
+                arrived = arrived.set_column(plan.reply_place, name, pa.array(texts, pa.string()))
+                with engine.connect("append", {ARRIVED_ROWS: arrived}) as duck:
+                    inserted += run_and_count(duck, plan.reply_insert)
     return Result.counts(inserted=inserted)

@@ -8,7 +8,7 @@ from evalhouse_embedded.execution.engine import Engine
 from evalhouse_embedded.statements.ddl_head import DdlHead
 from evalhouse_embedded.statements.stage_sql import remove_files
 
-_PARAMETERS = {"QUERY_TAG", "TIMEZONE", "LOCK_TIMEOUT"}
+_PARAMETERS = {"AUTOCOMMIT", "QUERY_TAG", "TIMEZONE", "LOCK_TIMEOUT"}
 
 
 def _find_schemas(engine: Engine, head: DdlHead) -> tuple[Name, list[tuple[str, str]]]:
@@ -82,6 +82,7 @@ def use(engine: Engine, statement: Statement) -> Result:
 def alter_session(engine: Engine, statement: Statement) -> Result:
     if statement.expect("SET", "UNSET") == "UNSET":
         for token in statement.take_until():
+            _commit_for(engine, token.text.upper())
             engine.parameters.pop(token.text.upper(), None)
         return Result.status()
     options = statement.take_options()
@@ -89,5 +90,15 @@ def alter_session(engine: Engine, statement: Statement) -> Result:
         del options["AI_SQL_ERROR_HANDLING_USE_FAIL_ON_ERROR"]
     if unknown := options.keys() - _PARAMETERS:
         raise unsupported_error(f"the session parameter {min(unknown)}")
+    for name in options:
+        _commit_for(engine, name)
     engine.parameters |= options
     return Result.status()
+
+
+def _commit_for(engine: Engine, parameter: str) -> None:
+    """Setting AUTOCOMMIT commits, and a procedure may not do it."""
+    if parameter == "AUTOCOMMIT":
+        if engine.scope.procedure:
+            raise unsupported_error("changing AUTOCOMMIT inside a procedure")
+        engine.end(commit=True)

@@ -118,8 +118,8 @@ def _ai_complete(translation: Translation, given: list[Expr]) -> Value:
             raise compilation_error(f"argument '{name}' to function AI_COMPLETE needs to be constant", 1015, "22023")
     options = ", ".join(f"{literal(name)}, {translation.sql(node)}" for name, node in named.items())
     if translation.defers_judge:
-        translation.has_deferred = True
-        return Value(f"json_array(json_object({options}), {prompt})", "variant")
+        translation.deferred_calls += 1
+        return Value(f"json_array(json_object({options}), {prompt}, {translation.deferred_calls})", "variant")
     return Value(f"CAST({DUCKDB_FUNCTION}(CAST(json_object({options}) AS VARCHAR), {prompt}) AS JSON)", "variant")
 
 

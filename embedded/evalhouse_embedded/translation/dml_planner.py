@@ -71,7 +71,7 @@ def _insert(translation: Translation, statement: Statement) -> DuckPlan:
         source = exp.Var(this=f"VALUES {', '.join(map(translation.write, source.expressions))}")
     query = translation.write(source)
     given = _columns(translation, query)
-    if translation.has_deferred:
+    if translation.deferred_calls:
         insert = build_insert(translation, table, names, f"FROM {ARRIVED_ROWS}", given)
         return DuckPlan("INSERT", query, reply_insert=insert, reply_place=names.index(reply_column))
     sql = build_insert(translation, table, names, query, given)

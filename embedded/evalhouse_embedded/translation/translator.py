@@ -35,7 +35,7 @@ class Translation:
         expanding: The SQL functions that are being translated, outermost first, to detect a cycle.
         parameters: The arguments of the SQL function whose body this is.
         defers_judge: Whether AI_COMPLETE stands for its request, `[options, prompt]`, and calls nothing.
-        has_deferred: Whether the statement has such a call.
+        deferred_calls: How many such calls the statement has.
         reusable: Whether the plan may be cached. It then holds for as long as `tables` keep their columns.
     """
 
@@ -52,7 +52,7 @@ class Translation:
         self.parameters: dict[str, Value] = {}
         self.tables: dict[Name, list[Column]] = {}
         self.reusable = not bound
-        self.defers_judge = self.has_deferred = False
+        self.defers_judge, self.deferred_calls = False, 0
         self._sources: dict[str, Result] = {}
         self._generator = _DUCKDB.generator(unsupported_level=ErrorLevel.RAISE)
 

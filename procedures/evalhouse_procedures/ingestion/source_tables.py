@@ -1,7 +1,7 @@
 """Read a table or view as records, and find the cells that cannot be read."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from snowflake.snowpark import Column, DataFrame, Row, Table, Window
@@ -11,9 +11,11 @@ from snowflake.snowpark.exceptions import SnowparkClientException
 
 from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX, Role, get_field, match_columns, upload_columns
 from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError, NotFoundError
+from evalhouse_core.inline_rows import InlineRows
 from evalhouse_core.names import check_identifier, quote_identifier, unquote_identifier
 from evalhouse_core.text import MAX_TEXT_LENGTH
 from evalhouse_procedures.ingestion.dataset_rows import select_dataset_rows
+from evalhouse_procedures.ingestion.inline_source import KEY_FUNCTIONS, list_functions, name_result, open_inline
 from evalhouse_procedures.storage.dataset_versions import load_run_dataset
 from evalhouse_procedures.storage.expressions import TEXT, digest
 from evalhouse_procedures.storage.known_columns import seed
@@ -53,22 +55,48 @@ def score_names(run: StoredRun) -> list[str]:
     return sorted(field.target for field in map(get_field, run.config.dataset_spec) if field.role is Role.SCORE)
 
 
-@contextmanager
-def read_source(
-    store: Store, run: StoredRun, table_name: str | None, ranges: dict[str, Range] | None = None
-) -> Iterator[Source]:
-    """Copy the source once into a temporary table, and refuse it if any cell cannot be read.
+def name_score_columns(run: StoredRun) -> dict[str, str]:
+    """The column of a source's rows for each imported score."""
+    return {name: f"SCORE_{place}" for place, name in enumerate(score_names(run))}
 
-    `table_name` defaults to the run's table. `ranges` holds the declared range of imported scores.
-    """
+
+@contextmanager
+def read_source(store: Store, run: StoredRun, table_name: str | None) -> Iterator[Source]:
+    """Copy the source once, and refuse it if any cell cannot be read. `table_name` defaults to the run's table."""
     if run.config.source_type == "DATASET":
         yield _read_dataset(store, run, table_name)
         return
-    scores = {name: f"SCORE_{place}" for place, name in enumerate(score_names(run))}
-    with store.scratch(_read_rows(store, run, _choose_table(run, table_name), scores, ranges or {})) as rows:
-        fingerprint = F.sum(F.call_function("md5_number_lower64", F.col("RECORD_ID")))
-        found = check_rows(rows, f"run {run.run_name!r}", fingerprint.alias("FINGERPRINT"))
-        yield Source(rows, int(found["N"]), f"{int(found['FINGERPRINT']):x}", scores)
+    with copy_source(store, run, table_name, {}) as rows:
+        yield check_source(run, rows, select_totals(rows).collect()[0])
+
+
+@contextmanager
+def copy_source(
+    store: Store, run: StoredRun, origin: str | InlineRows | None, ranges: dict[str, Range]
+) -> Iterator[DataFrame]:
+    """The source's rows, unchecked, in a form that cannot change and that calls no UDF.
+
+    `ranges` holds the declared range of imported scores.
+    """
+    scores = name_score_columns(run)
+    table, values = read_cells(store, run.config.dataset_spec, _choose_origin(run, origin), scores, ranges)
+    records = build_records(store, run, values, table)
+    rows = _add_record_ids(records, list(scores.values()), "TURN" in values, "ROW_INDEX" in values)
+    with nullcontext(rows) if isinstance(origin, InlineRows) else store.scratch(rows) as copy:
+        yield copy
+
+
+def select_totals(rows: DataFrame, *more: Column) -> DataFrame:
+    """The one row that `check_source` reads."""
+    fingerprint = F.sum(F.call_function("md5_number_lower64", F.col("RECORD_ID")))
+    totals = _count_problems(rows, fingerprint.alias("TOTAL"), *more)
+    return totals.select("*", F.col("TOTAL").cast(TEXT).alias("FINGERPRINT")).drop("TOTAL")  # Too long for JSON.
+
+
+def check_source(run: StoredRun, rows: DataFrame, totals: Row) -> Source:
+    """Refuse a source that has no rows, or a cell that cannot be read."""
+    _refuse_problems(totals, f"run {run.run_name!r}")
+    return Source(rows, int(totals["N"]), f"{int(totals['FINGERPRINT']):x}", name_score_columns(run))
 
 
 def _read_dataset(store: Store, run: StoredRun, table_name: str | None) -> Source:
@@ -83,21 +111,43 @@ def _read_dataset(store: Store, run: StoredRun, table_name: str | None) -> Sourc
 
 def check_rows(rows: DataFrame, owner: str, *totals: Column) -> Row:
     """Refuse rows if there are none, or if one has a PROBLEM. Returns their count as N, and the other totals."""
+    (found,) = _count_problems(rows, *totals).collect()
+    _refuse_problems(found, owner)
+    return found
+
+
+def _count_problems(rows: DataFrame, *more: Column) -> DataFrame:
     counts = F.count(F.lit(1)).alias("N"), F.count("PROBLEM").alias("BAD"), F.min("PROBLEM").alias("FIRST_PROBLEM")
-    (found,) = rows.agg(*counts, *totals).collect()
+    return rows.agg(*counts, *more)
+
+
+def _refuse_problems(found: Row, owner: str) -> None:
     count, bad, problem = found["N"], found["BAD"], found["FIRST_PROBLEM"]
     if not count:
         raise InvalidDataError(f"The source of {owner} has no rows.")
     if bad:
         raise InvalidDataError(f"{problem} Rows with such a cell: {bad} of {count}. Nothing was stored.")
-    return found
 
 
-def find_new_rows(stored: DataFrame, run: StoredRun, source: Source, append: bool) -> tuple[DataFrame, int, int]:
-    """Return the source's rows that `stored` lacks, the count of `stored`, and theirs. Call it under the lock."""
-    batches = (
-        stored.group_by("BATCH_ID").agg(F.count("RECORD_ID").alias("N"), F.max("ROW_INDEX").alias("LAST")).collect()
-    )
+def select_batches(stored: DataFrame) -> DataFrame:
+    """How many of the stored rows each source gave."""
+    return stored.group_by("BATCH_ID").agg(F.count("RECORD_ID").alias("N"), F.max("ROW_INDEX").alias("LAST"))
+
+
+def find_new_rows(
+    stored: DataFrame,
+    run: StoredRun,
+    source: Source,
+    append: bool,
+    batches: Sequence[Row] | None = None,
+    shared: int | None = None,
+) -> tuple[DataFrame, int, int]:
+    """Return the source's rows that `stored` lacks, the count of `stored`, and theirs. Call it under the lock.
+
+    `batches` (the rows of `select_batches`) and `shared` (how many rows both have) are read unless they are given.
+    """
+    if batches is None:
+        batches = select_batches(stored).collect()
     held = sum(int(batch["N"]) for batch in batches)
     changes = {"BATCH_ID": F.lit(source.batch_id)}
     rows, added = source.rows, source.count
@@ -108,7 +158,7 @@ def find_new_rows(stored: DataFrame, run: StoredRun, source: Source, append: boo
         changes["ROW_INDEX"] = F.col("ROW_INDEX") + 1 + max(int(batch["LAST"] or 0) for batch in batches)
     elif held:
         rows = rows.join(stored.select("RECORD_ID"), "RECORD_ID", "anti")
-        added = rows.count()
+        added = rows.count() if shared is None else source.count - shared
         if (lacking := held - (source.count - added)) > 0:
             raise ConflictError(
                 f"Run {run.run_name!r} holds {lacking} records that this source lacks, or has in another place: new "
@@ -119,11 +169,11 @@ def find_new_rows(stored: DataFrame, run: StoredRun, source: Source, append: boo
     return rows.select(columns), held, added
 
 
-def _choose_table(run: StoredRun, table_name: str | None) -> str:
+def _choose_origin(run: StoredRun, origin: str | InlineRows | None) -> str | InlineRows:
     if not run.config.dataset_spec:
         raise InvalidArgumentError(f"Run {run.run_name!r} has an empty dataset_spec, so it takes traces and no rows.")
-    if table_name is not None:
-        return check_identifier(table_name, "source_table")
+    if origin is not None:
+        return origin if isinstance(origin, InlineRows) else check_identifier(origin, "source_table")
     if run.config.source_type != "TABLE":
         raise InvalidArgumentError(
             f"Run {run.run_name!r} has source_type 'DATAFRAME', so it needs its rows: "
@@ -146,32 +196,39 @@ def column_types(table: Table, name: str) -> dict[str, T.DataType]:
         ) from None
 
 
-def _read_rows(store: Store, run: StoredRun, name: str, scores: dict[str, str], ranges: dict[str, Range]) -> DataFrame:
-    table, values = read_cells(store, run.config.dataset_spec, name, scores, ranges)
-    records = build_records(store, run, values, table)
-    return _add_record_ids(records, list(scores.values()), "TURN" in values, "ROW_INDEX" in values)
-
-
 def read_cells(
-    store: Store, spec: dict[str, str], name: str, scores: dict[str, str], ranges: dict[str, Range]
+    store: Store, spec: dict[str, str], origin: str | InlineRows, scores: dict[str, str], ranges: dict[str, Range]
 ) -> tuple[DataFrame, dict[str, Column]]:
     """A table, and expressions over it for the spec's fields, for PROBLEM and, if its rows are in order, ROW_INDEX."""
-    table = store.session.table(name)
-    types = column_types(table, name)
+    if isinstance(origin, InlineRows):
+        table, types = open_inline(store, spec, origin)
+    else:
+        table = store.session.table(origin)
+        types = column_types(table, origin)
     uploaded = UPLOAD_ROW_INDEX in types
-    columns = upload_columns(spec) if uploaded else match_columns(spec, list(types), name)
+    columns = upload_columns(spec) if uploaded else match_columns(spec, list(types), str(origin))
 
     values: dict[str, Column] = {}
     metadata: list[Column] = []
     problems: list[Column] = []
     for key in sorted(spec):
         field, cell = get_field(key), _Cell(F.col(quote_identifier(columns[key])), types[columns[key]], spec[key])
+        results = {
+            function: F.col(name_result(function, columns[key]))
+            if isinstance(origin, InlineRows)
+            else store.function(function, cell.text())
+            for function in list_functions(field)
+        }
+        if isinstance(origin, InlineRows):
+            values |= {function: results[function] for function in KEY_FUNCTIONS if function in results}
         if field.role in _LARGEST:
             value, problem = cell.number(field.role, ranges.get(field.target) if field.role is Role.SCORE else None)
-        elif field.role is Role.CONTEXTS and field.target.endswith("TOOL_CALLS"):
-            value, problem = cell.tool_calls(store)
+        elif "TOOL_CALL_LIST" in results:
+            value, problem = cell.tool_calls(results["TOOL_CALL_LIST"])
+        elif "CONTEXT_LIST" in results:
+            value, problem = F.to_array(F.parse_json(results["CONTEXT_LIST"])), cell.too_long()
         else:
-            value, problem = cell.value(store, field.role, field.target), cell.too_long()
+            value, problem = cell.value(field.role, field.target), cell.too_long()
         problems.append(problem)
         if field.role is Role.METADATA:
             metadata += [F.lit(field.target), value]
@@ -215,9 +272,7 @@ class _Cell:
     def text(self) -> Column:
         return self.column if isinstance(self.kind, T.StringType) else self.present().cast(TEXT)
 
-    def value(self, store: Store, role: Role, target: str) -> Column:
-        if role is Role.CONTEXTS:
-            return F.to_array(F.parse_json(store.function("CONTEXT_LIST", self.text())))
+    def value(self, role: Role, target: str) -> Column:
         if role is Role.METADATA and isinstance(self.kind, (*_NUMBERS, *_JSON, T.BooleanType)):
             return self.present()
         if role is not Role.METADATA and target == "ERROR":
@@ -226,9 +281,9 @@ class _Cell:
             return F.when(F.trim(self.text()) != "", self.text())
         return self.text()
 
-    def tool_calls(self, store: Store) -> tuple[Column, Column]:
-        """The cell's list of calls, and its problem."""
-        calls, shown = store.function("TOOL_CALL_LIST", self.text()), F.substring(self.text(), 1, 80)
+    def tool_calls(self, calls: Column) -> tuple[Column, Column]:
+        """The cell's list of calls, and its problem, from what TOOL_CALL_LIST gives for it."""
+        shown = F.substring(self.text(), 1, 80)
         wanted = 'a list of tool calls such as [{"name": "refund", "arguments": {"order": 7}}]'
         problem = F.concat(F.lit(f"column {self.name!r} holds '"), shown, F.lit(f"', which is not {wanted}."))
         unread = calls.is_null() & ~F.lower(F.trim(self.text())).isin(_NO_NUMBER)

@@ -5,12 +5,14 @@ from typing import Any
 from snowflake.snowpark import Session
 
 from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.inline_rows import InlineRows
 from evalhouse_core.statuses import Mode
+from evalhouse_core.validation import validate_model
 from evalhouse_procedures.ingestion.invocations.sql_app import start_invocation
 from evalhouse_procedures.ingestion.logs import ingest_logs
 from evalhouse_procedures.ingestion.source_tables import read_source
 from evalhouse_procedures.storage.runs import load_run
-from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 
 def start_run(
@@ -20,6 +22,7 @@ def start_run(
     source_table: str | None,
     append: bool | None,
     app_function: str | None,
+    source_rows: Any,
     home: str,
 ) -> dict[str, Any]:
     """Store a run's records, and return how many were added. They can be read when the call returns.
@@ -28,13 +31,17 @@ def start_run(
     has grown adds its new rows. Any other source is refused, unless `append` is TRUE: then all its rows are added.
     For an `APP_INVOCATION` run, `app_function` names a SQL function that is applied to each row as the app.
     With `expected_from`, the result also counts the records that are `unmatched`, and has `warnings`.
+    `source_rows` is how the Python client sends a small frame of logs, in place of a table.
     """
     store = Store(session, home)
     run = load_run(store, app_name, run_name)
+    sent = none_if_sql_null(source_rows)
+    if sent is not None and (source_table is not None or run.config.mode is Mode.APP_INVOCATION):
+        raise InvalidArgumentError("source_rows is for a run that ingests logs, and takes the place of source_table.")
     if run.config.mode is Mode.APP_INVOCATION:
         with read_source(store, run, source_table) as source:
             return start_invocation(store, run, source, app_function, bool(append))
     if app_function is not None:
         raise InvalidArgumentError(f"Run {run_name!r} ingests logs, so it calls no app: leave out app_function.")
 
-    return ingest_logs(store, run, source_table, bool(append))
+    return ingest_logs(store, run, source_table if sent is None else validate_model(InlineRows, sent), bool(append))

@@ -21,8 +21,10 @@ from evalhouse_procedures.storage.runs import (
     match_names,
     new_run,
     save_config,
+    select_live_runs,
 )
-from evalhouse_procedures.storage.store import Store, none_if_sql_null, now
+from evalhouse_procedures.storage.settings import select_default_judge
+from evalhouse_procedures.storage.store import Store, fetch_together, none_if_sql_null, now
 
 
 def create_run(session: Session, app_name: str, app_version: str, config: Any, home: str) -> dict[str, Any]:
@@ -33,19 +35,21 @@ def create_run(session: Session, app_name: str, app_version: str, config: Any, h
     """
     store = Store(session, home)
     asked = validate_model(RunConfig, none_if_sql_null(config))
-    run = new_run(store, app_name, app_version, asked)
+    same_name = match_names(app_name, [asked.run_name])
     with store.locked():
-        existing = find_runs(store, match_names(app_name, [run.run_name]))
+        namesakes = select_live_runs(store).filter(same_name).select("RUN_ID")
+        existing, (judge,) = fetch_together(namesakes, select_default_judge(store))
         if not existing:
-            run = _attach_dataset(store, run)
+            judged = asked.model_copy(update={"llm_judge_name": asked.llm_judge_name or judge["VALUE"]})
+            run = _attach_dataset(store, new_run(store, app_name, app_version, judged))
             insert_run(store, run)
             return run.metadata()
-    stored = existing[0].metadata()
+        stored = find_runs(store, same_name)[0].metadata()
     derived = {"app_parameters", *(["dataset_spec"] if asked.source_type == "DATASET" else [])}
     wanted = {"app_version": app_version} | asked.model_dump(mode="json", exclude_none=True, exclude=derived)
     if differing := [name for name, value in wanted.items() if stored[name] != value]:
         raise ConflictError(
-            f"App {app_name!r} already has a run {run.run_name!r}, with another {format_names(differing)}. "
+            f"App {app_name!r} already has a run {asked.run_name!r}, with another {format_names(differing)}. "
             "Choose another name, or delete that run."
         )
     return stored

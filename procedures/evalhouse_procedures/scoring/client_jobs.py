@@ -5,14 +5,14 @@ from typing import Any
 from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
 
+from evalhouse_core.inline_rows import InlineRows
 from evalhouse_core.names import check_identifier
 from evalhouse_core.scoring_options import Ending, ScoringOptions
 from evalhouse_core.validation import validate_model
 from evalhouse_procedures.scoring.job_reports import JobReport
 from evalhouse_procedures.scoring.resolution import resolve_metrics
-from evalhouse_procedures.scoring.saving import OUTCOME_COLUMNS, save_results
+from evalhouse_procedures.scoring.saving import RESULT_COLUMNS, save_results
 from evalhouse_procedures.scoring.unscored import RESULT_KEY, select_unscored
-from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.jobs import Job
 from evalhouse_procedures.storage.run_metrics import note_results
 from evalhouse_procedures.storage.runs import load_run, lock_run
@@ -37,19 +37,24 @@ def save_scores(
     results_table: str | None,
     finished: Any,
     call_id: str | None,
+    results_rows: Any,
     home: str,
 ) -> dict[str, Any]:
     """Store a batch of a Python client's results, and say whether its job should go on.
 
     With the last batch, `finished` lists the job's metrics: the job is closed, and their counts are returned.
-    `call_id` is what SCORE_RUNS returned, if that opened the job.
+    `call_id` is what SCORE_RUNS returned, if that opened the job. A small batch comes as `results_rows`.
     """
     store = Store(session, home)
     run, job = load_run(store, app_name, run_name), Job(store, job_id)
-    if results_table is not None:
-        table = session.table(check_identifier(results_table, "results_table"))
-        columns = dict.fromkeys(RESULT_KEY, TEXT) | OUTCOME_COLUMNS
-        results = table.select([F.col(name).cast(kind).alias(name) for name, kind in columns.items()])
+    sent = none_if_sql_null(results_rows)
+    if results_table is not None or sent is not None:
+        table = (
+            session.table(check_identifier(results_table, "results_table"))
+            if results_table is not None
+            else store.inline_rows(validate_model(InlineRows, sent))
+        )
+        results = table.select([F.col(name).cast(kind).alias(name) for name, kind in RESULT_COLUMNS.items()])
         with lock_run(store, run):
             save_results(store, run, results)
             note_results(store, run, results, call_id)

@@ -10,6 +10,8 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_chain, wait_fixed
 
 from evalhouse_core.errors import JudgeUnavailableError
+from evalhouse_procedures.storage.expressions import TEXT, make_schema
+from evalhouse_procedures.storage.function_catalog import read_failure
 from evalhouse_procedures.storage.judge_replies import error_text, is_transient
 from evalhouse_procedures.storage.store import Store
 from evalhouse_procedures.storage.tasks import quote_literal
@@ -53,7 +55,7 @@ def retry(attempt: Callable[[], bool], tries: int | None = None) -> bool:
 
 def probe(store: Store, model: str) -> None:
     """Refuse a model that cannot be called, with the cause and the way to find one that can."""
-    prompt = store.session.create_dataframe([[PROBE_PROMPT]], ["PROMPT"])
+    prompt = store.literal_rows([[PROBE_PROMPT]], make_schema({"prompt": TEXT}))
     reply = ai_complete(model, {"max_tokens": PROBE_TOKENS}, None).alias("REPLY")
     text = ""
 
@@ -62,7 +64,7 @@ def probe(store: Store, model: str) -> None:
         try:
             answer = prompt.select(reply).collect()[0]["REPLY"]
         except SnowparkSQLException as error:
-            raise _unavailable_error(model, error.message) from None
+            raise _unavailable_error(model, read_failure(error)) from None
         if answer and not json.loads(answer).get("error"):
             return True
         said = store.session.create_dataframe([[answer or '{"error": "no reply"}']], ["REPLY"])

@@ -80,7 +80,7 @@ def estimate_metrics(
     chosen = validate_model(ScoringOptions, none_if_sql_null(options) or {})
     asked = prepare_metrics(
         store, run, resolve_metrics(store, none_if_sql_null(metrics), run.config.llm_judge_name), chosen
-    )
+    ).metrics
     judges = find_judges(asked)
     totals = (
         _sum_requests(build_requests(store, run, [it for it in asked if it.name in judges], chosen)) if judges else {}

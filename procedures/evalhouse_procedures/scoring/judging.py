@@ -18,7 +18,8 @@ from evalhouse_procedures.scoring import cortex
 from evalhouse_procedures.scoring.judge_requests import build_requests, find_judges, max_extra_tokens, prompt_bytes
 from evalhouse_procedures.scoring.saving import compute_outcomes, save_results
 from evalhouse_procedures.scoring.usage import Price, load_prices, sum_usage
-from evalhouse_procedures.storage.expressions import is_in, project
+from evalhouse_procedures.storage.expressions import flag, is_in, project, union
+from evalhouse_procedures.storage.function_catalog import read_failure
 from evalhouse_procedures.storage.jobs import Job
 from evalhouse_procedures.storage.judge_replies import (
     error_text,
@@ -32,7 +33,7 @@ from evalhouse_procedures.storage.store import Store, new_id, now
 from evalhouse_udfs.metrics.definitions import Judge, NamedMetric
 from evalhouse_udfs.metrics.prompts import model_parameters, response_format
 
-_FIRST_BATCH_SIZE = 32
+_FIRST_BATCH_SIZE = 64
 _STATEMENT_SECONDS = 45  # Batches grow until one statement takes this long: Cortex is slow on small ones.
 _TO_CALL = F.col("TO_CALL") == 1
 _OUTAGE_CALLS = 16  # When this many calls of a batch all fail every try, the judge is down.
@@ -50,7 +51,7 @@ class RequestPlan:
     rows: DataFrame
     calls: dict[str, int]
     cache_hits: dict[str, int]
-    without_calls: int
+    before_calls: int  # How many rows come before the first call.
     made_at: datetime
 
     @property
@@ -81,12 +82,12 @@ def plan_requests(
     own_place = F.col("PLACE_IN_KIND")
     position = F.when(_TO_CALL, own_place).otherwise(F.col("PLACE") - own_place)
     with store.scratch(project(project(requests, ["*"], places), ["*"], {"POSITION": position})) as rows:
-        counts = rows.group_by("METRIC").agg(F.sum("TO_CALL"), F.count("REPLY_KEY"), F.count("RECORD_ID")).collect()
+        leading = F.sum(flag(F.col("POSITION") == 0))
+        totals = F.sum("TO_CALL").alias("CALLS"), F.count("REPLY_KEY").alias("ASKED"), leading.alias("BEFORE_CALLS")
+        counts = rows.group_by("METRIC").agg(*totals).collect()
         calls = {name: int(to_call) for name, to_call, _, _ in counts}
         hits = {name: int(asked) - calls[name] for name, _, asked, _ in counts}
-        yield RequestPlan(
-            judges, rows, calls, hits, sum(int(total) - calls[name] for name, _, _, total in counts), made_at
-        )
+        yield RequestPlan(judges, rows, calls, hits, sum(int(row["BEFORE_CALLS"]) for row in counts), made_at)
 
 
 def load_prices_for_cap(store: Store, judges: dict[str, Judge], options: ScoringOptions) -> dict[str, Price]:
@@ -136,12 +137,13 @@ class Judging:
     def store(self) -> Store:
         return self.job.store
 
-    def work(self) -> Ending:
-        if self.plan.without_calls:
+    def work(self, is_lease_new: bool) -> Ending:
+        """Send and read every batch. A job that was opened just now need not renew its lease before the first."""
+        if self.plan.before_calls:
             self._read(F.col("POSITION") == 0, self.store.table("JUDGE_REPLIES").filter(is_reusable()))
         start, size = 1, self.options.batch_size or _FIRST_BATCH_SIZE
         while start <= sum(self.plan.calls.values()) and self._active_metrics():
-            if not self.job.renew():
+            if not (is_lease_new and start == 1 and not self.plan.before_calls) and not self.job.renew():
                 return Ending.CANCELLED
             if not (count := self._count_affordable(start, size)):
                 return Ending.CAPPED
@@ -200,9 +202,15 @@ class Judging:
             called_at = F.lit(now())
             answered = self._recent_replies().filter(~is_transient()).select("REPLY_KEY")
             open_requests = self.plan.rows.filter(batch).join(answered, "REPLY_KEY", "anti")
-            for name in names:
+            # A failed statement bills nothing that we can see, so under a cap none is shared, and none is sent again.
+            groups = [names] if self.options.max_credits is None else [[name] for name in names]
+            for group in groups:
                 began = time.monotonic()
-                self._send(name, open_requests, called_at)
+                if (failure := self._send(group, open_requests, called_at)) is not None:
+                    if len(group) == 1:
+                        self.errors[group[0]] = failure
+                    else:
+                        groups += [[name] for name in group]  # To find the judge that is at fault.
                 seconds.append(time.monotonic() - began)
                 if max(seconds) > _STATEMENT_SECONDS / 4:
                     self.job.renew()  # Many slow statements could outlast the lease.
@@ -224,24 +232,30 @@ class Judging:
         rows = by_metric.agg(F.count("METRIC"), F.count("FAILURE"), F.max("FAILURE")).collect()
         return {name: _Tally(*counts) for name, *counts in rows}
 
-    def _send(self, name: str, requests: DataFrame, called_at: Column) -> None:
+    def _send(self, names: Sequence[str], requests: DataFrame, called_at: Column) -> str | None:
+        """Ask these judges in one statement, and return why it failed, if it did. Equal requests are sent once."""
+        theirs = requests.filter(is_in("METRIC", names))
+        distinct = theirs.group_by("REPLY_KEY", "PROMPT").agg(F.min("METRIC").alias("PAYER"))
+        try:
+            self.store.append("JUDGE_REPLIES", union([self._ask(name, distinct, called_at) for name in names]))
+        except SnowparkSQLException as error:
+            return read_failure(error)
+        return None
+
+    def _ask(self, name: str, requests: DataFrame, called_at: Column) -> DataFrame:
+        """Rows of JUDGE_REPLIES for one judge's requests."""
         judge = self.plan.judges[name]
         extra, completion = max_extra_tokens(judge)
         reply = cortex.ai_complete(str(judge.model), model_parameters(judge), response_format(judge))
         payer = {"RUN_ID": self.run.run_id, "METRIC": name, "REQUEST_ID": self._request_id}
         values = {**payer, "MODEL": judge.model, "REJECTED": False, "MAX_COMPLETION_TOKENS": completion}
-        distinct = requests.filter(F.col("METRIC") == name).select("REPLY_KEY", "PROMPT").distinct()
-        rows = distinct.select(
+        return requests.filter(F.col("PAYER") == name).select(
             "REPLY_KEY",
             *(F.lit(value).alias(column) for column, value in values.items()),
             called_at.alias("CALLED_AT"),
             (prompt_bytes() + extra).alias("MAX_PROMPT_TOKENS"),
             reply.alias("REPLY"),
         )
-        try:
-            self.store.append("JUDGE_REPLIES", rows)
-        except SnowparkSQLException as error:
-            self.errors[name] = error.message
 
     def _read(self, batch: Column, replies: DataFrame) -> None:
         """Turn the batch's replies into results, and commit them."""
@@ -249,10 +263,9 @@ class Judging:
         replies = pick_best_replies(replies.join(rows.select("REPLY_KEY"), "REPLY_KEY", "semi"))
         answered = rows.join(replies, "REPLY_KEY", "left")
         answered = answered.filter(F.col("REPLY_KEY").is_null() | F.col("CALLED_AT").is_not_null())
-        with (
-            compute_outcomes(self.store, answered, "REPLY_KEY", "CALLED_AT") as results,
-            lock_run(self.store, self.run),
-        ):
-            save_results(self.store, self.run, results, judged=True)
+        with compute_outcomes(self.store, answered, "REPLY_KEY", "CALLED_AT") as results:
             failures = results.filter((F.col("STATUS") == ScoreStatus.FAILED.value) & F.col("REPLY_KEY").is_not_null())
-            reject_replies(self.store, failures)
+            with lock_run(self.store, self.run, failures.agg(F.count("REPLY_KEY").alias("N"))) as ((failed,),):
+                save_results(self.store, self.run, results, judged=True)
+                if failed["N"]:
+                    reject_replies(self.store, failures)

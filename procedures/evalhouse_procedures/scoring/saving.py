@@ -1,5 +1,6 @@
 """Writing results: one row for each record and metric, whoever else is writing."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,9 +8,10 @@ from snowflake.snowpark import DataFrame
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.types import DoubleType
 
+from evalhouse_core.inline_rows import fits_inline
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.scoring.unscored import RESULT_KEY
-from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.expressions import TEXT, make_schema
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 
@@ -17,14 +19,27 @@ from evalhouse_procedures.storage.store import Store
 OUTCOME_COLUMNS = {"STATUS": TEXT, "SCORE": DoubleType(), "EXPLANATION": TEXT, "DETAILS": TEXT}
 
 
+RESULT_COLUMNS = dict.fromkeys(RESULT_KEY, TEXT) | OUTCOME_COLUMNS
+
+
+def _select_outcomes(store: Store, rows: DataFrame, *kept: str) -> DataFrame:
+    outcome = store.function("METRIC_OUTCOME", F.col("DEFINITION"), F.col("SELECTED"), F.col("REPLY"))
+    return rows.select(*RESULT_KEY, *kept, outcome.alias("OUTCOME"))
+
+
 @contextmanager
 def compute_outcomes(store: Store, rows: DataFrame, *kept: str) -> Iterator[DataFrame]:
     """Score unscored rows that have a REPLY column, once and outside the lock. `kept` columns come along."""
-    outcome = store.function("METRIC_OUTCOME", F.col("DEFINITION"), F.col("SELECTED"), F.col("REPLY"))
-    with store.scratch(rows.select(*RESULT_KEY, *kept, outcome.alias("OUTCOME"))) as stored:
+    with store.scratch(_select_outcomes(store, rows, *kept)) as stored:
         parsed = F.parse_json(F.col("OUTCOME"))
         fields = [parsed[place].cast(kind).alias(name) for place, (name, kind) in enumerate(OUTCOME_COLUMNS.items())]
         yield stored.select(*RESULT_KEY, *kept, *fields)
+
+
+def fetch_outcomes(store: Store, rows: DataFrame) -> DataFrame | None:
+    """`compute_outcomes` for a few rows, with no temporary table. None if the results are too large for a statement."""
+    results = [(*key, *json.loads(outcome)) for *key, outcome in _select_outcomes(store, rows).collect()]
+    return store.packed_rows(results, make_schema(RESULT_COLUMNS)) if fits_inline(results) else None
 
 
 def save_results(store: Store, run: StoredRun, results: DataFrame, judged: bool = False) -> None:
@@ -32,10 +47,11 @@ def save_results(store: Store, run: StoredRun, results: DataFrame, judged: bool 
 
     Results of a definition that was replaced in the meantime are dropped. Judged ones have a REPLY_KEY.
     """
-    bound = [row["VERSION"] + row["METRIC"] for row in store.table("RUN_METRICS").filter(run.rows).collect()]
-    current = F.concat(F.col("VERSION"), F.col("METRIC")).isin(*bound or [""])
+    bound = store.table("RUN_METRICS").filter(run.rows).select("METRIC", "VERSION")
     names = [*RESULT_KEY, *OUTCOME_COLUMNS, *(["REPLY_KEY"] if judged else [])]
-    source = results.filter(current).select([F.col(name).alias(f"NEW_{name}") for name in names])
+    source = results.join(bound, ["METRIC", "VERSION"], "semi").select(
+        [F.col(name).alias(f"NEW_{name}") for name in names]
+    )
     new = {name: F.col(f"NEW_{name}") for name in names}
     same_result = run.rows & (F.col("METRIC") == new["METRIC"]) & (F.col("RECORD_ID") == new["RECORD_ID"])
     spent = (F.col("STATUS") == ScoreStatus.FAILED.value) | (F.col("CONTENT_HASH") != new["CONTENT_HASH"])

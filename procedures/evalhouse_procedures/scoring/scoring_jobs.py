@@ -11,6 +11,7 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, NotFoundError
+from evalhouse_core.inline_rows import MAX_INLINE_ROWS
 from evalhouse_core.scoring_options import Ending, ScoringOptions
 from evalhouse_core.statuses import JobKind, JobState
 from evalhouse_core.validation import validate_model
@@ -18,15 +19,21 @@ from evalhouse_procedures.scoring.job_reports import JobReport
 from evalhouse_procedures.scoring.judge_requests import find_judges
 from evalhouse_procedures.scoring.judging import Judging, RequestPlan, load_prices_for_cap, plan_requests, probe_models
 from evalhouse_procedures.scoring.resolution import resolve_metrics
-from evalhouse_procedures.scoring.saving import compute_outcomes, save_results
-from evalhouse_procedures.scoring.unscored import prepare_metrics, select_unscored
+from evalhouse_procedures.scoring.saving import compute_outcomes, fetch_outcomes, save_results
+from evalhouse_procedures.scoring.unscored import Prepared, prepare_metrics, select_unscored
 from evalhouse_procedures.scoring.usage import Price, sum_usage
 from evalhouse_procedures.scoring.user_functions import FailureSearch, call_user_function, inspect_function
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.function_catalog import read_failure
-from evalhouse_procedures.storage.jobs import Job, log, select_live_jobs
+from evalhouse_procedures.storage.jobs import Job, log, resume, select_live_jobs
 from evalhouse_procedures.storage.judge_replies import forget_replies
-from evalhouse_procedures.storage.run_metrics import bind_metrics, find_unbound, make_binding, note_results
+from evalhouse_procedures.storage.run_metrics import (
+    bind_metrics,
+    find_unbound,
+    make_binding,
+    note_results,
+    select_bindings,
+)
 from evalhouse_procedures.storage.runs import StoredRun, find_runs, load_run, lock_run
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 from evalhouse_procedures.storage.tasks import create_task, drop_task, task_states
@@ -53,18 +60,19 @@ def compute_metrics(
 
 def score_run(store: Store, run: StoredRun, specs: object, options: ScoringOptions) -> dict[str, Any]:
     """COMPUTE_METRICS for a run that is loaded already."""
-    metrics = prepare_metrics(store, run, resolve_metrics(store, specs, run.config.llm_judge_name), options)
-    summary = score_prepared(store, run, metrics, options)
-    return summary | open_client_job(store, run, metrics, options, summary["state"])
+    prepared = prepare_metrics(store, run, resolve_metrics(store, specs, run.config.llm_judge_name), options)
+    summary = score_prepared(store, run, prepared, options)
+    return summary | open_client_job(store, run, prepared.metrics, options, summary["state"])
 
 
 def score_prepared(
-    store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions, call_id: str | None = None
+    store: Store, run: StoredRun, prepared: Prepared, options: ScoringOptions, call_id: str | None = None
 ) -> dict[str, Any]:
     """Score with metrics that were checked against the run. Python callables are bound, and left to the client's job.
 
     `call_id` names a call that scores several runs.
     """
+    metrics = prepared.metrics
     local = [metric for metric in metrics if isinstance(metric.definition, Client)]
     if any(metric.definition.source is None for metric in local):
         raise InvalidArgumentError("A metric of the kind 'client' is computed from Python, with evalhouse.Metric.")
@@ -73,10 +81,13 @@ def score_prepared(
     if not report.metrics:
         _bind(store, report, metrics, options)
     elif options.wait:
+        if _score_at_once(store, report, prepared, options):
+            return report.summary(store)
         with plan_requests(store, run, metrics, options) as plan:
             probe_models(store, plan.called if plan else {}, options, prices)
-            _bind(store, report, metrics, options)
-            with _closing_job(Job.open(store, run, JobKind.SCORING), run) as job:
+            with _lock_and_bind(store, report, metrics, options):
+                job = Job.open(store, run, JobKind.SCORING)
+            with _closing_job(job, run):
                 _score_all(job, report, plan, options, prices)
     else:
         request = _write_request(report.metrics, options)
@@ -123,10 +134,44 @@ def run_scoring_job(session: Session, job_id: str, home: str) -> dict[str, Any]:
             drop_task(store, _TASK_PREFIX + job_id.upper())
 
 
-def _bind(store: Store, report: JobReport, metrics: Sequence[NamedMetric], options: ScoringOptions) -> None:
+def _score_at_once(store: Store, report: JobReport, prepared: Prepared, options: ScoringOptions) -> bool:
+    """Score a few records with built-in code, and store the metrics with their results in one transaction.
+
+    That needs no job: it is one step, which nobody can see half done. False means that it is work for a job after all.
+    """
+    is_code = all(isinstance(it.definition, Code) and it.definition.identified for it in report.metrics)
+    if not is_code or options.since or prepared.records * len(report.metrics) > MAX_INLINE_ROWS:
+        return False
+    try:
+        results = fetch_outcomes(store, _add_no_reply(select_unscored(store, report.run, report.metrics, options)))
+    except SnowparkSQLException as error:
+        read_failure(error)
+        return False
+    if results is None:
+        return False
+    with _lock_and_bind(store, report, prepared.metrics, options):
+        resume(store, report.run)
+        save_results(store, report.run, results)
+    return True
+
+
+def _add_no_reply(rows: DataFrame) -> DataFrame:
+    return rows.select("*", F.lit(None).cast(TEXT).alias("REPLY"))
+
+
+@contextmanager
+def _lock_and_bind(
+    store: Store, report: JobReport, metrics: Sequence[NamedMetric], options: ScoringOptions
+) -> Iterator[None]:
     rows = [make_binding(report.run, metric, report.call_id) for metric in metrics]
-    with lock_run(store, report.run):
-        report.replaced = bind_metrics(store, rows, options.replace)
+    with lock_run(store, report.run, select_bindings(store, report.run.run_id)) as (bound,):
+        report.replaced = bind_metrics(store, rows, options.replace, bound)
+        yield
+
+
+def _bind(store: Store, report: JobReport, metrics: Sequence[NamedMetric], options: ScoringOptions) -> None:
+    with _lock_and_bind(store, report, metrics, options):
+        pass
 
 
 @contextmanager
@@ -166,7 +211,7 @@ def _score_all(
             report.errors |= dict.fromkeys((metric.name for metric in group), read_failure(error))
     if plan:
         judging = Judging(job, run, plan, options, prices, report.errors)
-        report.ending = judging.work()
+        report.ending = judging.work(is_lease_new=options.wait and len(plan.judges) == len(report.metrics))
         report.cache_hits = plan.cache_hits
         report.usage = sum_usage(store, judging.own & run.rows) if plan.called else []
 
@@ -176,7 +221,7 @@ def _score_group(job: Job, report: JobReport, group: Sequence[NamedMetric], opti
     store, (name, _, definition) = job.store, group[0]
     rows = select_unscored(store, report.run, group, options)
     if not isinstance(definition, Function):
-        _save(store, report, rows.select("*", F.lit(None).cast(TEXT).alias("REPLY")), definition)
+        _save(store, report, _add_no_reply(rows), definition)
         return
     try:
         _save(store, report, call_user_function(store, definition, rows), definition)

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
@@ -46,9 +47,14 @@ def select_unscored(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]
     return rows.select(*RESULT_KEY, "DEFINITION", selected.alias("SELECTED"), order.alias("ORDER_KEY"))
 
 
-def prepare_metrics(
-    store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions
-) -> list[NamedMetric]:
+class Prepared(NamedTuple):
+    """Metrics that were checked against a run, and the number of the run's rows that they can score."""
+
+    metrics: list[NamedMetric]
+    records: int
+
+
+def prepare_metrics(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> Prepared:
     """Refuse metrics for which the run has nothing to score, and give `cost` the currency of the run's records."""
     for partition_type in {metric.definition.partition_type for metric in metrics}:
         ensure_level(store, run, partition_type)
@@ -82,7 +88,8 @@ def prepare_metrics(
                 "Supply it in the dataset_spec or the traces, or leave the metric out."
             )
     _discard_skipped_tool_results(store, run, metrics)
-    return [_set_currency(metric, found["CURRENCY"], found["LAST_CURRENCY"]) for metric in metrics]
+    priced = [_set_currency(metric, found["CURRENCY"], found["LAST_CURRENCY"]) for metric in metrics]
+    return Prepared(priced, int(found["RECORDS"]))
 
 
 def _is_traced() -> Column:

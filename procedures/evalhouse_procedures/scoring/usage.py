@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from snowflake.snowpark import Column, DataFrame, Session
+from snowflake.snowpark import Column, DataFrame, Row, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, flag, is_in, make_schema, project
 from evalhouse_procedures.storage.judge_replies import error_text, is_transient
 from evalhouse_procedures.storage.runs import load_run
-from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.store import Store, fetch_together
 
 _MOST_TOKENS = 10**9
 _USAGE = make_schema(
@@ -43,7 +43,11 @@ class Usage(NamedTuple):
 
 def load_prices(store: Store) -> dict[str, Price]:
     """The price table, by model in lower case. Of two rows for one model, the dearer counts."""
-    rows = [(row["MODEL"].lower(), Price(row[1], row[2])) for row in store.table("JUDGE_PRICES").collect()]
+    return _read_prices(store.table("JUDGE_PRICES").collect())
+
+
+def _read_prices(table: Sequence[Row]) -> dict[str, Price]:
+    rows = [(model.lower(), Price(float(prompt), float(completion))) for model, prompt, completion in table]
     return dict(sorted(rows, key=lambda row: sum(row[1])))
 
 
@@ -63,8 +67,9 @@ def sum_usage(store: Store, calls: Column) -> list[Usage]:
         "MORE_COMPLETION": flag(silent & ~is_transient()) * F.col("MAX_COMPLETION_TOKENS"),
     }
     rows = project(store.table("JUDGE_REPLIES").filter(calls), ["METRIC", "MODEL"], parts)
-    totals = rows.group_by("METRIC", "MODEL").agg(*(F.sum(name).alias(name) for name in parts)).collect()
-    table = load_prices(store) if totals else {}
+    sums = rows.group_by("METRIC", "MODEL").agg(*(F.sum(name).alias(name) for name in parts))
+    totals, prices = fetch_together(sums, store.table("JUDGE_PRICES"))
+    table = _read_prices(prices)
     return sorted(_price_usage(row[0], row[1], table.get(row[1].lower()), *map(int, row[2:])) for row in totals)
 
 

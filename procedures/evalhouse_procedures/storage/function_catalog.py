@@ -10,8 +10,9 @@ from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import quote_identifier, split_identifier, unquote_identifier
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.transactions import LOCK_WAIT_ABORTED
 
-_INTERRUPTED = (604, 630)  # Snowflake's codes for a statement that was cancelled, or timed out.
+_INTERRUPTED = (604, 630, LOCK_WAIT_ABORTED)  # Snowflake's codes: cancelled, timed out, or never given its lock.
 
 
 def qualify_function(store: Store, name: str) -> tuple[str, str, str]:
@@ -42,7 +43,7 @@ def digest_function(row: dict[str, Any]) -> str:
 
 
 def read_failure(error: SnowparkSQLException) -> str:
-    """Why a statement failed. If it was cancelled or timed out, the function is not at fault: the error is raised."""
+    """Why a statement failed. If it was stopped from outside, the function is not at fault: the error is raised."""
     if error.sql_error_code in _INTERRUPTED:
         raise error
     return error.raw_message or error.message

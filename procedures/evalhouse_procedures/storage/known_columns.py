@@ -1,6 +1,6 @@
 """Tell Snowpark the column names that we know, so that it does not spend a round trip to describe each query.
 
-This is the one module that touches Snowpark's private attributes, and snowflake.yml pins the versions that it was
+This is the one module that sets Snowpark's private attributes, and snowflake.yml pins the versions that it was
 tested on. `seed` marks a DataFrame as ours. For frames built from a marked one, the hooks below derive the names that
 Snowpark would ask for. Any other frame, such as the caller's, takes Snowpark's own path, as does local testing mode.
 

@@ -72,12 +72,22 @@ def load_metrics(store: Store, run: StoredRun) -> dict[str, NamedMetric]:
     }
 
 
-def bind_metrics(store: Store, rows: Sequence[dict[str, Any]], replace: bool = False) -> list[str]:
+def select_bindings(store: Store, run_id: str) -> DataFrame:
+    """What `bind_metrics` needs to know of a run's rows of RUN_METRICS."""
+    return (
+        store.table("RUN_METRICS").filter(F.col("RUN_ID") == run_id).select("METRIC", "VERSION", "KIND", "DEFINITION")
+    )
+
+
+def bind_metrics(
+    store: Store, rows: Sequence[dict[str, Any]], replace: bool = False, bound: Sequence[Row] | None = None
+) -> list[str]:
     """Add the rows of RUN_METRICS that one run lacks, and return the names of the metrics that they replaced.
 
-    A replaced metric's results are set aside. Call it under the write lock.
+    A replaced metric's results are set aside. Call it under the write lock. `bound` is the rows of `select_bindings`,
+    if they were read under this lock already.
     """
-    new, replaced = find_unbound(store, rows, replace)
+    new, replaced = find_unbound(store, rows, replace, bound)
     if replaced:
         set_results_aside(store, rows[0]["RUN_ID"], replaced)
     if new:
@@ -87,7 +97,9 @@ def bind_metrics(store: Store, rows: Sequence[dict[str, Any]], replace: bool = F
     return replaced
 
 
-def find_unbound(store: Store, rows: Sequence[dict[str, Any]], replace: bool) -> tuple[list[dict[str, Any]], list[str]]:
+def find_unbound(
+    store: Store, rows: Sequence[dict[str, Any]], replace: bool, bound: Sequence[Row] | None = None
+) -> tuple[list[dict[str, Any]], list[str]]:
     """The rows to insert, and the names of the metrics that they replace.
 
     Without `replace`, a row that contradicts the run's definition is refused, unless an upgrade changed it.
@@ -95,9 +107,9 @@ def find_unbound(store: Store, rows: Sequence[dict[str, Any]], replace: bool) ->
     """
     if not rows:
         return [], []
-    held = {
-        row["METRIC"]: row for row in store.table("RUN_METRICS").filter(F.col("RUN_ID") == rows[0]["RUN_ID"]).collect()
-    }
+    if bound is None:
+        bound = select_bindings(store, rows[0]["RUN_ID"]).collect()
+    held = {row["METRIC"]: row for row in bound}
     check_distinct_names([*held, *(row["METRIC"] for row in rows)])
     replaced = []
     for row in rows:

@@ -15,7 +15,7 @@ from evalhouse_core.names import check_name, split_pinned_runs
 from evalhouse_core.run_config import RunConfig
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.settings import default_judge
-from evalhouse_procedures.storage.store import Store, new_id, now
+from evalhouse_procedures.storage.store import Store, fetch_together, new_id, now
 
 _CONFIG_COLUMNS = {"run_name", "description", "label", "dataset_version"}
 
@@ -128,16 +128,20 @@ def run_replaced_error(app_name: str, run_name: str) -> NotFoundError:
 
 
 @contextmanager
-def lock_run(store: Store, run: StoredRun) -> Iterator[None]:
-    """Hold the write lock for a run that still exists, so that nothing is written after it was purged."""
+def lock_run(store: Store, run: StoredRun, *queries: DataFrame) -> Iterator[list[list[Row]]]:
+    """Hold the write lock for a run that still exists, so that nothing is written after it was purged.
+
+    Yields the rows of the queries, which are read under the lock in the same round trip: see `fetch_together`.
+    """
     with store.locked():
-        if not (found := select_live_runs(store).filter(run.rows).collect()):
+        found, *answers = fetch_together(select_live_runs(store).filter(run.rows).select("DATASET_VERSION"), *queries)
+        if not found:
             raise NotFoundError(
                 f"Run {run.run_name!r} of app {run.app_name!r} was deleted while this call worked on it."
             )
         if found[0]["DATASET_VERSION"] != run.dataset_version:
             raise ConflictError(f"Run {run.run_name!r} was updated to another dataset version meanwhile. Call again.")
-        yield
+        yield answers
 
 
 def new_run(store: Store, app_name: str, app_version: str, config: RunConfig) -> StoredRun:

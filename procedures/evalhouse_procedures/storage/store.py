@@ -1,23 +1,29 @@
 """Access to one Evalhouse schema: its tables and functions, temporary tables, and the write lock."""
 
+import json
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
-from snowflake.snowpark import Column, DataFrame, Session, Table
+from snowflake.snowpark import Column, DataFrame, Row, Session, Table
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.types import StructType
 
-from evalhouse_core.names import check_identifier
+from evalhouse_core.inline_rows import InlineRows
+from evalhouse_core.names import check_identifier, unquote_identifier
+from evalhouse_core.text import json_text
 from evalhouse_procedures.storage import known_columns
-from evalhouse_procedures.storage.expressions import COUNT, make_schema, union
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TRUTH, make_schema, project, union
 from evalhouse_procedures.storage.table_columns import TABLE_COLUMNS
+from evalhouse_procedures.storage.transactions import Transactions
 
 # From 512 cells up, Snowpark would put literal rows in a temporary table, which a reading procedure may not make.
 _MAX_LITERAL_CELLS = 511
+INLINE_TYPES = {"text": TEXT, "integer": COUNT, "float": NUMBER, "boolean": TRUTH}
 
 
 def none_if_sql_null(argument: Any) -> Any:
@@ -39,6 +45,27 @@ def new_id() -> str:
     return f"{int(time.time()):08x}{secrets.token_hex(12)}"
 
 
+def fetch_together(*queries: DataFrame) -> list[list[Row]]:
+    """Each query's rows, in one round trip. They travel as JSON, so select only texts, numbers and booleans."""
+    if len(queries) == 1:
+        return [queries[0].collect()]
+    names = [[unquote_identifier(name) for name in query.columns] for query in queries]
+    packed = []
+    for place, query in enumerate(queries):
+        cells = F.object_construct(*(part for name in names[place] for part in (F.lit(name), F.col(name))))
+        packed.append(project(query, [], {"QUERY_PLACE": F.lit(place), "CELLS": F.to_json(cells)}))
+    found: list[list[Row]] = [[] for _ in queries]
+    for place, text in union(packed).collect():
+        found[place].append(Row(**dict.fromkeys(names[place]) | json.loads(text)))
+    return found
+
+
+def _pack(row: Sequence[object]) -> str:
+    """The cells that are not NULL, by place. Floats go as text, which also holds those that JSON has no number for."""
+    cells = {at: str(cell) if isinstance(cell, float) else cell for at, cell in enumerate(row) if cell is not None}
+    return json_text(cells)
+
+
 class Store:
     """The tables and functions under `home`. The caller's current schema plays no part."""
 
@@ -46,17 +73,23 @@ class Store:
         self.session = session
         self.home = check_identifier(home, "home")
         self._tables: dict[str, Table] = {}
+        self._transactions = Transactions(session)
 
     def name(self, name: str) -> str:
         """The qualified name of one of our objects."""
         return f"{self.home}.{name}"
 
     def table(self, name: str) -> Table:
-        """One of our tables. Snowpark is told its columns, so that queries over it need no describe."""
+        """One of our tables. Queries over it need no describe, and a change outside `locked` is committed at once."""
         if name not in self._tables:
-            self._tables[name] = self.session.table(self.name(name))
-            known_columns.seed(self._tables[name], TABLE_COLUMNS.get(name, "").split())
+            table = self._tables[name] = self.session.table(self.name(name))
+            known_columns.seed(table, TABLE_COLUMNS.get(name, "").split())
+            for verb in ("update", "delete", "merge"):
+                setattr(table, verb, partial(self._write, getattr(table, verb)))
         return self._tables[name]
+
+    def _write(self, statement: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        return self._transactions.write(partial(statement, *arguments, **options))
 
     def function(self, name: str, *arguments: Column) -> Column:
         """A call of one of the functions in snowflake.yml."""
@@ -71,6 +104,19 @@ class Store:
         step = _MAX_LITERAL_CELLS // len(schema.fields)
         chunks = [[list(row) for row in rows[start : start + step]] for start in range(0, len(rows), step)]
         return union([known_columns.create_literal_rows(self.session, chunk, schema) for chunk in chunks or [[]]])
+
+    def packed_rows(self, rows: Sequence[Sequence[object]], schema: StructType) -> DataFrame:
+        """`literal_rows` as one JSON text a row, since a literal for each cell makes a statement slow to compile."""
+        packed = self.literal_rows([[_pack(row)] for row in rows], make_schema({"packed": TEXT}))
+        columns = {}
+        for at, field in enumerate(schema.fields):
+            cell = F.get(F.col("CELLS"), F.lit(str(at)))
+            columns[field.name] = (cell.cast(TEXT) if field.datatype == NUMBER else cell).cast(field.datatype)
+        return project(packed.select(F.parse_json("PACKED").alias("CELLS")), [], columns)
+
+    def inline_rows(self, sent: InlineRows) -> DataFrame:
+        """The rows that came in a CALL."""
+        return self.packed_rows(sent.rows, make_schema({name: INLINE_TYPES[kind] for name, kind in sent.columns}))
 
     def select_sorted(
         self,
@@ -89,9 +135,8 @@ class Store:
 
     def append(self, name: str, rows: DataFrame) -> None:
         """Insert rows by column name, in one statement."""
-        rows = known_columns.prepare_insert(rows)
-        # Snowpark documents table_exists, which saves a round trip, but leaves it out of its type hints.
-        rows.write.save_as_table(self.name(name), mode="append", column_order="name", table_exists=True)  # type: ignore[call-overload]
+        save = known_columns.prepare_insert(rows).write.save_as_table
+        self._write(save, self.name(name), mode="append", column_order="name", table_exists=True)
 
     def insert(self, name: str, **values: object) -> None:
         """Insert one row. Columns that are None or not named are NULL."""
@@ -113,11 +158,6 @@ class Store:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """A transaction that other writers wait for. It rolls back on any error. DDL would commit it: run none."""
-        self.sql("BEGIN").collect()
-        try:
+        with self._transactions.open():
             self.table("WRITE_LOCK").update({"TAKEN_AT": F.lit(now())})
             yield
-        except BaseException:
-            self.sql("ROLLBACK").collect()
-            raise
-        self.sql("COMMIT").collect()

@@ -1,0 +1,54 @@
+"""Rows that came in the CALL, as a source. They need no copy, since what our UDFs give for them is computed here."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+from snowflake.snowpark import DataFrame
+from snowflake.snowpark.types import DataType
+
+from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX, Field, Role, get_field, upload_columns
+from evalhouse_core.errors import InvalidArgumentError, format_names
+from evalhouse_core.inline_rows import InlineRows
+from evalhouse_procedures.storage.expressions import TEXT, make_schema
+from evalhouse_procedures.storage.store import INLINE_TYPES, Store
+from evalhouse_udfs.contexts import context_lists
+from evalhouse_udfs.keys import input_keys, text_keys
+from evalhouse_udfs.tool_call_cells import tool_call_lists
+
+KEY_FUNCTIONS = ("INPUT_KEY", "TEXT_KEY")
+_HANDLERS = {
+    "INPUT_KEY": input_keys,
+    "TEXT_KEY": text_keys,
+    "CONTEXT_LIST": context_lists,
+    "TOOL_CALL_LIST": tool_call_lists,
+}
+
+
+def list_functions(field: Field) -> tuple[str, ...]:
+    """The UDFs that are applied to a field's cells."""
+    if field.role is Role.CONTEXTS:
+        return ("TOOL_CALL_LIST" if field.target.endswith("TOOL_CALLS") else "CONTEXT_LIST",)
+    return KEY_FUNCTIONS if field.role is Role.TEXT and field.target == "INPUT" else ()
+
+
+def name_result(function: str, column: str) -> str:
+    """The column that holds a UDF's results for another column."""
+    return f"{function}_OF_{column}"
+
+
+def open_inline(store: Store, spec: Mapping[str, str], sent: InlineRows) -> tuple[DataFrame, dict[str, DataType]]:
+    """The rows as an uploaded table with a column for each UDF's results, and the columns' types."""
+    columns, types = upload_columns(spec), {name: INLINE_TYPES[kind] for name, kind in sent.columns}
+    if [name for name, _ in sent.columns] != (wanted := [*columns.values(), UPLOAD_ROW_INDEX]):
+        raise InvalidArgumentError(
+            f"source_rows needs the columns {format_names(wanted)}. From SQL, give source_table."
+        )
+    results = []
+    for place, (key, name) in enumerate(columns.items()):
+        for function in list_functions(get_field(key)):
+            if types[name] != TEXT or not all(isinstance(row[place], str | None) for row in sent.rows):
+                raise InvalidArgumentError(f"Column {name} of source_rows must hold text.")
+            types[name_result(function, name)] = TEXT
+            results.append(_HANDLERS[function](pd.DataFrame([[row[place]] for row in sent.rows], columns=[0])).tolist())
+    rows = [[*row, *more] for row, *more in zip(sent.rows, *results, strict=True)]
+    return store.packed_rows(rows, make_schema(types)), types
