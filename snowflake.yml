@@ -50,6 +50,22 @@ entities:
     returns: variant
     meta: {use_mixins: [python, procedure]}
 
+  run_agent:
+    type: procedure
+    identifier: <% ctx.env.home %>.RUN_AGENT
+    handler: evalhouse_procedures.ingestion.invocations.cortex_agent.run_agent
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: agent, type: varchar}
+      - {name: agent_version, type: varchar}
+      - {name: source_table, type: varchar, default: null}
+      - {name: restart, type: boolean, default: null}
+      - {name: resume, type: boolean, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
   restart_run:
     type: procedure
     identifier: <% ctx.env.home %>.RESTART_RUN
@@ -832,6 +848,30 @@ entities:
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}
+
+  import_evaluation:
+    type: procedure
+    identifier: <% ctx.env.home %>.IMPORT_EVALUATION
+    handler: evalhouse_procedures.ingestion.evaluations.import_evaluation
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: agent, type: varchar}
+      - {name: source_run, type: varchar}
+      - {name: agent_type, type: varchar, default: null}
+      - {name: app_version, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  ground_truth_fields:
+    type: function
+    identifier: <% ctx.env.home %>.GROUND_TRUTH_FIELDS
+    handler: evalhouse_udfs.ground_truth.derive_ground_truth_fields
+    signature:
+      - {name: ground_truth, type: varchar}
+    returns: varchar
+    meta: {use_mixins: [python]}
 
   copy_traces:
     type: procedure

@@ -25,6 +25,7 @@ PASS_OR_FAIL = {"kind": "imported", "higher_is_better": True, "min_score": 0, "m
 
 
 _AGENT = {"database.name": "DB", "schema.name": "APPS", "object.name": "SUPPORT", "object.type": "External Agent"}
+_REPLY = json.dumps({"content": [{"type": "text", "text": "Pong."}]})
 _CASE_SPEC = {"INPUT_ID": "id", "INPUT": "question"}
 _ROOT = {"ai.observability.span_type": "record_root", "ai.observability.record_root.input": "Ping?"}
 Steps = Callable[[eh.House, int], Iterator[str]]
@@ -132,11 +133,18 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
     house.call("PUT_DATASET_CASES", **golden, source_table="CASES", dataset_spec=_CASE_SPEC)
     app = eh.App(app_name="app", connector=house, main_method=str.upper)
     app.add_run(eh.RunConfig(run_name="golden", **golden, source_type="DATASET")).start()
-    called, _ = (
+    called, *_ = (
         app.add_run(eh.RunConfig(run_name=name, dataset_name="logs", dataset_spec={"INPUT": "question"}))
-        for name in ("called", "sql")
+        for name in ("called", "sql", "agent")
     )
     house.query("CREATE FUNCTION SHOUT(QUESTION VARCHAR) RETURNS VARCHAR AS 'UPPER(QUESTION)'")
+    house.query(f"""CREATE FUNCTION "HELPER!LIVE"(REQUEST VARCHAR) RETURNS VARCHAR AS $$'{_REPLY}'$$""")
+    house.query(
+        "INSERT INTO SNOWFLAKE.LOCAL.AI_EVALUATION_DATA (AGENT, OBJECT_TYPE, RUN, RECORD_ID, INPUT, METRIC_NAME, "
+        "METRIC_TYPE, EVAL_AGG_SCORE) VALUES ('DB.APPS.SUPPORT', 'Cortex Agent', 'run', 'r', 'Ping?', "
+        "'answer_correctness', 'system', 1)"
+    )
+    agent = {"run_name": "agent", "agent": f"{house.home}.HELPER", "agent_version": "LIVE", "source_table": "CASES"}
     sql_app = {"app_name": "app", "run_name": "sql", "app_function": "SHOUT", "source_table": "CASES"}
     yield ""
     called.start(logs(1, 1))
@@ -187,6 +195,8 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
         "DIFF_DATASET": golden | {"version_a": 1},
         "UPDATE_RUN_DATASET": app_name | {"run_name": "golden"},
         "DELETE_DATASET": golden | {"purge": True},
+        "RUN_AGENT": app_name | agent,
+        "IMPORT_EVALUATION": app_name | {"run_name": "native", "agent": "DB.APPS.SUPPORT", "source_run": "run"},
         "RESUME_RUN": sql_app,
         "RESTART_RUN": sql_app,
         "SET_DEFAULT_JUDGE": {"model": "llama3.1-8b"},

@@ -136,6 +136,27 @@ class Run(RunRef):
             show_warnings(self.call("START_RUN", append=append, **source))
         return None
 
+    def start_agent(
+        self,
+        agent: str,
+        version: str,
+        input_df: RowSource | None = None,
+        *,
+        restart: bool = False,
+        resume: bool = False,
+    ) -> CallCounts:
+        """`start`, with a version of a Cortex Agent as the app. The warehouse asks it, not this process.
+
+        `agent` is DATABASE.SCHEMA.NAME, and `version` is "VERSION$2", an alias, "LIVE", "FIRST", "LAST" or "DEFAULT".
+        """
+        frames = None if input_df is None else read_upload_frames(input_df, self.config.dataset_spec)
+        with nullcontext() if frames is None else self.house.upload(frames) as table:
+            result = self.call(
+                "RUN_AGENT", agent=agent, agent_version=version, source_table=table, restart=restart, resume=resume
+            )
+        show_warnings(result)
+        return CallCounts(result["records_added"], result["failed"], result["reused"])
+
     def update_dataset(self) -> dict[str, Any]:
         """Take the expected answers and metadata of the dataset's newest version, without calling the app.
 

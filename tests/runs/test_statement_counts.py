@@ -80,6 +80,8 @@ OTHER_STEPS = {
     "DIFF_DATASET": 4,
     "UPDATE_RUN_DATASET": 23,
     "DELETE_DATASET": 8,
+    "RUN_AGENT": 36,  # And one for each further question.
+    "IMPORT_EVALUATION": 26,
     "RESUME_RUN": 39,
     "RESTART_RUN": 46,
     "SET_DEFAULT_JUDGE": 2,

@@ -24,6 +24,7 @@ RESERVED = set(_RESERVED.split())
 _BEYOND_SQLFLUFF = {
     r"runtime_version=([\d.]+)": r"runtime_version='\1'",
     r"\nARTIFACT_REPOSITORY= [\w.]+": "",
+    r"^SHOW VERSIONS IN AGENT .*": "SHOW TABLES IN SCHEMA S",
     r"^put (file://\S+)": r"put '\1'",
     r"^DROP DATABASE ROLE IF EXISTS \w+\.": "DROP ROLE IF EXISTS ",
     r"^CREATE TEMP STAGE /\* Python:snowflake\.connector.*": "CREATE TEMPORARY STAGE S",

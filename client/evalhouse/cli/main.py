@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from evalhouse.cli import (
+    agent_commands,
     compare_commands,
     dataset_commands,
     demo_command,
@@ -48,6 +49,7 @@ for command in (
 ):
     app.command()(expand_flag_groups(command))
 app.add_typer(dataset_commands.group, name="dataset")
+app.add_typer(agent_commands.group, name="agent")
 app.add_typer(label_commands.group, name="labels")
 
 

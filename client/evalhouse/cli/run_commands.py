@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class EventFlags:
     """Which of an agent's events to import."""
 
-    agent_type: Annotated[str | None, Option(help="external_agent (TruLens; the default) or cortex_agent.")] = None
+    agent_type: Annotated[str | None, Option(help="external_agent (the default), cortex_agent or ai_gateway.")] = None
     source_run: Annotated[str | None, Option(help="Only the records of this run of the agent.")] = None
     agent_version: Annotated[str | None, Option(help="Only the records of this version of the agent.")] = None
     since: Annotated[str | None, Option(help="Only the agent's records from this time on (ISO 8601, UTC).")] = None

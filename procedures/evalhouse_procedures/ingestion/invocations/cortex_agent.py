@@ -95,6 +95,7 @@ class _AgentCaller:
         self._finished: SimpleQueue[tuple[str, Answer]] = SimpleQueue()
         self._stopping = threading.Event()
         self._counting = threading.Lock()
+        self._writing = threading.Lock()
         self._failures_in_a_row = 0
         self._stored = 0
         self.failed = 0
@@ -111,9 +112,10 @@ class _AgentCaller:
                 for future in done:
                     future.result()
                 if pending:
-                    self._save()
-                    if not self._job.renew():
-                        break
+                    with self._writing:
+                        self._save()
+                        if not self._job.renew():
+                            break
         finally:
             self._stopping.set()
             pool.shutdown(cancel_futures=True)
@@ -137,7 +139,8 @@ class _AgentCaller:
             error = _EARLIER_TURN_FAILED if None in earlier else "The row has no input."
             self._finished.put((row["RECORD_ID"], {"error": error, "started_at": now().isoformat()}))
             return None
-        started_at, began = now(), time.monotonic()
+        with self._writing:  # Threads share a session's transaction, and no slow call may join one that has the lock.
+            started_at, began = now(), time.monotonic()
         answer = ask_agent(self._store, self._target, list(filter(None, earlier)), row["INPUT"])
         timing = {"started_at": started_at.isoformat(), "latency": time.monotonic() - began}
         self._finished.put((row["RECORD_ID"], answer | timing))
