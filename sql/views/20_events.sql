@@ -73,7 +73,7 @@ FROM (
             'ai.observability.cost.cost', COST, 'ai.observability.cost.cost_currency', COST_CURRENCY
         ) AS FIELDS
     FROM OWN
-    WHERE TRACE_ID IS NULL
+    WHERE OWN.TRACE_ID IS NULL
     UNION ALL
     SELECT
         RUN_NAME, APP_VERSION, RECORD_ID, SHOWN_TRACE, STARTED, NULL, 'retrieval', 'retrieval', NULL,
@@ -82,7 +82,7 @@ FROM (
             'ai.observability.retrieval.retrieved_contexts', RETRIEVED_CONTEXTS
         )
     FROM OWN
-    WHERE TRACE_ID IS NULL AND RETRIEVED_CONTEXTS IS NOT NULL
+    WHERE OWN.TRACE_ID IS NULL AND RETRIEVED_CONTEXTS IS NOT NULL
     UNION ALL
     SELECT
         OWN.RUN_NAME, OWN.APP_VERSION, OWN.RECORD_ID, MD5(OWN.RUN_ID || OWN.RECORD_ID || S.METRIC), OWN.STARTED, NULL,

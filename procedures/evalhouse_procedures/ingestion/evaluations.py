@@ -22,7 +22,7 @@ from evalhouse_procedures.ingestion.native_metrics import (
 from evalhouse_procedures.ingestion.spans.trace_runs import new_trace_run
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TIME, aggregate, is_in, project
 from evalhouse_procedures.storage.known_columns import seed
-from evalhouse_procedures.storage.records import COLUMNS, build_records, imported_result
+from evalhouse_procedures.storage.records import COLUMNS, build_records, imported_result, select_records
 from evalhouse_procedures.storage.run_metrics import bind_metrics, check_imported_scores, make_imported_bindings
 from evalhouse_procedures.storage.runs import StoredRun, find_runs, insert_run, match_names
 from evalhouse_procedures.storage.span_rows import attribute
@@ -151,6 +151,11 @@ def _store_evaluation(
         if existing := find_runs(store, match_names(run.app_name, [run.run_name])):
             run = _check_same_source(existing[0], run, app_version)
             store.table("RECORDS").delete(run.rows & F.col("RECORD_ID").isin(records.select("RECORD_ID")))
+            if select_records(store, [run.run_id]).count():
+                raise ConflictError(
+                    f"Run {run.run_name!r} holds records that the evaluation lacks, as when another evaluation has "
+                    "taken its name. Choose another run_name."
+                )
             store.table("SCORES").delete(run.rows & is_in("METRIC", names))
         else:
             insert_run(store, run)
