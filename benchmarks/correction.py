@@ -31,14 +31,14 @@ Deltas = tuple[np.ndarray, np.ndarray]
 
 
 def correct(
-    labels: np.ndarray, judge: np.ndarray, n: int, span: float = 1, sizes: np.ndarray | None = None
+    labels: np.ndarray, judge: np.ndarray, n: int, span: float = 1, sizes: np.ndarray | None = None, open_size: int = 0
 ) -> CorrectedChange:
     """The corrected change when the first `n` clusters are labelled. Both sides have the same span."""
     sizes = np.ones(len(labels)) if sizes is None else sizes
     totals, judged = np.nan_to_num(judge), sizes * ~np.isnan(judge)
     mean, count = totals.sum() / judged.sum(), np.count_nonzero(judged)
     variance = np.sum((totals - mean * judged) ** 2) / judged.sum() ** 2 * count / (count - 1)
-    draw = LabelledDraw(sizes[:n], labels[:n], totals[:n], judged[:n])
+    draw = LabelledDraw(sizes[:n], labels[:n], totals[:n], judged[:n], open_size)
     return correct_change(draw, JudgedChange(mean, variance, count, span), span, draws=DRAWS)
 
 
@@ -146,7 +146,8 @@ def simulate_inherited(n: int, changed: float, trials: int) -> float:
     random, passes = _make_random("inherited", n, changed), 0
     for _ in range(trials):
         labels = _flips(random, CASES, changed, 0)
-        passes += correct(labels, np.zeros(CASES), n + int(np.argmin(labels[n:]))).interval.lower > -changed
+        extended = n + int(np.argmin(labels[n:]))
+        passes += correct(labels, np.zeros(CASES), extended, open_size=1).interval.lower > -changed
     return passes / trials
 
 

@@ -33,13 +33,13 @@ def test_the_corrected_change_is_the_regression_estimate_and_every_form_shows_th
     topics = {"METADATA.topic": ["rare"] * 10 + ["common"] * 190}
     old, new = (judged_run(house, name, judge[at], truth[at], **topics) for at, name in enumerate(["old", "new"]))
 
-    sheet, diff = review(old, new, 40)
+    sheet, diff = review(old, new, 120)
 
     drawn = sheet["input"].str[1:].astype(int).unique()
     x, y = judge[1] - judge[0], (truth[1] - truth[0])[drawn]
     slope = np.polyfit(x[drawn], y, 1)[0]
     found, own = diff.metrics["judge"], old.compare(new).metrics["judge"]
-    assert (found.verdict, found.n_labelled, found.corrected_by, own.corrected_by) == ("worse", 40, "human", None)
+    assert (found.verdict, found.n_labelled, found.corrected_by, own.corrected_by) == ("worse", 120, "human", None)
     assert found.judge_weight == pytest.approx(slope)
     assert found.mean_delta == pytest.approx(y.mean() + slope * (x.mean() - x[drawn].mean()))
     assert found.mean_a == pytest.approx(truth[0, drawn].mean() + slope * (judge[0].mean() - judge[0, drawn].mean()))
@@ -51,7 +51,7 @@ def test_the_corrected_change_is_the_regression_estimate_and_every_form_shows_th
         assert f"The judge alone found {own.mean_delta:+.3g}" in text
     slices = diff.slices("topic").set_index("slice")
     assert slices["verdict"].to_dict() == {"common": "worse", "rare": "unclear"}
-    assert slices["n_labelled"].sum() == 40
+    assert slices["n_labelled"].sum() == 120
     assert np.isnan(slices["mean_delta"]["rare"])
     assert slices["judge_delta"]["rare"] == pytest.approx(x[:10].mean())
 
@@ -91,6 +91,20 @@ def test_labels_on_unchanged_or_hand_picked_answers_do_not_count(house):
     assert 20 <= diff.metrics["judge"].n_labelled < 35
     assert "were not used" in diff.warnings[0]
     assert not diff.gate({"judge": 0.2})
+
+
+@pytest.mark.slow
+def test_a_draw_that_ends_at_a_changed_answer_allows_for_it(house):
+    old, same = judged_run(house, "old", ONES, ONES), judged_run(house, "same", ONES, ONES, ["old"] * 100)
+    _, diff = review(old, same, 40)
+    following = old.compare(same).draw_for_review("human", 41).iloc[-1]["input"]
+    plain = diff.metrics["judge"]
+    label([old], old.get_records())
+    changed = judged_run(house, "new", ONES, [int(f"q{at}" != following) for at in range(100)], ["old"] * 100)
+
+    found = old.compare(changed, corrected_by=BY).metrics["judge"]
+
+    assert (found.n_labelled, found.ci_lower) == (40, pytest.approx(plain.ci_lower - 1 / 41))
 
 
 @pytest.mark.slow
@@ -155,7 +169,7 @@ def test_units_directions_and_names_must_be_clear(embedded):
     declare(embedded, "judge", 0, 10)
     wrong = np.arange(100) % 2
     old, new = judged_run(embedded, "old", [10] * 100, [0] * 100), judged_run(embedded, "new", 10 - 10 * wrong, wrong)
-    _, diff = review(old, new, 40)
+    _, diff = review(old, new, 80)
     with pytest.raises(eh.InvalidArgumentError, match="under the name 'human'"):
         diff.gate({"judge": 0.9})
     with pytest.raises(eh.InvalidArgumentError, match="'human' runs from 0 to 1"):
@@ -180,7 +194,7 @@ def test_a_judge_that_scored_a_sample_is_corrected_at_the_level_of_an_early_look
     new = judged_run(house, "new", [1] * 400, right.astype(int), ["answer"] * 400, **expected)
     for run in (old, new):
         run.compute_metrics(["exact_match"], sample=0.5)
-    label([old, new], old.compare(new).draw_for_review("human", 60))
+    label([old, new], old.compare(new).draw_for_review("human", 100))
 
     (check,) = old.compare(new, corrected_by={"exact_match": "human"}).gate({"exact_match": 0.1}).checks
 

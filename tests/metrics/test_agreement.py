@@ -10,6 +10,7 @@ import evalhouse as eh
 from tests.support.runs import log_run
 
 
+@pytest.mark.parametrize("house", ["embedded", "snowflake"], indirect=True)  # Local testing mode has no views.
 def test_the_figures_equal_the_textbook_ones(house):
     rng = np.random.default_rng(3)
     labels = rng.integers(1, 6, 30)

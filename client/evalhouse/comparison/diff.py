@@ -16,6 +16,7 @@ from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.diff_parts import ConfigIdentityMatch, ItemDiff, MetricDiff
 from evalhouse.comparison.gate import GateResult, check_gate
 from evalhouse.connection import to_rows
+from evalhouse.procedure_results import parse_json_columns
 from evalhouse_core.errors import InvalidArgumentError, NotFoundError, format_names, suggest_name
 
 
@@ -97,7 +98,8 @@ class Comparison:
             margin: A loss in the labels' units. The frame's `attrs["cases_needed"]` is then about how many labelled
                 cases let an equal candidate pass it four times in five.
         """
-        return self.request.draw_for_review(labels, cases, margin)
+        sheet = self.request.draw_for_review(labels, cases, margin)
+        return parse_json_columns(sheet, ["retrieved_contexts", "tool_calls"])
 
     def gate(
         self,

@@ -21,7 +21,7 @@ def build_histogram(totals: Floats, sizes: Floats | None = None, unit: float = 1
     count, mixed = np.bincount(cell, counts).astype(float), np.bincount(cell) > 1
 
     def mean(values: Floats) -> Floats:
-        return np.bincount(cell, counts * values) / count
+        return np.asarray(np.bincount(cell, counts * values) / count)
 
     dx, dy = x - mean(x)[cell], y - mean(y)[cell]
     x_deviation, y_deviation = np.sqrt(mean(dx * dx)) * mixed, np.sqrt(mean(dy * dy)) * mixed

@@ -16,7 +16,8 @@ MIN_LABELLED = 20
 ASSUMED_FLIPS = 0.2
 """Before there are labels, plans assume that this share of the cases moves from one end of the range to the other."""
 
-_UNSEEN_REACH = 3.4  # With no error among n cases, a 95% interval reaches about this share of the range, over n.
+# A 95% interval reaches this many standard errors; and with no change among n cases, this many spans over n.
+_NORMAL_REACH, _UNSEEN_REACH = 1.96, 3.4
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,14 @@ class LabelledDraw:
         size: How many cases it has.
         labelled: The sum of their labels' changes.
         judged: The sum of the judge's changes, over the `judged_size` cases that it scored in both runs.
+        open_size: The cases of the next cluster, if its answers may be why the labels end there; otherwise 0.
     """
 
     size: Floats
     labelled: Floats
     judged: Floats
     judged_size: Floats
+    open_size: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -59,12 +62,14 @@ class CorrectedChange(Change):
         judge_span: The judge's span times that weight.
         judge_variance: What the judge's own mean adds to the variance.
         n_judged: The clusters that the judge scored.
+        open_size: As in `LabelledDraw`.
     """
 
     weight: float = field(default=0.0, kw_only=True)
     judge_span: float = field(default=0.0, kw_only=True)
     judge_variance: float = field(default=0.0, kw_only=True)
     n_judged: int = field(default=0, kw_only=True)
+    open_size: float = field(default=0.0, kw_only=True)
 
     @property
     def mean(self) -> float:
@@ -83,8 +88,10 @@ class CorrectedChange(Change):
             reach = self.span + self.judge_span
             least = bootstrap(quiet, -reach, reach, self.confidence, self.draws, shared=self.shared).upper
             below, above = max(below, least), max(above, least)
+        # Inherited labels run on to the next changed answer, so the draw would always stop just short of a change.
+        unseen = self.span * self.open_size / (cells.n_inputs + self.open_size)
         error = math.sqrt(usual.standard_error**2 + self.judge_variance)
-        return Interval(max(mean - below, -self.span), min(mean + above, self.span), error)
+        return Interval(max(mean - below - unseen, -self.span), min(mean + above + unseen, self.span), error)
 
     @cached_property
     def p_value(self) -> float:
@@ -114,7 +121,9 @@ def correct_change(
     judged = draw.judged - judge.mean * draw.judged_size
     x, y = (totals - draw.size * totals.sum() / n_cases for totals in (judged, draw.labelled))
     informative = len(draw.size) < judge.n_clusters and x @ x > (1e-9 * judge.span) ** 2
-    weight = float(np.clip(x @ y / (x @ x), 0, span / judge.span)) if informative else 0.0
+    # The interval's least width grows with the weight. `room` is the share that keeps it within the labels' own.
+    room = math.sqrt(1 + (y @ y) * (_NORMAL_REACH / _UNSEEN_REACH / span / draw.size.mean()) ** 2) - 1
+    weight = float(np.clip(x @ y / (x @ x), 0, min(room, 1) * span / judge.span)) if informative else 0.0
 
     # The draw is among the judged cases, so what a clipped weight leaves unexplained moves with the judge's mean.
     unexplained = max(float(x @ (y - weight * x)), 0) * len(draw.size) / n_cases**2 / max(judge.n_clusters, 1)
@@ -128,6 +137,7 @@ def correct_change(
         judge_span=weight * judge.span,
         judge_variance=weight**2 * judge.variance + 2 * weight * unexplained,
         n_judged=judge.n_clusters,
+        open_size=draw.open_size,
     )
 
 
@@ -151,5 +161,5 @@ def plan_labels(margin: float, span: float, confidence: float, so_far: Corrected
     clusters = solve(variance + judged * so_far.n_judged, room)
     if judged < room:
         clusters = min(clusters, solve(variance, room - judged))
-    least = _UNSEEN_REACH * (span + so_far.judge_span) / margin
+    least = (_UNSEEN_REACH * (span + so_far.judge_span) + span * bool(so_far.open_size)) / margin
     return math.ceil(max(clusters, least, MIN_LABELLED) * size)

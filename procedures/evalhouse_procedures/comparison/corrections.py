@@ -38,17 +38,13 @@ class CorrectedEvidence(Evidence):
     scale: LabelScale
     review: Review
 
-    @property
-    def n_labelled(self) -> int:
-        return round(self.review.column("SIZE").sum())
-
     def build_columns(self) -> dict[str, Any]:
         """The columns of the summary that the correction replaces or adds."""
         change, own = self.change, self.judge.change
         columns = {
             "higher_is_better": self.scale.higher_is_better is not False,
             "corrected_by": self.scale.name,
-            "n_labelled": self.n_labelled,
+            "n_labelled": self.review.n_labelled,
             "judge_delta": self.judge.mean_delta,
             "judge_ci_lower": own.interval.lower if own else None,
             "judge_ci_upper": own.interval.upper if own else None,
@@ -57,7 +53,7 @@ class CorrectedEvidence(Evidence):
             return columns | dict.fromkeys(["mean_delta", "mean_a", "mean_b"])
         review, weight = self.review, change.weight * _find_sign(self.metric, self.scale)
         expected = review.total("JUDGE_A") / (review.total("JUDGED") or 1) * review.column("JUDGED")
-        mean_a = (review.column("LABEL_A") - weight * (review.column("JUDGE_A") - expected)).sum() / self.n_labelled
+        mean_a = (review.column("LABEL_A") - weight * (review.column("JUDGE_A") - expected)).sum() / review.n_labelled
         # Both means stay in the range, and their difference stays the change.
         lowest, highest = self.scale.lowest - min(change.mean, 0), self.scale.highest - max(change.mean, 0)
         mean_a = float(np.clip(mean_a, lowest, highest))
@@ -84,7 +80,7 @@ class CorrectedEvidence(Evidence):
         yield from self.find_doubts()
         if self.change is None:
             yield f"Slices with fewer than {MIN_LABELLED} labelled cases show only the judge's own figure."
-        if not self.slice and (unused := round(self.review.total("LABELLED")) - self.n_labelled):
+        if not self.slice and (unused := self.review.n_unused):
             yield (
                 f"The labels {self.scale.name!r} of {unused:,} more cases were not used, since they come after a case "
                 "of the random draw that lacks one."
@@ -141,7 +137,8 @@ def correct_slice(runs: PairedRuns, found: Evidence, scale: LabelScale, review: 
         draw, judge = review.to_draw(sign), review.to_judged(sign, highest - lowest)
         change = correct_change(draw, judge, scale.span, scale.higher_is_better is not False, confidence)
         change = replace(change, draws=own.draws if own else DRAWS, shared=bool(own and own.shared))
-    return CorrectedEvidence(**vars(found) | {"change": change}, judge=found, scale=scale, review=review)
+    fields: dict[str, Any] = vars(found) | {"change": change}
+    return CorrectedEvidence(**fields, judge=found, scale=scale, review=review)
 
 
 def _find_sign(metric: MetricPair, scale: LabelScale) -> float:

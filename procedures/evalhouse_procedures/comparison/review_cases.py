@@ -96,6 +96,16 @@ class Review:
     def drawn(self) -> list[Row]:
         return sorted((row for row in self.rows if row["DRAWN_KEY"] is not None), key=lambda row: row["DRAWN_KEY"])
 
+    @property
+    def n_labelled(self) -> int:
+        """The cases in the labelled draw."""
+        return round(float(self.column("SIZE").sum()))
+
+    @property
+    def n_unused(self) -> int:
+        """The labelled cases beyond it."""
+        return round(self.total("LABELLED")) - self.n_labelled
+
     def total(self, name: str) -> float:
         """The sum of one of the columns of `fetch_reviews` over all clusters."""
         return sum(float(row[name] or 0) for row in self.rows)
@@ -107,7 +117,8 @@ class Review:
     def to_draw(self, sign: float) -> LabelledDraw:
         """The labelled clusters. `sign` is -1 if the judge and the labels point opposite ways."""
         labelled = self.column("LABEL_B") - self.column("LABEL_A")
-        return LabelledDraw(self.column("SIZE"), labelled, sign * self.column("X"), self.column("JUDGED"))
+        open_size = self.total("OPEN_SIZE") if self.total("OPEN_IN_PART") or self.n_unused else 0.0
+        return LabelledDraw(self.column("SIZE"), labelled, sign * self.column("X"), self.column("JUDGED"), open_size)
 
     def to_judged(self, sign: float, span: float) -> JudgedChange:
         """The judge's change over all the cases that can be drawn."""
@@ -145,7 +156,14 @@ def fetch_reviews(cases: DataFrame, scale: LabelScale) -> dict[str, Review]:
     }
     inside = (F.col("FIRST_OPEN").is_null() | (order < F.col("FIRST_OPEN"))) & (F.col("PLACE") <= MAX_DRAWN)
     x, s = F.col("X"), F.col("JUDGED")
-    moments = {"XX": x * x, "XS": x * s, "SS": s * s, "HAS_JUDGED": flag(s > 0), "CLUSTERS": flag(size > 0)}
+    moments = {
+        "XX": x * x,
+        "XS": x * s,
+        "SS": s * s,
+        "HAS_JUDGED": flag(s > 0),
+    }
+    is_next = order == F.col("FIRST_OPEN")
+    moments |= {"OPEN_SIZE": F.when(is_next, size), "OPEN_IN_PART": flag(is_next & F.col("LEAST").is_not_null())}
     keyed = project(project(clusters, ["*"], places), ["*"], {"DRAWN_KEY": F.when(inside, drawable), **moments})
     totals = {name: (F.sum, F.col(name)) for name in (*sums, *moments)}
 

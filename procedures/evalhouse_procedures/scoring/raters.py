@@ -76,8 +76,12 @@ def load_judges(
             f"It has {format_names(bound)}."
         )
     scores = select_scores(store, [run.run_id])
-    judges = [_from_scores(name, bound[name].definition, scores, name) for name in (metric, versus) if name in bound]
-    return judges if versus is None or versus in bound else [*judges, _load_replaced(store, run, bound, metric, versus)]
+    return [
+        _from_scores(name, bound[name].definition, scores, name)
+        if name in bound
+        else _load_replaced(store, run, bound, metric, name)
+        for name in ([metric] if versus is None else [metric, versus])
+    ]
 
 
 def _load_replaced(store: Store, run: StoredRun, bound: Mapping[str, NamedMetric], metric: str, version: str) -> Rater:
