@@ -826,7 +826,33 @@ entities:
       - {name: run_name, type: varchar}
       - {name: spans_table, type: varchar}
       - {name: app_version, type: varchar, default: null}
-      - {name: live, type: boolean, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  append_spans:
+    type: procedure
+    identifier: <% ctx.env.home %>.APPEND_SPANS
+    handler: evalhouse_procedures.ingestion.spans.live_spans.append_spans
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: app_version, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: writer, type: varchar}
+      - {name: spans, type: varchar, default: null}
+      - {name: spans_table, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  derive_records:
+    type: procedure
+    identifier: <% ctx.env.home %>.DERIVE_RECORDS
+    handler: evalhouse_procedures.ingestion.spans.live_spans.derive_records
+    signature:
+      - {name: app_name, type: varchar, default: null}
+      - {name: run_name, type: varchar, default: null}
+      - {name: writer, type: varchar, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}

@@ -127,6 +127,8 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
         "SELECT SYSDATE(), SYSDATE(), 'SPAN'" + "".join(f", PARSE_JSON('{json.dumps(each)}')" for each in objects)
     )
     house.query("CREATE TEMPORARY TABLE SENT_SPANS AS SELECT * FROM SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS")
+    late = {"TIMESTAMP": "2026-01-01", "TRACE": {"trace_id": "2" * 32, "span_id": "2" * 16}, "RECORD_ATTRIBUTES": _ROOT}
+    live = json.dumps([late])
     golden = {"dataset_name": "golden"}
     for table, case in (("CASES", "one"), ("MORE_CASES", "two")):
         house.query(f"CREATE TEMPORARY TABLE {table} AS SELECT '{case}' AS ID, '{case}?' AS QUESTION")
@@ -177,6 +179,8 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
         "RUN_SCORING_JOB": {"job_id": "0" * 32},
         "EXPORT_DIFF": app_name | {"baseline": "a", "candidate": "b", "stage_file": "@DIFFS/diff.csv"},
         "INGEST_SPANS": app_name | {"run_name": "spans", "spans_table": "SENT_SPANS", "app_version": "v1"},
+        "APPEND_SPANS": app_name | {"app_version": "v1", "run_name": "spans", "writer": "a", "spans": live},
+        "DERIVE_RECORDS": {},
         "GET_RECORD_SPANS": app_name | {"run_name": "spans", "record_id": "1" * 32},
         "IMPORT_EVENTS": app_name | {"run_name": "events", "agent": "DB.APPS.SUPPORT"},
         "GET_METRICS_OVER_TIME": app_name | {"run_name": "events"},

@@ -62,8 +62,11 @@ class App:
         )
 
     def get_run(self, run_name: str) -> Run:
-        """The app's run of that name, whichever version made it."""
-        return Run(self, self.house.call("GET_RUN", app_name=self.app_name, run_name=check_name(run_name, "run_name")))
+        """The app's run of that name, whichever version made it. A live run gets the records of its pending spans."""
+        run = Run(self, self.house.call("GET_RUN", app_name=self.app_name, run_name=check_name(run_name, "run_name")))
+        if run.config.dataset_name == "traces" and not run.config.dataset_spec:
+            self.house.live_delivery.derive_run(self.app_name, run_name)
+        return run
 
     def list_runs(self) -> list[Run]:
         """The app's runs, oldest first."""

@@ -63,6 +63,7 @@ VALUES = {
     "span": json.dumps(SPAN),
     "lowest": 0.0,
     "record_id": "r1",
+    "writer": "a",
 }
 CODE, JUDGE = (
     stamp_version(parse_metric({"name": name}, "builtin").definition) for name in ("exact_match", "coherence")
@@ -72,6 +73,7 @@ OTHERWISE = {
     "PLAN_INVOCATION": {"run_name": "calling", "source_table": f"{HOME}.QUESTIONS"},
     **dict.fromkeys(["CANCEL_RUN", "DELETE_RUN"], {"run_name": "new"}),  # noqa: RUF024
     **dict.fromkeys(["GET_RECORD_SPANS", "DESCRIBE_RECORD", "INGEST_SPANS"], {"run_name": "traced"}),  # noqa: RUF024
+    "APPEND_SPANS": {"run_name": "traced", "spans_table": f"{HOME}.EVENTS"},
     "IMPORT_EVENTS": {"run_name": "imported"},
     "UPDATE_RUN_DATASET": {"run_name": "on golden"},
     "TOOL_CALL_LIST": {"cell": "[]"},

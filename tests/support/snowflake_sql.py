@@ -135,9 +135,8 @@ def privilege_problems(tree, role):
     needed = {("SELECT", table.name.upper()) for table in tree.find_all(exp.Table) if table is not target}
     needed |= {("USAGE", call.name.upper()) for call in tree.find_all(exp.Anonymous)}
     if target is not None:
-        verbs = (
-            [when.args["then"].key for when in tree.find_all(exp.When)] if isinstance(tree, exp.Merge) else [tree.key]
-        )
+        actions = [when.args["then"] for when in tree.find_all(exp.When)] if isinstance(tree, exp.Merge) else [tree]
+        verbs = [action.name if isinstance(action, exp.Var) else action.key for action in actions]
         needed |= {(verb.upper(), target.name.upper()) for verb in verbs}
     lacking = sorted(each for each in needed - grants()[role] if each[1] in _ours())
     return [

@@ -50,7 +50,7 @@ def _checked_names(node):
     names = _derive_names(node)
     if names and isinstance(node, SnowflakePlan) and node.schema_query and (shape := tuple(names)) not in _seen:
         _seen.add(shape)
-        binds = getattr(node.source_plan, "query_params", None) or ()
+        binds = node.queries[-1].params
         real = run_statement(node.session.engine, node.schema_query, binds, describing=True).columns
         if (told := sorted(map(unquote_identifier, names))) != (real := sorted(column.name for column in real)):
             _found.append(

@@ -18,20 +18,21 @@ from starlette.testclient import TestClient
 
 import evalhouse as eh
 from evalhouse.tracing import delivery, sender
+from evalhouse_procedures.ingestion.spans import live_spans
 from tests.support.traced_apps import Rag, answered, app_of, retrieval, stored_spans
 
 
 @pytest.fixture
 def outage(embedded, monkeypatch):
-    """While it is set, uploads fail as they do with no network."""
-    down, upload = threading.Event(), embedded.upload
+    """While it is set, sending spans fails as it does with no network."""
+    down, call = threading.Event(), embedded.call
 
-    def failing(frames):
-        if down.is_set():
+    def failing(procedure, **arguments):
+        if down.is_set() and procedure == "APPEND_SPANS":
             raise eh.UnavailableError("No route to the warehouse.")
-        return upload(frames)
+        return call(procedure, **arguments)
 
-    monkeypatch.setattr(embedded, "upload", failing)
+    monkeypatch.setattr(embedded, "call", failing)
     down.set()
     return down
 
@@ -47,6 +48,7 @@ def outputs(app, name="live"):
     return sorted(app.get_run(name).get_records()["output"])
 
 
+@pytest.mark.parametrize("house", ["embedded", "snowflake"], indirect=True)  # Local testing mode binds no values.
 def test_each_request_is_a_record_that_can_be_read_at_once(house):
     app, handle = serving(house)
 
@@ -279,9 +281,9 @@ def test_evaluating_a_traced_handler_adds_nothing_to_the_live_run(embedded):
 
 
 def test_spans_are_sent_with_nobody_reading(embedded, monkeypatch):
-    sent, send = threading.Event(), delivery.send_spans
+    sent, send = threading.Event(), delivery.append_spans
     monkeypatch.setattr(sender, "INTERVAL_SECONDS", 0.05)
-    monkeypatch.setattr(delivery, "send_spans", lambda *args, **kwargs: (send(*args, **kwargs), sent.set())[0])
+    monkeypatch.setattr(delivery, "append_spans", lambda *args, **kwargs: (send(*args, **kwargs), sent.set())[0])
 
     serving(embedded)[1]("a")
 
@@ -289,8 +291,30 @@ def test_spans_are_sent_with_nobody_reading(embedded, monkeypatch):
     assert len(stored_spans(embedded)) == 3
 
 
+def test_records_are_derived_with_nobody_reading(embedded, monkeypatch):
+    derived, call = threading.Event(), embedded.call
+    monkeypatch.setattr(sender, "INTERVAL_SECONDS", 0.05)
+    monkeypatch.setattr(live_spans, "DERIVE_SECONDS", 0.1)
+    monkeypatch.setattr(live_spans, "_SECONDS_FOR_EACH_RUN", 0)
+    app, handle = serving(embedded)
+    handle("a")
+    outputs(app)
+
+    def watched(procedure, **arguments):
+        answer = call(procedure, **arguments)
+        if procedure == "DERIVE_RECORDS" and answer["records"]:
+            derived.set()
+        return answer
+
+    monkeypatch.setattr(embedded, "call", watched)
+    handle("b")
+
+    assert derived.wait(60)
+    assert embedded.session.table("RECORDS").count() == 2
+
+
 def test_the_sender_retries_by_itself_until_an_outage_ends(embedded, monkeypatch):
-    sent, send, failures = threading.Event(), delivery.send_spans, [eh.UnavailableError("No route.")] * 3
+    sent, send, failures = threading.Event(), delivery.append_spans, [eh.UnavailableError("No route.")] * 3
 
     def flaky(*args, **kwargs):
         if failures:
@@ -300,7 +324,7 @@ def test_the_sender_retries_by_itself_until_an_outage_ends(embedded, monkeypatch
         return stored
 
     monkeypatch.setattr(sender, "INTERVAL_SECONDS", 0.01)
-    monkeypatch.setattr(delivery, "send_spans", flaky)
+    monkeypatch.setattr(delivery, "append_spans", flaky)
 
     serving(embedded)[1]("a")
 
@@ -380,6 +404,9 @@ handle = eh.trace_with_run(eh.App(app_name="app", connector=house), sys.argv[2])
 if sys.argv[2] == "cut off":
     house.session.close()
 handle("hello")
+if sys.argv[2] == "twice":
+    house.list_metrics()
+    handle("again")
 """
 
 
@@ -393,3 +420,12 @@ def test_spans_are_sent_at_exit_or_else_by_the_next_process(tmp_path, spool):
     with eh.connect(folder) as house:
         app = eh.App(app_name="app", connector=house)
         assert outputs(app, "cut off") == outputs(app, "later") == ["HELLO"]
+
+
+@pytest.mark.slow
+def test_records_are_derived_at_exit(folder, spool):
+    subprocess.run([sys.executable, "-c", _SERVER, folder, "twice"], check=True)
+
+    assert spool() == []
+    with eh.connect(folder) as house:
+        assert house.session.table("RECORDS").count() == 2

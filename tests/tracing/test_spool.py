@@ -157,6 +157,7 @@ def test_a_purge_elsewhere_drops_what_waits_and_keeps_what_comes_after(embedded,
     assert spooled_text(spool) == ""
 
 
+@pytest.mark.parametrize("house", ["embedded", "snowflake"], indirect=True)  # Local testing mode binds no values.
 def test_a_purged_run_stays_gone_though_its_spans_never_met_it(house, spool):
     handle = echo(house)
     handle("stored")

@@ -5,15 +5,17 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
 
 from evalhouse.connection import Connection
+from evalhouse.tracing.derivation import Derivation
 from evalhouse.tracing.open_record import current_position
-from evalhouse.tracing.span_upload import send_spans
+from evalhouse.tracing.span_upload import append_spans
 from evalhouse.tracing.spool import (
+    APPENDED,
     OPEN,
     REFUSED,
     SEALED,
@@ -38,13 +40,15 @@ class LiveDelivery:
 
     Attributes:
         in_memory: Lines of this process that the spool could not take.
-        has_own_records: Whether this process has written a record since the last delivery began.
+        has_own_records: Whether this process has written a record since it last sent and derived them all.
         has_forks: Whether this process has forked since it began to trace, so that a child may write records too.
         is_down: Whether the last attempt to send failed.
+        derivation: Has records made of the spans that were sent.
     """
 
     def __init__(self, house: Connection) -> None:
         self.house = house
+        self.derivation = Derivation(house)
         self.in_memory = bytearray()
         self.has_own_records = self.has_forks = self.is_down = self.is_closed = self._is_sending = False
         self._described: set[tuple[str, LiveRunTarget]] = set()
@@ -67,10 +71,15 @@ class LiveDelivery:
         return bool(self.in_memory or self.spool.list_files(OPEN, SEALED))
 
     def send_if_due(self) -> None:
-        """Send before a read: this process's records always, and other processes' unless that was just done."""
+        """Send and derive before a read: this process's records always, and others' unless that was just done."""
         is_visit_due = time.monotonic() >= self._next_visit and not self._in_transaction
         if self.has_own_records or self.has_forks or is_visit_due:
-            self.send()
+            self.flush()
+
+    def derive_run(self, app_name: str, run_name: str) -> None:
+        """Derive a run's pending spans, wherever they came from."""
+        if not (self.is_fork or self._in_transaction):
+            self.derivation.try_for_reader(app_name, run_name)
 
     def note_statement(self, statement: str) -> None:
         """Watch the user's SQL. Sending commits, so other processes' records wait while a transaction is open."""
@@ -82,36 +91,54 @@ class LiveDelivery:
         if self.is_fork:
             return
         self.send_if_due()
+        if self.derivation.due is not None:
+            self.flush()
         self.forget_refused()
         with self.house.turn:
             self.is_closed = is_closing
 
     def clear_purged(self) -> None:
         """Leave no purged record in the spool. Sending is what drops those that wait."""
-        self.send()
+        self.flush()
         self.forget_refused()
 
     def send(self) -> None:
-        """Send all that waits. A failure is logged, and the records stay where they are."""
-        if self.is_fork or not self.has_waiting():
+        """Send all that waits, and derive if it is our turn. A failure is logged, and nothing is lost."""
+        if self.has_waiting() or self.derivation.is_due:
+            self._deliver(self.derivation.take_turn)
+
+    def flush(self) -> None:
+        """Send all that waits, and derive the records of all that was sent from this process or this spool."""
+        if self.has_waiting() or self.derivation.runs or self.spool.list_files(APPENDED):
+            self._deliver(lambda: self.derivation.derive_all(self.spool), is_flush=True)
+
+    def _deliver(self, derive: Callable[[], bool], is_flush: bool = False) -> None:
+        if self.is_fork:
             return
         with self.house.turn:
             if self._is_sending or self.is_closed:  # The connection sends before every call, including those made here.
                 return
             self._is_sending, token = True, current_position.set(None)
-            had_own, self.has_own_records = self.has_own_records, False
+            had_own = is_flush and self.has_own_records
+            if is_flush:
+                self.has_own_records = False
             began, pause = time.monotonic(), _SHORTEST_PAUSE_SECONDS
             try:
                 self._send_memory()
                 self._send_spool()
-                self.is_down = had_own = False
+                self.is_down = False
+                if derive():
+                    had_own = False
+                else:
+                    pause = LONGEST_PAUSE_SECONDS
             except Exception as error:
                 if not self.is_down:
                     logger.warning("Live records cannot be stored now, and wait in %s. %s", self.spool.folder, error)
                 self.is_down = True
                 pause = pause if isinstance(error, UnavailableError) else LONGEST_PAUSE_SECONDS
             finally:
-                self.has_own_records = self.has_own_records or had_own
+                if had_own:
+                    self.has_own_records = True
                 self._next_visit = time.monotonic() + max(pause, _WORK_PER_DELIVERY * (time.monotonic() - began))
                 current_position.reset(token)
                 self._is_sending = False
@@ -153,6 +180,8 @@ class LiveDelivery:
             except Exception:
                 self.spool.postpone(paths)
                 raise
+            if records and (records[0].target.app_name, records[0].target.run_name) in self.derivation.runs:
+                self.spool.note_appended(records[0].target, paths[0].parent)
             self.spool.set_aside(refused, paths[0].parent)
             self.spool.remove(paths)
 
@@ -161,13 +190,17 @@ class LiveDelivery:
         target = records[0].target
         app_name, app_version, run_name, description, label = target
         spans = [span for record in records for span in record.spans]
-        try:
-            stored = send_spans(self.house, app_name, run_name, spans, app_version, live=True)
+        names = {"app_name": app_name, "app_version": app_version, "run_name": run_name}
+        try:  # An upload commits an open transaction, whose rollback would otherwise take the spans with it.
+            stored = append_spans(
+                self.house, spans, must_upload=self._in_transaction, writer=self.derivation.writer, **names
+            )
         except (ConflictError, ValueError) as refusal:
             if isinstance(refusal, ValueError) and (half := len(records) // 2):
                 return self._store(records[:half]) + self._store(records[half:])
             logger.error("Live records were refused; see the .refused files in %s. %s", self.spool.folder, refusal)
             return records
+        self.derivation.note_append(app_name, run_name, stored["derive_in"])
         if (description or label) and stored["run_id"] and (stored["run_id"], target) not in self._described:
             self.house.call("UPDATE_RUN", app_name=app_name, run_name=run_name, description=description, label=label)
             self._described.add((stored["run_id"], target))

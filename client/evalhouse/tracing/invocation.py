@@ -157,7 +157,7 @@ class _Invocation:
 
     def _store(self, send: Callable[..., dict[str, Any]] = _send_with_retries) -> None:
         if self._spans:
-            stored = send(self._run.house, self._run.app_name, self._run.run_name, self._spans)
+            stored = send(self._run.house, self._run.pinned_app, self._run.run_name, self._spans)
             for warning in stored["warnings"]:
                 logger.warning(warning)
         self._spans, self._size = [], 0

@@ -124,7 +124,7 @@ class SpanSender:
 
     def _send_in_turn(self) -> None:
         """Send, after other processes have. The lock only saves them all sending the same files, so it may fail."""
-        if self._delivery.is_closed or not self._delivery.has_waiting():
+        if self._delivery.is_closed or not (self._delivery.has_waiting() or self._delivery.derivation.is_due):
             return
         with ExitStack() as stack:
             if self._spool.folder.is_dir():
@@ -141,12 +141,14 @@ class SpanSender:
             time.sleep(INTERVAL_SECONDS)
 
     def _has_work(self) -> bool:
-        """True if records wait to be sent, or a forked child may add some to the spool at any time."""
-        return not self._delivery.is_closed and (self._delivery.has_forks or self._delivery.has_waiting())
+        """True if records wait to be sent or derived, or a forked child may add some to the spool at any time."""
+        delivery = self._delivery
+        waits = delivery.has_forks or delivery.derivation.due is not None or delivery.has_waiting()
+        return waits and not delivery.is_closed
 
     def _send_at_exit(self) -> None:
         if self._thread is not None and not self._delivery.is_down:
-            last = threading.Thread(target=self._delivery.send, daemon=True)
+            last = threading.Thread(target=self._delivery.flush, daemon=True)
             with suppress(RuntimeError):  # Some releases of Python start no thread this late.
                 last.start()
                 last.join(PATIENCE_SECONDS)

@@ -14,25 +14,34 @@ from evalhouse_core.text import json_text
 from evalhouse_udfs.spans.limits import MAX_SPAN_BYTES
 
 _SPANS_PER_UPLOAD = 50_000
+_MOST_BYTES_IN_CALL = 900_000  # Snowflake cannot retry a statement of more than 1 MB.
 _OBJECT_COLUMNS = ["TRACE", "RECORD", "RECORD_ATTRIBUTES", "RESOURCE_ATTRIBUTES", "SCOPE"]
 
 
 def send_spans(
-    house: Connection,
-    app_name: str,
-    run_name: str,
-    spans: list[FinishedSpan],
-    app_version: str | None = None,
-    live: bool | None = None,
+    house: Connection, app_name: str, run_name: str, spans: list[FinishedSpan], app_version: str | None = None
 ) -> dict[str, Any]:
     """Store spans, all or none, and return what INGEST_SPANS does. Sending a span again changes nothing.
 
-    The run must exist, unless `app_version` is given. With `live`, those of a run that has been purged are left out.
+    The run must exist, unless `app_version` is given.
     """
     starts = range(0, len(spans) or 1, _SPANS_PER_UPLOAD)  # With no spans, an empty table is uploaded.
     with house.upload(to_event_rows(spans[start : start + _SPANS_PER_UPLOAD]) for start in starts) as table:
-        arguments = {"app_name": app_name, "run_name": run_name, "app_version": app_version, "live": live}
+        arguments = {"app_name": app_name, "run_name": run_name, "app_version": app_version}
         return dict(house.call("INGEST_SPANS", spans_table=table, **arguments))
+
+
+def append_spans(house: Connection, spans: list[FinishedSpan], *, must_upload: bool, **names: str) -> dict[str, Any]:
+    """Send live spans, and return what APPEND_SPANS does. `names` are its other arguments.
+
+    A small batch travels in the CALL, unless the connector would write it into the statement's text.
+    """
+    rows = to_event_rows(spans)
+    text = rows.to_json(orient="records", date_format="iso", date_unit="us", force_ascii=False)
+    if not (must_upload or house.session.connection.is_pyformat or len(text.encode()) > _MOST_BYTES_IN_CALL):
+        return dict(house.call("APPEND_SPANS", spans=text, **names))
+    with house.upload(rows) as table:
+        return dict(house.call("APPEND_SPANS", spans_table=table, **names))
 
 
 def to_event_rows(spans: list[FinishedSpan]) -> pd.DataFrame:

@@ -3,6 +3,8 @@
 A file holds one run's records, one a line. A process appends to a `.partial` file of its own. Any process may seal
 that file at any time, by renaming it to `.json`, then send it and delete it. Nobody takes a lock for that: a writer
 that finds its file renamed writes the line again, and the warehouse skips spans that it has.
+
+An `.appended` file holds no spans. It names a run whose spans were sent, and may still lack their records.
 """
 
 import hashlib
@@ -29,7 +31,7 @@ from evalhouse_udfs.spans.limits import MAX_SPAN_BYTES
 
 logger = logging.getLogger("evalhouse")
 
-OPEN, SEALED, REFUSED = ".partial", ".json", ".refused"
+OPEN, SEALED, REFUSED, APPENDED = ".partial", ".json", ".refused", ".appended"
 _SHARES = 64  # A process takes this fraction of the room at a time, since other processes write too.
 _FULL_SECONDS = 1.0  # How long a full spool is taken to stay full.
 
@@ -141,6 +143,25 @@ class Spool:
         """Delete files whose records are stored, purged or set aside."""
         for path in paths:
             path.unlink(missing_ok=True)
+
+    def note_appended(self, target: LiveRunTarget, folder: Path) -> None:
+        """Tell other processes that the run has pending spans. The note replaces the run's earlier ones.
+
+        Each has a new name, so that whoever derives the records removes only the notes that came before.
+        """
+        prefix = _hash(encode_json([target.app_name, target.run_name]))
+        earlier = [path for path in self.list_files(APPENDED) if path.name.startswith(prefix)]
+        with suppress(OSError):  # The spans are safe in the warehouse.
+            with open(folder / f"{prefix}-{make_id(8)}{APPENDED}", "ab", 0, opener=self._open_private) as file:
+                _write(file, encode_record(target, []))
+            self.remove(earlier)
+
+    def read_appended(self) -> dict[Path, LiveRunTarget]:
+        """The notes of runs that may have pending spans."""
+        while True:
+            texts = {path: _read_file(path) for path in self.list_files(APPENDED)}
+            if all(text is not None or path.exists() for path, text in texts.items()):  # None was replaced meanwhile.
+                return {path: note.target for path, text in texts.items() for note in decode_records(text or b"")}
 
     def postpone(self, paths: list[Path]) -> None:
         """Move files that failed to the back of the queue, so that a bad one cannot block the others."""

@@ -26,6 +26,8 @@ def read_context_value(engine: Engine, function: str, arguments: list[Any]) -> s
     """The value of a function such as CURRENT_SCHEMA(), which holds for the whole statement."""
     if function == "LAST_QUERY_ID":
         return engine.query_id(*arguments)
+    if function == "CURRENT_TRANSACTION":
+        return None if engine.scope.transaction is None else str(id(engine.scope.transaction))
     if function == "GET_DDL":
         return _write_routine_ddl(engine, *arguments[:2])
     values = {"DATABASE": engine.database, "SCHEMA": engine.schema, "SESSION": str(engine.id), "VERSION": "0.0.0"}

@@ -70,6 +70,8 @@ def transactions(store: Store) -> str:
     run_id = new_id()
     with suppress(InterruptedError), store.locked():
         store.insert("LOGS", RUN_ID=run_id, LOGGED_AT=now(), SEVERITY="INFO", MESSAGE="To be rolled back.")
+        (row,) = store.sql("SELECT CURRENT_TRANSACTION() IS NOT NULL").collect()
+        expect("Whether an open transaction shows", row[0], True)
         raise InterruptedError
     expect("The rows left after a rollback", store.table("LOGS").delete(F.col("RUN_ID") == run_id).rows_deleted, 0)
     return "A failed write leaves nothing behind."

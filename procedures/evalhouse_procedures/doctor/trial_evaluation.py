@@ -119,7 +119,21 @@ class Evaluation:
         for view in map(self.store.name, ("RUN_RECORDS", "RUN_SPANS")):
             query = f"SELECT OUTPUT, STARTED_AT, LATENCY FROM {view} WHERE RUN_NAME = '{self.traced}'"
             expect(f"The row in {view}", [tuple(row) for row in self.store.sql(query).collect()], wanted)
-        return "A span becomes a record, and shows in the views."
+        self._append_late_span(dict(zip(columns, span, strict=True)))
+        return "A span becomes a record, shows in the views, and is joined by a live one."
+
+    def _append_late_span(self, root: dict[str, Any]) -> None:
+        """The late span names the record, so the stored span moves and the record is replaced: two MERGEs."""
+        late = root | {
+            "TRACE": {"trace_id": self.id, "span_id": self.id[16:]},
+            "RECORD": {"name": "step", "parent_span_id": self.id[:16]},
+            "RECORD_ATTRIBUTES": {SpanAttributes.RECORD_ID: "it's \\ é"},
+        }
+        call = f"CALL {self.store.name('APPEND_SPANS')}('{APP}', 'v1', '{self.traced}', 'doctor', ?)"
+        self.store.sql(call, [json.dumps([late], default=str)]).collect()
+        expect("The live spans derived", self._call("DERIVE_RECORDS", f"'{APP}', '{self.traced}'")["spans"], 1)
+        query = f"SELECT RECORD_ID, OUTPUT FROM {self.store.name('RUN_RECORDS')} WHERE RUN_NAME = '{self.traced}'"
+        expect("The record", [tuple(row) for row in self.store.sql(query).collect()], [("it's \\ é", "Pong.")])
 
     def verdicts(self) -> str:
         """Check both reply schemas: a verdict for each claim, and one for the whole answer."""

@@ -98,6 +98,11 @@ def digest(parts: Sequence[Column]) -> Column:
     return F.md5(F.concat_ws(F.lit("\x1f"), *(texts or [F.lit("")])))
 
 
+def sum_hashes(*names: str) -> Column:
+    """An aggregate that changes when the rows' values in these columns do, whatever the order of the rows."""
+    return F.sum(F.call_function("md5_number_lower64", digest([F.col(name) for name in names])))
+
+
 def by_metric(values: dict[str, Column]) -> Column:
     """The value for the row's METRIC."""
     (name, value), *rest = values.items()

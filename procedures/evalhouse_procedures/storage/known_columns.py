@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
-from snowflake.snowpark import Column, DataFrame, Session, Table
+from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark._internal.analyzer import binary_plan_node as binary
 from snowflake.snowpark._internal.analyzer import select_statement as selects
 from snowflake.snowpark._internal.analyzer import unary_plan_node as unary
@@ -32,8 +32,11 @@ _FLATTEN_COLUMNS = ['"SEQ"', '"KEY"', '"PATH"', '"INDEX"', '"VALUE"', '"THIS"']
 _is_creating_literals = ContextVar("is_creating_literals", default=False)
 
 
-def seed(table: Table, names: Sequence[str]) -> None:
-    """Mark a table as ours, and give it the names of its columns, in their order. With none it stays unmarked."""
+def seed(table: DataFrame, names: Sequence[str]) -> None:
+    """Mark a table as ours, and give it the names of its columns, in their order. With none it stays unmarked.
+
+    For a query, give the names of what it selects from.
+    """
     if isinstance(table._select_statement, selects.SelectStatement):
         setattr(table._select_statement.from_, _SEED, [quote_name(name) for name in names])
 

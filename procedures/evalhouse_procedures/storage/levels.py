@@ -9,9 +9,10 @@ from evalhouse_core.errors import InvalidDataError
 from evalhouse_core.record_fields import CASE_COLUMNS, CONTENT_COLUMNS
 from evalhouse_core.statuses import PartitionType
 from evalhouse_procedures.storage.cases import turn_order
+from evalhouse_procedures.storage.expressions import sum_hashes
 from evalhouse_procedures.storage.records import COLUMNS, RECORD_ORDER, build_records, select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
-from evalhouse_procedures.storage.span_rows import SPAN_KEY, semi_join
+from evalhouse_procedures.storage.span_rows import SPAN_KEY, semi_join, span_key
 from evalhouse_procedures.storage.span_selection import add_span_fields, select_app_spans
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES
@@ -53,10 +54,16 @@ def _replace(store: Store, run: StoredRun, level: PartitionType, touched: DataFr
             records = semi_join(records, "SESSION_ID", sessions)
             stale &= F.col("SESSION_ID").isin(sessions.select("SESSION_ID"))
         rows = _build_session_rows(store, run, records.filter(F.col("SESSION_ID").is_not_null()))
-    with store.scratch(rows) as fresh, lock_run(store, run):
-        store.table("RECORDS").delete(stale)
-        store.append("RECORDS", fresh)
-        return int(fresh.count())
+    sources = records.agg(sum_hashes("RECORD_ID", "CONTENT_HASH").alias("TOTAL"))
+    while True:  # Another writer may change the records meanwhile, and must not be overwritten with older rows.
+        before = sources.collect()
+        with store.scratch(rows) as fresh:
+            count = int(fresh.count())
+            with lock_run(store, run):
+                if sources.collect() == before:
+                    store.table("RECORDS").delete(stale)
+                    store.append("RECORDS", fresh)
+                    return count
 
 
 def _build_span_rows(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
@@ -66,7 +73,7 @@ def _build_span_rows(store: Store, run: StoredRun, records: DataFrame) -> DataFr
     spans = add_span_fields(store, select_app_spans(store, run, records), kept, own)
     shared = ["ROW_INDEX", "SESSION_ID", *_OF_THE_RECORD]
     of_record = records.select("RECORD_ID", F.col("INPUT").alias("RECORD_INPUT"), *shared)
-    reference = F.concat(F.col("TRACE_ID"), F.lit(":"), F.col("SPAN_ID"))
+    reference = span_key()
     metadata = F.coalesce(F.col("METADATA"), F.object_construct())
     for name in ("SPAN_TYPE", "SPAN_NAME", "RECORD_ID", "RECORD_INPUT"):
         metadata = F.object_insert(metadata, F.lit(name.lower()), F.col(name), F.lit(True))

@@ -7,6 +7,7 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
 from evalhouse_core.text import json_text
+from evalhouse_procedures.storage import known_columns
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.records import COLUMNS
 from evalhouse_udfs.spans import conventions
@@ -27,6 +28,21 @@ def attribute(*names: str) -> Column:
 def is_app_span() -> Column:
     """Selects the spans that name no metric."""
     return F.col("METRIC").is_null()
+
+
+def is_placed() -> Column:
+    """Selects the spans that have their ids and their end time."""
+    return (F.col("SPAN_ID") != "") & (F.col("RECORD_ID") != "") & F.col("TIMESTAMP").is_not_null()
+
+
+def has_no_record_id() -> Column:
+    """Selects the rows whose trace id stands in for a record id."""
+    return F.col("RECORD_ID") == F.col("TRACE_ID")
+
+
+def span_key() -> Column:
+    """A span's two ids as one text."""
+    return F.concat(F.col("TRACE_ID"), F.lit(":"), F.col("SPAN_ID"))
 
 
 def dropped_attributes() -> Column:
@@ -50,7 +66,9 @@ def add_span_keys(events: DataFrame, columns: Sequence[str], labels: Sequence[st
     found["record_id"] = F.when(found["record_id"] != "", found["record_id"]).otherwise(F.col("TRACE_ID"))
     sizes = [F.coalesce(F.octet_length(F.to_json(name)), F.lit(0)) for name in ("RECORD", "RECORD_ATTRIBUTES")]
     named = [value.alias(name.upper()) for name, value in found.items()]
-    return read.select(*named, *SPAN_KEY, (sizes[0] + sizes[1]).alias("BYTES"), *columns)
+    keyed = read.select(*named, *SPAN_KEY, (sizes[0] + sizes[1]).alias("BYTES"), *columns)
+    known_columns.seed(keyed, [*SPAN_KEY, *aliases.values(), *columns])  # Whatever the events came from.
+    return keyed
 
 
 def pack_span(attributes: Column | None = None) -> Column:

@@ -1,37 +1,41 @@
-"""Add spans to a run, and bring up to date the records that they touch. All of it happens, or none."""
+"""Add spans to a run, and bring up to date the records that they touch. All of it happens, or none.
+
+The records are derived outside the write lock, from what the run holds then. Under the lock, one statement checks that
+none of that has changed. If it has, they are derived again.
+"""
 
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
 from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
 
-from evalhouse_core.errors import ConflictError, InvalidDataError
-from evalhouse_core.record_fields import CONTENT_COLUMNS, PLANNED_COLUMNS
+from evalhouse_core.errors import ConflictError, InvalidDataError, UnavailableError
 from evalhouse_core.statuses import Mode
-from evalhouse_procedures.ingestion.invocations.planned_calls import join_planned
-from evalhouse_procedures.ingestion.spans.imported_scores import replace_scores
+from evalhouse_procedures.ingestion.spans import span_changes
+from evalhouse_procedures.ingestion.spans.imported_scores import prepare_scores
+from evalhouse_procedures.ingestion.spans.run_state import RunState, read_state
+from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run
 from evalhouse_procedures.storage.cases import assign_turns
-from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.jobs import log
 from evalhouse_procedures.storage.levels import refresh_levels
-from evalhouse_procedures.storage.records import build_records, select_records
-from evalhouse_procedures.storage.runs import StoredRun, find_runs, insert_run, match_names, run_not_found_error
+from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.runs import StoredRun, insert_run, lock_run, run_not_found_error
 from evalhouse_procedures.storage.span_rows import (
     SPAN_KEY,
     attribute,
-    dropped_attributes,
+    has_no_record_id,
     is_app_span,
-    pack_records,
-    record_columns,
+    is_placed,
     semi_join,
+    span_key,
 )
-from evalhouse_procedures.storage.store import Store, new_id
+from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.spans.attributes import SpanAttributes
-from evalhouse_udfs.spans.record_builder import INCOMPLETE
 
-_FIELDS = [*CONTENT_COLUMNS, "INPUT_ID", "TRACE_ID", "SPAN_ID", "SESSION_ID", "STARTED_AT"]
+_MOST_ATTEMPTS = 20
 _WARNINGS = {
     "incomplete": "Records whose root span has not arrived: {}. They are completed when it does.",
     "dropped_attributes": "Attributes that their tracer dropped: {}. Raise its OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT.",
@@ -45,40 +49,45 @@ class SpanBatch:
     """Spans on their way into a run.
 
     Attributes:
-        rows: What `rows.keyed` gives, from a table that can be read several times.
+        rows: What `add_span_keys` gives, from a table that can be read several times.
         columns: The event table's columns that the rows have.
         count: How many spans there are.
         directions: For each metric that has a result among the spans, whether higher is better.
+        is_plain: True if no span came twice, and either all or none have a record id.
     """
 
     rows: DataFrame
     columns: list[str]
     count: int = 0
     directions: dict[str, bool | None] = field(default_factory=dict)
+    is_plain: bool = False
 
 
 def check_spans(rows: DataFrame, columns: list[str]) -> SpanBatch:
     """Check the spans and drop their repeats, in one statement."""
-    placed = (F.col("SPAN_ID") != "") & (F.col("RECORD_ID") != "") & F.col("TIMESTAMP").is_not_null()
     kind = F.when(~is_app_span(), attribute(SpanAttributes.SPAN_TYPE))
-    result = F.when(kind == SpanAttributes.SpanType.EVAL_ROOT.value, 1)
-    direction = F.when(~is_app_span(), F.lower(attribute(SpanAttributes.EVAL_ROOT.HIGHER_IS_BETTER)))
-    key = F.when(placed, _span_key())
+    values: dict[str, Column] = {
+        "SPAN": F.when(is_placed(), span_key()),
+        "DIRECTION": F.when(~is_app_span(), F.lower(attribute(SpanAttributes.EVAL_ROOT.HIGHER_IS_BETTER))),
+        "RESULT": F.when(kind == SpanAttributes.SpanType.EVAL_ROOT.value, 1),
+        "BARE": F.when(has_no_record_id(), 1),
+    }
     groups = (
-        rows.select("METRIC", "RECORD_ID", key.alias("SPAN"), direction.alias("DIRECTION"), result.alias("RESULT"))
+        rows.select("METRIC", "RECORD_ID", *(value.alias(name) for name, value in values.items()))
         .group_by("METRIC")
         .agg(
             F.count("RECORD_ID").alias("N"),
             F.count("SPAN").alias("PLACED"),
             F.count_distinct("SPAN").alias("DIFFERENT"),
+            F.count("BARE").alias("N_BARE"),
             F.count("RESULT").alias("RESULTS"),
             F.min("DIRECTION").alias("LEAST"),
             F.max("DIRECTION").alias("MOST"),
         )
         .collect()
     )
-    total, placed_count, different = (
-        sum(int(group[name]) for group in groups) for name in ("N", "PLACED", "DIFFERENT")
+    total, placed_count, different, bare = (
+        sum(int(group[name]) for group in groups) for name in ("N", "PLACED", "DIFFERENT", "N_BARE")
     )
     if placed_count < total:
         raise InvalidDataError(
@@ -89,7 +98,7 @@ def check_spans(rows: DataFrame, columns: list[str]) -> SpanBatch:
         copy = F.row_number().over(Window.partition_by(SPAN_KEY).order_by(F.col("BYTES").desc()))
         rows = rows.with_column("COPY", copy).filter(F.col("COPY") == 1)
     directions = {group["METRIC"]: _direction(group) for group in groups if group["RESULTS"]}
-    return SpanBatch(rows, columns, different, directions)
+    return SpanBatch(rows, columns, different, directions, different == total and bare in (0, total))
 
 
 def _direction(group: Row) -> bool | None:
@@ -98,31 +107,61 @@ def _direction(group: Row) -> bool | None:
 
 def add_spans(store: Store, run: StoredRun, batch: SpanBatch, is_new: bool = False) -> dict[str, Any]:
     """Store the spans that the run lacks, and return the counts. With `is_new`, the run is stored along with them."""
-    counts: Counter[str] = Counter()
+    for _ in range(_MOST_ATTEMPTS):
+        state = read_state(store, run, batch.rows, is_new)
+        if is_new and state.has_run:  # Another caller has made it.
+            if found := find_trace_run(store, run.app_name, run.run_name, run.app_version):
+                run, is_new = found, False
+            continue
+        if not (is_new or state.has_run):
+            raise run_not_found_error(store, run.app_name, run.run_name)
+        if run.config.dataset_spec and run.config.mode is Mode.LOG_INGESTION:
+            raise ConflictError(f"Run {run.run_name!r} holds logged rows, so it takes no spans. Choose another name.")
+        with ExitStack() as tables:
+            if result := _try_to_add(store, run, batch, state, tables):
+                return result
+    raise UnavailableError(f"Other callers kept changing the same records of run {run.run_name!r}. Call again.")
+
+
+def _try_to_add(
+    store: Store, run: StoredRun, batch: SpanBatch, state: RunState, tables: ExitStack
+) -> dict[str, Any] | None:
+    """Derive the records and store them. Returns None, having stored nothing, if the run's state has changed."""
+    is_new = not state.has_run
+    if batch.is_plain and not state.spans:  # A large import is not copied once more.
+        changes = span_changes.mark_new(batch.rows, batch.columns)
+    else:
+        changes = tables.enter_context(store.scratch(span_changes.find_changes(store, run, batch.rows, batch.columns)))
+    counts = Counter(span_changes.count_spans(changes))
+    if not counts["spans"]:
+        return _build_result(run, counts, [])
+    spans = span_changes.select_touched(store, run, changes) if state.spans else changes
+    emptied = span_changes.find_emptied(changes, spans) if counts["moved"] else None
+    records = tables.enter_context(store.scratch(span_changes.build_touched_records(store, run, spans, emptied)))
+    counts.update(span_changes.count_records(records))
+    counts["other_traces"] = counts["bare_traces"] - counts["bare_records"]
+    if is_new and not counts["records"]:
+        raise InvalidDataError(
+            f"None of the {batch.count} spans is an LLM app's: they follow neither the TruLens, the "
+            "OpenInference nor the OpenTelemetry GenAI convention. Nothing was stored."
+        )
+    metrics = store.table("RUN_METRICS").filter(run.rows).collect() if state.has_metrics else []
+    save_scores, warnings = prepare_scores(store, run, spans, records, batch.directions, metrics, tables)
+
     with store.locked():
-        run = _reload_run(store, run, is_new)
-        new = _store_spans(store, run, batch)
-        touched = _join_records(store, run, new)
-        counts.update(_count_spans(new))
-        if not counts["spans"]:
-            return _build_result(run, counts, [])
-        _replace_records(store, run, touched)
-        records = select_records(store, [run.run_id])
-        changed = semi_join(records, "RECORD_ID", touched)
-        counts.update(_count_records(changed))
+        if read_state(store, run, batch.rows, is_new) != state:
+            return None
+        if is_new:
+            insert_run(store, run)
+        span_changes.save_spans(store, run, changes, batch.columns, replaces=counts["moved"] > 0)
+        span_changes.save_records(store, run, records, replaces=state.records > 0)
         if counts["turns"]:
-            assign_turns(store, semi_join(records, "SESSION_ID", changed))
-        counts["other_traces"] = counts["bare_traces"] - counts["bare_records"]
-        if is_new and not counts["records"]:
-            raise InvalidDataError(
-                f"None of the {batch.count} spans is an LLM app's: they follow neither the TruLens, the "
-                "OpenInference nor the OpenTelemetry GenAI convention. Nothing was stored."
-            )
-        metrics = store.table("RUN_METRICS").filter(run.rows).collect()
-        warnings = replace_scores(store, run, touched, batch.directions, metrics)
-        if counts["dropped_attributes"]:
+            assign_turns(store, semi_join(select_records(store, [run.run_id]), "SESSION_ID", records))
+        save_scores()
+    if counts["dropped_attributes"]:
+        with lock_run(store, run):
             log(store, run, "WARN", _WARNINGS["dropped_attributes"].format(counts["dropped_attributes"]))
-    refresh_levels(store, run, metrics, touched)
+    refresh_levels(store, run, metrics, records)
     return _build_result(run, counts, warnings)
 
 
@@ -130,99 +169,3 @@ def _build_result(run: StoredRun, counts: Counter[str], warnings: list[str]) -> 
     reported = {name: counts[name] for name in ("spans", "records", "incomplete", "dropped_attributes")}
     noted = [message.format(counts[name]) for name, message in _WARNINGS.items() if counts[name] > 0]
     return {"run_name": run.run_name, **reported, "warnings": noted + warnings}
-
-
-def _reload_run(store: Store, run: StoredRun, is_new: bool) -> StoredRun:
-    """Read the run again under the lock, inserting it if it is new: another caller may have made or deleted it."""
-    found = find_runs(store, match_names(run.app_name, [run.run_name]) if is_new else run.rows)
-    if not found and not is_new:
-        raise run_not_found_error(store, run.app_name, run.run_name)
-    if not found:
-        insert_run(store, run)
-    run = found[0] if found else run
-    if run.config.dataset_spec and run.config.mode is Mode.LOG_INGESTION:
-        raise ConflictError(f"Run {run.run_name!r} holds logged rows, so it takes no spans. Choose another name.")
-    return run
-
-
-def _store_spans(store: Store, run: StoredRun, batch: SpanBatch) -> DataFrame:
-    """Insert the spans that are new, and give their rows."""
-    stored = store.table("SPANS").filter(run.rows)
-    known = semi_join(stored, "TRACE_ID", batch.rows).select(_span_key().alias("KNOWN"))
-    constants = {"RUN_ID": run.run_id, "BATCH_ID": new_id(), "RECORD_TYPE": "SPAN"}
-    rows = batch.rows.filter(~_span_key().isin(known)).select(
-        *(F.lit(value).alias(name) for name, value in constants.items()),
-        *("RECORD_ID", *SPAN_KEY, "METRIC", "BYTES", *batch.columns),
-    )
-    store.append("SPANS", rows)
-    return stored.filter(F.col("BATCH_ID") == constants["BATCH_ID"])
-
-
-def _span_key() -> Column:
-    return F.concat(F.col("TRACE_ID"), F.lit(":"), F.col("SPAN_ID"))
-
-
-def _has_no_record_id() -> Column:
-    return F.col("RECORD_ID") == F.col("TRACE_ID")
-
-
-def _join_records(store: Store, run: StoredRun, new: DataFrame) -> DataFrame:
-    """Assign spans with no record id, such as a library's, to their trace's record, if the trace has exactly one.
-
-    Gives the RECORD_IDs that the new spans may have changed.
-    """
-    table = store.table("SPANS")
-    owners = (
-        semi_join(table.filter(run.rows & ~_has_no_record_id() & is_app_span()), "TRACE_ID", new)
-        .group_by("TRACE_ID")
-        .agg(F.min("RECORD_ID").alias("OWNER"), F.max("RECORD_ID").alias("LAST_OWNER"))
-        .filter(F.col("OWNER") == F.col("LAST_OWNER"))
-        .select(F.col("TRACE_ID").alias("OWNED"), "OWNER")
-    )
-    owned = run.rows & _has_no_record_id() & (F.col("TRACE_ID") == F.col("OWNED"))
-    touched: DataFrame = new.select("RECORD_ID")
-    if table.update({"RECORD_ID": F.col("OWNER")}, owned, owners).rows_updated:
-        touched = touched.union_all(new.select(F.col("TRACE_ID").alias("RECORD_ID")))
-    return touched
-
-
-def _replace_records(store: Store, run: StoredRun, touched: DataFrame) -> None:
-    spans = pack_records(semi_join(store.table("SPANS").filter(run.rows), "RECORD_ID", touched))
-    derived = spans.select("RECORD_ID", F.parse_json(store.function("RECORD_FIELDS", F.col("SPANS"))).alias("FIELDS"))
-    rows = derived.filter(F.col("FIELDS").is_not_null()).select(
-        "RECORD_ID",
-        F.col("FIELDS")["span_count"].cast(TEXT).alias("SPAN_COUNT"),
-        *(value.alias(name) for name, value in record_columns(F.col("FIELDS"), _FIELDS).items()),
-    )
-    names = ["RECORD_ID", *_FIELDS]
-    if run.config.mode is Mode.APP_INVOCATION:
-        rows, names = join_planned(store, run, rows), [*names, *PLANNED_COLUMNS]
-    store.table("RECORDS").delete(run.rows & F.col("RECORD_ID").isin(touched))
-    store.append(
-        "RECORDS", build_records(store, run, {name: F.col(name) for name in names}, rows, [F.col("SPAN_COUNT")])
-    )
-
-
-def _count_spans(new: DataFrame) -> dict[str, int]:
-    bare_trace = F.when(_has_no_record_id(), F.col("TRACE_ID"))
-    totals = {
-        "spans": F.count("SPAN_ID"),
-        "dropped_attributes": F.sum("DROPPED"),
-        "bare_traces": F.count_distinct("BARE"),
-    }
-    rows = new.select("SPAN_ID", dropped_attributes().alias("DROPPED"), bare_trace.alias("BARE"))
-    (row,) = rows.agg(*(total.alias(f"N_{name}") for name, total in totals.items())).collect()
-    return {name: int(count or 0) for name, count in zip(totals, row, strict=True)}
-
-
-def _count_records(records: DataFrame) -> dict[str, int]:
-    kinds = {
-        "records": F.lit(True),
-        "incomplete": F.col("ERROR") == INCOMPLETE,
-        "without_text": F.coalesce("INPUT", "OUTPUT", "ERROR").is_null(),
-        "bare_records": _has_no_record_id(),
-        "turns": F.col("SESSION_ID").is_not_null(),
-    }
-    flags = records.select([F.when(kind, 1).alias(name) for name, kind in kinds.items()])
-    (row,) = flags.agg(*(F.count(name).alias(f"N_{name}") for name in kinds)).collect()
-    return dict(zip(kinds, map(int, row), strict=True))

@@ -1,6 +1,8 @@
 """The scores that come with spans: what TruLens or Snowflake's own evaluation found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
 
 from snowflake.snowpark import DataFrame, Row
 from snowflake.snowpark import functions as F
@@ -9,36 +11,45 @@ from snowflake.snowpark import types as T
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.metric_names import check_distinct_names, check_metric_names
 from evalhouse_core.statuses import ScoreStatus
-from evalhouse_procedures.storage.expressions import TEXT
-from evalhouse_procedures.storage.records import imported_result, select_records
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, is_in, make_schema
+from evalhouse_procedures.storage.records import imported_result
 from evalhouse_procedures.storage.run_metrics import bind_metrics, check_imported_scores, make_imported_bindings
 from evalhouse_procedures.storage.runs import StoredRun
-from evalhouse_procedures.storage.span_rows import pack_groups, pack_span, semi_join
+from evalhouse_procedures.storage.span_rows import pack_groups, pack_span
 from evalhouse_procedures.storage.store import Store
 
+_METRIC = make_schema({"metric version": TEXT, "min_score": NUMBER})
 
-def replace_scores(
-    store: Store, run: StoredRun, touched: DataFrame, directions: Mapping[str, bool | None], held: Sequence[Row]
-) -> list[str]:
-    """Read the touched records' scores from their judges' spans again, and return any warnings.
 
-    `held` is the run's rows of RUN_METRICS. Call it under the lock, once the records are up to date.
+def prepare_scores(
+    store: Store,
+    run: StoredRun,
+    spans: DataFrame,
+    records: DataFrame,
+    directions: Mapping[str, bool | None],
+    held: Sequence[Row],
+    tables: ExitStack,
+) -> tuple[Callable[[], None], list[str]]:
+    """Read the records' scores from all their spans, into a temporary table that `tables` drops.
+
+    `held` is the run's rows of RUN_METRICS. Returns a function that stores the scores under the lock, and any warnings.
     """
-    metrics = [row.as_dict() for row in held if row["KIND"] == "imported"]
+    old = [row.as_dict() for row in held if row["KIND"] == "imported"]
     names, warnings = _find_new_names(sorted(directions), held)
-    if names:
-        new = make_imported_bindings(store, run, names, directions)
+    new = make_imported_bindings(store, run, names, directions) if names else []
+    if not (metrics := old + new):
+        return lambda: None, warnings
+    scores = tables.enter_context(store.scratch(_read_scores(store, spans, records, metrics)))
+
+    def save() -> None:
         bind_metrics(store, new)
-        metrics += new
-    if metrics:
-        theirs = F.col("METRIC").isin([metric["METRIC"] for metric in metrics])
-        store.table("SCORES").delete(run.rows & theirs & F.col("RECORD_ID").isin(touched.select("RECORD_ID")))
-        store.append(
-            "SCORES",
-            _read_scores(store, run, semi_join(store.table("SPANS").filter(run.rows & theirs), "RECORD_ID", touched)),
-        )
+        if old:
+            theirs = run.rows & is_in("METRIC", [metric["METRIC"] for metric in old])
+            store.table("SCORES").delete(theirs & F.col("RECORD_ID").isin(records.select("RECORD_ID")))
+        store.append("SCORES", scores)
         check_imported_scores(store, [run.run_id], metrics)
-    return warnings
+
+    return save, warnings
 
 
 def _find_new_names(names: Sequence[str], held: Sequence[Row]) -> tuple[list[str], list[str]]:
@@ -60,12 +71,13 @@ def _find_new_names(names: Sequence[str], held: Sequence[Row]) -> tuple[list[str
     return new, warnings
 
 
-def _read_scores(store: Store, run: StoredRun, spans: DataFrame) -> DataFrame:
+def _read_scores(store: Store, spans: DataFrame, records: DataFrame, metrics: Sequence[dict[str, Any]]) -> DataFrame:
+    spans = spans.filter(is_in("METRIC", [metric["METRIC"] for metric in metrics]))
     key = ["RECORD_ID", "METRIC"]
     groups: DataFrame = (
         pack_groups(spans.select(*key, pack_span().alias("SPAN")), key)
-        .join(store.table("RUN_METRICS").filter(run.rows).select("METRIC", "VERSION", "MIN_SCORE"), "METRIC")
-        .join(select_records(store, [run.run_id]).select("RUN_ID", "RECORD_ID", "CONTENT_HASH", "ERROR"), "RECORD_ID")
+        .join(store.literal_rows([[metric[name] for name in _METRIC.names] for metric in metrics], _METRIC), "METRIC")
+        .join(records.filter(F.col("IS_RECORD")).select("RUN_ID", "RECORD_ID", "CONTENT_HASH", "ERROR"), "RECORD_ID")
     )
     kept = ["RUN_ID", *key, "VERSION", "CONTENT_HASH"]
     results = groups.select(

@@ -1,0 +1,53 @@
+"""What traces send under the write lock, and how much of the time that holds it."""
+
+import re
+
+import pytest
+
+from benchmarks.write_lock import HOUR, Simulation, count_trips, measure, record
+from evalhouse.tracing.span_upload import send_spans
+from evalhouse_deploy import manifest
+from tests.support.traced_apps import answered
+from tests.support.traces import judged, rag, span
+
+LOCK_AND_COMMIT = 2
+
+
+def locked(script):
+    """The statements between taking the lock and committing, for each transaction that stores spans."""
+    held = [stretch.statements[1:-1] for stretch in script if stretch.is_locked]
+    return [
+        statements for statements in held if any(re.match(r"\s*\w+\s+INTO\s+\S+SPANS\b", it.sql) for it in statements)
+    ]
+
+
+def assert_cheap(statements, most):
+    functions = "|".join(each.name for each in manifest.load_routines() if each.kind == "function")
+    assert len(statements) <= most
+    assert not any(
+        each.is_describe or re.search(rf"\.({functions})\(|AI_COMPLETE", each.sql, re.I) for each in statements
+    )
+
+
+def test_fifty_traced_processes_and_a_scoring_job_hold_the_lock_less_than_a_fifth_of_the_time(embedded, judge):
+    scripts = measure(embedded)
+
+    assert count_trips(scripts.batch) == (3, 0)
+    assert count_trips(scripts.derivation) == (18, 4 + LOCK_AND_COMMIT)
+    assert_cheap(*locked(scripts.derivation), most=4)
+    hour = Simulation(scripts).run(processes=50, runs=1)
+    assert 0.02 < hour.held / HOUR < 0.2
+    assert 60 < hour.longest_delay < 120
+
+
+@pytest.mark.slow
+def test_imports_and_invoked_runs_hold_it_as_briefly(embedded):
+    def send(spans):
+        return locked(record(embedded, lambda: send_spans(embedded, "app", "traces", spans, "v1")))
+
+    root, *children = rag("r", session="chat")
+    assert_cheap(*send([*rag("first"), span("r", "http", {"gen_ai.operation.name": "chat"}, "ask")]), most=4)
+    assert_cheap(*send([root]), most=4)
+    assert_cheap(*send(children), most=4)
+    assert_cheap(*send([judged("first", "tone", 1)]), most=6)
+    assert_cheap(*locked(record(embedded, lambda: answered(embedded, str.upper, "a"))), most=4)
