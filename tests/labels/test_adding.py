@@ -66,14 +66,15 @@ def test_bad_labels_are_refused_whole(embedded):
         ({"input": ["a", "nope"], "score": [1, 1]}, "No record of run 'r' has the input 'nope'"),
         ({"input": ["a", "b"], "score": [1, 1]}, "Several answers have the input 'b'"),
         ({"input": ["a", "a"], "score": [1, 0]}, "One labeller gives different scores"),
-        ({"input": ["a"], "score": [1], "run_name": ["other"]}, "None of the 1 rows"),
+        ({"input": ["a"], "score": [None]}, "None of the 1 rows"),
         ({"input": ["a"], "rating": [1]}, "need a column 'score'"),
     ]:
         with pytest.raises(eh.InvalidDataError, match=cause):
             run.add_labels("human", pd.DataFrame(rows))
     with pytest.raises(eh.ConflictError, match="registered metric"):
         run.add_labels("tone", pd.DataFrame({"input": ["a"], "score": [1]}))
-    assert run.get_labels().empty
+    skipped = run.add_labels("human", pd.DataFrame({"input": ["a"], "score": [1], "run_name": ["other"]}))
+    assert (skipped["labels"], skipped["other_runs"], run.get_labels().empty) == (0, 1, True)
     declare(embedded, "human", 1, 5)
     assert run.add_labels("human", pd.DataFrame({"input": ["a"], "score": [4]}))["labels"] == 1
 

@@ -60,8 +60,8 @@ def add_labels(
         totals = F.count("SCORE").alias("USED"), F.sum("IS_OTHER").alias("OTHERS")
         found = check_rows(rows, f"the labels {name!r}", *totals)
         used, others = int(found["USED"]), int(found["OTHERS"])
-        if not used:
-            raise InvalidDataError(f"None of the {found['N']} rows has a score for run {run.run_name!r}.")
+        if not used and not others:  # A sheet may rightly hold nothing new for one of its runs.
+            raise InvalidDataError(f"None of the {found['N']} rows has a score.")
         with lock_run(store, run):
             replaced = save_labels(store, run, name, _merge_equal_answers(rows))
     skipped = {"blank": int(found["N"]) - used - others, "other_runs": others}
