@@ -16,6 +16,7 @@ import pytest
 import evalhouse as eh
 from docs import generate
 from evalhouse.cli.main import main
+from tests.support.cortex_agents import add_guides_agent
 from tests.support.doc_examples import examples, pages
 
 ROOT = Path(__file__).parents[1]
@@ -53,6 +54,9 @@ def run_shell(code):
 )
 def test_examples_run(page, folder, judge, monkeypatch):
     monkeypatch.chdir(folder.parent)
+    if page == "cortex-agents.md":
+        with eh.connect(folder) as house:
+            add_guides_agent(house)
     folder.rename(".evalhouse")
     namespace = {"__name__": "__main__"}
     try:

@@ -93,7 +93,7 @@ class App:
         """Make or extend a run from the events that Snowflake holds for an agent, named as DATABASE.SCHEMA.NAME.
 
         `source_run` and `agent_version` choose the records of one run or version, and `since` and `until` those that
-        started in a window. A time with no zone is UTC.
+        started in a window. A time with no zone is UTC. With `agent_type="AI GATEWAY"`, `agent` is a gateway's name.
         """
         result = self.house.call(
             "IMPORT_EVENTS",
@@ -108,6 +108,16 @@ class App:
             app_version=None if self.app_version == "base" else self.app_version,
         )
         return self._get_imported_run(result)
+
+    def import_evaluation(
+        self, agent: str, source_run: str, *, run_name: str | None = None, agent_type: str = "CORTEX AGENT"
+    ) -> Run:
+        """Make a run from one of Snowflake's own evaluation runs of an agent, by default under the same name."""
+        names = {"app_name": self.app_name, "run_name": run_name or source_run, "source_run": source_run}
+        version = None if self.app_version == "base" else self.app_version
+        return self._get_imported_run(
+            self.house.call("IMPORT_EVALUATION", agent=agent, agent_type=agent_type, app_version=version, **names)
+        )
 
     def copy_traces(self, source_run: str, run_name: str, *, llm_judge_name: str | None = None) -> Run:
         """Make a run over another run's records and spans, with no scores, to try another judge or rubric."""

@@ -32,6 +32,7 @@ def run(
     version: Annotated[str, Argument(help="'VERSION$2', an alias, LIVE, FIRST, LAST or DEFAULT.")],
     *,
     questions: QuestionFlags,
+    app_version: Annotated[str, Option("--app-version", help="The app's version.")] = "base",
     restart: Annotated[bool, Option("--restart", help="Drop the run's answers and scores first.")] = False,
     resume: Annotated[bool, Option("--resume", help="Keep answers that another version gave.")] = False,
     where: HouseFlags,
@@ -47,7 +48,7 @@ def run(
     source = {"dataset_name": questions.dataset or questions.table, "source_type": "TABLE" if spec else "DATASET"}
     config = RunConfig(run_name=run_name, dataset_spec=spec, trials=questions.trials, **source)
     with where.open() as house:
-        app = App(app_name=app_name, app_version=version, connector=house)
+        app = App(app_name=app_name, app_version=app_version, connector=house)
         made = app.add_run(config)
         counts = made.start_agent(agent, version, restart=restart, resume=resume)
         if output is Format.JSON:
@@ -56,5 +57,28 @@ def run(
             print(f"Run {run_name!r}: {counts.called:,} asked, {counts.failed:,} failed, {counts.reused:,} reused.")
 
 
+def import_evaluation(
+    app_name: AppName,
+    run_name: RunName,
+    agent: AgentName,
+    source_run: Annotated[str, Argument(metavar="EVALUATION", help="The name of Snowflake's evaluation run.")],
+    agent_type: Annotated[str, Option(help="cortex_agent or external_agent.")] = "cortex_agent",
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Store one of Snowflake's own evaluation runs as a run, with its scores."""
+    from evalhouse.app import App
+
+    with where.open() as house:
+        app = App(app_name=app_name, connector=house)
+        described = app.import_evaluation(agent, source_run, run_name=run_name, agent_type=agent_type).describe()
+    if output is Format.JSON:
+        print_json(described)
+    else:
+        print(f"Run {run_name!r} of {app_name!r} holds {described['records']:,} records ({described['status']}).")
+
+
 group = Typer(no_args_is_help=True, rich_markup_mode=None, help="Run a Cortex Agent, or import its evaluations.")
 group.command("run")(expand_flag_groups(run))
+group.command("import")(expand_flag_groups(import_evaluation))
