@@ -37,6 +37,7 @@ class Connection:
         session: The Snowpark Session, for SQL. If `log_in` was given, a new one replaces it when it expires.
         home: The schema that holds the procedures and the tables.
         folder: The embedded warehouse's folder; None on Snowflake.
+        always_upload: Whether even a few rows go by a temporary table, and not in the CALL.
         pending: Functions that flush buffered spans. They run before each call, so that it sees those spans.
         turn: The lock held for each statement on Snowflake, where a session's threads would share one transaction.
         process_id: The process that opened the connection. A forked child must not write through its copy.
@@ -50,10 +51,12 @@ class Connection:
         owns_session: bool = False,
         folder: Path | None = None,
         log_in: Callable[[], Session] | None = None,
+        always_upload: bool = False,
     ) -> None:
         self.session = session
         self.home = home
         self.folder = folder
+        self.always_upload = always_upload
         self.pending: list[Callable[[], None]] = []
         self.turn = threading.RLock()
         self.process_id = os.getpid()
@@ -81,7 +84,7 @@ class Connection:
             self._send_pending()
         finally:
             if self._owns_session:
-                self.session.close()
+                _close_session(self.session)
 
     def call(self, procedure: str, **arguments: object) -> Any:
         """Call a procedure that returns a VARIANT. Arguments that are None keep their defaults."""
@@ -132,7 +135,7 @@ class Connection:
         """Yield the argument that takes rows to a procedure: `<name>_rows` if they are few, or else `<name>_table`."""
         rest = iter(frames)
         first = list(islice(rest, 1))
-        if first and (rows := to_inline_rows(first[0])):
+        if first and not self.always_upload and (rows := to_inline_rows(first[0])):
             first += islice(rest, 1)
             if len(first) == 1:
                 yield {f"{name}_rows": rows}
@@ -179,8 +182,7 @@ class Connection:
                         "again by itself, or make the session with client_session_keep_alive."
                     ) from error
                 expired, self.session = self.session, self._log_in()
-                with suppress(SnowparkClientException):
-                    expired.close()
+                _close_session(expired)
                 message = (
                     "The Snowflake session had expired. A new one is open, without its settings and temporary tables."
                 )
@@ -263,6 +265,15 @@ class RunRef:
     def frame(self, procedure: str, **arguments: Any) -> pd.DataFrame:
         """`Connection.frame` for a procedure that takes this run."""
         return self.house.frame(procedure, app_name=self.pinned_app, run_name=self.run_name, **arguments)
+
+
+def _close_session(session: Session) -> None:
+    """Close a session. Snowpark raises if it has expired, though nothing is then left to do."""
+    try:
+        session.close()
+    except SnowparkClientException as error:
+        if not any(str(code) in str(error) for code in _SESSION_ENDED):
+            raise
 
 
 def _lost_upload_error() -> UnavailableError:

@@ -23,19 +23,24 @@ def connect(
     *,
     connection_name: str | None = None,
     home: str = DEFAULT_HOME,
+    always_upload: bool = False,
 ) -> "House":
     """Open Evalhouse in a folder (the embedded warehouse), over a Snowpark Session, or by a connection's name.
 
     With no argument the folder is `.evalhouse`. `home` is the schema that Evalhouse was deployed to.
+    `always_upload` keeps a small frame's text out of Snowflake's query history, for more round trips.
     """
     if connection_name is not None:
         if target is not None:
             raise InvalidArgumentError(f"Give either {target!r} or connection_name={connection_name!r}, not both.")
-        log_in = Session.builder.config("connection_name", connection_name).create
+
+        def log_in() -> Session:
+            return Session.builder.config("connection_name", connection_name).create()
+
         with translate_errors(home):
-            return House(log_in(), home, owns_session=True, log_in=log_in)
+            return House(log_in(), home, owns_session=True, log_in=log_in, always_upload=always_upload)
     if isinstance(target, Session):
-        return House(target, home)
+        return House(target, home, always_upload=always_upload)
     if not isinstance(target, str | os.PathLike | None):
         raise InvalidArgumentError(
             f"Cannot connect to {target!r}: give a folder, a Snowpark Session or connection_name."
@@ -48,7 +53,7 @@ def connect(
     from evalhouse_deploy.embedded import open_warehouse  # DuckDB loads only where it is used.
 
     folder = Path(DEFAULT_FOLDER if target is None else target).expanduser().resolve()
-    return House(open_warehouse(folder), home, owns_session=True, folder=folder)
+    return House(open_warehouse(folder), home, owns_session=True, folder=folder, always_upload=always_upload)
 
 
 class House(Connection):

@@ -13,7 +13,7 @@ MAIN_STEPS = {
     "REGISTER_METRIC": 8,
     "CREATE_RUN, upload and START_RUN": 16,
     "COMPUTE_METRICS, two built-ins": 11,
-    "A Python metric": 23,
+    "A Python metric": 22,
     "GET_RUN": 2,
     "DESCRIBE_RUN": 3,
     "LIST_RUNS": 4,
@@ -36,7 +36,7 @@ MAIN_STEPS = {
 LARGE_STEPS = {
     "CREATE_RUN, upload and START_RUN": 27,
     "COMPUTE_METRICS, two built-ins": 18,
-    "A Python metric": 34,
+    "A Python metric": 32,
 }
 JUDGE_STEPS = {
     "Five judges": 35,

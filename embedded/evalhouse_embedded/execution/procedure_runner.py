@@ -1,6 +1,9 @@
 """Runs a procedure's Python handler in this process, on the caller's Session."""
 
+import gc
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry import trace
@@ -15,6 +18,21 @@ from evalhouse_embedded.execution.engine import Engine
 
 # Snowpark makes a span for each action. On Snowflake the caller never sees a procedure's, so here they are dropped.
 _UNSAMPLED = trace.NonRecordingSpan(trace.SpanContext(trace_id=1, span_id=1, is_remote=False))
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+@contextmanager
+def _collect_garbage_seldom() -> Iterator[None]:
+    """Query plans live only as long as the call. At Python's usual pace, the collector takes a fifth of its time."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # Another call, or the application, has seen to it.
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def get_declared_columns(procedure: Entry) -> list[Column]:
@@ -26,7 +44,11 @@ def get_declared_columns(procedure: Entry) -> list[Column]:
 def run_procedure(engine: Engine, procedure: Entry, arguments: list[Any], *, reads_only: bool = False) -> Result:
     """Call the handler with the caller's Session, and return its value or its table."""
     reads_only = reads_only or READ_ONLY in procedure.options
-    with engine.enter_procedure(procedure, reads_only=reads_only), trace.use_span(_UNSAMPLED):
+    with (
+        engine.enter_procedure(procedure, reads_only=reads_only),
+        trace.use_span(_UNSAMPLED),
+        _collect_garbage_seldom(),
+    ):
         try:
             returned = load_handler(procedure)(engine.session, *arguments)
             if procedure.returns != "TABLE":

@@ -7,7 +7,7 @@ from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.health_checks import REPORT_IT, Check, Finding, Health, run_checks
-from evalhouse_procedures.doctor import agent_checks, facts, installation
+from evalhouse_procedures.doctor import agent_checks, facts, installation, write_facts
 from evalhouse_procedures.doctor.trial_evaluation import APP, Evaluation
 from evalhouse_procedures.storage.expressions import COUNT, TEXT, make_schema
 from evalhouse_procedures.storage.store import Store
@@ -70,9 +70,9 @@ def _list_checks(
     yield Check("floats", partial(facts.floats, store), severity=Health.WARNING)
     yield Check("expressions", partial(facts.expressions, store))
     yield Check("columns", partial(facts.known_columns, store), needs=_WRITE)
-    yield Check(
-        "transactions", partial(facts.transactions, store), f"Keep AUTOCOMMIT on. If it is: {REPORT_IT}", _WRITE
-    )
+    yield Check("small rows", partial(write_facts.small_rows, store), needs=_READ)
+    yield Check("transactions", partial(facts.transactions, store), needs=_WRITE)
+    yield Check("commits", partial(write_facts.commits, store), f"Turn AUTOCOMMIT on. {REPORT_IT}", _WRITE)
 
     evaluation = Evaluation(store, judge)
     yield Check("ingestion", evaluation.ingestion, needs=_WRITE)

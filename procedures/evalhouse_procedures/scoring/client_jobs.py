@@ -14,7 +14,7 @@ from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.scoring.saving import RESULT_COLUMNS, save_results
 from evalhouse_procedures.scoring.unscored import RESULT_KEY, select_unscored
 from evalhouse_procedures.storage.jobs import Job
-from evalhouse_procedures.storage.run_metrics import note_results
+from evalhouse_procedures.storage.run_metrics import note_results, select_shared_calls
 from evalhouse_procedures.storage.runs import load_run, lock_run
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
@@ -55,9 +55,10 @@ def save_scores(
             else store.inline_rows(validate_model(InlineRows, sent))
         )
         results = table.select([F.col(name).cast(kind).alias(name) for name, kind in RESULT_COLUMNS.items()])
-        with lock_run(store, run):
+        with lock_run(store, run, select_shared_calls(store, run)) as (calls,):
             save_results(store, run, results)
-            note_results(store, run, results, call_id)
+            if any(row["CALL_ID"] != call_id for row in calls):
+                note_results(store, run, results, call_id)
     if none_if_sql_null(finished) is None:
         return {"go_on": job.renew()}
     job.close()

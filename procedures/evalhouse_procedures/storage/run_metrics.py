@@ -174,6 +174,11 @@ def check_imported_scores(store: Store, run_ids: Sequence[str], rows: Sequence[d
         )
 
 
+def select_shared_calls(store: Store, run: StoredRun) -> DataFrame:
+    """The CALL_ID of each of the run's metrics that has one. With none, `note_results` has nothing to do."""
+    return store.table("RUN_METRICS").filter(run.rows & F.col("CALL_ID").is_not_null()).select("CALL_ID")
+
+
 def note_results(store: Store, run: StoredRun, results: DataFrame, call_id: str | None) -> None:
     """Clear the CALL_ID of each metric that gets a result from another call. Call it under the write lock."""
     other = run.rows & F.col("CALL_ID").is_not_null() & (F.col("CALL_ID") != (call_id or ""))
