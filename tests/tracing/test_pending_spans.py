@@ -95,6 +95,7 @@ def test_a_writer_with_stale_spans_derives_again(live, other, monkeypatch):
     assert_as_if_sent_at_once(live, rag("r"))
 
 
+@pytest.mark.slow
 def test_two_writers_that_derive_at_once_store_each_span_once(live, other, monkeypatch):
     append(live, rag("r"))
     before_next(monkeypatch, Store, "locked", lambda: (append(other, rag("s")), derive(other)))
@@ -104,6 +105,7 @@ def test_two_writers_that_derive_at_once_store_each_span_once(live, other, monke
     assert_as_if_sent_at_once(live, rag("r") + rag("s"))
 
 
+@pytest.mark.slow
 def test_spans_appended_during_a_derivation_stay_for_the_next(live, other, monkeypatch):
     append(live, rag("r"))
     before_next(monkeypatch, Store, "locked", lambda: append(other, rag("s")))
@@ -127,6 +129,7 @@ def test_late_spans_complete_their_record_and_its_conversation(live, other, monk
     assert_as_if_sent_at_once(live, [library, *turns[0], *turns[1], *turns[2]])
 
 
+@pytest.mark.slow
 def test_a_writer_that_dies_before_deleting_what_it_stored_doubles_nothing(live, monkeypatch):
     append(live, rag("r"))
     before_next(monkeypatch, batches, "refresh_levels", lambda: 1 / 0)
@@ -160,6 +163,7 @@ def test_a_batch_that_lands_just_after_a_purge_is_taken_back_by_its_writer(live,
     assert [count(live, table) for table in ("KEPT", "RUNS", "PENDING_SPANS")] == [3, 0, 0]
 
 
+@pytest.mark.slow
 def test_a_batch_that_lands_before_a_purge_commits_is_deleted_by_the_purge(live, other, monkeypatch):
     append(live, rag("r"))
     live.query("CREATE TABLE KEPT AS SELECT * FROM PENDING_SPANS")
@@ -171,6 +175,7 @@ def test_a_batch_that_lands_before_a_purge_commits_is_deleted_by_the_purge(live,
     assert count(live, "PENDING_SPANS") == 0
 
 
+@pytest.mark.slow
 def test_a_purge_wins_over_a_batch_that_is_making_the_run(embedded, folder, monkeypatch):
     with eh.connect(folder) as other:
         before_next(monkeypatch, Store, "locked", lambda: (append(other, rag("s")), other.query(PURGE)))
@@ -179,6 +184,7 @@ def test_a_purge_wins_over_a_batch_that_is_making_the_run(embedded, folder, monk
     assert [count(embedded, table) for table in ("RUNS", "RECORDS", "SPANS")] == [0] * 3
 
 
+@pytest.mark.slow
 def test_a_run_made_after_a_purge_takes_only_later_traces(live):
     live.query(PURGE)
     later = datetime.now(UTC) + timedelta(seconds=5)
@@ -191,6 +197,7 @@ def test_a_run_made_after_a_purge_takes_only_later_traces(live):
     assert [row["RECORD_ID"] for row in rows(live)] == ["new", "newer"]
 
 
+@pytest.mark.slow
 def test_what_can_be_refused_is_refused_to_its_sender_and_never_left_pending(live):
     live.register_metric("tone", {"kind": "imported", "min_score": 0, "max_score": 1})
     with pytest.raises(eh.ConflictError, match="belongs to version 'v1'"):
@@ -224,6 +231,7 @@ def test_a_reader_anywhere_gets_the_records_of_a_writer_that_died(live, other):
     assert len(eh.App(app_name="app", connector=other).get_run("live").get_records()) == 2
 
 
+@pytest.mark.slow
 def test_a_reader_of_the_same_spool_gets_them_in_sql_too(live, cli, spool, monkeypatch):
     monkeypatch.setattr(sender, "INTERVAL_SECONDS", 3600)
     handle = eh.trace_with_run(eh.App(app_name="app", app_version="v1", connector=live), "live")(str.upper)
@@ -236,6 +244,7 @@ def test_a_reader_of_the_same_spool_gets_them_in_sql_too(live, cli, spool, monke
     assert spool() == []
 
 
+@pytest.mark.slow
 def test_a_rollback_by_the_app_loses_no_span(live, monkeypatch):
     monkeypatch.setattr(sender, "INTERVAL_SECONDS", 3600)
     eh.trace_with_run(eh.App(app_name="app", app_version="v1", connector=live), "live")(str.upper)("a")
@@ -247,6 +256,7 @@ def test_a_rollback_by_the_app_loses_no_span(live, monkeypatch):
     assert live.query("SELECT OUTPUT FROM RUN_RECORDS ORDER BY 1")["OUTPUT"].tolist() == ["A", "answer first"]
 
 
+@pytest.mark.slow
 def test_a_conversations_row_is_not_overwritten_by_a_writer_with_older_turns(embedded, folder, monkeypatch):
     run = trace_run(embedded, "live", rag("0", session="chat"))
     run.compute_metrics([eh.Metric(lambda output: len(output), name="length", partition_type="session", version="1")])

@@ -23,7 +23,7 @@ from evalhouse_procedures.storage.span_rows import add_span_keys, is_app_span, i
 from evalhouse_procedures.storage.store import Store, new_id, now
 
 DERIVE_SECONDS = 60.0
-_SECONDS_FOR_EACH_RUN = 15.0
+_SECONDS_FOR_EACH_RUN = 30.0
 
 
 def append_spans(

@@ -139,12 +139,12 @@ def save_records(store: Store, run: StoredRun, touched: DataFrame, *, replaces: 
     if not replaces:
         store.append("RECORDS", touched.filter(F.col("IS_RECORD")).drop("IS_RECORD"))
         return
-    source, new = _rename_source(touched)
+    table = store.table("RECORDS")
+    is_stored = F.col("RECORD_ID").isin(table.filter(run.rows).select("RECORD_ID"))
+    source, new = _rename_source(touched.filter(F.col("IS_RECORD") | is_stored))
     is_record = new.pop("IS_RECORD")
-    clauses = [F.when_matched(~is_record).delete(), F.when_matched().update(new)]
-    store.table("RECORDS").merge(
-        source, _match(run, new, ["RECORD_ID"]), [*clauses, F.when_not_matched(is_record).insert(new)]
-    )
+    clauses = [F.when_not_matched().insert(new), F.when_matched(is_record).update(new), F.when_matched().delete()]
+    table.merge(source, _match(run, new, ["RECORD_ID"]), clauses)
 
 
 def _rename_source(rows: DataFrame) -> tuple[DataFrame, dict[str, Column]]:
