@@ -84,6 +84,17 @@ def test_spans_sent_twice_and_by_two_writers_count_once(live, monkeypatch, most_
     assert rows(live, **times) == rows(live, "at once", **times)
 
 
+@pytest.mark.slow
+def test_appending_and_deriving_work_with_autocommit_off(live):
+    live.query("ALTER SESSION SET AUTOCOMMIT = FALSE")
+    append(live, rag("r"))
+    live.query("ROLLBACK")
+    derive(live)
+    live.query("ROLLBACK")
+
+    assert_as_if_sent_at_once(live, rag("r"))
+
+
 def test_a_writer_with_stale_spans_derives_again(live, other, monkeypatch):
     root, search, write = rag("r")
     append(live, [search])

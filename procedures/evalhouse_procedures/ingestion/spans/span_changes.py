@@ -11,7 +11,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.record_fields import CONTENT_COLUMNS, PLANNED_COLUMNS
 from evalhouse_core.statuses import Mode
 from evalhouse_procedures.ingestion.invocations.planned_calls import join_planned
-from evalhouse_procedures.storage.expressions import TEXT, project
+from evalhouse_procedures.storage.expressions import TEXT, Measures, project, union
 from evalhouse_procedures.storage.records import build_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.span_rows import (
@@ -67,7 +67,7 @@ def select_touched(store: Store, run: StoredRun, changes: DataFrame) -> DataFram
     left = moved.select(F.col("TRACE_ID").alias("RECORD_ID"))
     stored = semi_join(store.table("SPANS").filter(run.rows), "RECORD_ID", changes.select("RECORD_ID").union_all(left))
     staying = stored.filter(~span_key().isin(moved.select(span_key().alias("MOVED"))))
-    return changes.select(*_PLACE, *REQUIRED_COLUMNS).union_all(staying.select(*_PLACE, *REQUIRED_COLUMNS))
+    return union([each.select(*_PLACE, *REQUIRED_COLUMNS) for each in (changes, staying)])
 
 
 def find_emptied(changes: DataFrame, touched: DataFrame) -> DataFrame:
@@ -97,7 +97,7 @@ def build_touched_records(store: Store, run: StoredRun, spans: DataFrame, emptie
 def count_spans(changes: DataFrame) -> dict[str, int]:
     """Count the new `spans`, their `dropped_attributes` and `bare_traces`, and the stored spans that are `moved`."""
     is_new = F.col("IS_NEW")
-    values = {
+    values: Measures = {
         "spans": (F.count, F.when(is_new, 1)),
         "moved": (F.count, F.when(~is_new, 1)),
         "dropped_attributes": (F.sum, F.when(is_new, dropped_attributes())),
@@ -130,8 +130,8 @@ def save_spans(store: Store, run: StoredRun, changes: DataFrame, columns: Sequen
         store.append("SPANS", rows)
         return
     source, new = _rename_source(rows)
-    clauses = [F.when_matched().update({"RECORD_ID": new["RECORD_ID"]}), F.when_not_matched().insert(new)]
-    store.table("SPANS").merge(source, _match(run, new, SPAN_KEY), clauses)
+    move = F.when_matched().update({"RECORD_ID": new["RECORD_ID"]})
+    store.table("SPANS").merge(source, _match(run, new, SPAN_KEY), [move, F.when_not_matched().insert(new)])
 
 
 def save_records(store: Store, run: StoredRun, touched: DataFrame, *, replaces: bool) -> None:
@@ -143,8 +143,11 @@ def save_records(store: Store, run: StoredRun, touched: DataFrame, *, replaces: 
     is_stored = F.col("RECORD_ID").isin(table.filter(run.rows).select("RECORD_ID"))
     source, new = _rename_source(touched.filter(F.col("IS_RECORD") | is_stored))
     is_record = new.pop("IS_RECORD")
-    clauses = [F.when_not_matched().insert(new), F.when_matched(is_record).update(new), F.when_matched().delete()]
-    table.merge(source, _match(run, new, ["RECORD_ID"]), clauses)
+    table.merge(
+        source,
+        _match(run, new, ["RECORD_ID"]),
+        [F.when_not_matched().insert(new), F.when_matched(is_record).update(new), F.when_matched().delete()],
+    )
 
 
 def _rename_source(rows: DataFrame) -> tuple[DataFrame, dict[str, Column]]:
