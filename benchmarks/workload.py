@@ -20,18 +20,18 @@ SPEC = {
 
 
 def logs(count: int, seed: int, first: int = 0, context_words: int = 30) -> pd.DataFrame:
-    """A RAG app's logs with two contexts a row. Every seed has the same questions, and its own answers."""
+    """A RAG app's logs with two contexts a row. Seeds share the questions and the references, not the answers."""
     rng = np.random.default_rng([seed, first])
     words = np.array([f"word{number}" for number in range(500)], dtype=object)
 
-    def texts(lengths: Iterable[int]) -> list[str]:
+    def texts(lengths: Iterable[int], rng: np.random.Generator = rng) -> list[str]:
         return [" ".join(words[rng.integers(0, len(words), length)]) for length in lengths]
 
     return pd.DataFrame(
         {
             "question": [f"What does the policy say about case {number}?" for number in range(first, first + count)],
             "answer": texts(rng.integers(5, 30, count)),
-            "expected": texts([12] * count),
+            "expected": texts([12] * count, np.random.default_rng(first)),
             "contexts": list(
                 map(list, zip(texts([context_words] * count), texts([context_words] * count), strict=True))
             ),
