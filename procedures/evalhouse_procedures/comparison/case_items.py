@@ -5,7 +5,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.compare_options import ItemSelection
 from evalhouse_core.verdicts import CaseStatus
-from evalhouse_procedures.comparison.case_rows import find_sample_ends, has_status, select_cases, shortfall
+from evalhouse_procedures.comparison.case_rows import add_loss, find_sample_ends, has_status, select_cases, shortfall
 from evalhouse_procedures.comparison.item_rows import is_worse
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import PairedRuns
@@ -26,7 +26,7 @@ def select_case_items(runs: PairedRuns, metric: MetricPair, asked: ItemSelection
         best, worst = worst, best
     by_score = asked.only in ("matched", "regressed", "improved")
     examples = {"A": [best], "B": [worst] if by_score else [F.col("STATE").desc(), worst]}
-    cases = select_cases(runs, [metric], find_sample_ends(runs, [metric]), examples)
+    cases = add_loss(select_cases(runs, [metric], find_sample_ends(runs, [metric]), examples))
 
     columns = {"SCORE_0_A": _A, "SCORE_0_B": _B, "ITEM_STATUS": F.col("STATUS")}
     keep = ["PAIR_KEY", "RECORD_A", "RECORD_B", "ROW_A", "ROW_B"]

@@ -81,8 +81,8 @@ def select_cases(
 
     For each side, with the endings _A and _B, a row has its MEAN score and these counts: TRIALS, SCORED, GAPS (not
     applicable), SOUND (scored or not applicable), CRASHED and UNCOMPUTED. It also has STATUS; WEIGHT, how often it
-    counts; OUTSIDE, 1 if it is beyond the sample; LOST, the share of it that counts against the allowance; PAIRS, FELL
-    and ROSE, counts of paired trials; its LOWEST and HIGHEST score; and CLUSTER_KEY, if the runs have clusters.
+    counts; OUTSIDE, 1 if it is beyond the sample; PAIRS, FELL and ROSE, counts of paired trials; its LOWEST and HIGHEST
+    score; and CLUSTER_KEY, if the runs have clusters.
 
     `examples` gives each side an order of its trials, by SCORE and STATE. The first one's id and row are then
     RECORD and ROW.
@@ -113,7 +113,7 @@ def select_cases(
     columns = {"STATUS": _decide_status(is_retired, changes.is_reworded(), is_relabelled)}
     if runs.has_clusters:
         columns["CLUSTER_KEY"] = F.coalesce("CLUSTER_A", "CLUSTER_B")
-    return project(project(cases, ["*"], columns), ["*"], {"LOST": _measure_loss()})
+    return project(cases, ["*"], columns)
 
 
 def _select_trials(
@@ -227,16 +227,17 @@ def shortfall(good_a: Column, good_b: Column) -> Column:
     return F.when((good_a > 0) & (kept < 1), 1.0 - kept).otherwise(F.lit(0.0))
 
 
-def _measure_loss() -> Column:
-    """The share of a case that counts against the allowance."""
+def add_loss(cases: DataFrame) -> DataFrame:
+    """Give the rows of `select_cases` LOST, the share of each that counts against the allowance."""
     trials_a, trials_b = F.col("TRIALS_A"), F.col("TRIALS_B")
     unsound = shortfall(F.col("SOUND_A"), F.col("SOUND_B"))
     crashed = shortfall(trials_a - F.col("CRASHED_A"), trials_b - F.col("CRASHED_B"))
     changed = has_status(CaseStatus.RELABELLED, CaseStatus.REWORDED)
-    return (
+    lost = (
         F.when(has_status(CaseStatus.RETIRED), 0.0)
         .when(has_status(CaseStatus.MISSING), flag(is_owed()).cast(NUMBER))
         .when(has_status(CaseStatus.NEW), 1.0 - F.col("SOUND_B").cast(NUMBER) / F.greatest(trials_b, F.lit(1)))
         .when(changed & (is_owed() | (F.col("SCORED_B") > 0)), 1.0)
         .otherwise(F.greatest(unsound, crashed))
     )
+    return project(cases, ["*"], {"LOST": lost})

@@ -12,6 +12,7 @@ from evalhouse_core.verdicts import CaseStatus
 from evalhouse_procedures.comparison.case_changes import CaseChanges
 from evalhouse_procedures.comparison.case_rows import (
     GROUP,
+    add_loss,
     find_sample_ends,
     has_status,
     is_owed,
@@ -50,7 +51,7 @@ class Evidence:
     sample_end: str | None
 
     def tally(self, name: str) -> float:
-        """The sum of one of the columns of `_build_tallies`."""
+        """The sum of one of the columns of `_build_tallies` or `_build_gate_tallies`."""
         return self.reduced.tallies[name] if self.reduced else 0.0
 
     def count(self, *statuses: CaseStatus) -> int:
@@ -88,17 +89,20 @@ class Evidence:
         return max((round(lost / max(due, 1), 12), round(due)) for lost, due in totals)
 
 
-def gather_evidence(runs: PairedRuns, metrics: Sequence[MetricPair], sample_confidence: float = 0.0) -> list[Evidence]:
+def gather_evidence(
+    runs: PairedRuns, metrics: Sequence[MetricPair], sample_confidence: float = 0.0, *, for_gate: bool = True
+) -> list[Evidence]:
     """The evidence for each metric and slice, in one statement; or in three, if a run was scored in part.
 
-    A metric that was scored on a sample gets intervals of at least `sample_confidence`.
+    A metric that was scored on a sample gets intervals of at least `sample_confidence`. Without `for_gate` the query is
+    smaller, and the evidence lacks the tallies that `measure_loss` and `fill_gaps` read.
     """
-    found, sample_ends = _reduce_cases(runs, metrics, {}), dict[str, str]()
+    found, sample_ends = _reduce_cases(runs, metrics, {}, for_gate), dict[str, str]()
     unfinished = {name for (name, _), reduced in found.items() if reduced.tallies["UNCOMPUTED"]}
     if sample_ends := find_sample_ends(
         runs, [metric for metric in metrics if metric.shared and metric.name in unfinished]
     ):
-        found = _reduce_cases(runs, metrics, sample_ends)
+        found = _reduce_cases(runs, metrics, sample_ends, for_gate)
 
     evidence = []
     for metric in metrics:
@@ -117,12 +121,13 @@ def gather_evidence(runs: PairedRuns, metrics: Sequence[MetricPair], sample_conf
 
 
 def _reduce_cases(
-    runs: PairedRuns, metrics: Sequence[MetricPair], sample_ends: Mapping[str, str]
+    runs: PairedRuns, metrics: Sequence[MetricPair], sample_ends: Mapping[str, str], for_gate: bool
 ) -> dict[tuple[str, ...], Reduced]:
-    tallies = _build_tallies(runs.sides.options.tolerance)
-    implied = _find_implied_tallies(runs, metrics, sample_ends)
+    tallies = _build_tallies(runs.sides.options.tolerance) | (_build_gate_tallies() if for_gate else {})
+    implied = {name: it for name, it in _find_implied_tallies(runs, metrics, sample_ends).items() if name in tallies}
     summed = {name: column for name, column in tallies.items() if name not in implied}
     cases = select_cases(runs, metrics, sample_ends)
+    cases = add_loss(cases) if for_gate else cases
     found = _reduce_deltas(runs, cases, GROUP, has_status(CaseStatus.MATCHED), _B - _A, summed)
     for reduced in found.values():
         reduced.tallies.update({name: reduced.tallies[same] if same else 0.0 for name, same in implied.items()})
@@ -168,15 +173,9 @@ def _weigh(condition: Column, value: Column | None = None) -> Column:
 
 
 def _build_tallies(tolerance: float) -> dict[str, Column]:
-    compared, lost = has_status(CaseStatus.MATCHED), F.col("LOST")
+    compared = has_status(CaseStatus.MATCHED)
     scored_a, scored_b = F.col("SCORED_A"), F.col("SCORED_B")
     covered = _INSIDE & (scored_a > 0) & ~has_status(CaseStatus.RETIRED)
-    due = ~has_status(CaseStatus.RETIRED) & (is_owed() | (lost > 0))
-    parts = {
-        "INSIDE": due & _INSIDE & ~_IS_NEW,
-        "OUTSIDE": due & ~_INSIDE & ~_IS_NEW,
-        "NEW": _IS_NEW & (F.col("GAPS_B") < F.col("TRIALS_B")),
-    }
     return {
         **{name: F.when(compared, F.col(name)) for name in ("PAIRS", "FELL", "ROSE")},
         "SCORED_A": scored_a,
@@ -190,8 +189,20 @@ def _build_tallies(tolerance: float) -> dict[str, Column]:
         "COVERED_A": _weigh(covered),
         "UNCOVERED": _weigh(covered, shortfall(scored_a, scored_b)),
         "GAINED": _weigh(_INSIDE & ~_IS_NEW & (scored_a == 0) & (scored_b > 0)),
-        "FILLED": _weigh(_can_be_filled() & ((F.col("GAPS_A") + F.col("GAPS_B") > 0) | (F.col("SOUND_A") == 0))),
         **{f"N_{status.name}": _weigh(has_status(status)) for status in CaseStatus},
+    }
+
+
+def _build_gate_tallies() -> dict[str, Column]:
+    lost = F.col("LOST")
+    due = ~has_status(CaseStatus.RETIRED) & (is_owed() | (lost > 0))
+    parts = {
+        "INSIDE": due & _INSIDE & ~_IS_NEW,
+        "OUTSIDE": due & ~_INSIDE & ~_IS_NEW,
+        "NEW": _IS_NEW & (F.col("GAPS_B") < F.col("TRIALS_B")),
+    }
+    return {
+        "FILLED": _weigh(_can_be_filled() & ((F.col("GAPS_A") + F.col("GAPS_B") > 0) | (F.col("SOUND_A") == 0))),
         **{f"DUE_{name}": _weigh(part) for name, part in parts.items()},
         **{f"LOST_{name}": _weigh(part, lost) for name, part in parts.items()},
     }

@@ -58,7 +58,7 @@ def compare_slices(
 
 def _build_table(runs: PairedRuns, columns: dict[str, DataType]) -> DataFrame:
     scales = load_scales(runs)
-    evidence = correct_evidence(runs, gather_evidence(runs, runs.choose_shared_metrics()), scales)
+    evidence = correct_evidence(runs, gather_evidence(runs, runs.choose_shared_metrics(), for_gate=False), scales)
     notes, said = list(warn_about_runs(runs)), set[str]()
     rows = []
     for found, p_adjusted in zip(evidence, holm([_p_value(found) for found in evidence]), strict=True):
