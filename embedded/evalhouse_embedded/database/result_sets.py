@@ -97,7 +97,7 @@ class Result:
         held, size = [], 0
         for batch in batches:
             held.append(batch)
-            if (size := size + batch.nbytes) > _MOST_IN_MEMORY:
+            if (size := size + batch.get_total_buffer_size()) > _MOST_IN_MEMORY:
                 return cls._spill(columns, schema, chain(held, batches), spill_folder)
         table = pa.Table.from_batches(held, schema)
         return cls(columns, table.num_rows, table)

@@ -1,5 +1,6 @@
 """Snowflake's types and casts as DuckDB SQL."""
 
+import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,9 @@ from evalhouse_embedded.dialect.syntax import parse_text
 Kind = Literal["variant", "text", "whole", "float", "plain", "null", "unknown"]
 KIND_OF_STORED: dict[str, Kind] = {"JSON": "variant", "VARCHAR": "text", "BIGINT": "whole", "DOUBLE": "float"}
 SEMI_STRUCTURED = ("VARIANT", "OBJECT", "ARRAY")
+
+# Arithmetic and COALESCE over columns and whole numbers: cheaper to repeat than to evaluate once through a lambda.
+_ARITHMETIC = re.compile(r'(?:"\w+"(?!\()|CAST\(\d+ AS BIGINT\)|COALESCE\(|[-+*(), ]){1,40}')
 
 _T = exp.DataType.Type
 _NAMES = {
@@ -144,7 +148,8 @@ def call_builtin(name: str, arguments: list[Value]) -> Value:
 
 def fill_template(template: str, arguments: list[str]) -> str:
     """Put arguments into a template. A costly argument that the template repeats is evaluated only once."""
-    once = [place for place, sql in enumerate(arguments) if "(" in sql and template.count(f"{{{place}}}") > 1]
+    costly = [place for place, sql in enumerate(arguments) if "(" in sql and not _ARITHMETIC.fullmatch(sql)]
+    once = [place for place in costly if template.count(f"{{{place}}}") > 1]
     if not once or any("SELECT " in sql for place, sql in enumerate(arguments) if place not in once):
         return template.format(*arguments)
     body = template.format(*(f"__once.a{place}" if place in once else sql for place, sql in enumerate(arguments)))

@@ -14,6 +14,7 @@ from evalhouse_embedded.translation.translator import Translation, rule
 
 SLICE_ROW_BYTES = 4096  # A row goes to one of as many slices as it has these, so a slice holds about 8 MB.
 _SLICES = 64  # Each costs a comparison for every row, narrow or wide.
+_SHORT_ENDINGS = ("_ID", "_KEY", "_HASH")  # A column so named is taken to be short, and not worth slicing for.
 _COPYING = (exp.Anonymous, exp.Bracket, exp.JSONExtract, exp.Concat, exp.ConcatWs)
 # Each oddity steers DuckDB. The inner filter passes every row, and gathers small batches into full ones. The join
 # does not gather its slices again, because one of its columns is a list. With = for xor it would be a hash join, which
@@ -66,6 +67,8 @@ def _find_copied_columns(selected: Expr) -> list[exp.Column]:
 
 def _may_be_long(column: exp.Column, query: exp.Select) -> bool:
     """Whether a translated column may hold text. One of unknown kind may be an alias, and not the source's."""
+    if column.name.endswith(_SHORT_ENDINGS):
+        return False
     kind = column.args.get("kind")
     return kind in ("text", "variant") or (kind == "unknown" and all(it.alias != column.name for it in query.selects))
 
