@@ -34,7 +34,7 @@ def test_a_function_gets_wide_rows_a_few_at_a_time_and_narrow_ones_together(embe
 
     monkeypatch.setattr(udf_registry, "_apply", watched)
     sizes = {}
-    for name, length in {"narrow": 100, "wide": 50_000}.items():
+    for name, length in {"narrow": 1000, "wide": 50_000}.items():  # Even the narrow ones do not fit in the CALL.
         contexts = [[f"{number} {'x' * length}"] for number in range(200)]
         run = add_run(embedded, name, {"retrieved_contexts": "found"})
         run.start(pd.DataFrame({"found": contexts}))
