@@ -17,6 +17,7 @@ from evalhouse_deploy import manifest
 from evalhouse_deploy.snow import build_project
 from evalhouse_udfs.metrics.specs import parse_metric, stamp_version
 from tests.deploy.support import ROOT, install, snow_folder
+from tests.support.cortex_agents import add_evaluation, add_version, reply
 from tests.support.local_testing import read_default
 from tests.support.loopback import CONNECTION, Account
 from tests.support.runs import add_run, log_run
@@ -63,6 +64,12 @@ VALUES = {
     "span": json.dumps(SPAN),
     "lowest": 0.0,
     "record_id": "r1",
+    "agent_version": "LIVE",
+    "app_function": "UPPER",
+    "run_names": ["a", "b"],
+    "positive": True,
+    "version": None,
+    "ground_truth": "Because.",
     "writer": "a",
 }
 CODE, JUDGE = (
@@ -70,11 +77,20 @@ CODE, JUDGE = (
 )
 OTHERWISE = {
     "START_RUN": {"run_name": "empty", "source_table": f"{HOME}.QUESTIONS"},
-    "PLAN_INVOCATION": {"run_name": "calling", "source_table": f"{HOME}.QUESTIONS"},
+    "PLAN_INVOCATION": {"run_name": "calling", "source_table": f"{HOME}.QUESTIONS", "code": {"fingerprint": "a"}},
     **dict.fromkeys(["CANCEL_RUN", "DELETE_RUN"], {"run_name": "new"}),  # noqa: RUF024
     **dict.fromkeys(["GET_RECORD_SPANS", "DESCRIBE_RECORD", "INGEST_SPANS"], {"run_name": "traced"}),  # noqa: RUF024
     "APPEND_SPANS": {"run_name": "traced", "spans_table": f"{HOME}.EVENTS"},
     "IMPORT_EVENTS": {"run_name": "imported"},
+    "IMPORT_EVALUATION": {"run_name": "native", "source_run": "monday"},
+    **dict.fromkeys(["RESTART_RUN", "RESUME_RUN"], {"run_name": "sql", "source_table": f"{HOME}.QUESTIONS"}),  # noqa: RUF024
+    "RESTORE_METRIC": {"run_name": "rescored", "metric": "exact_match", "version": CODE.version},
+    "SCORE_RUNS": {"metrics": ["rouge_l"]},
+    "ADD_FEEDBACK": {"run_name": "traced"},
+    "ADD_LABELS": {"name": "human", "source_table": f"{HOME}.RATINGS"},
+    "REMOVE_LABELS": {"name": "human"},
+    "DRAW_FOR_REVIEW": {"labels": "human", "cases": 20},
+    "RUN_AGENT": {"run_name": "asking", "source_table": f"{HOME}.QUESTIONS"},
     "UPDATE_RUN_DATASET": {"run_name": "on golden"},
     "TOOL_CALL_LIST": {"cell": "[]"},
     "COPY_TRACES": {"run_name": "copy"},
@@ -159,9 +175,17 @@ def test_every_procedure_runs_and_takes_its_declared_arguments(zips, account, se
         log_run(house, name, logs | {"SCORE.s": [0.0, 1.0], "SCORE.t": [0.0, 1.0]})
     add_run(house, "empty", {"INPUT": "q"})
     add_run(house, "calling", {"INPUT": "q"}, mode="APP_INVOCATION")
+    for name in ("asking", "sql"):
+        add_run(house, name, {"INPUT": "q"}, mode="APP_INVOCATION")
+    rescored = log_run(house, "rescored", logs)
+    for replace in (False, True):
+        rescored.compute_metrics(["exact_match"], replace=replace)
+    add_version(house, "LIVE", lambda said: reply("Because."))
+    add_evaluation(house, "monday", [1])
     trace_run(house, "traced", rag("r1"))
     add_events(house, rag("r2"))
     house.query(f"CREATE TABLE {HOME}.QUESTIONS AS SELECT 'Why?' AS Q")
+    house.query(f"CREATE TABLE {HOME}.RATINGS AS SELECT 'p' AS INPUT, 1 AS SCORE")
     eh.Dataset(house, "golden").put(table=f"{HOME}.QUESTIONS", spec={"INPUT": "q"})
     add_run(house, "on golden", {"INPUT": "q"}, expected_from="golden")
     with house.upload(to_event_rows(rag("r3"))) as table:
@@ -169,6 +193,7 @@ def test_every_procedure_runs_and_takes_its_declared_arguments(zips, account, se
 
     results = call_all("procedure", zips, account.folder / "site", account.parameters)
 
+    assert (results["RUN_AGENT"]["records"], results["RUN_AGENT"]["errors"]) == (1, 0)
     assert results["EXPORT_DIFF"]["rows"] == 2
     assert [metric["scored"] for metric in results["COMPUTE_METRICS"]["metrics"]] == [2, 2]
     assert results["COMPUTE_METRICS"]["warnings"] == []  # A built-in's source can be read from inside a zip.
