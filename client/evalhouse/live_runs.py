@@ -91,6 +91,9 @@ class _LiveRequest(OpenRecord):
         self._has_several = False
         self.unfinished: list[tuple[End, object]] = []
 
+    def get_stored_id(self) -> str | None:
+        return None if self._has_several else (self._first_record or self).record_id
+
     def is_main(self, function: object, args: tuple[Any, ...]) -> bool:
         return function is self._main and (self._owner is None or any(first is self._owner for first in args[:1]))
 

@@ -188,3 +188,13 @@ def test_a_view_with_snowflake_types(embedded):
     (record,) = run.get_record_details().to_dict("records")
     expected = {"input": 'a "q"', "retrieved_contexts": ["x", "y"], "g": 0.25, "o__status": "not_applicable"}
     assert record.items() >= (expected | {"metadata": {"day": "2026-01-02"}}).items()
+
+
+@pytest.mark.parametrize("count", [1, 7])
+def test_each_score_column_reaches_its_own_metric(house, count):
+    scores = {f"s{place}": [float(place), None, place + 0.5] for place in range(count)}
+    run = add_run(house, "r", {"input": "q"} | {f"score.{name}": name for name in scores})
+
+    run.start(pd.DataFrame({"q": list("abc")} | scores))
+
+    pd.testing.assert_frame_equal(run.get_records()[list(scores)], pd.DataFrame(scores))

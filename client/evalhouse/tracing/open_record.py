@@ -39,6 +39,10 @@ class OpenRecord:
         self._spans: list[FinishedSpan] = []
         self._lock = threading.RLock()  # Garbage collection may end an abandoned generator's span inside `add`.
 
+    def get_stored_id(self) -> str | None:
+        """The id of the record that these spans will be stored in, if there is just one."""
+        return self.record_id
+
     def add(self, span: FinishedSpan) -> None:
         """Take a finished span. The root closes the record, and a span that ends later is sent on its own."""
         with self._lock:

@@ -8,9 +8,5 @@ def get_record_id() -> str | None:
 
     In a function under `trace_with_run` that calls the app's main method once, ask after that call, or inside it.
     """
-    if (position := current_position.get()) is None:
-        return None
-    record = position.record
-    if getattr(record, "_has_several", False):
-        return None
-    return (getattr(record, "_first_record", None) or record).record_id
+    position = current_position.get()
+    return position.record.get_stored_id() if position else None
