@@ -826,6 +826,7 @@ entities:
       - {name: run_name, type: varchar}
       - {name: spans_table, type: varchar}
       - {name: app_version, type: varchar, default: null}
+      - {name: mapping, type: variant, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}

@@ -1,8 +1,9 @@
 """An app and its runs."""
 
 import os
+import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -72,11 +73,19 @@ class App:
         """The app's runs, oldest first."""
         return [Run(self, metadata) for metadata in self.house.call("GET_RUNS", app_name=self.app_name)]
 
-    def import_traces(self, path: str | os.PathLike[str], run_name: str) -> Run:
-        """Make or extend a run from a file of OTLP JSON. A file that is refused stores nothing."""
+    def import_traces(
+        self, path: str | os.PathLike[str], run_name: str, *, mapping: Mapping[str, str] | None = None
+    ) -> Run:
+        """Make or extend a run from a file of OTLP JSON. A file that is refused stores nothing.
+
+        For a stack that is not known, `mapping` names where the `input` and the `output` are: an attribute, or
+        `attribute:path` with a JMESPath into its JSON. A new run's first record is printed to standard error.
+        """
         names = {"app_name": self.app_name, "run_name": run_name, "app_version": self.app_version}
         with self.house.upload(read_otlp_rows(Path(path).expanduser())) as table:
-            result = self.house.call("INGEST_SPANS", spans_table=table, **names)
+            result = self.house.call(
+                "INGEST_SPANS", spans_table=table, mapping=dict(mapping) if mapping else None, **names
+            )
         return self._get_imported_run(result)
 
     def import_events(
@@ -166,4 +175,8 @@ class App:
     def _get_imported_run(self, result: dict[str, Any]) -> Run:
         for warning in result.get("warnings", ()):
             warnings.warn(warning, stacklevel=3)
+        if first := result.get("first_record"):
+            shown = ["input", "output", *(name for name in ("error", "tool_calls") if first.get(name))]
+            lines = (f"  {name}: {first.get(name)!r}" for name in shown)
+            print("The first record was read as:", *lines, sep="\n", file=sys.stderr)
         return self.get_run(result["run_name"])

@@ -40,7 +40,12 @@ def ingest(
     events: EventFlags,
     columns: Annotated[
         list[str] | None,
-        Option("--map", "-m", metavar="KEY=COLUMN", help="Such as input=question or score.accuracy=correct."),
+        Option(
+            "--map",
+            "-m",
+            metavar="KEY=COLUMN",
+            help="Such as input=question or score.accuracy=correct. For traces: input=ATTRIBUTE[:PATH].",
+        ),
     ] = None,
     app_version: Annotated[str, Option("--app-version", help="The app's version.")] = "base",
     label: Annotated[str | None, Option(help="Groups comparable runs.")] = None,
@@ -68,7 +73,9 @@ def ingest(
         raise InvalidArgumentError("--map names the columns of a file or a table. An agent's events need none.")
     if expected_from is not None and not spec:
         raise InvalidArgumentError("--expected-from is for logs: it needs --map.")
-    traces = file if file is not None and not spec and file.is_file() and is_otlp(file) else None
+    traces = file if file is not None and file.is_file() and is_otlp(file) else None
+    if traces and expected_from is not None:
+        raise InvalidArgumentError("--expected-from is for logs, and this file holds traces.")
     if not spec and traces is None and agent is None:
         raise InvalidArgumentError(
             "Say which column holds what, such as: --map input=question --map output=answer. "
@@ -80,7 +87,7 @@ def ingest(
         if agent is not None:
             run = app.import_events(agent, run_name, **chosen)
         elif traces:
-            run = app.import_traces(traces, run_name)
+            run = app.import_traces(traces, run_name, mapping=spec)
         else:
             run = ingest_logs(app, run_name, file, table, spec, append, expected_from)
         if (description, label, judge) != (None, None, None):

@@ -1,6 +1,7 @@
 """Read OTLP JSON: one request, a list of them or one a line, as collectors and tracing back ends write it."""
 
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -17,6 +18,7 @@ from evalhouse.sources.pieces import Item, cut_pieces, estimate_bytes, make_rere
 from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse.tracing.span_upload import encode_json, to_event_rows
 from evalhouse_core.errors import InvalidDataError, NotFoundError, format_names
+from evalhouse_udfs.spans.conventions import EVALUATED_SPAN, EVALUATION_EVENT, OPENINFERENCE_KIND
 
 _OTLP_KEY = re.compile(
     rb'"(resource_?[sS]pans|resource_?[lL]ogs|resource_?[mM]etrics)"\s*:\s*\[|"(scope|instrumentationLibrary)Spans"\s*:'
@@ -40,12 +42,18 @@ def read_otlp(path: Path) -> Iterator[FinishedSpan]:
     logged: dict[tuple[str | None, str | None], list[dict[str, Any]]] = defaultdict(list)
     for ids, event in _read_signal(requests(), LogsData, _read_logged_events):  # They may come after their spans.
         logged[ids].append(event)
+    unplaced = {ids for ids, events in logged.items() if any(event["name"] == EVALUATION_EVENT for event in events)}
     span = None
     for span in _read_signal(requests(), TracesData, _read_spans):
         events = logged.get((span.trace_id, span.span_id))
+        unplaced.discard((span.trace_id, span.span_id))
         yield span._replace(events=[*span.events, *events]) if events else span
     if span is None:
         raise InvalidDataError(f"{path.name} holds no spans.")
+    if unplaced:
+        warnings.warn(
+            f"{path.name} has scores for spans that it lacks, which were left out: {len(unplaced)}.", stacklevel=2
+        )
 
 
 def read_otlp_rows(path: Path) -> Iterator[pd.DataFrame]:
@@ -97,6 +105,9 @@ def _read_spans(request: OtlpMessage) -> Iterator[FinishedSpan]:
 
 def _read_span(span: OtlpMessage, resource: dict[str, Any], scope: str | None) -> FinishedSpan:
     status, events = span.get_child("status"), span.get_children("events")
+    attributes = span.get("attributes") or {}
+    if attributes.get(OPENINFERENCE_KIND) == "EVALUATOR" and len(links := span.get_children("links")) == 1:
+        attributes[EVALUATED_SPAN] = "/".join(links[0].get(name, required=True) for name in ("trace_id", "span_id"))
     return FinishedSpan(
         trace_id=span.get("trace_id", required=True),
         span_id=span.get("span_id", required=True),
@@ -104,7 +115,7 @@ def _read_span(span: OtlpMessage, resource: dict[str, Any], scope: str | None) -
         name=span.get("name") or "",
         start_ns=span.get("start_time_unix_nano", required=True),
         end_ns=span.get("end_time_unix_nano", required=True),
-        attributes=span.get("attributes") or {},
+        attributes=attributes,
         status=status.get("code") or "UNSET",
         status_message=status.get("message"),
         kind=span.get("kind") or "UNSPECIFIED",

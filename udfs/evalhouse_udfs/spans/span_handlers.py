@@ -48,7 +48,9 @@ def _describe_span_json(span: str) -> str | None:
     for step in _unpack(f"[{span}]"):
         found = {name: [step.attributes.get(key) for key in keys] for name, keys in GROUPING.items()}
         groups = {name: next((to_text(value) for value in values if value), None) for name, values in found.items()}
-        return _to_json(drop_none(describe_span(step) | groups | {"score_spans": build_score_spans(step) or None}))
+        named = {f"has_{name}": True for name in ("named_input", "named_output") if step.fields.get(name) is not None}
+        scores = {"score_spans": build_score_spans(step) or None}
+        return _to_json(drop_none(describe_span(step) | groups | named | scores))
     return None
 
 

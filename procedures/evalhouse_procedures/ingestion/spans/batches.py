@@ -15,8 +15,10 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import ConflictError, InvalidDataError, UnavailableError
 from evalhouse_core.statuses import Mode
 from evalhouse_procedures.ingestion.spans import span_changes
+from evalhouse_procedures.ingestion.spans.import_report import describe_unread_text, read_first_record
 from evalhouse_procedures.ingestion.spans.imported_scores import prepare_scores
 from evalhouse_procedures.ingestion.spans.run_state import RunState, read_state
+from evalhouse_procedures.ingestion.spans.score_spans import add_score_spans, may_hold_evaluation
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run
 from evalhouse_procedures.storage.cases import assign_turns
 from evalhouse_procedures.storage.jobs import log
@@ -39,7 +41,6 @@ _MOST_ATTEMPTS = 20
 _WARNINGS = {
     "incomplete": "Records whose root span has not arrived: {}. They are completed when it does.",
     "dropped_attributes": "Attributes that their tracer dropped: {}. Raise its OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT.",
-    "without_text": "Records with neither input nor output: {}. Turn on content capture in their instrumentation.",
     "other_traces": "Traces with no span of an LLM app, which make no record: {}.",
 }
 
@@ -54,6 +55,7 @@ class SpanBatch:
         count: How many spans there are.
         directions: For each metric that has a result among the spans, whether higher is better.
         is_plain: True if no span came twice, and either all or none have a record id.
+        has_evaluations: Whether a span may have evaluations attached.
     """
 
     rows: DataFrame
@@ -61,6 +63,7 @@ class SpanBatch:
     count: int = 0
     directions: dict[str, bool | None] = field(default_factory=dict)
     is_plain: bool = False
+    has_evaluations: bool = False
 
 
 def check_spans(rows: DataFrame, columns: list[str]) -> SpanBatch:
@@ -70,6 +73,7 @@ def check_spans(rows: DataFrame, columns: list[str]) -> SpanBatch:
         "SPAN": F.when(is_placed(), span_key()),
         "DIRECTION": F.when(~is_app_span(), F.lower(attribute(SpanAttributes.EVAL_ROOT.HIGHER_IS_BETTER))),
         "RESULT": F.when(kind == SpanAttributes.SpanType.EVAL_ROOT.value, 1),
+        "EVALUATED": F.when(may_hold_evaluation(), 1),
         "BARE": F.when(has_no_record_id(), 1),
     }
     groups = (
@@ -81,6 +85,7 @@ def check_spans(rows: DataFrame, columns: list[str]) -> SpanBatch:
             F.count_distinct("SPAN").alias("DIFFERENT"),
             F.count("BARE").alias("N_BARE"),
             F.count("RESULT").alias("RESULTS"),
+            F.count("EVALUATED").alias("EVALUATIONS"),
             F.min("DIRECTION").alias("LEAST"),
             F.max("DIRECTION").alias("MOST"),
         )
@@ -98,7 +103,8 @@ def check_spans(rows: DataFrame, columns: list[str]) -> SpanBatch:
         copy = F.row_number().over(Window.partition_by(SPAN_KEY).order_by(F.col("BYTES").desc()))
         rows = rows.with_column("COPY", copy).filter(F.col("COPY") == 1)
     directions = {group["METRIC"]: _direction(group) for group in groups if group["RESULTS"]}
-    return SpanBatch(rows, columns, different, directions, different == total and bare in (0, total))
+    has_evaluations = any(group["EVALUATIONS"] for group in groups)
+    return SpanBatch(rows, columns, different, directions, different == total and bare in (0, total), has_evaluations)
 
 
 def _direction(group: Row) -> bool | None:
@@ -107,6 +113,8 @@ def _direction(group: Row) -> bool | None:
 
 def add_spans(store: Store, run: StoredRun, batch: SpanBatch, is_new: bool = False) -> dict[str, Any]:
     """Store the spans that the run lacks, and return the counts. With `is_new`, the run is stored along with them."""
+    if batch.has_evaluations:
+        batch = check_spans(add_score_spans(store, batch.rows, batch.columns), batch.columns)
     for _ in range(_MOST_ATTEMPTS):
         state = read_state(store, run, batch.rows, is_new)
         if is_new and state.has_run:  # Another caller has made it.
@@ -142,11 +150,15 @@ def _try_to_add(
     counts["other_traces"] = counts["bare_traces"] - counts["bare_records"]
     if is_new and not counts["records"]:
         raise InvalidDataError(
-            f"None of the {batch.count} spans is an LLM app's: they follow neither the TruLens, the "
-            "OpenInference nor the OpenTelemetry GenAI convention. Nothing was stored."
+            f"None of the {batch.count} spans is an LLM app's in a known convention, so nothing was stored. "
+            + describe_unread_text(batch.rows)
         )
     metrics = store.table("RUN_METRICS").filter(run.rows).collect() if state.has_metrics else []
     save_scores, warnings = prepare_scores(store, run, spans, records, batch.directions, metrics, tables)
+    kept = records.filter(F.col("IS_RECORD"))
+    if counts["without_text"]:
+        cause = describe_unread_text(semi_join(spans, "RECORD_ID", kept.filter(span_changes.lacks_text())))
+        warnings.append(f"Records with no input or no output: {counts['without_text']}. {cause}")
 
     with store.locked():
         if read_state(store, run, batch.rows, is_new) != state:
@@ -162,7 +174,7 @@ def _try_to_add(
         with lock_run(store, run):
             log(store, run, "WARN", _WARNINGS["dropped_attributes"].format(counts["dropped_attributes"]))
     refresh_levels(store, run, metrics, records)
-    return _build_result(run, counts, warnings)
+    return _build_result(run, counts, warnings) | ({"first_record": read_first_record(kept)} if is_new else {})
 
 
 def _build_result(run: StoredRun, counts: Counter[str], warnings: list[str]) -> dict[str, Any]:

@@ -108,12 +108,18 @@ def count_spans(changes: DataFrame) -> dict[str, int]:
     return {name: int(count or 0) for name, count in zip(values, row, strict=True)}
 
 
+def lacks_text() -> Column:
+    """Selects records whose text was not found. An app that names its own records may well leave out one side."""
+    no_input, no_output = F.col("INPUT").is_null(), F.col("OUTPUT").is_null()
+    return F.col("ERROR").is_null() & ((no_input & no_output) | (has_no_record_id() & (no_input | no_output)))
+
+
 def count_records(touched: DataFrame) -> dict[str, int]:
     """Count the records, and those of each kind that needs a warning or more work."""
     kinds = {
         "records": F.lit(True),
         "incomplete": F.col("ERROR") == INCOMPLETE,
-        "without_text": F.coalesce("INPUT", "OUTPUT", "ERROR").is_null(),
+        "without_text": lacks_text(),
         "bare_records": has_no_record_id(),
         "turns": F.col("SESSION_ID").is_not_null(),
     }
