@@ -35,7 +35,8 @@ def connect(
             raise InvalidArgumentError(f"Give either {target!r} or connection_name={connection_name!r}, not both.")
 
         def log_in() -> Session:
-            return Session.builder.config("connection_name", connection_name).create()
+            session: Session = Session.builder.config("connection_name", connection_name).create()
+            return session
 
         with translate_errors(home):
             return House(log_in(), home, owns_session=True, log_in=log_in, always_upload=always_upload)

@@ -132,7 +132,7 @@ class Run(RunRef):
         if invoking:
             with nullcontext() if frames is None else self.house.upload(frames) as source_table:
                 return invoke(self, self._find_main_method(), source_table, trials, append, input_df, mode)
-        with nullcontext({}) if frames is None else self.house.attach(frames, "source") as source:
+        with nullcontext(dict[str, Any]()) if frames is None else self.house.attach(frames, "source") as source:
             show_warnings(self.call("START_RUN", append=append, **source))
         return None
 

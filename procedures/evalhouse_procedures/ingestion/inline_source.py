@@ -38,7 +38,8 @@ def name_result(function: str, column: str) -> str:
 
 def open_inline(store: Store, spec: Mapping[str, str], sent: InlineRows) -> tuple[DataFrame, dict[str, DataType]]:
     """The rows as an uploaded table with a column for each UDF's results, and the columns' types."""
-    columns, types = upload_columns(spec), {name: INLINE_TYPES[kind] for name, kind in sent.columns}
+    columns = upload_columns(spec)
+    types: dict[str, DataType] = {name: INLINE_TYPES[kind] for name, kind in sent.columns}
     if [name for name, _ in sent.columns] != (wanted := [*columns.values(), UPLOAD_ROW_INDEX]):
         raise InvalidArgumentError(
             f"source_rows needs the columns {format_names(wanted)}. From SQL, give source_table."
