@@ -157,6 +157,10 @@ def test_a_reply_that_is_not_the_versions_whole_answer_is_an_error(given, cause)
     assert cause in read_reply(given and json.dumps(given))["error"]
 
 
+def test_an_answer_that_ends_in_half_a_character_is_still_an_answer():
+    assert read_reply(json.dumps(reply("Sure \ud83d")))["output"].startswith("Sure")
+
+
 def test_a_table_is_part_of_the_answer_and_citations_stand_for_hidden_results():
     table = {"result_set": {"resultSetMetaData": {"rowType": [{"name": "N"}]}, "data": [["7"]]}}
     cited = {"type": "text", "text": "See:", "annotations": [{"type": "cortex_search_citation", "text": "Seven."}] * 2}

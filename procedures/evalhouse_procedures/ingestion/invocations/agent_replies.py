@@ -10,15 +10,7 @@ from evalhouse_core.text import MAX_TEXT_LENGTH, json_text
 from evalhouse_procedures.storage.function_catalog import read_failure
 from evalhouse_procedures.storage.store import Store
 from evalhouse_procedures.storage.tasks import quote_literal
-from evalhouse_udfs.spans.attribute_values import (
-    as_list,
-    drop_none,
-    get_fields,
-    parse_json,
-    read_contexts,
-    to_count,
-    to_text,
-)
+from evalhouse_udfs.spans.attribute_values import as_list, drop_none, get_fields, read_contexts, to_count, to_text
 
 Answer = dict[str, Any]  # Columns of RECORDS by their names in lower case, and the reply's `warnings`.
 
@@ -42,7 +34,10 @@ def ask_agent(store: Store, target: str, history: Sequence[tuple[str, str]], que
 
 def read_reply(text: str | None) -> Answer:
     """The answer, tool calls, contexts and tokens in a reply, or its error: Snowflake returns most errors."""
-    reply = get_fields(parse_json(text))
+    try:
+        reply = get_fields(json.loads(text or "null"))  # Unlike `parse_json`, it takes half of a cut emoji.
+    except ValueError:
+        reply = {}
     if not isinstance(reply.get("content"), list):
         return {"error": _describe(reply) if reply.get("message") else f"The agent gave no answer: {text!r:.300}"}
     blocks = [get_fields(block) for block in reply["content"]]
