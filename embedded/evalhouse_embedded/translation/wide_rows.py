@@ -34,7 +34,7 @@ _translate_select = Translation.rules[exp.Select]
 def _select(translation: Translation, node: exp.Select) -> Expr:
     if array := _find_flattened_array(node):
         return _unnest(translation, node, array)
-    if translation.describing or not translation.engine.in_imported_procedure or not _has_one_source(node):
+    if translation.describing or not translation.engine.in_imported_procedure or not _can_be_sliced(node):
         translated = _translate_select(translation, node)
         assert isinstance(translated, Expr)
         return translated
@@ -51,7 +51,10 @@ def _select(translation: Translation, node: exp.Select) -> Expr:
     return node
 
 
-def _has_one_source(node: exp.Select) -> bool:
+def _can_be_sliced(node: exp.Select) -> bool:
+    """Whether a query has one source, and that is more than literal rows, which a statement's size keeps small."""
+    if not node.find(exp.Table, exp.TableFromRows, exp.Lateral, bfs=False):
+        return False
     source = node.args["from_"].this if node.args.get("from_") else None
     while isinstance(source, exp.Subquery) and not source.args.get("joins"):
         source = source.this
