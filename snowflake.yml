@@ -894,7 +894,7 @@ entities:
   ground_truth_fields:
     type: function
     identifier: <% ctx.env.home %>.GROUND_TRUTH_FIELDS
-    handler: evalhouse_udfs.ground_truth.derive_ground_truth_fields
+    handler: evalhouse_udfs.spans.span_handlers.derive_ground_truth_fields
     signature:
       - {name: ground_truth, type: varchar}
     returns: varchar

@@ -1,5 +1,6 @@
 """Read the score that TruLens or Snowflake stored in spans, for one record and one metric."""
 
+from http import HTTPStatus
 from statistics import fmean
 from typing import Any
 
@@ -10,6 +11,7 @@ from evalhouse_udfs.spans.step import Step
 
 UNREADABLE = -1.0
 
+_STATUS = "ai.observability.eval_root.status"
 _SCORED_PART = ("ai.observability.eval_root.args_metadata.", "ai.observability.eval_root.span_group", EVALUATION_OF)
 
 
@@ -29,7 +31,7 @@ def read_score(spans: list[Step], lowest: float | None) -> dict[str, Any]:
     for root in roots:
         score = to_number(root.attributes.get(A.EVAL_ROOT.SCORE))
         is_trulens = EVALUATION_OF not in root.attributes
-        if problem := root.error or _find_problem(score, lowest if is_trulens else UNREADABLE):
+        if problem := root.error or _read_failure(root) or _find_problem(score, lowest if is_trulens else UNREADABLE):
             return direction | {"explanation": problem}
         scores.append(score or 0.0)
     return direction | {"score": fmean(scores), "explanation": _join_explanations(roots, spans)}
@@ -38,6 +40,14 @@ def read_score(spans: list[Step], lowest: float | None) -> dict[str, Any]:
 def _identify_part(root: Step) -> str:
     """A key for the part of the record that was scored, such as one of its retrievals."""
     return str(sorted((key, str(value)) for key, value in root.attributes.items() if key.startswith(_SCORED_PART)))
+
+
+def _read_failure(root: Step) -> str | None:
+    """Snowflake gives a result an HTTP status, and writes the score 0 beside one that is not 200."""
+    code = root.attributes.get(f"{_STATUS}.code")
+    if code is None or to_number(code) == HTTPStatus.OK:
+        return None
+    return f"The judge's status is {code}: {root.attributes.get(f'{_STATUS}.message', 'no message')}"
 
 
 def _find_problem(score: float | None, lowest: float | None) -> str | None:

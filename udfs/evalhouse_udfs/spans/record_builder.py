@@ -5,6 +5,7 @@ from typing import Any
 
 from evalhouse_udfs.spans.attribute_values import drop_none, get_fields, parse_json, read_contexts, to_text
 from evalhouse_udfs.spans.conventions import BETWEEN_RECORDS, MAPPING
+from evalhouse_udfs.spans.ground_truth import unwrap_ground_truth
 from evalhouse_udfs.spans.record_text import find_input, find_named_text, find_outcome, unwrap_question
 from evalhouse_udfs.spans.span_tree import find_ancestors, select_app_steps, select_outermost, sort_parents_first, walk
 from evalhouse_udfs.spans.step import AGENT, GENERATION, RETRIEVAL, ROOT, TOOL, Step
@@ -179,10 +180,9 @@ def _find_summaries(steps: list[Step], paid: list[Step]) -> set[Step | None]:
 def _add_case_fields(record: Fields, entry: Step, steps: list[Step]) -> None:
     """Add the input's id, the ground truth, the session and the metadata."""
     given = entry.fields
-    record["input_id"], record["ground_truth_output"] = (
-        to_text(given.get("input_id")),
-        to_text(given.get("ground_truth_output")),
-    )
+    record["input_id"] = to_text(given.get("input_id"))
+    if "ground_truth_output" in given:
+        record |= unwrap_ground_truth(given["ground_truth_output"])
     if "ground_truth_contexts" in given:
         record["ground_truth_contexts"] = read_contexts(given["ground_truth_contexts"])
     metadata = dict(get_fields(parse_json(given["metadata"]))) if "metadata" in given else {}

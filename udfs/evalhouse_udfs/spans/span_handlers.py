@@ -11,6 +11,7 @@ from pydantic_core import from_json
 from evalhouse_udfs.spans.attribute_values import drop_none, to_number, to_text
 from evalhouse_udfs.spans.conventions import GROUPING
 from evalhouse_udfs.spans.evaluations import build_score_spans
+from evalhouse_udfs.spans.ground_truth import unwrap_ground_truth
 from evalhouse_udfs.spans.judge_spans import read_score
 from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES, MAX_RECORD_SPANS
 from evalhouse_udfs.spans.record_builder import build_outline, build_record, describe_span
@@ -77,3 +78,9 @@ def derive_score_fields(batch: pd.DataFrame) -> "pd.Series[str]":
     """The score and explanation in the packed judge spans of one record and metric, given its lowest possible score."""
     results = (read_score(_unpack(spans), to_number(lowest)) for spans, lowest in zip(batch[0], batch[1], strict=True))
     return pd.Series([_to_json(drop_none(result)) for result in results], dtype=object)
+
+
+@vectorized
+def derive_ground_truth_fields(batch: pd.DataFrame) -> "pd.Series[str]":
+    """A Cortex Agent evaluation's ground truth, as JSON with `ground_truth_output` and `ground_truth_tool_calls`."""
+    return map_text(batch[0], lambda text: _to_json(unwrap_ground_truth(text)))

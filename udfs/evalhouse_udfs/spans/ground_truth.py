@@ -2,11 +2,7 @@
 
 from typing import Any
 
-import pandas as pd
-
-from evalhouse_core.text import json_text
 from evalhouse_udfs.spans.attribute_values import drop_none, parse_json, to_text
-from evalhouse_udfs.vectorized import map_text, vectorized
 
 _OUTPUT, _INVOCATIONS = "ground_truth_output", "ground_truth_invocations"
 
@@ -35,9 +31,3 @@ def _read_calls(invocations: Any) -> list[dict[str, Any]] | None:
         )
         for it in invocations
     ]
-
-
-@vectorized
-def derive_ground_truth_fields(batch: pd.DataFrame) -> "pd.Series[str]":
-    """A Cortex Agent evaluation's ground truth, as JSON with `ground_truth_output` and `ground_truth_tool_calls`."""
-    return map_text(batch[0], lambda text: json_text(unwrap_ground_truth(text)))

@@ -1,0 +1,187 @@
+"""Snowflake's own evaluation runs, imported from their results and from their events, and the AI Gateway's spans."""
+
+import json
+import warnings
+
+import pytest
+
+import evalhouse as eh
+from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError, NotFoundError
+from evalhouse_udfs.spans.ground_truth import unwrap_ground_truth
+from tests.support.cortex_agents import JUDGE, add_evaluation, add_gateway_call
+from tests.support.traces import AGENT
+
+METRIC = "answer_correctness"
+RESULTS = "SNOWFLAKE.LOCAL.AI_EVALUATION_DATA"
+
+
+@pytest.fixture
+def app(embedded):
+    return eh.App(app_name="app", connector=embedded)
+
+
+@pytest.fixture(params=["results", pytest.param("events", marks=pytest.mark.slow)])
+def imported(request, app):
+    """Import an evaluation run by each route in turn."""
+
+    def load(name, scores=None, **options):
+        if scores:
+            add_evaluation(app.house, name, scores, **options)
+        with warnings.catch_warnings(action="ignore"):
+            if request.param == "results":
+                return app.import_evaluation(AGENT, name)
+            return app.import_events(AGENT, name, agent_type="cortex agent", source_run=name)
+
+    return load
+
+
+def test_system_metrics_are_gated_at_once_unless_the_judge_has_changed(imported):
+    baseline = imported("a", [1] * 40)
+
+    assert baseline.compare(imported("same", [1] * 40)).gate({METRIC: 0.2}).verdict == "pass"
+    assert baseline.compare(imported("worse", [1, 0] * 20)).gate({METRIC: 0.2}).verdict == "fail"
+    diff = baseline.compare(imported("other", [1] * 40, judge="openai-gpt-5.4"))
+    gate = diff.gate({METRIC: 0.2})
+    assert gate.verdict == "inconclusive"
+    assert f"judged by {JUDGE} in the baseline and by openai-gpt-5.4" in str(gate)
+    assert list(diff.summary().config_match) == ["different"]
+
+
+@pytest.mark.slow
+def test_a_judge_that_only_one_run_names_must_be_vouched_for(imported):
+    diff = imported("a", [1] * 40).compare(imported("b", [1] * 40, judge=None))
+
+    assert "the candidate names no judge" in str(diff.gate({METRIC: 0.2}))
+    assert [diff.gate({METRIC: 0.2}, trust_unknown=it).verdict for it in (False, True)] == ["inconclusive", "pass"]
+
+
+@pytest.mark.slow
+def test_an_evaluation_in_which_the_agent_crashed_or_that_is_unfinished_does_not_pass(embedded, app):
+    for name, change in (("a", "ERROR = ''"), ("crashed", "ERROR = 'Timeout'"), ("early", "METRIC_NAME = NULL")):
+        add_evaluation(embedded, name, [1] * 40)
+        embedded.query(f"UPDATE {RESULTS} SET {change} WHERE RUN = '{name}' AND INPUT LIKE 'question 1%'")
+    baseline, *others = (app.import_evaluation(AGENT, name) for name in ("a", "crashed", "early"))
+
+    assert "pass" not in [baseline.compare(other).gate({METRIC: 0.2}).verdict for other in others]
+
+
+def test_a_score_whose_status_is_not_200_is_failed(imported):
+    baseline, candidate = imported("a", [1] * 40), imported("b", [1] * 40, failed=range(15))
+
+    counts = candidate.describe()["metrics"][METRIC]
+    diff = baseline.compare(candidate)
+
+    assert (counts["scored"], counts["failed"]) == (25, 15)
+    assert (diff.summary().mean_delta[0], diff.summary().verdict[0]) == (0, "unclear")
+    assert diff.gate({METRIC: 0.2}).verdict == "inconclusive"
+
+
+def test_the_ground_truth_is_unwrapped(imported):
+    details = imported("a", [1, 1]).get_record_details().set_index("input").sort_index()
+
+    assert list(details.ground_truth_output) == ["answer 0", "answer 1"]
+    assert list(details.ground_truth_tool_calls) == [[], [{"name": "docs", "arguments": "about 1"}]]
+
+
+@pytest.mark.slow
+def test_declaring_a_custom_metric_keeps_its_judge(imported, embedded):
+    runs = [imported(judge, [9] * 40, metric="tone", judge=judge) for judge in ("one", "two")]
+    embedded.register_metric("tone", {"kind": "imported", "higher_is_better": True, "min_score": 1, "max_score": 10})
+
+    gate = runs[0].compare(runs[1]).gate({"tone": 3})
+
+    assert gate.verdict == "inconclusive"
+    assert "judged by one" in str(gate)
+
+
+@pytest.mark.parametrize(
+    ("given", "output", "calls"),
+    [
+        ("Paris", "Paris", None),
+        ('{"city": "Paris"}', '{"city": "Paris"}', None),
+        ('{"ground_truth_invocations": []}', None, []),
+        ('{"ground_truth_output": {"n": 1}}', '{"n":1}', None),
+        ('{"tone": "kind", "ground_truth_output": "a"}', '{"ground_truth_output":"a","tone":"kind"}', None),
+        ('{"ground_truth_invocations": [{"x": 1}]}', '{"ground_truth_invocations":[{"x":1}]}', None),
+    ],
+)
+def test_nothing_of_a_ground_truth_is_lost(given, output, calls):
+    found = unwrap_ground_truth(given)
+    assert (found.get("ground_truth_output"), found.get("ground_truth_tool_calls")) == (output, calls)
+
+
+@pytest.mark.slow
+def test_importing_again_takes_later_scores_and_keeps_computed_ones(embedded, app):
+    add_evaluation(embedded, "a", [1, 0.5])
+    result = json.loads(embedded.query(f"CALL IMPORT_EVALUATION('app', 'a', '{AGENT.lower()}', 'a')").iat[0, 0])
+    app.get_run("a").compute_metrics(["exact_match"])
+    add_evaluation(embedded, "a", [7, 3], metric="tone")
+
+    run = app.import_evaluation(AGENT, "a")
+
+    assert (result["records"], result["judges"], result["warnings"]) == (2, {METRIC: [JUDGE]}, [])
+    details = run.get_record_details().sort_values("input")
+    assert details[[METRIC, "tone", "exact_match"]].to_numpy().tolist() == [[1, 7, 1], [0.5, 3, 1]]
+    first = details.iloc[0]
+    assert (first["latency"], first["total_tokens"], str(first["started_at"])) == (1.5, 120, "2026-01-01 12:00:00")
+    assert (first[f"{METRIC}__explanation"], run.app_version) == ("because 0", "VERSION$1")
+
+
+def test_zeros_from_a_judge_that_was_denied_are_no_baseline(embedded, app):
+    add_evaluation(embedded, "a", [0] * 3, CALLS="[]", judge=None)
+
+    with pytest.warns(UserWarning) as said:  # noqa: PT030
+        run = app.import_evaluation(AGENT, "a")
+
+    assert run.describe()["metrics"][METRIC]["failed"] == 3
+    assert "may not use the judge" in str(said[0].message)
+    assert "name no judge" in str(said[1].message)
+
+
+@pytest.mark.slow
+def test_an_import_that_is_refused_stores_nothing(embedded, app):
+    for name, score in (("a", 1), ("b", 1), ("wide", 3)):
+        add_evaluation(embedded, name, [score])
+    app.import_evaluation(AGENT, "a")
+
+    with pytest.raises(NotFoundError, match="no records in an evaluation run 'typo'"):
+        app.import_evaluation(AGENT, "typo")
+    with pytest.raises(ConflictError, match="holds 'evaluation a of"):
+        app.import_evaluation(AGENT, "b", run_name="a")
+    with pytest.raises(InvalidDataError, match="outside its range"):
+        app.import_evaluation(AGENT, "wide")
+    embedded.query(f"UPDATE {RESULTS} SET RECORD_ID = 'of a new evaluation' WHERE RUN = 'a'")
+    with pytest.raises(ConflictError, match="records that the evaluation lacks"):
+        app.import_evaluation(AGENT, "a")
+    assert [(run.run_name, run.describe()["records"]) for run in app.list_runs()] == [("a", 1)]
+
+
+def test_a_gateways_spans_become_records(embedded, app):
+    add_gateway_call(embedded, "Hi?", "Hi!")
+
+    details = app.import_events("snowflake", "traffic", agent_type="ai_gateway").get_record_details()
+
+    assert details[["input", "output", "model", "prompt_tokens"]].to_numpy().tolist() == [["Hi?", "Hi!", "m", 9]]
+    with pytest.raises(InvalidArgumentError, match="gateway's name"):
+        app.import_events(AGENT, "other", agent_type="ai_gateway")
+
+
+@pytest.mark.slow
+def test_an_apps_events_hold_the_records_and_scores_that_have_no_spans(embedded, app):
+    add_evaluation(embedded, "a", [1, 1], failed=[1])
+    with pytest.warns(UserWarning, match="failed: 1"):
+        run = app.import_evaluation(AGENT, "a")
+    run.compute_metrics(["exact_match"])
+    theirs = """TABLE(GET_APP_EVENTS('app')) WHERE record_attributes:"snow.ai.observability.run.name" = 'a'"""
+
+    scores = embedded.query(
+        'SELECT record_attributes:"ai.observability.eval.metric_name"::VARCHAR AS METRIC, '
+        f'COUNT(record_attributes:"ai.observability.eval_root.score") AS N FROM {theirs} GROUP BY 1'
+    )
+    embedded.query(f"CREATE TABLE SHOWN AS SELECT * FROM {theirs}")
+    embedded.query("CALL INGEST_SPANS('app', 'copy', 'SHOWN', 'v1')")
+
+    assert dict(scores.dropna().to_numpy()) == {METRIC: 1, "exact_match": 2}
+    columns = ["record_id", "input", "output", "latency", "total_tokens", "exact_match", f"{METRIC}__status"]
+    ours, copied = (it.get_record_details()[columns].sort_values("input") for it in (run, app.get_run("copy")))
+    assert copied.to_numpy().tolist() == ours.to_numpy().tolist()
