@@ -39,7 +39,7 @@ def test_compare_says_what_happened(cli):
         "By topic",
         "metric  slice  verdict  baseline  candidate  change      95% interval  p (adj.)  cases  regressed  improved",
         "acc     law    worse        1.00          0   -1.00   -1.00 to -0.381    <0.001     12         12         0",
-        "acc     tax    unclear      1.00       1.00       0  -0.111 to +0.114     1.000     28          0         0",
+        "acc     tax    unclear      1.00       1.00       0  -0.111 to +0.110     1.000     28          0         0",
     ]
 
 

@@ -11,7 +11,7 @@ from evalhouse_procedures.storage.store import Store
 
 # Cortex gives a row's error as text only, with no code.
 TRANSIENT_SIGNS = (
-    "http 429", "status 429", "code 429", "(429)",
+    "http 429", "status 429", "code 429", "error 429", "(429)",
     "rate limit", "too many requests", "timed out", "timeout", "unavailable", "overloaded", "connect",
     "internal error", "internal server error", "bad gateway",
 )  # fmt: skip
