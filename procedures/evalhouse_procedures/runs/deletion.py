@@ -19,7 +19,7 @@ from evalhouse_procedures.storage.deletions import delete_once
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.jobs import stop_jobs
 from evalhouse_procedures.storage.judge_replies import forget_replies
-from evalhouse_procedures.storage.purges import find_last_purge, note_purge
+from evalhouse_procedures.storage.purges import drop_orphaned_spans, find_last_purge, note_purge
 from evalhouse_procedures.storage.runs import match_names, run_not_found_error, run_replaced_error
 from evalhouse_procedures.storage.store import Store, now
 
@@ -34,7 +34,10 @@ def delete_run(
     A call that repeats an earlier one's `request_id` deletes nothing, and gets that one's answer.
     """
     store = Store(session, home)
-    return {"run_name": run_name} | delete_once(store, request_id, lambda: _delete(store, app_name, run_name, purge))
+    outcome = delete_once(store, request_id, lambda: _delete(store, app_name, run_name, purge))
+    if outcome["purged"]:
+        drop_orphaned_spans(store)
+    return {"run_name": run_name} | outcome
 
 
 def get_last_purge(session: Session, app_name: str, run_name: str, home: str) -> dict[str, Any]:

@@ -7,19 +7,11 @@ from typing import Any
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.names import check_name
-from evalhouse_procedures.storage.purges import drop_orphaned_spans
 from evalhouse_procedures.storage.store import Store, now
 
 
 def delete_once(store: Store, request_id: str | None, delete: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     """Call `delete` under the write lock and return its outcome, or that of an earlier call with this request id."""
-    outcome = _delete_under_lock(store, request_id, delete)
-    if outcome.get("purged"):
-        drop_orphaned_spans(store)
-    return outcome
-
-
-def _delete_under_lock(store: Store, request_id: str | None, delete: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     with store.locked():
         if request_id is None:
             return delete()
