@@ -296,7 +296,7 @@ def test_a_choice_that_finds_nothing_says_what_there_is(embedded, app):
     [
         ({"agent": "SUPPORT"}, "DATABASE.SCHEMA.NAME"),
         ({"agent": "a.b.c'); DROP TABLE RUNS; --"}, "write a Snowflake name"),
-        ({"agent_type": "robot"}, "'EXTERNAL AGENT' or 'CORTEX AGENT'"),
+        ({"agent_type": "robot"}, "'EXTERNAL AGENT', 'CORTEX AGENT' or 'AI GATEWAY'"),
         ({"since": "yesterday"}, "since cannot be 'yesterday'"),
         ({"since": "2026-02-01", "until": "2026-01-01"}, "must come before"),
     ],
