@@ -81,7 +81,7 @@ OTHER_STEPS = {
     "GET_DATASET_CASES": 3,
     "DIFF_DATASET": 4,
     "UPDATE_RUN_DATASET": 23,
-    "DELETE_DATASET": 9,
+    "DELETE_DATASET": 8,
     "RUN_AGENT": 36,  # And one for each further question.
     "IMPORT_EVALUATION": 26,
     "RESUME_RUN": 39,

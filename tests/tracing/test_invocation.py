@@ -195,7 +195,7 @@ def test_cancel_stops_the_calls_and_start_resumes_them(embedded):
     assert len(run.get_records()) == len(asked) < 2000
 
     pause[0] = 0
-    run.start(rows)
+    run.start(rows, resume=True)
     assert asked == rows["q"].tolist()
     assert run.get_status() == eh.RunStatus.INVOCATION_COMPLETED
 

@@ -1,7 +1,6 @@
 """A real Snowpark Session whose connection is the embedded warehouse."""
 
 import atexit
-import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,6 @@ from typing import Any, cast
 import pandas as pd
 from snowflake.connector import SnowflakeConnection
 from snowflake.snowpark import Session, Table
-from snowflake.snowpark._internal import utils as snowpark_utils
 from snowflake.snowpark._internal.server_connection import ServerConnection
 
 from evalhouse_embedded.connector.cursor import EmbeddedConnection, Sent
@@ -24,7 +22,6 @@ from evalhouse_embedded.statements.bulk_insert import write_frame
 from evalhouse_embedded.statements.ddl_head import DdlHead
 from evalhouse_embedded.translation import wide_rows  # noqa: F401  Importing it registers its rule.
 
-vars(snowpark_utils)["Random"] = random.SystemRandom  # Snowpark seeds a new generator for each letter of a random name.
 _running = threading.local()
 # What the connector's write_pandas sends before its COPY. Observers see these, though here they have nothing to do.
 _BEFORE_LOADING = (

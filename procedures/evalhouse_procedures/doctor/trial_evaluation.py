@@ -10,7 +10,7 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import EvalhouseError, NotFoundError, from_sql_error
 from evalhouse_core.health_checks import expect
-from evalhouse_procedures.runs.deletion import delete_run
+from evalhouse_procedures.runs.deletion import remove_run
 from evalhouse_procedures.storage.jobs import select_live_jobs
 from evalhouse_procedures.storage.run_counts import count_runs
 from evalhouse_procedures.storage.runs import list_stored_runs, load_run
@@ -167,5 +167,6 @@ class Evaluation:
         """Purge this evaluation's runs, and those that an interrupted DOCTOR left more than an hour ago."""
         for run in list_stored_runs(self.store, APP):
             if run.run_name.endswith(self.id) or run.created_at < now() - _ABANDONED_AFTER:
-                delete_run(self.store.session, APP, run.run_name, True, None, self.store.home)
+                with self.store.locked():
+                    remove_run(self.store, APP, run.run_name, purge=True)
         return "The runs made here are gone."

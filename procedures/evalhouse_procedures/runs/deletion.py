@@ -34,7 +34,14 @@ def delete_run(
     A call that repeats an earlier one's `request_id` deletes nothing, and gets that one's answer.
     """
     store = Store(session, home)
-    outcome = delete_once(store, request_id, lambda: _delete(store, app_name, run_name, purge))
+
+    def delete() -> dict[str, Any]:
+        removed = remove_run(store, app_name, run_name, purge)
+        if purge:
+            note_purge(store, split_pinned_runs(app_name)[0], run_name)
+        return removed
+
+    outcome = delete_once(store, request_id, delete)
     if outcome["purged"]:
         drop_orphaned_spans(store)
     return {"run_name": run_name} | outcome
@@ -46,7 +53,8 @@ def get_last_purge(session: Session, app_name: str, run_name: str, home: str) ->
     return {"purged_at": purged and purged.replace(tzinfo=UTC).isoformat()}
 
 
-def _delete(store: Store, pinned_app: str, run_name: str, purge: bool | None) -> dict[str, Any]:
+def remove_run(store: Store, pinned_app: str, run_name: str, purge: bool | None) -> dict[str, Any]:
+    """Mark a run as deleted, or purge its rows. Call it under the write lock."""
     app_name, pinned = split_pinned_runs(pinned_app)
     found = store.table("RUNS").filter(match_names(app_name, [run_name])).collect()
     if pinned and any(row["DELETED_AT"] is None and row["RUN_ID"] not in pinned for row in found):
@@ -63,7 +71,6 @@ def _delete(store: Store, pinned_app: str, run_name: str, purge: bool | None) ->
         if table.by_run:
             store.table(name).delete(theirs)
     forget_replies(store)
-    note_purge(store, app_name, run_name)
     return {"purged": True, "warnings": _erase_cases(store, run_ids)}
 
 
