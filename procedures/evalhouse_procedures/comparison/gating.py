@@ -15,7 +15,6 @@ from evalhouse_core.verdicts import CaseStatus, ConfigMatch, GateVerdict
 from evalhouse_procedures.comparison.corrected_gate import decide_corrected, resolve_margins
 from evalhouse_procedures.comparison.corrections import CorrectedEvidence, correct_evidence, load_scales
 from evalhouse_procedures.comparison.evidence import Evidence, fill_gaps, gather_evidence
-from evalhouse_procedures.comparison.imported_judges import describe_judge_change, describe_unnamed_judge
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.notices import definition_warning, direction_warning
 from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs
@@ -215,10 +214,11 @@ def _find_metric_problems(found: Evidence, asked: GateOptions) -> Iterator[str]:
     metric = found.metric
     if metric.match is ConfigMatch.DIFFERENT:
         yield f"{definition_warning(found)} Score both with one."
-    if judges := describe_judge_change(metric):
-        yield judges
-    if not asked.trust_unknown and (unnamed := describe_unnamed_judge(metric)):
-        yield unnamed
+    if len(metric.imported_judges) == 1 and not asked.trust_unknown:
+        yield (
+            f"{metric.name!r} was judged by {metric.imported_judges[0]} in one run, and the other names no judge. "
+            "Import that run again, or pass trust_unknown if you know that its judge was the same."
+        )
     # Whoever imports both runs' scores under one name says that they are one metric. Nobody said so of unread code.
     if metric.match is ConfigMatch.UNKNOWN and not metric.imported and not asked.trust_unknown:
         yield (

@@ -51,6 +51,11 @@ class MetricPair:
     def imported(self) -> bool:
         return set(self._values("KIND")) == {"imported"}
 
+    @property
+    def imported_judges(self) -> list[str]:
+        """The model that judged imported scores, for each run that names one."""
+        return self._values("JUDGE")
+
     @cached_property
     def selectors(self) -> list[SelectorSpec]:
         """What the metric reads of a record, in either run."""
@@ -62,12 +67,14 @@ class MetricPair:
         if not self.shared:
             return {}
         a, b = map(json.loads, self._values("DEFINITION"))
+        if len(self.imported_judges) == 2:
+            a["judge"], b["judge"] = self.imported_judges
         return {key: (a.get(key), b.get(key)) for key in sorted({*a, *b} - {"identified"}) if a.get(key) != b.get(key)}
 
     @property
     def match(self) -> ConfigMatch:
         """Compare hashes if both are fully fingerprinted. Otherwise DIFFERENT if a parameter differs, else UNKNOWN."""
-        if self.shared and all(self._values("IDENTIFIED")):
+        if self.shared and all(self._values("IDENTIFIED")) and len(set(self.imported_judges)) < 2:
             return ConfigMatch.SAME if len(set(self._values("VERSION"))) == 1 else ConfigMatch.DIFFERENT
         # An import may leave its direction or range unsaid; in any other definition, an absent parameter is a value.
         contradicted = any(None not in values or not self.imported for values in self.differences.values())

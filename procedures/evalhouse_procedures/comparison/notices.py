@@ -20,6 +20,11 @@ def direction_warning(name: str) -> str:
 
 def definition_warning(found: Evidence) -> str:
     """The warning for a metric that the runs defined differently."""
+    if len(set(judges := found.metric.imported_judges)) == 2:
+        return (
+            f"{found.metric.name!r} was judged by {judges[0]} in the baseline and by {judges[1]} in the candidate, "
+            "which alone can move its scores."
+        )
     differing = format_names(found.metric.differences)
     return (
         f"The runs used different definitions of {found.metric.name!r} ({differing}), which alone can move its scores."

@@ -10,10 +10,9 @@ from evalhouse_core.compare_results import LEFT_OUT, MetricSummary
 from evalhouse_core.errors import LimitExceededError
 from evalhouse_core.names import check_name
 from evalhouse_core.statistics.significance import holm
-from evalhouse_core.verdicts import CaseStatus, ConfigMatch, Verdict
+from evalhouse_core.verdicts import CaseStatus, Verdict
 from evalhouse_procedures.comparison.corrections import NOT_CORRECTED, CorrectedEvidence, correct_evidence, load_scales
 from evalhouse_procedures.comparison.evidence import Evidence, gather_evidence
-from evalhouse_procedures.comparison.imported_judges import describe_judge_change
 from evalhouse_procedures.comparison.notices import warn_about_metric, warn_about_runs
 from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs, parse_options
 from evalhouse_procedures.comparison.result_table import build_result_table
@@ -63,7 +62,7 @@ def _build_table(runs: PairedRuns, columns: dict[str, DataType]) -> DataFrame:
     rows = []
     for found, p_adjusted in zip(evidence, holm([_p_value(found) for found in evidence]), strict=True):
         verdict, why_unclear = _decide_verdict(found, p_adjusted)
-        texts = (describe_judge_change(found.metric), *warn_about_metric(found), why_unclear, *notes)
+        texts = (*warn_about_metric(found), why_unclear, *notes)
         warnings = [text for text in texts if text and text not in said]
         said.update(warnings)
         row = summarize(found) | {
@@ -97,7 +96,7 @@ def summarize(found: Evidence) -> dict[str, Any]:
         "n_unscored_a": counts.rows_a - round(found.tally("SCORED_A")),
         "n_unscored_b": counts.rows_b - round(found.tally("SCORED_B")),
         "min_detectable": change.min_detectable if change else None,
-        "config_match": (ConfigMatch.DIFFERENT if describe_judge_change(metric) else metric.match).value,
+        "config_match": metric.match.value,
         "n_matched": counts.matched,
         "n_new": counts.rows_b - counts.matched,
         "n_missing": counts.rows_a - counts.matched,
