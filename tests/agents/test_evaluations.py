@@ -51,7 +51,7 @@ def test_system_metrics_are_gated_at_once_unless_the_judge_has_changed(imported)
 def test_a_judge_that_only_one_run_names_must_be_vouched_for(imported):
     diff = imported("a", [1] * 40).compare(imported("b", [1] * 40, judge=None))
 
-    assert "the candidate names no judge" in str(diff.gate({METRIC: 0.2}))
+    assert "the other names no judge" in str(diff.gate({METRIC: 0.2}))
     assert [diff.gate({METRIC: 0.2}, trust_unknown=it).verdict for it in (False, True)] == ["inconclusive", "pass"]
 
 
