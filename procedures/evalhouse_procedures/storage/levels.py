@@ -69,10 +69,10 @@ def _replace(store: Store, run: StoredRun, level: PartitionType, touched: DataFr
 def _build_span_rows(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     """Build a row of RECORDS for each span. Its BATCH_ID holds the id of the span's record."""
     own = [name for name in CONTENT_COLUMNS if name not in _OF_THE_RECORD]
-    kept = ["RECORD_ID", *SPAN_KEY, "START_TIMESTAMP", "SPAN_TYPE", "SPAN_NAME"]
-    spans = add_span_fields(store, select_app_spans(store, run, records), kept, own)
     shared = ["ROW_INDEX", "SESSION_ID", *_OF_THE_RECORD]
     of_record = records.select("RECORD_ID", F.col("INPUT").alias("RECORD_INPUT"), *shared)
+    kept = ["RECORD_ID", *SPAN_KEY, "START_TIMESTAMP", "SPAN_TYPE", "SPAN_NAME", "RECORD_INPUT", *shared]
+    spans = add_span_fields(store, select_app_spans(store, run, of_record, with_record=True), kept, own)
     reference = span_key()
     metadata = F.coalesce(F.col("METADATA"), F.object_construct())
     for name in ("SPAN_TYPE", "SPAN_NAME", "RECORD_ID", "RECORD_INPUT"):
@@ -85,7 +85,7 @@ def _build_span_rows(store: Store, run: StoredRun, records: DataFrame) -> DataFr
         "INPUT_KEY": reference,
         "METADATA": metadata,
     }
-    return build_records(store, run, values, spans.join(of_record, "RECORD_ID"))
+    return build_records(store, run, values, spans)
 
 
 def _turn_json() -> Column:

@@ -23,17 +23,22 @@ from evalhouse_procedures.storage.store import Store
 _OUTLINE = ("PARENT_SPAN_ID", "SPAN_NAME", "SPAN_TYPE", "FUNCTION_NAME")
 
 
-def select_app_spans(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
-    """The rows of SPANS that make the records, each with its PLACE and DEPTH in the tree, its name and its type."""
-    stored = semi_join(store.table("SPANS").filter(run.rows), "RECORD_ID", records)
+def select_app_spans(store: Store, run: StoredRun, records: DataFrame, *, with_record: bool = False) -> DataFrame:
+    """The rows of SPANS that make the records, each with its PLACE and DEPTH in the tree, its name and its type.
+
+    `with_record` adds the columns of `records`. Spans can be wide, so they are joined once, and last.
+    """
+    stored = store.table("SPANS").filter(run.rows)
     outline = F.parse_json(store.function("RECORD_OUTLINE", F.col("SPANS")))
-    lists = pack_records(stored).select("RECORD_ID", outline.alias("LIST"))
+    lists = pack_records(semi_join(stored, "RECORD_ID", records)).select("RECORD_ID", outline.alias("LIST"))
     places = lists.join_table_function("flatten", input=F.col("LIST"), mode=F.lit("ARRAY")).select(
         "RECORD_ID",
         F.col("INDEX").cast(T.LongType()).alias("PLACE"),
         F.col("VALUE")["depth"].cast(T.LongType()).alias("DEPTH"),
         *(F.col("VALUE")[name.lower()].cast(TEXT).alias(name) for name in (*SPAN_KEY, *_OUTLINE)),
     )
+    if with_record:
+        places = places.join(records, "RECORD_ID").distinct()  # Or the planner may join the spans first.
     key = ["RECORD_ID", *SPAN_KEY]
     spans: DataFrame = stored.select(*key, *REQUIRED_COLUMNS).join(places, key)
     return spans
