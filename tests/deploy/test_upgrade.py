@@ -9,7 +9,14 @@ import evalhouse as eh
 from evalhouse_deploy import manifest, migrations
 from tests.deploy.support import EVALHOUSE, deploy, run, snow_folder
 from tests.released import readings
-from tests.released.store import answers, assert_as_released, assert_overview_as_released, assert_tables_whole, unpack
+from tests.released.store import (
+    answers,
+    assert_as_released,
+    assert_comparison_as_released,
+    assert_overview_as_released,
+    assert_tables_whole,
+    unpack,
+)
 from tests.support.loopback import CONNECTION, Account
 
 HOME = manifest.DEFAULT_HOME
@@ -54,8 +61,7 @@ def assert_upgraded(account, session):
     house = eh.connect(session)
     assert_overview_as_released(readings.read_overview(house))
     assert_as_released(readings.read_run(house, "agent", "second"), answers()["runs"]["agent second"])
-    pair = readings.PAIRS[1]
-    assert_as_released(readings.read_comparison(house, *pair), answers()["comparisons"][pair[2]])
+    assert_comparison_as_released(house, readings.PAIRS[1])
     assert account.rows(f"SELECT {HOME}.LENGTH_RATIO('ab', 'abcd')") == [(0.5,)]
 
 

@@ -40,6 +40,17 @@ def assert_as_released(found, released, place=""):
         assert same, f"{place} is {found!r}, not {released!r}"
 
 
+def assert_comparison_as_released(house, pair):
+    """Slices have other random draws than the release's, so their bounds may differ a little."""
+    found, released = readings.read_comparison(house, *pair), answers()["comparisons"][pair[2]]
+    for row, before in zip(found["slices"], released["slices"], strict=True):
+        for name in ("ci_lower", "ci_upper", "min_detectable"):
+            if before[name] is not None:
+                assert row[name] == pytest.approx(before[name], abs=0.05 * (before["ci_upper"] - before["ci_lower"]))
+                row[name] = before[name]
+    assert_as_released(found, released)
+
+
 def assert_overview_as_released(found):
     """The leaderboards may be in another order: the release ranked runs by their own means, not on shared cases."""
 

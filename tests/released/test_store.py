@@ -15,6 +15,7 @@ from tests.released.store import (
     HERE,
     answers,
     assert_as_released,
+    assert_comparison_as_released,
     assert_overview_as_released,
     assert_tables_whole,
     unpack,
@@ -61,13 +62,7 @@ def test_a_run_reads_as_it_did(upgraded, name):
 
 @pytest.mark.parametrize("pair", readings.PAIRS, ids=lambda pair: pair[2])
 def test_a_comparison_and_its_gate_give_the_same_figures(upgraded, pair):
-    found, released = readings.read_comparison(upgraded, *pair), answers()["comparisons"][pair[2]]
-    for row, before in zip(found["slices"], released["slices"], strict=True):  # Slices have other random draws.
-        for name in ("ci_lower", "ci_upper", "min_detectable"):
-            if before[name] is not None:
-                assert row[name] == pytest.approx(before[name], abs=0.05 * (before["ci_upper"] - before["ci_lower"]))
-                row[name] = before[name]
-    assert_as_released(found, released)
+    assert_comparison_as_released(upgraded, pair)
 
 
 def test_the_leaderboards_definitions_and_monitors_read_as_they_did(upgraded):

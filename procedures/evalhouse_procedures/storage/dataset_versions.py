@@ -150,7 +150,8 @@ def select_revised(store: Store, *runs: StoredRun) -> DataFrame | None:
         [select_given(store, replace(latest, version=it), runs).select("CASE_ID", "TOTAL") for it in versions]
     )
     hashes = aggregate(given, ["CASE_ID"], {"HASHES": (F.count_distinct, F.col("TOTAL"))})
-    return hashes.filter(F.col("HASHES") > 1).select(F.col("CASE_ID").alias("REVISED_ID"))
+    revised: DataFrame = hashes.filter(F.col("HASHES") > 1).select(F.col("CASE_ID").alias("REVISED_ID"))
+    return revised
 
 
 def select_keyed_cases(store: Store, dataset: DatasetVersion) -> DataFrame:
