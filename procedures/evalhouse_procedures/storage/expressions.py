@@ -88,7 +88,8 @@ def is_in(column: str, values: Iterable[Any]) -> Column:
     """Whether a column holds one of the values. With no values it is false."""
     listed = list(values)
     if len(listed) == 1:
-        return F.col(column) == listed[0]
+        is_equal: Column = F.col(column) == listed[0]
+        return is_equal
     return F.col(column).isin(listed) if listed else F.lit(False)
 
 
