@@ -99,6 +99,7 @@ def add_with_hint(question, hint):
     return add(question) if hint == "easy" else "?"
 
 
+@pytest.mark.slow
 def test_a_case_whose_given_metadata_changed_is_reworded(embedded):
     golden = sums(embedded, COUNT, tag_hint=["hard"] * 5 + ["easy"] * 55, tag_topic=["a"] * COUNT)
     baseline = dataset_run(embedded, "a", add_with_hint)

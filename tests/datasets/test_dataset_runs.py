@@ -47,6 +47,7 @@ def test_only_the_scores_that_read_a_change_are_computed_again(embedded, judge):
     assert counts(run.update_dataset()) == {"relabelled": 0, "retired": 0, "pending": 0, "outdated_scores": {}}
 
 
+@pytest.mark.slow
 def test_start_calls_the_app_for_new_and_reworded_cases_alone(embedded):
     golden = sums(embedded, 3)
     put(golden, chat=list("aabb"), input=["Hi", "Yes", "Ho", "No"], truth=["Hi", "Yes", "Ho", "No"])

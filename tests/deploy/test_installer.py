@@ -63,6 +63,7 @@ def test_bad_arguments_are_named(capsys, arguments, said):
     assert "Traceback" not in err
 
 
+@pytest.mark.slow
 def test_a_role_that_cannot_create_databases_deploys_into_one_that_exists(account, session):
     account.rows("CREATE DATABASE EVALHOUSE")
     refuse(account, r"^CREATE DATABASE IF")

@@ -9,7 +9,8 @@ import evalhouse as eh
 from evalhouse.tracing import sender, span_upload
 from evalhouse.tracing.span_upload import append_spans, send_spans
 from evalhouse_procedures.ingestion.spans import batches, live_spans
-from evalhouse_procedures.storage import deletions, levels
+from evalhouse_procedures.runs import deletion
+from evalhouse_procedures.storage import levels
 from evalhouse_procedures.storage.store import Store, now
 from tests.support.traces import hex_id, judged, rag, span, trace_run
 
@@ -179,7 +180,7 @@ def test_a_batch_that_lands_before_a_purge_commits_is_deleted_by_the_purge(live,
     append(live, rag("r"))
     live.query("CREATE TABLE KEPT AS SELECT * FROM PENDING_SPANS")
     unseen = "INSERT INTO PENDING_SPANS SELECT * FROM KEPT"
-    before_next(monkeypatch, deletions, "drop_orphaned_spans", lambda: other.query(unseen))
+    before_next(monkeypatch, deletion, "drop_orphaned_spans", lambda: other.query(unseen))
 
     live.session.sql(PURGE).collect()
 

@@ -1,4 +1,5 @@
 import shutil
+import sys
 import threading
 import warnings
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,6 +10,12 @@ import pytest
 import evalhouse as eh
 from tests.support.judge_server import JudgeServer
 from tests.viewer import samples
+
+
+@pytest.fixture(autouse=True)
+def _restore_main_module(monkeypatch):
+    """Streamlit leaves its script as `__main__`, and a later test's child process would run it."""
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
 
 
 @pytest.fixture(scope="session")

@@ -146,7 +146,7 @@ def test_several_candidates_each_get_a_verdict_and_a_row(visit, embedded, monkey
     for words in ("“down” is worse than", "“up” is better than", "s down worse 0.500 0", "s up better 0.500 1.00"):
         assert words in text
     assert "Candidate · down 0" in text
-    assert "No item regressed" in text_of(app.selectbox("control-of").select("up").run())
+    assert "No case regressed" in text_of(app.selectbox("control-of").select("up").run())
 
 
 def test_the_comparisons_options_reach_the_warehouse(visit):
