@@ -160,7 +160,8 @@ def select_keyed_cases(store: Store, dataset: DatasetVersion) -> DataFrame:
     turn_key = F.concat(F.md5(F.col("TOTAL")), F.lit(":"), F.col("PLACE").cast(TEXT))
     key = F.when(F.col("TURNS") > 1, turn_key).otherwise(F.col("TEXT_KEY"))
     turns = project(sum_conversations(cases.filter(is_turn), [F.col("TEXT_KEY")]), STATE_COLUMNS, {"CASE_KEY": key})
-    return turns.union_all(project(cases.filter(~is_turn), STATE_COLUMNS, {"CASE_KEY": F.col("TEXT_KEY")}))
+    keyed: DataFrame = turns.union_all(project(cases.filter(~is_turn), STATE_COLUMNS, {"CASE_KEY": F.col("TEXT_KEY")}))
+    return keyed
 
 
 def build_metadata(values: Mapping[str, Column]) -> Column:
