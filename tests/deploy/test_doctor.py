@@ -14,6 +14,8 @@ from tests.support.runs import log_run
 from tests.support.snowflake_sql import grants, installed
 from tests.support.traces import AGENT, add_events, rag, traced
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def refuse(monkeypatch):
@@ -91,7 +93,6 @@ def test_a_client_of_another_release_is_told(embedded, refuse):
     assert "not '99.0'" in troubles(embedded.frame("DOCTOR", client_version="99.0"))["version"][1]
 
 
-@pytest.mark.slow
 def test_only_an_abandoned_checkups_runs_are_purged(embedded):
     for name in ("abandoned", "at work"):
         log_run(embedded, name, {"input": ["q"]}, app_name="evalhouse doctor")

@@ -12,6 +12,8 @@ from evalhouse_deploy import installer, manifest
 from evalhouse_embedded.dialect.sql_errors import sql_error
 from tests.deploy.support import deploy, install
 
+pytestmark = pytest.mark.slow
+
 HOME = "EVALHOUSE.CORE"
 FOREIGN = "CREATE {kind} EVALHOUSE.CORE.{name}(N FLOAT) RETURNS FLOAT LANGUAGE PYTHON HANDLER = '{handler}'"
 
@@ -63,7 +65,6 @@ def test_bad_arguments_are_named(capsys, arguments, said):
     assert "Traceback" not in err
 
 
-@pytest.mark.slow
 def test_a_role_that_cannot_create_databases_deploys_into_one_that_exists(account, session):
     account.rows("CREATE DATABASE EVALHOUSE")
     refuse(account, r"^CREATE DATABASE IF")

@@ -17,6 +17,8 @@ from evalhouse_core.errors import ForbiddenError, InvalidArgumentError, NotFound
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
 from tests.support.traces import AGENT, NOON, add_events, judged, rag, span, trace_run
 
+pytestmark = pytest.mark.slow
+
 ARGUMENTS = "'DB', 'APPS', 'SUPPORT', 'external agent'"
 
 

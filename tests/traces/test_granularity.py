@@ -12,6 +12,8 @@ from evalhouse_udfs.spans.attributes import SpanAttributes as A
 from tests.support.runs import log_run
 from tests.support.traces import hex_id, judged, rag, trace_run, traced
 
+pytestmark = pytest.mark.slow
+
 
 def size(text):
     return len(text)

@@ -15,6 +15,8 @@ from evalhouse_udfs.spans.record_builder import build_record
 from tests.support.runs import log_run
 from tests.support.traces import add_events, hex_id, judged, rag, span, trace_run, traced
 
+pytestmark = pytest.mark.slow
+
 LLM = {"openinference.span.kind": "LLM", "llm.token_count.total": 7}
 
 
@@ -142,7 +144,6 @@ def test_a_late_span_makes_an_earlier_result_count_as_missing(embedded):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.slow
 def test_any_order_and_batching_give_the_same_records_and_scores(embedded, seed):
     spans = [each for name in "abc" for each in (*rag(name), span(name, "chat", LLM, "ask", 2), judged(name, "m", 0.5))]
     shuffled = spans * 2

@@ -15,6 +15,8 @@ from evalhouse.tracing.app_fingerprint import read_app_code
 from tests.support.traced_apps import calling_run
 from tests.tracing.test_sql_app import APP, define, table_run
 
+pytestmark = pytest.mark.slow
+
 ROWS = pd.DataFrame({"q": ["a", "b"]})
 SPEC = {"INPUT": "q"}
 HELPERS = "def clean(text):\n    return text.strip()\n"
@@ -128,7 +130,6 @@ def test_a_new_key_and_the_rest_of_a_script_are_no_change(load):
     assert read_app_code(load()) == read_app_code(load('"first")', '"second")\nrows = [1, 2]'))
 
 
-@pytest.mark.slow
 def test_a_chains_prompt_and_functions_are_seen():
     from langchain_core.prompts import ChatPromptTemplate
     from langchain_core.runnables import RunnableLambda
@@ -173,7 +174,6 @@ def test_an_app_that_never_answered_can_be_mended(embedded):
     assert calling_run(embedded, lambda q: q, SPEC).start(ROWS) == (2, 0, 0)
 
 
-@pytest.mark.slow
 def test_a_script_resumes_in_a_new_process_after_a_commit_that_leaves_the_app_alone(tmp_path, folder):
     def run_in(*command):
         return subprocess.check_output(command, cwd=tmp_path, text=True).strip()

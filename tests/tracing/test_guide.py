@@ -22,6 +22,8 @@ from evalhouse import (
     trace_with_run,
 )
 
+pytestmark = pytest.mark.slow
+
 FIVE = ["coherence", "answer_relevance", "groundedness", "context_relevance", "correctness"]
 run_name = "first"
 user_input_df = pd.DataFrame(

@@ -20,6 +20,8 @@ from opentelemetry import trace
 import evalhouse as eh
 from tests.support.traced_apps import ROOT, Rag, SpanType, answered, retrieval, span_named, stored_spans
 
+pytestmark = pytest.mark.slow
+
 
 @retrieval
 def search(query):

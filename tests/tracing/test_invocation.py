@@ -16,6 +16,8 @@ import evalhouse as eh
 from evalhouse.tracing import invocation
 from tests.support.traced_apps import Rag, answered, app_of, calling_run, questions, retrieval, stored_spans
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def eager(monkeypatch):
@@ -176,7 +178,6 @@ def test_an_async_app_that_exits_fails_its_own_record_only(embedded, start):
 
 
 @pytest.mark.usefixtures("eager")
-@pytest.mark.slow
 def test_cancel_stops_the_calls_and_start_resumes_them(embedded):
     asked, statuses, pause = [], [], [0.05]
 
@@ -309,7 +310,6 @@ def test_what_cannot_work_is_refused_before_any_call(embedded):
         app_of(embedded, str, version="v2").get_run("run0").start(rows)
 
 
-@pytest.mark.slow
 def test_20_000_calls_on_8_workers_lose_no_span(embedded):
     names = [f"q{number}" for number in range(20_000)]
     run = calling_run(embedded, Rag(), invocation_max_workers=8)

@@ -21,6 +21,8 @@ from evalhouse.tracing import delivery, sender
 from evalhouse_procedures.ingestion.spans import live_spans
 from tests.support.traced_apps import Rag, answered, app_of, retrieval, stored_spans
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def outage(embedded, monkeypatch):
@@ -176,7 +178,6 @@ def test_a_web_response_that_calls_the_main_method_while_it_streams(embedded, ki
     assert (record.input, record.output, record.retrieved_contexts[0]) == ("a", "About a. Done.", "About a.")
 
 
-@pytest.mark.slow
 def test_records_of_forked_workers_reach_the_run_through_their_parent(folder):
     script = """
 import multiprocessing, sys, evalhouse as eh
@@ -359,7 +360,6 @@ def test_a_full_spool_costs_spans_and_never_an_answer(embedded, outage, spool, m
 
 
 @pytest.mark.parametrize("megabytes", ["0", "100"])
-@pytest.mark.slow
 def test_under_load_nothing_is_lost(embedded, monkeypatch, megabytes):
     monkeypatch.setenv("EVALHOUSE_SPOOL_MB", megabytes)
     monkeypatch.setattr(sender, "BATCH_BYTES", 300_000)
@@ -410,7 +410,6 @@ if sys.argv[2] == "twice":
 """
 
 
-@pytest.mark.slow
 def test_spans_are_sent_at_exit_or_else_by_the_next_process(tmp_path, spool):
     folder = tmp_path / "warehouse"
     subprocess.run([sys.executable, "-c", _SERVER, folder, "cut off"], check=True)
@@ -422,7 +421,6 @@ def test_spans_are_sent_at_exit_or_else_by_the_next_process(tmp_path, spool):
         assert outputs(app, "cut off") == outputs(app, "later") == ["HELLO"]
 
 
-@pytest.mark.slow
 def test_records_are_derived_at_exit(folder, spool):
     subprocess.run([sys.executable, "-c", _SERVER, folder, "twice"], check=True)
 

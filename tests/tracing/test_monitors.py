@@ -15,6 +15,8 @@ from tests.support.judge_server import Fault
 from tests.support.runs import log_run
 from tests.support.traces import AGENT, NOON, add_events, rag, traced
 
+pytestmark = pytest.mark.slow
+
 NAMES = {"app_name": "app", "monitor_name": "watch"}
 
 
@@ -80,7 +82,6 @@ def test_the_sample_is_repeatable(embedded):
     assert 30 < len(chosen[0]) < 70
 
 
-@pytest.mark.slow
 def test_the_cap_holds_across_rounds_and_opens_the_next_day(embedded, priced, monkeypatch):
     traffic(embedded, range(40))
     create(embedded, metrics=["coherence"], max_credits_per_day=4)

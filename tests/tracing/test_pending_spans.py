@@ -14,6 +14,8 @@ from evalhouse_procedures.storage import levels
 from evalhouse_procedures.storage.store import Store, now
 from tests.support.traces import hex_id, judged, rag, span, trace_run
 
+pytestmark = pytest.mark.slow
+
 PURGE = "CALL EVALHOUSE.CORE.DELETE_RUN('app', 'live', TRUE)"
 COMPARED = "RECORD_ID, INPUT, OUTPUT, ERROR, TOTAL_TOKENS, CONTENT_HASH, CONVERSATION_KEY, TURN_KEY"
 
@@ -85,7 +87,6 @@ def test_spans_sent_twice_and_by_two_writers_count_once(live, monkeypatch, most_
     assert rows(live, **times) == rows(live, "at once", **times)
 
 
-@pytest.mark.slow
 def test_appending_and_deriving_work_with_autocommit_off(live):
     live.query("ALTER SESSION SET AUTOCOMMIT = FALSE")
     append(live, rag("r"))
@@ -107,7 +108,6 @@ def test_a_writer_with_stale_spans_derives_again(live, other, monkeypatch):
     assert_as_if_sent_at_once(live, rag("r"))
 
 
-@pytest.mark.slow
 def test_two_writers_that_derive_at_once_store_each_span_once(live, other, monkeypatch):
     append(live, rag("r"))
     before_next(monkeypatch, Store, "locked", lambda: (append(other, rag("s")), derive(other)))
@@ -117,7 +117,6 @@ def test_two_writers_that_derive_at_once_store_each_span_once(live, other, monke
     assert_as_if_sent_at_once(live, rag("r") + rag("s"))
 
 
-@pytest.mark.slow
 def test_spans_appended_during_a_derivation_stay_for_the_next(live, other, monkeypatch):
     append(live, rag("r"))
     before_next(monkeypatch, Store, "locked", lambda: append(other, rag("s")))
@@ -141,7 +140,6 @@ def test_late_spans_complete_their_record_and_its_conversation(live, other, monk
     assert_as_if_sent_at_once(live, [library, *turns[0], *turns[1], *turns[2]])
 
 
-@pytest.mark.slow
 def test_a_writer_that_dies_before_deleting_what_it_stored_doubles_nothing(live, monkeypatch):
     append(live, rag("r"))
     before_next(monkeypatch, batches, "refresh_levels", lambda: 1 / 0)
@@ -175,7 +173,6 @@ def test_a_batch_that_lands_just_after_a_purge_is_taken_back_by_its_writer(live,
     assert [count(live, table) for table in ("KEPT", "RUNS", "PENDING_SPANS")] == [3, 0, 0]
 
 
-@pytest.mark.slow
 def test_a_batch_that_lands_before_a_purge_commits_is_deleted_by_the_purge(live, other, monkeypatch):
     append(live, rag("r"))
     live.query("CREATE TABLE KEPT AS SELECT * FROM PENDING_SPANS")
@@ -187,7 +184,6 @@ def test_a_batch_that_lands_before_a_purge_commits_is_deleted_by_the_purge(live,
     assert count(live, "PENDING_SPANS") == 0
 
 
-@pytest.mark.slow
 def test_a_purge_wins_over_a_batch_that_is_making_the_run(embedded, folder, monkeypatch):
     with eh.connect(folder) as other:
         before_next(monkeypatch, Store, "locked", lambda: (append(other, rag("s")), other.query(PURGE)))
@@ -196,7 +192,6 @@ def test_a_purge_wins_over_a_batch_that_is_making_the_run(embedded, folder, monk
     assert [count(embedded, table) for table in ("RUNS", "RECORDS", "SPANS")] == [0] * 3
 
 
-@pytest.mark.slow
 def test_a_run_made_after_a_purge_takes_only_later_traces(live):
     live.query(PURGE)
     later = datetime.now(UTC) + timedelta(seconds=5)
@@ -209,7 +204,6 @@ def test_a_run_made_after_a_purge_takes_only_later_traces(live):
     assert [row["RECORD_ID"] for row in rows(live)] == ["new", "newer"]
 
 
-@pytest.mark.slow
 def test_what_can_be_refused_is_refused_to_its_sender_and_never_left_pending(live):
     live.register_metric("tone", {"kind": "imported", "min_score": 0, "max_score": 1})
     with pytest.raises(eh.ConflictError, match="belongs to version 'v1'"):
@@ -243,7 +237,6 @@ def test_a_reader_anywhere_gets_the_records_of_a_writer_that_died(live, other):
     assert len(eh.App(app_name="app", connector=other).get_run("live").get_records()) == 2
 
 
-@pytest.mark.slow
 def test_a_reader_of_the_same_spool_gets_them_in_sql_too(live, cli, spool, monkeypatch):
     monkeypatch.setattr(sender, "INTERVAL_SECONDS", 3600)
     handle = eh.trace_with_run(eh.App(app_name="app", app_version="v1", connector=live), "live")(str.upper)
@@ -256,7 +249,6 @@ def test_a_reader_of_the_same_spool_gets_them_in_sql_too(live, cli, spool, monke
     assert spool() == []
 
 
-@pytest.mark.slow
 def test_a_rollback_by_the_app_loses_no_span(live, monkeypatch):
     monkeypatch.setattr(sender, "INTERVAL_SECONDS", 3600)
     eh.trace_with_run(eh.App(app_name="app", app_version="v1", connector=live), "live")(str.upper)("a")
@@ -268,7 +260,6 @@ def test_a_rollback_by_the_app_loses_no_span(live, monkeypatch):
     assert live.query("SELECT OUTPUT FROM RUN_RECORDS ORDER BY 1")["OUTPUT"].tolist() == ["A", "answer first"]
 
 
-@pytest.mark.slow
 def test_a_conversations_row_is_not_overwritten_by_a_writer_with_older_turns(embedded, folder, monkeypatch):
     run = trace_run(embedded, "live", rag("0", session="chat"))
     run.compute_metrics([eh.Metric(lambda output: len(output), name="length", partition_type="session", version="1")])

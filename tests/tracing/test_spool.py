@@ -17,6 +17,8 @@ from evalhouse.tracing import spool as spool_module
 from evalhouse.tracing.spool import LiveRunTarget, Spool, encode_record
 from tests.support.traces import rag
 
+pytestmark = pytest.mark.slow
+
 TARGET = LiveRunTarget("app", "v1", "live", None, None)
 PURGE = "CALL EVALHOUSE.CORE.DELETE_RUN('app', 'live', TRUE)"
 
@@ -218,7 +220,6 @@ app = Starlette(routes=[Route("/{q}", serve)])
 """
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("workers", "ending"), [(1, signal.SIGTERM), (1, signal.SIGKILL), (2, signal.SIGTERM), (2, signal.SIGKILL)]
 )

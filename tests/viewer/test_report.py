@@ -12,6 +12,8 @@ from evalhouse_deploy.embedded import observe
 from tests.support.runs import log_run
 from tests.viewer.samples import INVENTED, UNSUPPORTED, Page, diff_of, marked_up_names, markup
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def diff(sampled):
