@@ -1,5 +1,7 @@
 """Each way in which a comparison can be refused has its own error."""
 
+from types import SimpleNamespace
+
 import pytest
 from snowflake.connector import errors as connector
 
@@ -79,7 +81,7 @@ def failing(embedded, monkeypatch):
         return cursor(*arguments)
 
     monkeypatch.setattr(embedded.session.connection, "cursor", failing_cursor)
-    monkeypatch.setattr("tenacity.nap.time.sleep", pauses.append)
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=pauses.append))  # Other threads sleep too.
     return diff, errors, pauses
 
 
