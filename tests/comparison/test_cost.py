@@ -1,11 +1,14 @@
 """What a comparison sends and fetches does not grow with the rows."""
 
 import numpy as np
+import pytest
 import sqlglot
 
 from evalhouse_deploy.embedded import observe
 from evalhouse_procedures.comparison import items
 from tests.comparison.support import diff_of, scored_run
+
+pytestmark = pytest.mark.slow
 
 
 def sent_by(house, action):

@@ -11,6 +11,8 @@ from evalhouse_core.statistics.change import Change
 from evalhouse_core.statistics.interval import PSEUDO_WEIGHT
 from tests.comparison.support import diff_of, resampled_p, scored_run
 
+pytestmark = pytest.mark.slow
+
 FIGURES = ["mean_delta", "ci_lower", "ci_upper", "p_value", "mean_a", "mean_b"]
 
 

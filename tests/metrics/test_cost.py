@@ -6,7 +6,7 @@ import evalhouse as eh
 from tests.metrics.support import STANDARD, rag_rows, results, rows_of, verdict_requests
 from tests.support.runs import log_run
 
-pytestmark = pytest.mark.filterwarnings("ignore::evalhouse.ScoringWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::evalhouse.ScoringWarning")]
 PRICED = {"llm_judge_name": "claude-haiku-4-5"}
 
 
@@ -57,7 +57,6 @@ def test_the_bill_is_the_servers_tokens_at_the_tables_prices_and_near_the_estima
     assert expected < estimate["credits"] < 2.5 * expected
 
 
-@pytest.mark.slow
 def test_a_cap_is_never_passed_and_the_job_resumes(embedded, judge):
     run = log_run(embedded, "r", rag_rows(40), **PRICED)
     cap = 0.02

@@ -13,7 +13,7 @@ from evalhouse_deploy.embedded import wait_for_tasks
 from tests.metrics.support import rag_rows, rows_of, verdict_requests
 from tests.support.runs import log_run
 
-pytestmark = pytest.mark.filterwarnings("ignore::evalhouse.ScoringWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::evalhouse.ScoringWarning")]
 
 RANGE = {"higher_is_better": True, "min_score": 0, "max_score": 1}
 UDF = {"name": "ok", "function": "CHECKED", "arguments": ["output", "ground_truth"], **RANGE}
@@ -65,7 +65,6 @@ def test_a_loosened_helper_passes_no_gate_and_one_call_settles_it(embedded, unre
     assert _outcome(base, new) == ("same", "fail")
 
 
-@pytest.mark.slow
 def test_runs_are_the_same_only_while_all_their_results_are_from_one_call(embedded, unread):
     (metric, loosen), (base, new) = unread, _make_runs(embedded)
     base.app.score_runs([base, new], [metric], sample=0.5)
@@ -160,7 +159,6 @@ def test_a_background_call_that_is_sent_again_makes_one_job(embedded):
     assert (len(rows_of(embedded, "JOBS")), rows_of(embedded, "REPLACED_METRICS")) == (2, [])  # One is the client's.
 
 
-@pytest.mark.slow
 def test_the_commands_score_several_runs_and_restore(folder, capsys):
     def call(*arguments):
         with pytest.raises(SystemExit, match="0"):

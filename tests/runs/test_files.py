@@ -9,6 +9,8 @@ import evalhouse as eh
 from evalhouse.sources.files import read_file
 from tests.support.runs import add_run
 
+pytestmark = pytest.mark.slow
+
 SPEC = {"input": "question", "output": "model_answer", "score.s": "grade"}
 CLEAN = [["a, b; c", "NA", 0.5], ['say "hi"', "two\nlines", 1.0], ["é", "007", 0.25]]
 OBJECTS = [dict(zip(SPEC.values(), row, strict=True)) for row in CLEAN]

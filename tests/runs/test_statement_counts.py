@@ -9,6 +9,8 @@ from benchmarks.statements import costs, judge_steps, label_steps, observe_cold,
 from evalhouse_deploy import manifest
 from evalhouse_procedures.scoring import judging
 
+pytestmark = pytest.mark.slow
+
 MAIN_STEPS = {
     "REGISTER_METRIC": 8,
     "CREATE_RUN, upload and START_RUN": 16,
@@ -146,17 +148,14 @@ def test_five_judges_on_50_records_share_two_statements_after_the_trial(embedded
     assert len(judge.requests) == 251
 
 
-@pytest.mark.slow
 def test_the_other_procedures_take_a_fixed_number(embedded):
     assert round_trips(costs(embedded, 20, other_steps)) == OTHER_STEPS
 
 
-@pytest.mark.slow
 def test_labels_take_a_fixed_number(embedded):
     assert round_trips(costs(embedded, 100, label_steps)) == LABEL_STEPS
 
 
-@pytest.mark.slow
 def test_doctor_takes_a_bounded_number_apart_from_waiting_for_its_task(embedded, judge):
     with observe_cold(embedded) as sent:
         embedded.frame("DOCTOR")
