@@ -193,16 +193,8 @@ def _read(
 ) -> Iterator[tuple[SpanBatch, str | None, DataFrame]]:
     """The chosen spans, a version that they name, and all the events read. Snowflake's slow function is read once."""
     with ExitStack() as stack:
-        try:
+        with explain_denial(source):
             events = stack.enter_context(store.scratch(_select_candidates(store, source)))
-        except SnowparkSQLException as error:
-            if "not authorized" not in str(error) and "nsufficient privileges" not in str(error):
-                raise
-            privilege = "MONITOR" if source.agent_type == "CORTEX AGENT" else "USAGE"
-            raise ForbiddenError(
-                f"Cannot read the events of {source.agent_type.lower()} {source.agent}. Check its name, and that your "
-                f"role has SNOWFLAKE.CORTEX_USER and {privilege} on it. Snowflake said: {error.message}"
-            ) from None
         rows = events.filter(_IS_SPAN)
         chosen = _select_chosen(store, rows, source, run)
         if one_version:
