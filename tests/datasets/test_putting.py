@@ -77,7 +77,7 @@ def test_a_refused_put_names_the_case_and_stores_nothing(embedded):
         "only part of the conversation 'c'": {"chat": ["c"], "input": ["Yes"], "truth": ["Done"]},
         "'other' and 't2' would both be turn 2": {"id": ["other"], "chat": ["c"], "turn": [2], "input": ["No"]},
         "conversation 'd' has no TURN": {"chat": ["d", "d"], "turn": [1, None], "input": ["p", "q"]},
-        "not a list of tool calls": {"input": ["q"], "calls": [[{"name": "refund", "args": {}}]]},
+        "not a list of tool calls": {"input": ["q"], "calls": [[{"name": "refund", "params": {}}]]},
         "maps an app's results": {"input": ["q"], "output": ["bad"]},
         "must say which case": {"truth": ["1"]},
     }

@@ -104,6 +104,21 @@ EXPENSES = {
     "unknown": (None, None, None, None),
     "crashed": (0.1, 5, 0.001, "Timeout"),
 }
+_FIND, _PAY = {"name": "find", "arguments": {"order": 7}}, {"name": "pay", "arguments": {"order": 7, "sum": 2.0}}
+# The calls that were made and the expected ones.
+TOOL_CALLS = {
+    "equal": ([_FIND, _PAY], [_FIND, _PAY]),
+    "other order": ([_PAY, _FIND], [_FIND, _PAY]),
+    "one more": ([_FIND, _FIND], [_FIND]),
+    "one fewer": ([_FIND], [_FIND, _PAY]),
+    "other arguments": ([_FIND | {"arguments": {"order": "7"}}], [_FIND]),
+    "equal as json": ([_PAY | {"arguments": '{"sum": 2, "order": 7, "note": null}'}], [_PAY]),
+    "any arguments": ([_FIND], [{"name": "find"}]),
+    "failed": ([_FIND | {"error": "Timeout"}, _FIND], [_FIND]),
+    "no tool": (None, []),
+    "needless": ([_PAY], []),
+    "nothing expected": ([_PAY], None),
+}
 _RANKED = ["precision_at_k", "recall_at_k", "mrr", "ndcg"]
 _CODE = [
     (
@@ -119,6 +134,15 @@ _CODE = [
         RANKINGS,
         ["contexts", "GROUND_TRUTH_CONTEXTS"],
         [*_RANKED, *(eh.Metric(name, name=f"{name} 2", parameters={"k": 2}) for name in _RANKED)],
+    ),
+    (
+        TOOL_CALLS,
+        ["TOOL_CALLS", "GROUND_TRUTH_TOOL_CALLS"],
+        [
+            *("tool_match", "tool_selection_accuracy", "tool_error_rate", "step_count"),
+            *(eh.Metric("tool_match", name=it, parameters={"mode": it}) for it in ("unordered", "subset", "superset")),
+            eh.Metric("tool_match", name="tool names", parameters={"arguments": "ignore"}),
+        ],
     ),
     (EXPENSES, ["LATENCY", "NUM_TOKENS", "COST", "ERROR"], ["latency", "tokens", "cost"]),
 ]

@@ -1,12 +1,26 @@
-"""Read a cell of tool calls."""
+"""Read a cell of tool calls, in our shape, OpenAI's, Anthropic's, LangChain's or Snowflake's."""
 
 import ast
 import json
+from typing import Any
 
 import pandas as pd
 
 from evalhouse_core.text import json_text
 from evalhouse_udfs.vectorized import map_text, vectorized
+
+SNOWFLAKE_CALLS = "ground_truth_invocations"
+
+_SPELLINGS = {
+    "name": ("name", "tool_name"),
+    "arguments": ("arguments", "args", "input", "tool_input"),
+    "result": ("result", "tool_output"),
+    "error": ("error",),
+}
+_PARTS = {spelling: part for part, spellings in _SPELLINGS.items() for spelling in spellings}
+# These differ from run to run, or say nothing about the call.
+_DROPPED = {"id", "call_id", "tool_use_id", "type", "index", "tool_sequence", "client_side_execute"}
+_FAILED = ("error", "failed", "failure")
 
 
 def read_tool_calls(cell: str) -> str | None:
@@ -16,17 +30,38 @@ def read_tool_calls(cell: str) -> str | None:
             value = json.loads(cell)
         except ValueError:
             value = ast.literal_eval(cell.strip())
-        calls = [value] if isinstance(value, dict) else value
-        return json_text(calls) if isinstance(calls, list) and all(map(_is_call, calls)) else None
+        if isinstance(value, dict):
+            value = value.get(SNOWFLAKE_CALLS, [value])
+        return json_text([_read_call(item) for item in value]) if isinstance(value, list) else None
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return None
 
 
-def _is_call(item: object) -> bool:
-    """Other keys are refused: with `args` for `arguments`, a call would expect nothing of its arguments."""
-    if not isinstance(item, dict) or not item.keys() <= {"name", "arguments", "result", "error", "id", "type"}:
-        return False
-    return isinstance(item.get("name"), str) and bool(item["name"].strip())
+def _read_call(item: Any) -> dict[str, Any]:
+    """A call in our shape. An unknown key is refused: it may hold the arguments, which would then go unchecked."""
+    if not isinstance(item, dict):
+        raise TypeError("A call is an object.")
+    outer = dict(item)
+    inner = outer.pop("function") if isinstance(item.get("function"), dict) else {}
+    failed = str(outer.pop("status", None)).lower() in _FAILED
+    given = [(key, value) for key, value in (*outer.items(), *inner.items()) if value is not None]
+    parts = [(_PARTS.get(key), value) for key, value in given if key not in _DROPPED]
+    call = {part: value for part, value in parts if part}
+    if len(call) < len(parts) or not isinstance(call.get("name"), str) or not call["name"].strip():
+        raise ValueError("A call has a name, no unknown key, and no part twice.")
+    if "arguments" in call:
+        call["arguments"] = parse_arguments(call["arguments"])
+    return {"error": "The tool failed."} | call if failed else call
+
+
+def parse_arguments(value: Any) -> Any:
+    """The object or list that a text of JSON holds, as OpenAI and spans write arguments. Other values stay."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
 
 
 @vectorized

@@ -11,7 +11,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import InvalidDataError, NotFinishedError, format_names, suggest_name
 from evalhouse_core.scoring_options import ScoringOptions
 from evalhouse_core.statuses import PartitionType, ScoreStatus
-from evalhouse_procedures.storage.cases import sample_key
+from evalhouse_procedures.storage.cases import IS_RECORD, sample_key
 from evalhouse_procedures.storage.expressions import TEXT, by_metric, flag, is_in, make_schema, project
 from evalhouse_procedures.storage.levels import ensure_level
 from evalhouse_procedures.storage.records import select_records
@@ -20,7 +20,7 @@ from evalhouse_procedures.storage.span_selection import select_span_values
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.arguments import CONTEXT_QUERIES, ERROR, OTHER_SPAN, describe_missing
 from evalhouse_udfs.metrics.definitions import Code, Definition, NamedMetric
-from evalhouse_udfs.metrics.selectors import LIST_FIELDS, SelectorSpec
+from evalhouse_udfs.metrics.selectors import CALL_FIELDS, LIST_FIELDS, SelectorSpec
 
 RESULT_KEY = ["METRIC", "VERSION", "RECORD_ID", "CONTENT_HASH"]
 _METRICS = make_schema({"metric version definition partition_type": TEXT})
@@ -86,6 +86,8 @@ def prepare_metrics(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]
             raise InvalidDataError(
                 f"{name!r} needs {selector}, which no {kind.replace('trace', 'record')} of run {run.run_name!r} has. "
                 "Supply it in the dataset_spec or the traces, or leave the metric out."
+                + " If the app called no tool at all, log [] to say so."
+                * (selector.field == "tool_calls")
             )
     _discard_skipped_tool_results(store, run, metrics)
     priced = [_set_currency(metric, found["CURRENCY"], found["LAST_CURRENCY"]) for metric in metrics]
@@ -100,7 +102,7 @@ def _is_traced() -> Column:
 def _discard_skipped_tool_results(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]) -> None:
     """Delete stored results that pass over a traced record for having no tool calls, so that it is scored."""
     whole_list = SelectorSpec(field="tool_calls")
-    if names := [name for name, _, it in metrics if whole_list in it.selectors.values()]:
+    if names := [name for name, _, it in metrics if whole_list in it.selectors.values() and not isinstance(it, Code)]:
         traced = select_records(store, [run.run_id]).filter(_is_traced()).select("RECORD_ID")
         skipped = F.col("STATUS") == ScoreStatus.NOT_APPLICABLE.value
         skipped &= F.col("EXPLANATION") == describe_missing(whole_list)
@@ -139,8 +141,10 @@ def _need_key(definition: Definition, selector: SelectorSpec) -> tuple[object, .
 
 
 def _has_value(definition: Definition, selector: SelectorSpec, value: Column) -> Column:
-    needs_items = selector.field in LIST_FIELDS and selector.field != "tool_calls"
+    needs_items = selector.field in LIST_FIELDS and selector.field not in CALL_FIELDS
     present = F.coalesce(F.array_size(value), F.lit(0)) > 0 if needs_items else value.is_not_null()
+    if selector.field == "tool_calls":  # A log whose calls are all blank more likely lost them than made none.
+        present = F.col("TOOL_CALLS").is_not_null() | _is_traced()
     present &= F.col("PARTITION_TYPE") == definition.partition_type.value
     if (chosen := _is_chosen_span(definition)) is not None:
         present &= chosen
@@ -167,7 +171,8 @@ def _join_span_values(store: Store, run: StoredRun, metrics: Sequence[NamedMetri
         if selector.field == "query_text":
             return F.coalesce(F.col("QUERY_TEXT"), F.col("INPUT"))
         if selector.field == "tool_calls":
-            return F.coalesce(F.col("TOOL_CALLS"), F.when(_is_traced(), F.array_construct()))
+            shows_calls = IS_RECORD if "record_root.tool_calls" in run.config.dataset_spec else _is_traced()
+            return F.coalesce(F.col("TOOL_CALLS"), F.when(shows_calls, F.array_construct()))
         column = F.col(selector.field.upper())
         return column if selector.key is None else column[selector.key]
 

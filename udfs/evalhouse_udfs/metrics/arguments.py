@@ -8,7 +8,7 @@ from evalhouse_udfs.metrics.definitions import Definition
 from evalhouse_udfs.metrics.document_ids import read_document_id
 from evalhouse_udfs.metrics.outcomes import NotApplicable
 from evalhouse_udfs.metrics.reasoning import strip_reasoning
-from evalhouse_udfs.metrics.selectors import SelectorSpec
+from evalhouse_udfs.metrics.selectors import CALL_FIELDS, SelectorSpec
 from evalhouse_udfs.metrics.tokenization import split_sentences
 
 # Keys that come beside the selectors' own, whose names cannot start with this mark.
@@ -49,7 +49,7 @@ def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments
             value = _replace_bare_documents(definition, selector, value)
         if selector.field == "output" and not selector.each and definition.partition_type is PartitionType.TRACE:
             shared[name] = value or ""  # No output and no error is an empty answer, which is scored as one.
-        elif selector.field == "tool_calls" and value == [] and not selector.each:
+        elif selector.field in CALL_FIELDS and value == [] and not selector.each:
             shared[name] = None if selector.optional and definition.kind == "judge" else value  # Not in the prompt.
         elif is_blank(value) and not selector.optional:
             raise NotApplicable(describe_missing(selector))

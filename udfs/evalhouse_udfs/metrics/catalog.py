@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from evalhouse_udfs.metrics import matching, patterns, ranking
+from evalhouse_udfs.metrics import matching, patterns, ranking, tool_use
 
 
 class Builtin(NamedTuple):
@@ -49,6 +49,8 @@ def _optional(field: str) -> dict[str, object]:
 
 
 _RANKING = {"retrieved": _optional("contexts"), "relevant": "ground_truth_contexts"}
+_TOOLS = {"calls": "tool_calls", "expected": "ground_truth_tool_calls"}
+_FEWER_CALLS = {"selectors": {"calls": "tool_calls"}, "higher_is_better": False, "min_score": 0}
 
 BUILTINS = {
     "exact_match": _proportion("2", matching.exact_match, output="output", expected="ground_truth"),
@@ -61,6 +63,10 @@ BUILTINS = {
     "recall_at_k": _proportion("cf8c82e20dcaadc8", ranking.recall_at_k, **_RANKING),
     "mrr": _proportion("2c178dd6786cb779", ranking.mrr, **_RANKING),
     "ndcg": _proportion("e2543ce5a0fd3b74", ranking.ndcg, **_RANKING),
+    "tool_match": _proportion("1", tool_use.tool_match, **_TOOLS),
+    "tool_selection_accuracy": _proportion("1", tool_use.tool_selection_accuracy, **_TOOLS),
+    "tool_error_rate": Builtin(_FEWER_CALLS | {"max_score": 1}, tool_use.tool_error_rate, "1"),
+    "step_count": Builtin(_FEWER_CALLS, tool_use.step_count, "1"),
     "latency": _expense("433d48e016482d6a", "latency", _read_value),
     "tokens": _expense("433d48e016482d6a", "total_tokens", _read_value),
     "cost": _expense("a2527cc4649945f3", "cost", _read_cost),

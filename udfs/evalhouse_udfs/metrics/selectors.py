@@ -11,6 +11,7 @@ _SELECTABLE = sorted((field for field in RECORD_FIELDS if field.selector), key=l
 # The fields that can be selected, in the order in which a judge reads them, with their attribute names.
 FIELDS = {field.name.lower(): str(field.selector) for field in _SELECTABLE}
 LIST_FIELDS = tuple(field.name.lower() for field in _SELECTABLE if field.type is FieldType.LIST)
+CALL_FIELDS = ("tool_calls", "ground_truth_tool_calls")  # An empty list of these is a value: no tool.
 SPELLINGS = {
     **{field: field for field in FIELDS},
     **{attribute.lower(): field for field, attribute in FIELDS.items()},

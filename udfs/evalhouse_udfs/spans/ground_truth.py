@@ -3,8 +3,9 @@
 from typing import Any
 
 from evalhouse_udfs.spans.attribute_values import drop_none, parse_json, to_text
+from evalhouse_udfs.tool_call_cells import SNOWFLAKE_CALLS
 
-_OUTPUT, _INVOCATIONS = "ground_truth_output", "ground_truth_invocations"
+_OUTPUT = "ground_truth_output"
 
 
 def unwrap_ground_truth(value: Any) -> dict[str, Any]:
@@ -13,10 +14,10 @@ def unwrap_ground_truth(value: Any) -> dict[str, Any]:
     An object with keys for custom metrics stays whole as the output, so that a change to any key is noticed.
     """
     given = parse_json(value)
-    if not isinstance(given, dict) or not given.keys() & {_OUTPUT, _INVOCATIONS}:
+    if not isinstance(given, dict) or not given.keys() & {_OUTPUT, SNOWFLAKE_CALLS}:
         return drop_none({"ground_truth_output": to_text(value)})
-    calls = _read_calls(parse_json(given.get(_INVOCATIONS)))
-    unread = given.keys() - {_OUTPUT, _INVOCATIONS} or (calls is None and given.get(_INVOCATIONS) is not None)
+    calls = _read_calls(parse_json(given.get(SNOWFLAKE_CALLS)))
+    unread = given.keys() - {_OUTPUT, SNOWFLAKE_CALLS} or (calls is None and given.get(SNOWFLAKE_CALLS) is not None)
     output = dict(sorted(given.items())) if unread else given.get(_OUTPUT)
     return drop_none({"ground_truth_output": to_text(output), "ground_truth_tool_calls": calls})
 
