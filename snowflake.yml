@@ -182,6 +182,7 @@ entities:
       - {name: run_name, type: varchar}
       - {name: purge, type: boolean, default: null}
       - {name: request_id, type: varchar, default: null}
+      - {name: force, type: boolean, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}
@@ -733,6 +734,58 @@ entities:
       higher_is_better boolean, mean float, ci_lower float, ci_upper float, coverage float, n_scored integer,
       n_records integer, n_inputs integer, n_errors integer, mean_latency float, mean_tokens float, mean_cost float,
       cost_currency varchar, metric_version varchar, run_records integer, shared_mean float, n_shared integer)
+    meta: {use_mixins: [python, procedure, reads_only]}
+
+  # Releases
+
+  promote_run:
+    type: procedure
+    identifier: <% ctx.env.home %>.PROMOTE_RUN
+    handler: evalhouse_procedures.releases.aliases.promote_run
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: alias, type: varchar, default: null}
+      - {name: note, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  undo_promotion:
+    type: procedure
+    identifier: <% ctx.env.home %>.UNDO_PROMOTION
+    handler: evalhouse_procedures.releases.aliases.undo_promotion
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: alias, type: varchar, default: null}
+      - {name: request_id, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  drop_alias:
+    type: procedure
+    identifier: <% ctx.env.home %>.DROP_ALIAS
+    handler: evalhouse_procedures.releases.aliases.drop_alias
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: alias, type: varchar}
+      - {name: request_id, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  get_promotions:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_PROMOTIONS
+    handler: evalhouse_procedures.releases.aliases.get_promotions
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: alias, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(alias varchar, promotion integer, run_name varchar, app_version varchar, state varchar, note varchar,
+      promoted_at timestamp_ntz, promoted_by varchar, withdrawn_at timestamp_ntz, withdrawn_by varchar)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   # Labels

@@ -160,6 +160,8 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
     monitor = app_name | {"monitor_name": "watch"}
     version = house.frame("GET_METRIC_VERSIONS", **run).set_index("metric")["version"]["exact_match"]
     house.call("COMPUTE_METRICS", **run, metrics=["exact_match"], options={"replace": True})
+    for alias in ("released", "trial"):
+        house.call("PROMOTE_RUN", **app_name, run_name="a", alias=alias)
     yield ""
     calls: dict[str, dict[str, Any]] = {
         "GET_RUNS": app_name,
@@ -203,6 +205,10 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
         "IMPORT_EVALUATION": app_name | {"run_name": "native", "agent": "DB.APPS.SUPPORT", "source_run": "run"},
         "RESUME_RUN": sql_app,
         "RESTART_RUN": sql_app,
+        "PROMOTE_RUN": run,
+        "GET_PROMOTIONS": app_name,
+        "UNDO_PROMOTION": app_name,
+        "DROP_ALIAS": app_name | {"alias": "trial"},
         "SET_DEFAULT_JUDGE": {"model": "llama3.1-8b"},
         "ASSIGN_CASES": {},
     }

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import uuid
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -17,7 +18,7 @@ from evalhouse.scoring.computing import MetricLike, SharedScoringReport, run_sha
 from evalhouse.tracing.main_method import find_main_method
 from evalhouse.tracing.traced_function import get_signature
 from evalhouse_core.errors import InvalidArgumentError
-from evalhouse_core.names import check_name
+from evalhouse_core.names import DEFAULT_ALIAS, check_name
 from evalhouse_core.run_config import RunConfig
 from evalhouse_core.validation import validate_model
 
@@ -63,15 +64,31 @@ class App:
         )
 
     def get_run(self, run_name: str) -> Run:
-        """The app's run of that name, whichever version made it. A live run gets the records of its pending spans."""
-        run = Run(self, self.house.call("GET_RUN", app_name=self.app_name, run_name=check_name(run_name, "run_name")))
+        """The app's run of that name or alias, whichever version made it. A live run gets its pending records."""
+        found = self.house.call("GET_RUN", app_name=self.app_name, run_name=check_name(run_name, "run_name"))
+        run = Run(self, found, alias=None if found["run_name"] == run_name else run_name)
         if run.config.dataset_name == "traces" and not run.config.dataset_spec:
-            self.house.live_delivery.derive_run(self.app_name, run_name)
+            self.house.live_delivery.derive_run(self.app_name, run.run_name)
         return run
 
     def list_runs(self) -> list[Run]:
         """The app's runs, oldest first."""
         return [Run(self, metadata) for metadata in self.house.call("GET_RUNS", app_name=self.app_name)]
+
+    def undo_promotion(self, alias: str = DEFAULT_ALIAS) -> str | None:
+        """Point an alias back at the run before, and return that run's name. With none before, the alias is gone."""
+        names = {"app_name": self.app_name, "alias": check_name(alias, "alias")}
+        run_name: str | None = self.house.call("UNDO_PROMOTION", **names, request_id=uuid.uuid4().hex)["run_name"]
+        return run_name
+
+    def drop_alias(self, alias: str) -> None:
+        """Remove an alias and end its history. Its runs stay."""
+        names = {"app_name": self.app_name, "alias": check_name(alias, "alias")}
+        self.house.call("DROP_ALIAS", **names, request_id=uuid.uuid4().hex)
+
+    def promotions(self, alias: str | None = None) -> pd.DataFrame:
+        """Each promotion of the app's aliases, or of one: the run, who promoted it and when, and its `state` now."""
+        return self.house.frame("GET_PROMOTIONS", app_name=self.app_name, alias=alias)
 
     def import_traces(
         self, path: str | os.PathLike[str], run_name: str, *, mapping: Mapping[str, str] | None = None

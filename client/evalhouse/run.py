@@ -23,6 +23,7 @@ from evalhouse.tracing.main_method import find_main_method
 from evalhouse_core.app_code import StartMode
 from evalhouse_core.compare_options import CompareOptions
 from evalhouse_core.errors import ConflictError, EvalhouseError, ForbiddenError, InvalidArgumentError
+from evalhouse_core.names import DEFAULT_ALIAS, alias_write_error, check_name
 from evalhouse_core.record_fields import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
 from evalhouse_core.run_config import check_calls_app
 from evalhouse_core.statuses import Mode, RunStatus
@@ -32,14 +33,20 @@ if TYPE_CHECKING:
     from evalhouse.app import App
 
 _logger = logging.getLogger(__name__)
+_ADDING_RECORDS = ("START_RUN", "RESTART_RUN", "RESUME_RUN", "RUN_AGENT", "PLAN_INVOCATION")
 
 
 class Run(RunRef):
-    """One evaluation of one version of an app. Get one from `App.add_run` or `App.get_run`."""
+    """One evaluation of one version of an app. Get one from `App.add_run` or `App.get_run`.
 
-    def __init__(self, app: "App", metadata: Mapping[str, Any]) -> None:
+    Attributes:
+        alias: The alias by which it was got, if it was. It stays the same run when the alias moves.
+    """
+
+    def __init__(self, app: "App", metadata: Mapping[str, Any], alias: str | None = None) -> None:
         super().__init__(app.house, metadata)
         self.app = app
+        self.alias = alias
 
     @classmethod
     def from_metadata_df(cls, metadata_df: pd.DataFrame, extra: Mapping[str, Any]) -> Self:
@@ -93,9 +100,22 @@ class Run(RunRef):
         """Stop the work on this run after the batches in flight. `start` or `compute_metrics` resumes it."""
         self.call("CANCEL_RUN")
 
-    def delete(self, purge: bool = False) -> None:
-        """Delete the run and free its name. Its text stays in the tables unless `purge` is set."""
-        show_warnings(self.call("DELETE_RUN", purge=purge, request_id=uuid.uuid4().hex))
+    def promote(self, alias: str = DEFAULT_ALIAS, *, note: str | None = None) -> None:
+        """Point an alias at this run. The alias then stands for its name, as in `app.get_run("released")`."""
+        self.call("PROMOTE_RUN", alias=check_name(alias, "alias"), note=note)
+
+    def call(self, procedure: str, **arguments: object) -> Any:
+        """Call a procedure that takes this run. If it was got by an alias, those that add records are refused."""
+        if self.alias is not None and procedure in _ADDING_RECORDS:
+            raise alias_write_error(self.app_name, self.alias, self.run_name)
+        return super().call(procedure, **arguments)
+
+    def delete(self, purge: bool = False, *, force: bool = False) -> None:
+        """Delete the run and free its name. Its text stays in the tables unless `purge` is set.
+
+        A run that an alias points at is refused. So is an earlier release of an alias, without `force`.
+        """
+        show_warnings(self.call("DELETE_RUN", purge=purge, request_id=uuid.uuid4().hex, force=force or None))
         if purge:
             self.app.house.live_delivery.clear_purged()
 

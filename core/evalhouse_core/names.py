@@ -3,8 +3,9 @@
 import re
 import unicodedata
 
-from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.errors import ConflictError, InvalidArgumentError
 
+DEFAULT_ALIAS = "released"
 DEFAULT_FOLDER = ".evalhouse"
 DEFAULT_HOME = "EVALHOUSE.CORE"
 MAX_NAME_LENGTH = 255
@@ -35,6 +36,14 @@ def split_pinned_runs(app_name: str) -> tuple[str, list[str]]:
     """The app's name in an `app_name` argument, and the run ids that `pin_runs` added."""
     name, *run_ids = app_name.split("\t") if _PINNED.fullmatch(str(app_name)) else [app_name]
     return check_name(name, "app_name"), run_ids
+
+
+def alias_write_error(app_name: str, alias: str, run_name: str) -> ConflictError:
+    """The error for a call that would make, fill or delete a run under a name that is an alias."""
+    return ConflictError(
+        f"{alias!r} is an alias of app {app_name!r}, and points at run {run_name!r}. A run is not made, filled or "
+        f"deleted through an alias. Choose another name for a new run, or write {run_name!r} if you mean that one."
+    )
 
 
 def check_identifier(name: object, what: str) -> str:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-LAST_MIGRATION = 12
+LAST_MIGRATION = 13
 
 
 class TableSpec(NamedTuple):
@@ -36,6 +36,8 @@ TABLES = {
     "REPLACED_SCORES": TableSpec("INSERT, DELETE", by_run=True),
     "APP_CODE": TableSpec("INSERT, DELETE", by_run=True),
     "LABELS": TableSpec("INSERT, DELETE", by_run=True),
+    "PROMOTIONS": TableSpec(by_run=True),
+    "VERDICTS": TableSpec("INSERT, DELETE", by_run=True),
 }
 VIEWS = (
     "RUN_RECORDS",
@@ -46,4 +48,5 @@ VIEWS = (
     "METRICS_OVER_TIME",
     "RECORD_ANSWERS",
     "RUN_LABELS",
+    "RUN_PROMOTIONS",
 )

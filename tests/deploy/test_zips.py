@@ -71,6 +71,7 @@ VALUES = {
     "version": None,
     "ground_truth": "Because.",
     "writer": "a",
+    "alias": "trial",
 }
 CODE, JUDGE = (
     stamp_version(parse_metric({"name": name}, "builtin").definition) for name in ("exact_match", "coherence")
@@ -173,6 +174,8 @@ def test_every_procedure_runs_and_takes_its_declared_arguments(zips, account, se
     logs = {"input": ["p", "q"], "output": ["a", "b"], "truth": ["a", "c"], "METADATA.topic": ["x", "x"]}
     for name in "ab":
         log_run(house, name, logs | {"SCORE.s": [0.0, 1.0], "SCORE.t": [0.0, 1.0]})
+    for alias in ("released", "trial"):
+        house.call("PROMOTE_RUN", app_name="app", run_name="b", alias=alias)
     add_run(house, "empty", {"INPUT": "q"})
     add_run(house, "calling", {"INPUT": "q"}, mode="APP_INVOCATION")
     for name in ("asking", "sql"):

@@ -31,7 +31,7 @@ MAIN_STEPS = {
     "COPY_TRACES": 13,
     "UPDATE_RUN": 6,
     "CANCEL_RUN": 7,
-    "DELETE_RUN": 22,
+    "DELETE_RUN": 24,
     "GET_LAST_PURGE": 2,
 }
 # From 501 rows, they are uploaded and not sent in the CALL, and their results wait in a temporary table.
@@ -88,6 +88,10 @@ OTHER_STEPS = {
     "IMPORT_EVALUATION": 26,
     "RESUME_RUN": 39,
     "RESTART_RUN": 46,
+    "PROMOTE_RUN": 9,
+    "GET_PROMOTIONS": 3,
+    "UNDO_PROMOTION": 7,
+    "DROP_ALIAS": 6,
     "SET_DEFAULT_JUDGE": 2,
     "ASSIGN_CASES": 2,
 }

@@ -17,6 +17,7 @@ from evalhouse.cli import (
     demo_command,
     deploy_commands,
     label_commands,
+    release_commands,
     run_commands,
     score_command,
     ui_command,
@@ -38,6 +39,7 @@ for command in (
     run_commands.runs,
     compare_commands.compare,
     compare_commands.gate,
+    release_commands.promote,
     compare_commands.export,
     compare_commands.leaderboard,
     compare_commands.report,
@@ -49,6 +51,7 @@ for command in (
 ):
     app.command()(expand_flag_groups(command))
 app.add_typer(dataset_commands.group, name="dataset")
+app.add_typer(release_commands.group, name="alias")
 app.add_typer(agent_commands.group, name="agent")
 app.add_typer(label_commands.group, name="labels")
 

@@ -88,7 +88,11 @@ def check_gate(
     reason = " ".join(check["reason"] for check in checks if check["verdict"] == verdict)
     if raise_unless_pass and verdict is not GateVerdict.PASS:
         raise GateError(f"The gate's verdict on {candidate!r} is {verdict.value}. {reason}")
-    names = {"baseline": baseline, "candidate": candidate, "confidence": asked.confidence}
+    names = {
+        "baseline": runs.sides.baseline.run_name,
+        "candidate": runs.sides.candidate.run_name,
+        "confidence": asked.confidence,
+    }
     return {"verdict": verdict.value, "reason": reason, **names, "checks": checks}
 
 

@@ -24,7 +24,7 @@ from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TIME, 
 from evalhouse_procedures.storage.known_columns import seed
 from evalhouse_procedures.storage.records import COLUMNS, build_records, imported_result, select_records
 from evalhouse_procedures.storage.run_metrics import bind_metrics, check_imported_scores, make_imported_bindings
-from evalhouse_procedures.storage.runs import StoredRun, find_runs, insert_run, match_names
+from evalhouse_procedures.storage.runs import StoredRun, find_run_to_fill, insert_run
 from evalhouse_procedures.storage.span_rows import attribute
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.spans import conventions
@@ -148,8 +148,8 @@ def _store_evaluation(
     """Store the run, or replace the records and imported scores of an earlier import. Returns the count of records."""
     bindings = make_imported_bindings(store, run, names) if names else []
     with store.scratch(_build_records(store, run, rows)) as records, store.locked():
-        if existing := find_runs(store, match_names(run.app_name, [run.run_name])):
-            run = _check_same_source(existing[0], run, app_version)
+        if existing := find_run_to_fill(store, run.app_name, run.run_name):
+            run = _check_same_source(existing, run, app_version)
             store.table("RECORDS").delete(run.rows & F.col("RECORD_ID").isin(records.select("RECORD_ID")))
             if select_records(store, [run.run_id]).count():
                 raise ConflictError(

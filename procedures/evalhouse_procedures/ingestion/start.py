@@ -11,7 +11,7 @@ from evalhouse_core.validation import validate_model
 from evalhouse_procedures.ingestion.invocations.sql_app import start_invocation
 from evalhouse_procedures.ingestion.logs import ingest_logs
 from evalhouse_procedures.ingestion.source_tables import read_source
-from evalhouse_procedures.storage.runs import load_run
+from evalhouse_procedures.storage.runs import load_run_to_fill
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 
@@ -34,7 +34,7 @@ def start_run(
     `source_rows` is how the Python client sends a small frame of logs, in place of a table.
     """
     store = Store(session, home)
-    run = load_run(store, app_name, run_name)
+    run = load_run_to_fill(store, app_name, run_name)
     sent = none_if_sql_null(source_rows)
     if sent is not None and (source_table is not None or run.config.mode is Mode.APP_INVOCATION):
         raise InvalidArgumentError("source_rows is for a run that ingests logs, and takes the place of source_table.")

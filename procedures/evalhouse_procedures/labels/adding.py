@@ -25,7 +25,7 @@ from evalhouse_procedures.storage.label_rows import (
 from evalhouse_procedures.storage.purges import find_last_purge
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.run_metrics import load_registered
-from evalhouse_procedures.storage.runs import StoredRun, find_runs, load_run, lock_run, match_names
+from evalhouse_procedures.storage.runs import StoredRun, load_run, lock_run, read_runs, select_named_runs
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 _FEEDBACK_ROW = make_schema({"record_id labeller comment": TEXT, "score": NUMBER})
@@ -169,7 +169,7 @@ def add_feedback(
 
 def _find_or_open_run(store: Store, app_name: str, run_name: str, app_version: str | None) -> StoredRun:
     if app_version is not None and not split_pinned_runs(app_name)[1]:
-        for run in find_runs(store, match_names(app_name, [run_name])):
+        for run in read_runs(select_named_runs(store, app_name, [run_name]).collect()):
             return run
         if find_last_purge(store, app_name, run_name) is None:
             return open_trace_run(store, app_name, run_name, app_version)

@@ -3,10 +3,11 @@
 from datetime import UTC
 from typing import Any
 
-from snowflake.snowpark import Session
+from snowflake.snowpark import Row, Session
 from snowflake.snowpark import functions as F
 
-from evalhouse_core.names import split_pinned_runs
+from evalhouse_core.errors import ConflictError, format_names
+from evalhouse_core.names import alias_write_error, split_pinned_runs
 from evalhouse_core.tables import TABLES
 from evalhouse_procedures.storage.dataset_versions import (
     CASE_FIELDS,
@@ -19,24 +20,32 @@ from evalhouse_procedures.storage.deletions import delete_once
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.jobs import stop_jobs
 from evalhouse_procedures.storage.judge_replies import forget_replies
+from evalhouse_procedures.storage.promotions import IS_CURRENT, IS_RELEASE, PromotionState, match_alias
 from evalhouse_procedures.storage.purges import drop_orphaned_spans, find_last_purge, note_purge
 from evalhouse_procedures.storage.runs import match_names, run_not_found_error, run_replaced_error
 from evalhouse_procedures.storage.store import Store, now
 
 
 def delete_run(
-    session: Session, app_name: str, run_name: str, purge: bool | None, request_id: str | None, home: str
+    session: Session,
+    app_name: str,
+    run_name: str,
+    purge: bool | None,
+    request_id: str | None,
+    force: bool | None,
+    home: str,
 ) -> dict[str, Any]:
     """Delete a run, which frees its name. Its records, spans and scores stay in the tables.
 
     With `purge` they go too, as do the judge's replies that no other run uses, the cases that datasets made from its
     records, whatever earlier deleted runs of that name left behind, and live records that still wait to be sent.
     A call that repeats an earlier one's `request_id` deletes nothing, and gets that one's answer.
+    A run that an alias points at is refused. So is an earlier release of an alias, without `force`.
     """
     store = Store(session, home)
 
     def delete() -> dict[str, Any]:
-        removed = remove_run(store, app_name, run_name, purge)
+        removed = remove_run(store, app_name, run_name, purge, force=bool(force))
         if purge:
             note_purge(store, split_pinned_runs(app_name)[0], run_name)
         return removed
@@ -53,13 +62,18 @@ def get_last_purge(session: Session, app_name: str, run_name: str, home: str) ->
     return {"purged_at": purged and purged.replace(tzinfo=UTC).isoformat()}
 
 
-def remove_run(store: Store, pinned_app: str, run_name: str, purge: bool | None) -> dict[str, Any]:
+def remove_run(
+    store: Store, pinned_app: str, run_name: str, purge: bool | None, *, force: bool = False
+) -> dict[str, Any]:
     """Mark a run as deleted, or purge its rows. Call it under the write lock."""
     app_name, pinned = split_pinned_runs(pinned_app)
-    found = store.table("RUNS").filter(match_names(app_name, [run_name])).collect()
+    releases = store.table("PROMOTIONS").filter(IS_RELEASE).select("RUN_ID", "ALIAS", "STATE")
+    named = match_names(app_name, [run_name]) | (match_alias(app_name, run_name) & IS_CURRENT)
+    found = store.table("RUNS").join(releases, "RUN_ID", "left").filter(named).collect()
     if pinned and any(row["DELETED_AT"] is None and row["RUN_ID"] not in pinned for row in found):
         raise run_replaced_error(app_name, run_name)
-    run_ids = [row["RUN_ID"] for row in found if purge or row["DELETED_AT"] is None]
+    _protect_releases(app_name, run_name, [row for row in found if row["ALIAS"] and row["DELETED_AT"] is None], force)
+    run_ids = sorted({row["RUN_ID"] for row in found if purge or row["DELETED_AT"] is None})
     if not run_ids or not set(pinned) <= set(run_ids):
         raise run_not_found_error(store, app_name, run_name)
     theirs = is_in("RUN_ID", run_ids)
@@ -72,6 +86,23 @@ def remove_run(store: Store, pinned_app: str, run_name: str, purge: bool | None)
             store.table(name).delete(theirs)
     forget_replies(store)
     return {"purged": True, "warnings": _erase_cases(store, run_ids)}
+
+
+def _protect_releases(app_name: str, run_name: str, promotions: list[Row], force: bool) -> None:
+    """Refuse to delete a run that has these promotions."""
+    for row in promotions:
+        if row["RUN_NAME"] != run_name:
+            raise alias_write_error(app_name, run_name, row["RUN_NAME"])
+        if row["STATE"] == PromotionState.CURRENT:
+            raise ConflictError(
+                f"The alias {row['ALIAS']!r} points at run {run_name!r}, so it was not deleted. "
+                "First promote another run, undo the promotion, or drop the alias."
+            )
+    if promotions and not force:
+        raise ConflictError(
+            f"Run {run_name!r} is an earlier release of {format_names(sorted({row['ALIAS'] for row in promotions}))}, "
+            "which the history shows and an undo can go back to. Pass force to delete it all the same."
+        )
 
 
 def _erase_cases(store: Store, run_ids: list[str]) -> list[str]:

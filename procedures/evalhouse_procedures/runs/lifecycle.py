@@ -14,14 +14,13 @@ from evalhouse_procedures.storage.dataset_versions import load_dataset
 from evalhouse_procedures.storage.jobs import stop_jobs
 from evalhouse_procedures.storage.runs import (
     StoredRun,
-    find_runs,
     insert_run,
     list_stored_runs,
     load_run,
-    match_names,
+    load_run_to_fill,
     new_run,
     save_config,
-    select_live_runs,
+    select_named_runs,
 )
 from evalhouse_procedures.storage.settings import select_default_judge
 from evalhouse_procedures.storage.store import Store, fetch_together, none_if_sql_null, now
@@ -35,16 +34,15 @@ def create_run(session: Session, app_name: str, app_version: str, config: Any, h
     """
     store = Store(session, home)
     asked = validate_model(RunConfig, none_if_sql_null(config))
-    same_name = match_names(app_name, [asked.run_name])
     with store.locked():
-        namesakes = select_live_runs(store).filter(same_name).select("RUN_ID")
+        namesakes = select_named_runs(store, app_name, [asked.run_name]).select("RUN_ID")
         existing, (judge,) = fetch_together(namesakes, select_default_judge(store))
         if not existing:
             judged = asked.model_copy(update={"llm_judge_name": asked.llm_judge_name or judge["VALUE"]})
             run = _attach_dataset(store, new_run(store, app_name, app_version, judged))
             insert_run(store, run)
             return run.metadata()
-        stored = find_runs(store, same_name)[0].metadata()
+        stored = load_run_to_fill(store, app_name, asked.run_name).metadata()
     derived = {"app_parameters", *(["dataset_spec"] if asked.source_type == "DATASET" else [])}
     wanted = {"app_version": app_version} | asked.model_dump(mode="json", exclude_none=True, exclude=derived)
     if differing := [name for name, value in wanted.items() if stored[name] != value]:
@@ -70,7 +68,7 @@ def _attach_dataset(store: Store, run: StoredRun) -> StoredRun:
 
 
 def get_run(session: Session, app_name: str, run_name: str, home: str) -> dict[str, Any]:
-    """Return a run's metadata: its id, app, version and configuration."""
+    """Return a run's metadata: its id, app, version, configuration and `aliases`."""
     return load_run(Store(session, home), app_name, run_name).metadata()
 
 

@@ -13,7 +13,7 @@ from evalhouse_core.statuses import JobKind, PartitionType, RunStatus, ScoreStat
 from evalhouse_procedures.storage.expressions import is_in, union
 from evalhouse_procedures.storage.jobs import select_live_jobs
 from evalhouse_procedures.storage.records import select_records, select_scores
-from evalhouse_procedures.storage.runs import StoredRun, load_runs, match_names, select_live_runs
+from evalhouse_procedures.storage.runs import StoredRun, index_by_name, load_runs, read_runs, select_named_runs
 from evalhouse_procedures.storage.store import Store
 
 _BUSY = {JobKind.INVOCATION: RunStatus.INVOCATION_IN_PROGRESS, JobKind.SCORING: RunStatus.COMPUTATION_IN_PROGRESS}
@@ -95,12 +95,13 @@ def _facts(rows: DataFrame, what: Column, name: Column, detail: Column) -> DataF
 
 def load_finished_runs(store: Store, app_name: str, run_names: Sequence[str]) -> list[StoredRun]:
     """`load_runs` and `require_finished`, in one statement unless they have something to refuse."""
-    named = select_live_runs(store).filter(match_names(app_name, run_names) & F.col("CANCELLED_AT").is_null())
+    named = select_named_runs(store, app_name, run_names).filter(F.col("CANCELLED_AT").is_null())
     jobs = select_live_jobs(store).select("RUN_ID", "JOB_ID")
-    idle = [StoredRun.of(row) for row in named.join(jobs, "RUN_ID", "left").collect() if row["JOB_ID"] is None]
+    idle = read_runs(row for row in named.join(jobs, "RUN_ID", "left").collect() if row["JOB_ID"] is None)
     has_pinned = set(split_pinned_runs(app_name)[1]) <= {run.run_id for run in idle}
-    if has_pinned and sorted(run.run_name for run in idle) == sorted(run_names):
-        return sorted(idle, key=lambda run: run_names.index(run.run_name))
+    found = index_by_name(idle)
+    if has_pinned and found.keys() >= set(run_names):
+        return [found[name] for name in run_names]
     runs = load_runs(store, app_name, run_names)
     require_finished(store, runs)
     return runs

@@ -1,9 +1,9 @@
 """Rows of RUNS: finding, loading and inserting them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -11,9 +11,10 @@ from snowflake.snowpark import Column, DataFrame, Row
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import ConflictError, NotFoundError, format_names, suggest_name
-from evalhouse_core.names import check_name, split_pinned_runs
+from evalhouse_core.names import DEFAULT_ALIAS, alias_write_error, check_name, split_pinned_runs
 from evalhouse_core.run_config import RunConfig
 from evalhouse_procedures.storage.expressions import is_in
+from evalhouse_procedures.storage.promotions import IS_CURRENT, join_aliases
 from evalhouse_procedures.storage.settings import default_judge
 from evalhouse_procedures.storage.store import Store, fetch_together, new_id, now
 
@@ -22,7 +23,7 @@ _CONFIG_COLUMNS = {"run_name", "description", "label", "dataset_version"}
 
 @dataclass(frozen=True)
 class StoredRun:
-    """A row of RUNS."""
+    """A row of RUNS, and the aliases that point at it."""
 
     run_id: str
     app_name: str
@@ -31,6 +32,7 @@ class StoredRun:
     created_at: datetime
     cancelled: bool = False
     dataset_id: str | None = None
+    aliases: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def of(cls, row: Row) -> "StoredRun":
@@ -42,6 +44,11 @@ class StoredRun:
     @property
     def run_name(self) -> str:
         return self.config.run_name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """All that a caller may write for this run: its own name, then its aliases."""
+        return self.run_name, *self.aliases
 
     @property
     def dataset_version(self) -> int | None:
@@ -60,7 +67,8 @@ class StoredRun:
     def metadata(self) -> dict[str, Any]:
         """What the procedures return for a run."""
         identity = {"run_id": self.run_id, "app_name": self.app_name, "app_version": self.app_version}
-        return identity | self.config.model_dump(mode="json") | {"created_at": self.created_at.isoformat()}
+        more = {"created_at": self.created_at.isoformat(), "aliases": list(self.aliases)}
+        return identity | self.config.model_dump(mode="json") | more
 
 
 def select_live_runs(store: Store) -> DataFrame:
@@ -70,8 +78,16 @@ def select_live_runs(store: Store) -> DataFrame:
 
 def find_runs(store: Store, condition: Column) -> list[StoredRun]:
     """The runs that meet a condition on RUNS, oldest first."""
-    runs = [StoredRun.of(row) for row in select_live_runs(store).filter(condition).collect()]
-    return sorted(runs, key=lambda run: (run.created_at, run.run_id))
+    return read_runs(join_aliases(store, select_live_runs(store).filter(condition)).collect())
+
+
+def read_runs(rows: Iterable[Row]) -> list[StoredRun]:
+    """The runs in rows of `join_aliases`, oldest first."""
+    runs: dict[str, StoredRun] = {}
+    for row in rows:
+        run = runs.get(row["RUN_ID"]) or StoredRun.of(row)
+        runs[run.run_id] = replace(run, aliases=tuple(sorted({*run.aliases, row["ALIAS"]} - {None})))
+    return sorted(runs.values(), key=lambda run: (run.created_at, run.run_id))
 
 
 def list_stored_runs(store: Store, app_name: str | None, label: str | None = None) -> list[StoredRun]:
@@ -84,15 +100,47 @@ def list_stored_runs(store: Store, app_name: str | None, label: str | None = Non
 
 
 def match_names(app_name: str, run_names: Sequence[str]) -> Column:
-    """Selects runs by name."""
+    """Selects runs by their own names."""
     names = [check_name(name, "run_name") for name in run_names]
     return (F.col("APP_NAME") == split_pinned_runs(app_name)[0]) & is_in("RUN_NAME", names)
 
 
+def select_named_runs(store: Store, app_name: str, names: Sequence[str]) -> DataFrame:
+    """The rows of `join_aliases` for the runs that have one of these names, as their own or as an alias."""
+    own, in_app = match_names(app_name, names), F.col("APP_NAME") == split_pinned_runs(app_name)[0]
+    aliased = store.table("PROMOTIONS").filter(IS_CURRENT & in_app & is_in("ALIAS", names)).select("RUN_ID")
+    return join_aliases(store, select_live_runs(store).filter(own | F.col("RUN_ID").isin(aliased)))
+
+
+def index_by_name(runs: Sequence[StoredRun]) -> dict[str, StoredRun]:
+    """One app's runs under each of their names."""
+    return {name: run for run in reversed(runs) for name in run.names}
+
+
+def find_run_to_fill(store: Store, app_name: str, run_name: str) -> StoredRun | None:
+    """The run of that name, if any, for a call that makes the run or adds records to it. An alias is refused."""
+    run = index_by_name(read_runs(select_named_runs(store, app_name, [run_name]).collect())).get(run_name)
+    return run and _require_own_name(run, run_name)
+
+
+def load_run_to_fill(store: Store, app_name: str, run_name: str) -> StoredRun:
+    """`load_run` for a call that adds or replaces records. An alias is refused."""
+    return _require_own_name(load_run(store, app_name, run_name), run_name)
+
+
+def _require_own_name(run: StoredRun, name: str) -> StoredRun:
+    if name != run.run_name:
+        raise alias_write_error(run.app_name, name, run.run_name)
+    return run
+
+
 def load_runs(store: Store, app_name: str, run_names: Sequence[str]) -> list[StoredRun]:
-    """The named runs in the order asked for, in one statement. They must include those that `pin_runs` named."""
+    """The runs with these names or aliases, in that order, in one statement.
+
+    They must include those that `pin_runs` named.
+    """
     app_name, pinned = split_pinned_runs(app_name)
-    found = {run.run_name: run for run in reversed(find_runs(store, match_names(app_name, run_names)))}
+    found = index_by_name(read_runs(select_named_runs(store, app_name, run_names).collect()))
     for name in run_names:
         if name not in found:
             raise run_not_found_error(store, app_name, name)
@@ -109,10 +157,16 @@ def load_run(store: Store, app_name: str, run_name: str) -> StoredRun:
 
 def run_not_found_error(store: Store, app_name: str, run_name: str) -> NotFoundError:
     """The error for a missing run. It lists the runs that exist."""
-    known = sorted(tuple(row) for row in select_live_runs(store).select("APP_NAME", "RUN_NAME").collect())
+    rows = join_aliases(store, select_live_runs(store)).select("APP_NAME", "RUN_NAME", "ALIAS").collect()
+    known = sorted({(app, run) for app, run, _ in rows})
     siblings = [run for app, run in known if app == app_name]
+    aliases = sorted(alias for app, _, alias in rows if app == app_name and alias)
     elsewhere = [app for app, run in known if run == run_name]
-    message = f"App {app_name!r} has no run {run_name!r} in {store.home}.{suggest_name(run_name, siblings)}"
+    message = f"App {app_name!r} has no run {run_name!r} in {store.home}.{suggest_name(run_name, siblings + aliases)}"
+    if aliases:
+        message += f" Its aliases are {format_names(aliases)}."
+    elif siblings and run_name == DEFAULT_ALIAS:
+        message += " Promote a run to make that alias."
     if elsewhere:
         message += f" A run of that name exists under {format_names(elsewhere)}."
     if siblings:

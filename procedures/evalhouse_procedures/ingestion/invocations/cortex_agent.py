@@ -24,7 +24,7 @@ from evalhouse_procedures.ingestion.source_tables import read_source
 from evalhouse_procedures.storage.expressions import TEXT, make_schema
 from evalhouse_procedures.storage.jobs import Job, log
 from evalhouse_procedures.storage.records import select_records
-from evalhouse_procedures.storage.runs import StoredRun, load_run
+from evalhouse_procedures.storage.runs import StoredRun, load_run_to_fill
 from evalhouse_procedures.storage.span_rows import record_columns
 from evalhouse_procedures.storage.store import Store, now
 
@@ -60,7 +60,7 @@ def run_agent(
         raise InvalidArgumentError("Give either restart or resume, not both.")
     mode: StartMode = "restart" if restart else "resume" if resume else "start"
     store = Store(session, home)
-    run = load_run(store, app_name, run_name)
+    run = load_run_to_fill(store, app_name, run_name)
     check_calls_app(run.config)
     version = find_agent_version(store, agent, agent_version)
     with read_source(store, run, source_table) as source:

@@ -16,7 +16,7 @@ from evalhouse_procedures.ingestion.invocations.planned_calls import CALL_ORDER,
 from evalhouse_procedures.ingestion.source_tables import read_source
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.jobs import Job, log
-from evalhouse_procedures.storage.runs import load_run
+from evalhouse_procedures.storage.runs import load_run_to_fill
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 _LEASE = timedelta(minutes=3)
@@ -42,7 +42,7 @@ def plan_invocation(
     with the app's `code`. `mode` is 'start', 'restart' or 'resume', as START_RUN, RESTART_RUN and RESUME_RUN are.
     """
     store = Store(session, home)
-    run = load_run(store, app_name, run_name)
+    run = load_run_to_fill(store, app_name, run_name)
     if trials is not None:
         RunConfig(**run.config.model_dump() | {"trials": trials})
     app_code, start_mode = validate_model(AppCode, none_if_sql_null(code)), _MODES.get(mode or "start")
@@ -57,7 +57,9 @@ def get_remaining_calls(session: Session, app_name: str, run_name: str, home: st
     """Return the planned calls that have not succeeded, in order, with what the app may see: no ground truth."""
     store = Store(session, home)
     columns = [*map(F.col, _TEXTS), *(F.col(name).cast(TEXT).alias(name) for name in _JSON)]
-    return store.select_sorted(select_remaining(store, load_run(store, app_name, run_name)), columns, CALL_ORDER)
+    return store.select_sorted(
+        select_remaining(store, load_run_to_fill(store, app_name, run_name)), columns, CALL_ORDER
+    )
 
 
 def report_invocation(
@@ -73,7 +75,7 @@ def report_invocation(
     store = Store(session, home)
     job = Job(store, job_id)
     go_on = job.renew(_LEASE)
-    run = load_run(store, app_name, run_name)
+    run = load_run_to_fill(store, app_name, run_name)
     if warning is not None:
         log(store, run, "WARN", warning)
     if state != JobState.RUNNING:

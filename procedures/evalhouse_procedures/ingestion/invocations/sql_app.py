@@ -21,7 +21,7 @@ from evalhouse_procedures.ingestion.source_tables import Source, read_source
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.function_catalog import read_failure
 from evalhouse_procedures.storage.jobs import Job
-from evalhouse_procedures.storage.runs import StoredRun, load_run
+from evalhouse_procedures.storage.runs import StoredRun, load_run_to_fill
 from evalhouse_procedures.storage.store import Store
 
 _FIRST_BATCH = 200
@@ -61,7 +61,7 @@ def resume_run(
 def _start_again(
     store: Store, app_name: str, run_name: str, app_function: str, source_table: str | None, mode: StartMode
 ) -> dict[str, Any]:
-    run = load_run(store, app_name, run_name)
+    run = load_run_to_fill(store, app_name, run_name)
     check_calls_app(run.config)
     with read_source(store, run, source_table) as source:
         return start_invocation(store, run, source, app_function, False, mode)

@@ -16,7 +16,7 @@ from evalhouse_procedures.ingestion.spans.span_mapping import (
     check_mapping_unchanged,
 )
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
-from evalhouse_procedures.storage.runs import StoredRun, load_run
+from evalhouse_procedures.storage.runs import StoredRun, load_run_to_fill
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 
@@ -39,7 +39,7 @@ def ingest_spans(
     """
     store = Store(session, home)
     if app_version is None:
-        stored: StoredRun | None = load_run(store, app_name, run_name)
+        stored: StoredRun | None = load_run_to_fill(store, app_name, run_name)
     else:
         stored = find_trace_run(store, app_name, run_name, app_version)
     run = stored or new_trace_run(store, app_name, run_name, str(app_version))

@@ -10,7 +10,7 @@ from evalhouse_core.run_config import RunConfig
 from evalhouse_core.statuses import Mode
 from evalhouse_procedures.storage.levels import refresh_levels
 from evalhouse_procedures.storage.records import select_records
-from evalhouse_procedures.storage.runs import StoredRun, find_runs, insert_run, load_run, lock_run, match_names, new_run
+from evalhouse_procedures.storage.runs import StoredRun, find_run_to_fill, insert_run, load_run, lock_run, new_run
 from evalhouse_procedures.storage.store import Store
 
 
@@ -24,7 +24,7 @@ def new_trace_run(
 
 def find_trace_run(store: Store, app_name: str, run_name: str, app_version: str | None) -> StoredRun | None:
     """The run of that name, if there is one. It is refused if it has a dataset, or is another version's."""
-    for run in find_runs(store, match_names(app_name, [run_name])):
+    if run := find_run_to_fill(store, app_name, run_name):
         if run.config.dataset_spec:
             raise ConflictError(
                 f"Run {run_name!r} has a dataset, so traces cannot be added to it. Choose another name."
@@ -33,8 +33,7 @@ def find_trace_run(store: Store, app_name: str, run_name: str, app_version: str 
             raise ConflictError(
                 f"Run {run_name!r} belongs to version {run.app_version!r}, not {app_version!r}. Choose another name."
             )
-        return run
-    return None
+    return run
 
 
 def open_trace_run(store: Store, app_name: str, run_name: str, app_version: str | None) -> StoredRun:
@@ -64,8 +63,8 @@ def copy_traces(
     with lock_run(store, source):
         if not (count := int(records.count())):
             raise NotFinishedError(f"Run {source_run!r} has no records to copy yet.")
-        if existing := find_runs(store, match_names(app_name, [run_name])):
-            run = existing[0]
+        if existing := find_run_to_fill(store, app_name, run_name):
+            run = existing
             if run.config.dataset_name != origin or llm_judge_name not in (None, run.config.llm_judge_name):
                 raise ConflictError(
                     f"App {app_name!r} already has a run {run_name!r}, over other traces or with another judge. "

@@ -1,0 +1,68 @@
+"""The commands that move an alias, and that show its promotions."""
+
+import uuid
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from evalhouse.cli.flags import AppName, HouseFlags, expand_flag_groups
+from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
+from evalhouse_core.names import DEFAULT_ALIAS
+
+_Alias = Annotated[str, Argument(help="The alias.")]
+
+
+def promote(
+    app_name: AppName,
+    run_name: Annotated[str, Argument(metavar="RUN", help="The run that the alias is to point at.")],
+    alias: _Alias = DEFAULT_ALIAS,
+    note: Annotated[str | None, Option(help="Free text, kept with the promotion.")] = None,
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Point an alias at a run. The alias then stands for the run's name."""
+    with where.open() as house:
+        done = house.call("PROMOTE_RUN", app_name=app_name, run_name=run_name, alias=alias, note=note)
+    if output is Format.JSON:
+        print_json(done)
+    else:
+        before = f", after {done['previous']!r}" if done["previous"] else ""
+        print(f"{alias!r} points at run {done['run_name']!r}{before}.")
+
+
+def _undo(
+    app_name: AppName, alias: _Alias = DEFAULT_ALIAS, *, where: HouseFlags, output: FormatOption = Format.TABLE
+) -> None:
+    """Point an alias back at the run before."""
+    with where.open() as house:
+        done = house.call("UNDO_PROMOTION", app_name=app_name, alias=alias, request_id=uuid.uuid4().hex)
+    if output is Format.JSON:
+        print_json(done)
+    else:
+        now = f"points at run {done['run_name']!r} again" if done["run_name"] else "is gone"
+        print(f"The promotion of {done['undone']!r} was undone. {alias!r} {now}.")
+
+
+def _drop(app_name: AppName, alias: _Alias, *, where: HouseFlags) -> None:
+    """Remove an alias and end its history. Its runs stay."""
+    with where.open() as house:
+        house.call("DROP_ALIAS", app_name=app_name, alias=alias, request_id=uuid.uuid4().hex)
+    print(f"{alias!r} is gone.")
+
+
+def _list(
+    app_name: AppName,
+    alias: Annotated[str | None, Argument(help="Only this alias.")] = None,
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """List the promotions, oldest first."""
+    with where.open() as house:
+        print_frame(house.frame("GET_PROMOTIONS", app_name=app_name, alias=alias), output)
+
+
+group = Typer(no_args_is_help=True, rich_markup_mode=None, help="List promotions, undo one, or drop an alias.")
+for _command in (_list, _undo, _drop):
+    group.command(_command.__name__.strip("_"))(expand_flag_groups(_command))
