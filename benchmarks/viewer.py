@@ -29,7 +29,7 @@ def fill(folder: Path, count: int) -> None:
 def browse(folder: Path) -> Stopwatch:
     """Each time runs from the click until the page is whole. None is answered from the viewer's memory."""
     watch = Stopwatch()
-    with viewer(folder, folder.with_name("log")) as port, chromium() as browser:
+    with viewer(folder.with_name("log"), "--local", folder, "--no-browser") as server, chromium() as browser:
         page = browser.new_page(viewport={"width": 1360, "height": 900})
         page.set_default_timeout(300_000)
 
@@ -40,7 +40,7 @@ def browse(folder: Path) -> Stopwatch:
                 settle(page)
 
         with watch("First visit, with Streamlit's own start"):
-            visit(page, port)
+            visit(page, server)
         with watch("Runs"):
             press(page, "Refresh")
             page.wait_for_selector('[data-test-script-state="running"]')

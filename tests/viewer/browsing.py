@@ -1,13 +1,17 @@
 """Start `evalhouse ui` and headless Chromium, both kept to loopback."""
 
 import http.client
+import os
+import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 CHROMIUM = shutil.which("chromium")
@@ -32,26 +36,24 @@ main()
 
 
 @contextmanager
-def viewer(folder, log):
-    """Serve a folder, and give the port. The server's output, and the hosts that it tried to reach, go to `log`."""
+def viewer(log, *flags, cwd=None, env=None):
+    """Run `evalhouse ui`, and give its `port`, `token` and `pid`. Its output and any refused hosts go to `log`."""
+    env = dict(env or os.environ)
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), env.get("PYTHONPATH")]))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [sys.executable, "-c", _GUARDED_COMMAND, "ui", "--local", folder, "--port", str(port), "--no-browser"]
+    command = [sys.executable, "-c", _GUARDED_COMMAND, "ui", "--port", str(port), *flags]
     with log.open("w") as output:
-        server = subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=output, stderr=subprocess.STDOUT)
+        server = subprocess.Popen(command, cwd=cwd, env=env, stdout=output, stderr=subprocess.STDOUT)
     try:
-        while not _answers(port):
+        while not (printed := re.search(rf"http://127.0.0.1:{port}/\?token=(\S+)\n", log.read_text())):
             assert server.poll() is None, log.read_text()
             time.sleep(0.1)
-        yield port
+        assert status_of(port, "/") == 403  # This waits until it serves.
+        yield SimpleNamespace(port=port, token=printed[1], pid=server.pid)
     finally:
-        server.terminate()
+        server.send_signal(signal.SIGINT)
         server.wait()
-
-
-def _answers(port):
-    with suppress(OSError):
-        return status_of(port, "/_stcore/health") == 200
 
 
 def status_of(port, path, **headers):
@@ -73,8 +75,8 @@ def chromium():
         browser.close()
 
 
-def visit(page, port, **address):
-    page.goto(f"http://127.0.0.1:{port}/?{urlencode(address, doseq=True)}")
+def visit(page, server, **address):
+    page.goto(f"http://127.0.0.1:{server.port}/?{urlencode(address | {'token': server.token}, doseq=True)}")
     page.get_by_role("button", name="Refresh", include_hidden=True).first.wait_for()
     settle(page)
 

@@ -18,10 +18,10 @@ def ui(
     *,
     where: HouseFlags,
 ) -> None:
-    """Browse runs, records and comparisons. The viewer only reads, and serves this machine alone."""
+    """Browse runs, records and comparisons. Only the address that it prints, with its token, gets in."""
     if find_spec("streamlit") is None:
         raise NotFoundError('The viewer needs Streamlit. In Evalhouse\'s folder, run: pip install ".[ui]"')
     from evalhouse.viewer.server import serve
 
-    with where.open() as house:
+    with where.open(create=True) as house:
         serve(lambda: nullcontext(house), port, open_browser=browser)

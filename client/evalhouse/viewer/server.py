@@ -1,23 +1,37 @@
-"""Serve the viewer to this machine alone."""
+"""Serve the viewer to the person who started it, on this machine alone."""
 
+import secrets
+import socket
+import tempfile
+import threading
+import webbrowser
+from contextlib import suppress
 from pathlib import Path
 
+import streamlit as st
+import uvicorn
 from streamlit import net_util
 from streamlit.web import bootstrap
 
 from evalhouse.viewer import navigation
 from evalhouse.viewer.cached_reader import Opener
+from evalhouse.viewer.token_check import TokenCheck
+from evalhouse_core.errors import UnavailableError
 
 SCRIPT = Path(__file__).parent / "entry" / "streamlit_app.py"
+_HOST = "127.0.0.1"
+_PORTS = range(8501, 8601)
 
-# These override any config.toml and environment variable: the viewer has no login, and shows every stored text.
+# These override any config.toml and environment variable.
 _SETTINGS = {
-    "server.address": "127.0.0.1",
-    "server.allowedHosts": ["127.0.0.1", "localhost"],
+    "server.address": _HOST,
+    "server.allowedHosts": [_HOST, "localhost"],
+    "server.baseUrlPath": "",
     "server.enableCORS": True,
     "server.enableXsrfProtection": True,
     "server.fileWatcherType": "none",
-    "browser.serverAddress": "127.0.0.1",
+    "server.headless": True,
+    "browser.serverAddress": _HOST,
     "browser.gatherUsageStats": False,
     "client.toolbarMode": "minimal",
     "client.showErrorLinks": False,
@@ -29,11 +43,31 @@ _SETTINGS = {
 
 
 def serve(opener: Opener, port: int | None, *, open_browser: bool) -> None:
-    """Serve until interrupted. With no port, Streamlit takes the first free one from 8501."""
+    """Print the address with a new token, and serve until interrupted. With no port, take the first free one."""
     navigation.opener = opener
     # Streamlit would ask a public service for this machine's address whenever another origin tries to connect.
     for lookup in ("get_external_ip", "get_internal_ip"):
         setattr(net_util, lookup, lambda: None)
-    settings = _SETTINGS | {"server.port": port, "server.headless": not open_browser}
-    bootstrap.load_config_options(settings)
-    bootstrap.run(str(SCRIPT), False, [], settings)
+    with _listen(port) as listener, tempfile.TemporaryDirectory(prefix="evalhouse-") as private:
+        port, token = listener.getsockname()[1], secrets.token_urlsafe(32)
+        bootstrap.load_config_options(_SETTINGS | {"server.port": port})
+        app = TokenCheck(st.App(SCRIPT), token, port)
+        address = f"http://{_HOST}:{port}/?token={token}"
+        print(f"The viewer is at {address}\nThe token admits whoever has it. Press Ctrl-C to stop.", flush=True)
+        if open_browser:
+            _open_browser(address, Path(private, "viewer.html"))
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+
+
+def _listen(port: int | None) -> socket.socket:
+    for free in _PORTS if port is None else [port]:
+        with suppress(OSError):
+            return socket.create_server((_HOST, free))
+    raise UnavailableError(f"Port {port or _PORTS[0]} is not free. Name another with --port.")
+
+
+def _open_browser(address: str, file: Path) -> None:
+    """Open a private file that leads to the address, since every user can read a browser's command line."""
+    file.write_text(f'<meta http-equiv="refresh" content="0;url={address}"><a href="{address}">Open the viewer</a>')
+    threading.Thread(target=webbrowser.open, args=[file.as_uri()], daemon=True).start()
