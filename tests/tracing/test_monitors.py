@@ -102,6 +102,20 @@ def test_the_cap_holds_across_rounds_and_opens_the_next_day(embedded, priced, mo
     assert sorted(a_day_later(60)) == sorted([*second, "fresh"])
 
 
+def test_a_busy_morning_leaves_some_of_the_cap_for_each_later_round(embedded, priced, monkeypatch):
+    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    create(embedded, metrics=["coherence"], max_credits_per_day=10, since=today.isoformat())
+    for hour in (1, 6, 11, 16, 21):
+        at = today + timedelta(hours=hour)
+        add_events(embedded, [span for number in range(60) for span in rag(f"{hour}-{number}", at=at)])
+        monkeypatch.setattr(rounds, "now", lambda at=at: at.replace(tzinfo=None, minute=1))
+        assert embedded.call("RUN_MONITOR", **NAMES)["state"] == "capped"
+
+    scored = run_of(embedded).get_records().dropna(subset="coherence")["record_id"]
+    assert {int(name.split("-")[0]) for name in scored} == {1, 6, 11, 16, 21}
+    assert 5 < run_of(embedded).frame("GET_JUDGE_USAGE")["credits"].sum() <= 10
+
+
 def test_a_round_that_fails_is_shown_and_made_up_for(embedded, priced):
     traffic(embedded, "a")
     create(embedded, metrics=["coherence"], max_credits_per_day=100)

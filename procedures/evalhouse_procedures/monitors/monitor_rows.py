@@ -29,9 +29,12 @@ class MonitorConfig(BaseModel):
     max_credits_per_day: float = Field(1.0, ge=0)
     warehouse: str | None = None
 
-    def scoring(self, spent_today: float = 0.0, since: datetime | None = None) -> ScoringOptions:
-        """The scoring options for one round. It is no error if the round's records lack what a metric reads."""
-        left = max(0.0, self.max_credits_per_day - spent_today)
+    def scoring(self, spent_today: float = 0.0, since: datetime | None = None, later: float = 0.0) -> ScoringOptions:
+        """The scoring options for one round. It is no error if the round's records lack what a metric reads.
+
+        `later` is the share of the day that later rounds cover. So much of half the cap is kept for them.
+        """
+        left = max(0.0, self.max_credits_per_day * (1 - later / 2) - spent_today)
         options = {"sample": self.sample_rate, "max_credits": left, "since": since, "require_attributes": False}
         return ScoringOptions.model_validate(options | {"sample_by": "record"})
 

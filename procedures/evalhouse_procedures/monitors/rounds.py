@@ -54,8 +54,10 @@ def _run_round(store: Store, monitor: Monitor, began: datetime) -> dict[str, Any
         return outcome
     if select_live_jobs(store).filter(run.rows).count():
         raise NotFinishedError(f"Run {run.run_name!r} is being scored already, so this round could pass the daily cap.")
-    spent = credits_spent(store, [run.run_id], datetime.combine(began.date(), datetime.min.time()))
-    scored = score_run(store, run, config.metrics, config.scoring(spent, since))
+    midnight = datetime.combine(began.date(), datetime.min.time())
+    spent, interval = credits_spent(store, [run.run_id], midnight), began - (monitor.done_until or since)
+    later = max(0.0, 1 - (began + interval - midnight) / timedelta(days=1))
+    scored = score_run(store, run, config.metrics, config.scoring(spent, since, later))
     if errors := [f"{metric['metric']}: {metric['error']}" for metric in scored["metrics"] if metric["error"]]:
         raise WarehouseError(f"Monitor {monitor.name!r} could not score {'; '.join(errors)}")
     return outcome | scored
