@@ -1058,7 +1058,7 @@ entities:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
       - {name: job_id, type: varchar}
-      - {name: state, type: varchar}
+      - {name: state, type: varchar, default: null}
       - {name: warning, type: varchar, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant

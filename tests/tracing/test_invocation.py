@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import random
 import subprocess
 import sys
@@ -147,6 +148,64 @@ run.start(pd.DataFrame({"q": ["async", "plain"]}))
     done = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, text=True, timeout=120)
 
     assert done.stderr.endswith("KeyboardInterrupt\n")
+
+
+KILLED = """
+import os, signal, sys, pandas as pd, evalhouse as eh
+from evalhouse.tracing import invocation
+invocation.INTERVAL_SECONDS = 600
+
+def ask(q):
+    print(q, flush=True)
+    if q == os.environ["FATAL"]:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return "answer " + q
+
+app = eh.App(ask, app_name="app", connector=eh.connect(sys.argv[1]))
+config = eh.RunConfig(run_name="run", dataset_name="rows", dataset_spec={"INPUT": "q"}, invocation_max_workers=1)
+run = app.get_run("run") if app.list_runs() else app.add_run(config)
+run.start(pd.DataFrame({"q": list("abcde")}))
+"""
+
+
+def start_in_process(folder, fatal=""):
+    """Run the script, which is killed while it answers `fatal`, and return the questions that it asked."""
+    environment = os.environ | {"FATAL": fatal}
+    done = subprocess.run([sys.executable, "-c", KILLED, folder], capture_output=True, text=True, env=environment)
+    assert done.returncode == (-9 if fatal else 0), done.stderr
+    return "".join(done.stdout.split())
+
+
+def list_answer_files(house):
+    return house.live_delivery.spool.list_files(".answers")
+
+
+def test_a_killed_run_repeats_only_the_call_in_flight(folder):
+    assert start_in_process(folder, fatal="d") == "abcd"
+    assert start_in_process(folder) == "de"
+
+    with eh.connect(folder) as house:
+        records = eh.App(app_name="app", connector=house).get_run("run").get_records()
+        assert sorted(records["output"]) == [f"answer {q}" for q in "abcde"]
+        assert not list_answer_files(house)
+
+
+@pytest.mark.parametrize("then", ["purge", "start elsewhere"])
+def test_a_killed_runs_answers_do_not_outlive_a_purge_or_enter_a_later_start(folder, then, tmp_path):
+    start_in_process(folder, fatal="d")
+    with eh.connect(folder) as house:
+        (left,) = list_answer_files(house)
+        if then == "purge":
+            house.call("CANCEL_RUN", app_name="app", run_name="run")
+            house.call("DELETE_RUN", app_name="app", run_name="run", purge=True)
+        else:
+            left.rename(tmp_path / "away")
+    if then == "start elsewhere":
+        start_in_process(folder, fatal="a")
+        (tmp_path / "away").rename(left)
+        assert start_in_process(folder) == "abcde"
+
+    assert not left.exists()
 
 
 def test_async_calls_share_one_loop_even_when_the_caller_has_its_own_running(embedded):

@@ -15,6 +15,7 @@ from evalhouse.tracing.derivation import Derivation
 from evalhouse.tracing.open_record import current_position
 from evalhouse.tracing.span_upload import append_spans
 from evalhouse.tracing.spool import (
+    ANSWERS,
     APPENDED,
     OPEN,
     REFUSED,
@@ -144,7 +145,7 @@ class LiveDelivery:
                 self._is_sending = False
 
     def forget_refused(self) -> None:
-        """Delete the refused records whose run has been purged since they began."""
+        """Delete the refused records, and the answers that a killed job left, if their run has been purged since."""
         if self.is_fork or self.is_closed:
             return
 
@@ -154,7 +155,7 @@ class LiveDelivery:
             return datetime.fromisoformat(purged).timestamp() if purged else 0.0
 
         try:
-            for path in self.spool.list_files(REFUSED):
+            for path in self.spool.list_files(REFUSED, ANSWERS):
                 target, checked = self._refused.get(path) or (read_target(path), 0.0)
                 purged = fetch_purge_time(target.app_name, target.run_name) if target else time.time()
                 if purged > checked:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -14,6 +15,7 @@ import tenacity
 from evalhouse.connection import RunRef, to_rows
 from evalhouse.progress import progress_bar
 from evalhouse.tracing.app_fingerprint import read_app_code
+from evalhouse.tracing.call_journal import CallJournal, list_journals, store_left_answers
 from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse.tracing.otel_capture import watch_global_provider
 from evalhouse.tracing.row_arguments import PlannedRow, RowArguments
@@ -67,9 +69,17 @@ def invoke(
     follow_threads()
     watch_global_provider()
     code = read_app_code(main).model_dump(exclude_none=True)
+    if mode != "restart":
+        store_left_answers(run)
+    outdated = list_journals(run)
     plan = run.call("PLAN_INVOCATION", source_table=source_table, trials=trials, append=append, code=code, mode=mode)
+    _delete_files(outdated)
+    journal = CallJournal(run, plan["job_id"])
     count = min(run.config.invocation_max_workers or DEFAULT_WORKERS, plan["remaining"])
-    with closing(AppWorkers(main, arguments, count)) as workers, progress_bar(f"Running {run.run_name}") as show:
+    with (
+        closing(AppWorkers(main, arguments, count, journal)) as workers,
+        progress_bar(f"Running {run.run_name}") as show,
+    ):
         show(0, plan["remaining"])
         called, failed = _Invocation(run, plan["job_id"], workers, lambda done: show(done, plan["remaining"])).work()
     message = f"Run {run.run_name!r}: called the app {called:,} times, and reused {plan['reused']:,} earlier answers."
@@ -85,10 +95,18 @@ def _is_text_input(input_df: object, spec: dict[str, str]) -> bool:
     return not pd.api.types.is_numeric_dtype(dtypes[find_column(spec["record_root.input"], dtypes)[0]])
 
 
+def _delete_files(paths: list[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):  # It may never have been written.
+            path.unlink()
+
+
 class _Invocation:
     def __init__(self, run: RunRef, job_id: str, workers: AppWorkers, show: Callable[[int], None]) -> None:
         self._run, self._job_id, self._workers, self._show = run, job_id, workers, show
+        self._reports = workers.journal.reports
         self._spans: list[FinishedSpan] = []
+        self._files: list[Path] = []  # The journal's files that hold only those spans, or stored ones.
         self._size = self._outstanding = self._calls = self._failures = 0
         self._first_error = ""
         self._taken_over = False
@@ -104,7 +122,7 @@ class _Invocation:
                 self._outstanding += len(rows)
                 self._collect(until=_MAX_OUTSTANDING_ROWS)
             self._collect(until=0)
-            self._store()
+            self._store_last(_send_with_retries)
         except BaseException:
             self._workers.skipping = True
             with suppress(EvalhouseError):  # Keep the original error, not one from the clean-up.
@@ -128,26 +146,30 @@ class _Invocation:
         """Take the workers' reports, storing them now and then, until at most `until` rows are outstanding."""
         while self._outstanding > until:
             with suppress(queue.Empty):
-                report = self._workers.reports.get(timeout=max(0.0, self._due - time.monotonic()))
+                report = self._reports.get(timeout=max(0.0, self._due - time.monotonic()))
                 if isinstance(report, BaseException):
                     raise report
                 self._take(report)
             if self._size > BATCH_BYTES or time.monotonic() >= self._due:
                 began = time.monotonic()
-                self._store()
+                self._workers.journal.end_file()
+                self._store(_send_with_retries)
                 self._report(JobState.RUNNING)
                 interval = max(INTERVAL_SECONDS, _WORK_PER_WRITE * (time.monotonic() - began))
                 self._due = time.monotonic() + min(interval, _LONGEST_INTERVAL_SECONDS)
 
-    def _take(self, report: list[FinishedSpan] | None) -> None:
+    def _take(self, report: list[FinishedSpan] | Path | None) -> None:
         if report is None:
             self._outstanding -= 1
-            return
+        elif isinstance(report, Path):
+            self._files.append(report)
+        else:
+            self._take_record(report)
+
+    def _take_record(self, report: list[FinishedSpan]) -> None:
         spans, size = fit_size_limit(report)
         if (root := spans[-1]).parent_span_id is None:
             error = root.attributes.get(SpanAttributes.RECORD_ROOT.ERROR)
-            if error and error.startswith(KeyboardInterrupt.__name__):
-                return
             self._calls += 1
             self._failures += bool(error)
             self._first_error = self._first_error or error or ""
@@ -155,22 +177,31 @@ class _Invocation:
         self._spans += spans
         self._size += size
 
-    def _store(self, send: Callable[..., dict[str, Any]] = _send_with_retries) -> None:
+    def _store(self, send: Callable[..., dict[str, Any]]) -> None:
         if self._spans:
             stored = send(self._run.house, self._run.pinned_app, self._run.run_name, self._spans)
             for warning in stored["warnings"]:
                 logger.warning(warning)
-        self._spans, self._size = [], 0
+        _delete_files(self._files)
+        self._spans, self._files, self._size = [], [], 0
+
+    def _store_last(self, send: Callable[..., dict[str, Any]]) -> None:
+        """Store the calls that have finished, without waiting for the others."""
+        self._workers.journal.end_file(is_last=True)
+        while not self._reports.empty():
+            if not isinstance(report := self._reports.get(), BaseException):
+                self._take(report)
+        self._store(send)
 
     def _salvage(self) -> None:
-        """Store the calls that have finished, without waiting for the others."""
-        while not self._workers.reports.empty():
-            if isinstance(report := self._workers.reports.get(), list):
-                self._take(report)
+        """Store what there is, and end the job. In an outage it stays open, and the next start takes its journal."""
         try:
-            self._store(send_spans)
-        finally:
-            self._report(JobState.FAILED)
+            self._store_last(send_spans)
+        except UnavailableError:
+            return
+        except EvalhouseError:  # The records are refused, or the run is gone.
+            _delete_files(self._files)
+        self._report(JobState.FAILED)
 
     def _report(self, state: JobState, warning: str | None = None) -> None:
         """Update the job's state, and stop calling the app if it was cancelled or another caller has taken it over."""

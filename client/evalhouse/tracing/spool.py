@@ -5,6 +5,7 @@ that file at any time, by renaming it to `.json`, then send it and delete it. No
 that finds its file renamed writes the line again, and the warehouse skips spans that it has.
 
 An `.appended` file holds no spans. It names a run whose spans were sent, and may still lack their records.
+An `.answers` file is never sent from here. It holds what an app has answered in a run that calls it (`call_journal`).
 """
 
 import hashlib
@@ -31,7 +32,7 @@ from evalhouse_udfs.spans.limits import MAX_SPAN_BYTES
 
 logger = logging.getLogger("evalhouse")
 
-OPEN, SEALED, REFUSED, APPENDED = ".partial", ".json", ".refused", ".appended"
+OPEN, SEALED, REFUSED, APPENDED, ANSWERS = ".partial", ".json", ".refused", ".appended", ".answers"
 _SHARES = 64  # A process takes this fraction of the room at a time, since other processes write too.
 _FULL_SECONDS = 1.0  # How long a full spool is taken to stay full.
 
@@ -111,6 +112,12 @@ class Spool:
             self._seal(Path(path))
         return is_full
 
+    def append_to(self, path: Path, line: bytes) -> None:
+        """Write a line to a file that nobody seals. Raises OSError as `append` does."""
+        self._reserve(len(line))
+        with open(path, "ab", buffering=0, opener=self._open_private) as file:
+            _write(file, line)
+
     def list_files(self, *suffixes: str) -> list[Path]:
         """The files that have one of the suffixes. Sealed ones come oldest first."""
         found: list[Path] = []
@@ -126,7 +133,7 @@ class Spool:
         batches: dict[LiveRunTarget | None, tuple[list[SpooledRecord], list[Path]]] = {}
         size = 0
         for path in self.list_files(SEALED):
-            text = _read_file(path)
+            text = read_file(path)
             if text is None:
                 continue
             if size + len(text) > BATCH_BYTES:
@@ -159,7 +166,7 @@ class Spool:
     def read_appended(self) -> dict[Path, LiveRunTarget]:
         """The notes of runs that may have pending spans."""
         while True:
-            texts = {path: _read_file(path) for path in self.list_files(APPENDED)}
+            texts = {path: read_file(path) for path in self.list_files(APPENDED)}
             if all(text is not None or path.exists() for path, text in texts.items()):  # None was replaced meanwhile.
                 return {path: note.target for path, text in texts.items() for note in decode_records(text or b"")}
 
@@ -176,8 +183,8 @@ class Spool:
                     _write(file, text)
 
     def drop_before(self, path: Path, epoch_seconds: float) -> None:
-        """Take the records that began before a time out of a refused file, and any lines that cannot be read."""
-        if text := _read_file(path):
+        """Take the records that began before a time out of a file, and set any others aside."""
+        if text := read_file(path):
             records = list(decode_records(text))
             kept = [record for record in records if all(span.start_ns / 1e9 > epoch_seconds for span in record.spans)]
             if not kept or len(kept) < len(records):
@@ -218,7 +225,7 @@ class Spool:
 
     def _measure_usage(self) -> int:
         used = 0
-        for path in self.list_files(OPEN, SEALED, REFUSED):
+        for path in self.list_files(OPEN, SEALED, REFUSED, ANSWERS):
             with suppress(FileNotFoundError):  # Another process has just sent it.
                 used += path.stat().st_size
         return used
@@ -231,7 +238,7 @@ def read_target(path: Path) -> LiveRunTarget | None:
     return None
 
 
-def _read_file(path: Path) -> bytes | None:
+def read_file(path: Path) -> bytes | None:
     """A spool file's content; None if another process has just sent it, or it is another user's."""
     try:
         return path.read_bytes()

@@ -8,16 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from evalhouse.event_loop import run_async
+from evalhouse.tracing.call_journal import CallJournal
 from evalhouse.tracing.calls import CallSpan
-from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse.tracing.instrument import strip_instrument
 from evalhouse.tracing.open_record import OpenRecord, TracePosition
 from evalhouse.tracing.row_arguments import PlannedRow, RowArguments
 from evalhouse.tracing.streams import open_stream
 from evalhouse.tracing.wrapping import run_in_span
-
-# What a worker reports: a record's spans, None once a row is done, or a reason to stop everything.
-WorkerReport = list[FinishedSpan] | BaseException | None
 
 
 class NotAsked(Exception):
@@ -25,13 +22,13 @@ class NotAsked(Exception):
 
 
 class AppWorkers:
-    """Calls the main method for the rows that are handed to `submit`, and puts the results in `reports`.
+    """Calls the main method for the rows that are handed to `submit`, and reports the results to the journal.
 
     These are daemon threads. With a ThreadPoolExecutor, the process could not exit after Ctrl-C while a call hangs.
     """
 
-    def __init__(self, main: Callable[..., Any], arguments: RowArguments, count: int) -> None:
-        self.reports: queue.SimpleQueue[WorkerReport] = queue.SimpleQueue()
+    def __init__(self, main: Callable[..., Any], arguments: RowArguments, count: int, journal: CallJournal) -> None:
+        self.journal = journal
         self.skipping = False
         self._arguments = arguments
         self._work: queue.SimpleQueue[Sequence[PlannedRow] | None] = queue.SimpleQueue()
@@ -60,14 +57,14 @@ class AppWorkers:
                         succeeded = self._call_for_row(row, self._call_main if succeeded else _refuse_turn)
                 except BaseException as reason:
                     self.skipping = True
-                    self.reports.put(reason)
-                self.reports.put(None)
+                    self.journal.reports.put(reason)
+                self.journal.reports.put(None)
 
     def _call_for_row(self, row: PlannedRow, main: Callable[..., Any]) -> bool:
         """Make the row's record, and say whether the call succeeded."""
         args, kwargs = self._arguments.bind(row)
         args = (*self._owner, *args)
-        record = OpenRecord(self.reports.put, row["record_id"])
+        record = OpenRecord(self.journal.put, row["record_id"])
         call = CallSpan(self._root, record, TracePosition(record), args, kwargs)
         try:
             result = run_in_span(call, main, args, kwargs)

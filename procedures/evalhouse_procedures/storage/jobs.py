@@ -68,9 +68,15 @@ class Job:
         """End the job, unless it has ended already."""
         self._update("STATE", state.value)
 
+    def is_open(self) -> bool:
+        """Whether the job was never cancelled or closed, even if its lease has run out."""
+        return bool(self.store.table("JOBS").filter(self._select_if_open()).count())
+
     def _update(self, column: str, value: Any) -> bool:
-        mine = (F.col("JOB_ID") == self.job_id) & _running()
-        return bool(self.store.table("JOBS").update({column: F.lit(value)}, mine).rows_updated)
+        return bool(self.store.table("JOBS").update({column: F.lit(value)}, self._select_if_open()).rows_updated)
+
+    def _select_if_open(self) -> Column:
+        return (F.col("JOB_ID") == self.job_id) & _running()
 
 
 def log(store: Store, run: StoredRun, severity: Literal["INFO", "WARN", "ERROR"], message: str) -> None:

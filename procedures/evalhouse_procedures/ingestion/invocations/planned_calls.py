@@ -49,6 +49,7 @@ def revise_plan(store: Store, run: StoredRun, wanted: DataFrame) -> int:
 
     A reworded case keeps its record beside the new call, until `plan_calls` drops it.
     """
+    stop_jobs(store, run.rows)  # What a killed caller has left may be for calls that are dropped here.
     retired = _drop_calls(store, run, _lacking(select_planned(store, run), wanted, "CASE_ID"))
     made, record_id = select_records(store, [run.run_id]).select("RECORD_ID"), F.col("RECORD_ID")
     replaced = record_id.isin(wanted.select("RECORD_ID")) | ~record_id.isin(made)

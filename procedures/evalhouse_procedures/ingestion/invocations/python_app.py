@@ -63,21 +63,21 @@ def get_remaining_calls(session: Session, app_name: str, run_name: str, home: st
 
 
 def report_invocation(
-    session: Session, app_name: str, run_name: str, job_id: str, state: str, warning: str | None, home: str
+    session: Session, app_name: str, run_name: str, job_id: str, state: str | None, warning: str | None, home: str
 ) -> dict[str, Any]:
-    """Renew a client's job (`state` 'running') or end it ('finished', 'failed' or 'cancelled').
+    """Renew a client's job (`state` 'running') or end it ('finished', 'failed' or 'cancelled'); NULL only asks.
 
     Returns `go_on`, which is FALSE once the job was stopped, and whether the run was `cancelled`. A `warning` goes
     to the run's log.
     """
-    if state not in list(JobState):
+    if state not in (None, *JobState):
         raise InvalidArgumentError(f"state cannot be {state!r}: give one of {format_names(map(str, JobState))}.")
     store = Store(session, home)
     job = Job(store, job_id)
-    go_on = job.renew(_LEASE)
+    go_on = job.is_open() if state is None else job.renew(_LEASE)
     run = load_run_to_fill(store, app_name, run_name)
     if warning is not None:
         log(store, run, "WARN", warning)
-    if state != JobState.RUNNING:
+    if state is not None and state != JobState.RUNNING:
         job.close(JobState(state))
     return {"go_on": go_on, "cancelled": run.cancelled}
