@@ -55,6 +55,7 @@ _KEYS = (
     "EXPECTED_KEY",
     "CONVERSATION_KEY",
     "TURN_KEY",
+    "HISTORY_KEY",
     "CONTENT_HASH",
 )
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-LAST_MIGRATION = 13
+LAST_MIGRATION = 14
 
 
 class TableSpec(NamedTuple):

@@ -10,6 +10,7 @@ import pytest
 import evalhouse as eh
 from evalhouse_deploy import migrations
 from evalhouse_deploy.embedded import wait_for_tasks
+from tests.metrics.support import verdict_requests
 from tests.released import history, readings
 from tests.released.store import (
     HERE,
@@ -71,7 +72,6 @@ def test_the_leaderboards_definitions_and_monitors_read_as_they_did(upgraded):
 
 def test_scoring_again_computes_only_the_new_versions_and_pays_for_nothing(writable, judge):
     assert readings.get_run(writable, "support", "baseline").compute_metrics(history.log_metrics()).complete
-    assert readings.get_run(writable, "chat", "traces").compute_metrics(history.agent_metrics()).complete
     assert judge.requests == []
     renewed = {(readings.get_run(writable, "support", "baseline").run_id, metric) for metric in NEW_VERSIONS}
     for name in ("SCORES", "RUN_METRICS", "JUDGE_REPLIES"):
@@ -80,6 +80,11 @@ def test_scoring_again_computes_only_the_new_versions_and_pays_for_nothing(writa
         assert len(found) == len(released)
         changed = [dict(zip(columns, json.loads(row), strict=True)) for row in set(found) ^ set(released)]
         assert {(row["RUN_ID"], row["METRIC"]) for row in changed} == (set() if name == "JUDGE_REPLIES" else renewed)
+
+
+def test_scoring_conversations_again_pays_only_for_the_turns_that_follow_another(writable, judge):
+    assert readings.get_run(writable, "chat", "traces").compute_metrics(history.agent_metrics()).complete
+    assert {"The conversation so far" in request.prompt for request in verdict_requests(judge)} == {True}
 
 
 def test_a_new_run_of_the_same_logs_has_the_same_metrics_and_scores_from_the_cache(writable, judge):

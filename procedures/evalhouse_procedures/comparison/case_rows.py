@@ -29,6 +29,7 @@ from evalhouse_procedures.storage.expressions import (
     mean_parts,
     project,
 )
+from evalhouse_procedures.storage.histories import leave_out_outdated
 from evalhouse_procedures.storage.records import SCORE_KEY, select_records
 
 GROUP = ["METRIC", "SLICE"]
@@ -51,6 +52,7 @@ def _join_results(runs: PairedRuns, metrics: Sequence[MetricPair], records: Data
     levels = [(metric.name, metric.partition_type) for metric in metrics]
     wanted = records.join(store.literal_rows(levels, make_schema({"metric partition_type": TEXT})), "PARTITION_TYPE")
     scores = store.table("SCORES").filter(is_in("RUN_ID", runs.sides.run_ids) & is_in("METRIC", names))
+    scores = leave_out_outdated(store, runs.sides.run_ids, scores, [it.name for it in metrics if it.is_judge])
     key = [*SCORE_KEY, "METRIC"]
     joined: DataFrame = wanted.join(scores.select(*key, "STATUS", "SCORE"), key, "left")
     return joined

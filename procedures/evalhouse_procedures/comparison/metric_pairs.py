@@ -52,6 +52,10 @@ class MetricPair:
         return set(self._values("KIND")) == {"imported"}
 
     @property
+    def is_judge(self) -> bool:
+        return "judge" in self._values("KIND")
+
+    @property
     def imported_judges(self) -> list[str]:
         """The model that judged imported scores, for each run that names one."""
         return self._values("JUDGE")

@@ -20,6 +20,7 @@ from evalhouse_procedures.ingestion.source_tables import (
 from evalhouse_procedures.storage.cases import assign_turns
 from evalhouse_procedures.storage.dataset_versions import load_run_dataset
 from evalhouse_procedures.storage.expressions import TEXT, by_metric, make_schema
+from evalhouse_procedures.storage.histories import discard_outdated
 from evalhouse_procedures.storage.jobs import resume
 from evalhouse_procedures.storage.records import COLUMNS, imported_result, select_records
 from evalhouse_procedures.storage.run_metrics import bind_metrics, make_imported_bindings, select_bindings
@@ -50,6 +51,7 @@ def ingest_logs(store: Store, run: StoredRun, origin: str | InlineRows | None, a
             store.append("RECORDS", rows.select(list(COLUMNS)))
             if run.may_have_turns:
                 assign_turns(store, stored)
+                discard_outdated(store, run, bound)
             if run.config.expected_from is not None:
                 found = take_expected_answers(store, run, load_run_dataset(store, run))
                 matches = {name: found[name] for name in ("unmatched", "warnings")}

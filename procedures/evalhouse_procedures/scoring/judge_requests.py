@@ -36,7 +36,7 @@ def find_judges(metrics: Sequence[NamedMetric]) -> dict[str, Judge]:
 def build_requests(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> DataFrame:
     """Unscored rows of judge metrics with their PROMPT and REPLY_KEY, and TO_CALL: 1 unless no call is needed."""
     judges = find_judges(metrics)
-    carried = [*RESULT_KEY, "DEFINITION", "SELECTED", "ORDER_KEY"]
+    carried = [*RESULT_KEY, "DEFINITION", "SELECTED", "ORDER_KEY", "JUDGED_HISTORY"]
     prompt = store.function("JUDGE_PROMPT", F.col("DEFINITION"), F.col("SELECTED"))
     rows = select_unscored(store, run, metrics, options).select(*carried, prompt.alias("PROMPT"))
     digest = by_metric({name: F.lit(request_digest(judge)) for name, judge in judges.items()})

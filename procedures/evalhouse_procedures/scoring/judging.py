@@ -263,7 +263,7 @@ class Judging:
         replies = pick_best_replies(replies.join(rows.select("REPLY_KEY"), "REPLY_KEY", "semi"))
         answered = rows.join(replies, "REPLY_KEY", "left")
         answered = answered.filter(F.col("REPLY_KEY").is_null() | F.col("CALLED_AT").is_not_null())
-        with compute_outcomes(self.store, answered, "REPLY_KEY", "CALLED_AT") as results:
+        with compute_outcomes(self.store, answered, "REPLY_KEY", "JUDGED_HISTORY", "CALLED_AT") as results:
             failures = results.filter((F.col("STATUS") == ScoreStatus.FAILED.value) & F.col("REPLY_KEY").is_not_null())
             with lock_run(self.store, self.run, failures.agg(F.count("REPLY_KEY").alias("N"))) as ((failed,),):
                 save_results(self.store, self.run, results, judged=True)

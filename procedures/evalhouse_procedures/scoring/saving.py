@@ -12,6 +12,7 @@ from evalhouse_core.inline_rows import fits_inline
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.scoring.unscored import RESULT_KEY
 from evalhouse_procedures.storage.expressions import TEXT, make_schema
+from evalhouse_procedures.storage.histories import has_other_history
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 
@@ -45,16 +46,19 @@ def fetch_outcomes(store: Store, rows: DataFrame) -> DataFrame | None:
 def save_results(store: Store, run: StoredRun, results: DataFrame, judged: bool = False) -> None:
     """Store results where the one held is missing, failed or out of date. Call it under the write lock.
 
-    Results of a definition that was replaced in the meantime are dropped. Judged ones have a REPLY_KEY.
+    Results of a definition that was replaced in the meantime are dropped. Judged ones have a REPLY_KEY and a
+    JUDGED_HISTORY.
     """
     bound = store.table("RUN_METRICS").filter(run.rows).select("METRIC", "VERSION")
-    names = [*RESULT_KEY, *OUTCOME_COLUMNS, *(["REPLY_KEY"] if judged else [])]
+    names = [*RESULT_KEY, *OUTCOME_COLUMNS, *(["REPLY_KEY", "JUDGED_HISTORY"] if judged else [])]
     source = results.join(bound, ["METRIC", "VERSION"], "semi").select(
         [F.col(name).alias(f"NEW_{name}") for name in names]
     )
     new = {name: F.col(f"NEW_{name}") for name in names}
     same_result = run.rows & (F.col("METRIC") == new["METRIC"]) & (F.col("RECORD_ID") == new["RECORD_ID"])
     spent = (F.col("STATUS") == ScoreStatus.FAILED.value) | (F.col("CONTENT_HASH") != new["CONTENT_HASH"])
+    if judged:
+        spent |= has_other_history(new["JUDGED_HISTORY"])
     store.table("SCORES").merge(
         source,
         same_result,

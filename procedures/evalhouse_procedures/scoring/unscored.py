@@ -10,16 +10,17 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import InvalidDataError, NotFinishedError, format_names, suggest_name
 from evalhouse_core.scoring_options import ScoringOptions
-from evalhouse_core.statuses import PartitionType, ScoreStatus
+from evalhouse_core.statuses import Mode, PartitionType, ScoreStatus
 from evalhouse_procedures.storage.cases import IS_RECORD, sample_key
 from evalhouse_procedures.storage.expressions import TEXT, by_metric, flag, is_in, make_schema, project
+from evalhouse_procedures.storage.histories import leave_out_outdated, select_histories
 from evalhouse_procedures.storage.levels import ensure_level
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.span_selection import select_span_values
 from evalhouse_procedures.storage.store import Store
-from evalhouse_udfs.metrics.arguments import CONTEXT_QUERIES, ERROR, OTHER_SPAN, describe_missing
-from evalhouse_udfs.metrics.definitions import Code, Definition, NamedMetric
+from evalhouse_udfs.metrics.arguments import CONTEXT_QUERIES, ERROR, HISTORY, OTHER_SPAN, describe_missing
+from evalhouse_udfs.metrics.definitions import Code, Definition, Judge, NamedMetric
 from evalhouse_udfs.metrics.selectors import CALL_FIELDS, LIST_FIELDS, SelectorSpec
 
 RESULT_KEY = ["METRIC", "VERSION", "RECORD_ID", "CONTENT_HASH"]
@@ -30,21 +31,36 @@ _Reader = Callable[[Definition, SelectorSpec], Column]
 
 
 def select_unscored(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> DataFrame:
-    """RESULT_KEY, DEFINITION, SELECTED (JSON) and ORDER_KEY for each result that is missing, out of date or failed."""
+    """Each result that is missing, out of date or failed.
+
+    The columns are RESULT_KEY, DEFINITION, SELECTED (JSON), ORDER_KEY and JUDGED_HISTORY.
+    """
     records, read = _join_span_values(store, run, metrics)
     order = sample_key() if options.sample_by == "case" else F.sha2(F.col("RECORD_ID"), 256)
     if options.sample < 1:
         records = records.filter(order < f"{int(options.sample * 16**12):012x}")
-    if options.since:
-        records = records.filter(F.col("STARTED_AT") >= F.lit(options.since))
+    is_recent = F.col("STARTED_AT") >= F.lit(options.since) if options.since else None
+    if is_recent is not None:
+        records = records.filter(is_recent)
+    judges = [name for name, _, it in metrics if isinstance(it, Judge) and _may_have_histories(run)]
+    if judges:
+        histories = select_histories(store, [run.run_id], is_recent).select("RECORD_ID", "HISTORY")
+        records = records.join(histories, "RECORD_ID", "left")
     wanted = [(name, it.version, it.as_json(), it.partition_type.value) for name, _, it in metrics]
     rows: DataFrame = records.join(store.literal_rows(wanted, _METRICS), "PARTITION_TYPE")
     if not options.replace:
         theirs = run.rows & is_in("METRIC", [metric.name for metric in metrics])
         done = store.table("SCORES").filter(theirs & (F.col("STATUS") != ScoreStatus.FAILED.value))
+        done = leave_out_outdated(store, [run.run_id], done, judges)
         rows = rows.join(done.select(RESULT_KEY), RESULT_KEY, "anti")
-    selected = by_metric({name: _pack_values(definition, read) for name, _, definition in metrics})
-    return rows.select(*RESULT_KEY, "DEFINITION", selected.alias("SELECTED"), order.alias("ORDER_KEY"))
+    selected = by_metric({name: _pack_values(definition, read, name in judges) for name, _, definition in metrics})
+    columns = {"SELECTED": selected, "ORDER_KEY": order, "JUDGED_HISTORY": F.coalesce("HISTORY_KEY", F.lit(""))}
+    return project(rows, [*RESULT_KEY, "DEFINITION"], columns)
+
+
+def _may_have_histories(run: StoredRun) -> bool:
+    """False for logs that map no conversation id. Spans, and so a called app, can always bring one."""
+    return run.may_have_turns or not run.config.dataset_spec or run.config.mode is Mode.APP_INVOCATION
 
 
 class Prepared(NamedTuple):
@@ -179,9 +195,11 @@ def _join_span_values(store: Store, run: StoredRun, metrics: Sequence[NamedMetri
     return records, read
 
 
-def _pack_values(definition: Definition, read: _Reader) -> Column:
+def _pack_values(definition: Definition, read: _Reader, with_history: bool) -> Column:
     values = {name: read(definition, selector) for name, selector in definition.selectors.items()}
     values[ERROR] = F.col("ERROR")
+    if with_history:
+        values[HISTORY] = F.col("HISTORY")
     if any(selector.each and selector.field == "retrieved_contexts" for selector in definition.selectors.values()):
         values[CONTEXT_QUERIES] = F.col("CONTEXT_QUERIES")
     if (chosen := _is_chosen_span(definition)) is not None:

@@ -72,32 +72,43 @@ def turn_order(*, timed: bool = True) -> list[Column]:
     return [key.asc_nulls_last() for key in (*keys, F.col("RECORD_ID"))]
 
 
-def assign_turns(store: Store, records: DataFrame) -> None:
-    """Set CONVERSATION_KEY and TURN_KEY for rows of RECORDS that hold whole conversations. Call it under the lock.
+def number_turns(records: DataFrame, columns: Mapping[str, Column]) -> DataFrame:
+    """RUN_ID, SESSION_ID, RECORD_ID and the given columns of whole conversations, with each turn's PLACE from 1.
 
-    Rows of one conversation that have the same TURN are trials of that turn.
+    Rows of one conversation that have the same TURN are trials of that turn. BY_ORDER numbers all its rows.
     """
-    conversation = ["RUN_ID", "SESSION_ID"]
-    window = Window.partition_by(*conversation)
+    keys, window = ["RUN_ID", "SESSION_ID", "RECORD_ID"], Window.partition_by("RUN_ID", "SESSION_ID")
     by_turn = F.dense_rank().over(window.order_by(F.col("TURN").asc_nulls_last()))
     by_order = F.row_number().over(window.order_by(*turn_order()))
     turns = project(
         records.filter(IS_RECORD & F.col("SESSION_ID").is_not_null()),
-        [*conversation, "RECORD_ID", "TEXT_KEY", "TURN"],
-        {"BY_TURN": by_turn, "BY_ORDER": by_order},
+        [*keys, "TURN"],
+        {**columns, "BY_TURN": by_turn, "BY_ORDER": by_order},
     )
     place = F.when(F.col("TURN").is_null(), F.col("BY_ORDER")).otherwise(F.col("BY_TURN"))
-    turns = project(turns, [*conversation, "RECORD_ID", "TEXT_KEY"], {"PLACE": place})
+    return project(turns, [*keys, *columns, "BY_ORDER"], {"PLACE": place})
+
+
+def assign_turns(store: Store, records: DataFrame) -> None:
+    """Set CONVERSATION_KEY, TURN_KEY and HISTORY_KEY for whole conversations in RECORDS. Call it under the lock."""
+    conversation = ["RUN_ID", "SESSION_ID"]
+    said = digest([F.col(name) for name in ("INPUT", "OUTPUT", "TOOL_CALLS", "ERROR")])
+    turns = number_turns(records, {"ASKED": F.col("TEXT_KEY"), "SAID": said})
+    said_hash = F.call_function("md5_number_lower64", digest([F.col("BY_ORDER"), F.col("SAID")]))
+    so_far = F.sum(said_hash).over(Window.partition_by(*conversation).order_by("PLACE"))
+    before = so_far - F.sum(said_hash).over(Window.partition_by(*conversation, "PLACE"))
+    histories = project(turns, [*conversation, "RECORD_ID", "ASKED", "PLACE"], {"BEFORE_TURN": before})
 
     # A sum of hashes stands for the list of turns, whatever its length.
-    turn_hash = F.call_function("md5_number_lower64", digest([F.col("PLACE"), F.col("TEXT_KEY")]))
+    turn_hash = F.call_function("md5_number_lower64", digest([F.col("PLACE"), F.col("ASKED")]))
     hashes = project(turns, [*conversation, "PLACE"], {"HASH": turn_hash}).distinct()
     whole = aggregate(hashes, conversation, {"TOTAL": (F.sum, F.col("HASH")), "TURNS": (F.max, F.col("PLACE"))})
     key = F.when(F.col("TURNS") > 1, F.md5(F.col("TOTAL").cast(TEXT)))
-    turn_key = F.when(F.col("TEXT_KEY").is_not_null(), F.concat(key, F.lit(":"), F.col("PLACE").cast(TEXT)))
+    turn_key = F.when(F.col("ASKED").is_not_null(), F.concat(key, F.lit(":"), F.col("PLACE").cast(TEXT)))
     new = {"RUN": F.col("RUN_ID"), "RECORD": F.col("RECORD_ID"), "NEW_CONVERSATION": key, "NEW_TURN": turn_key}
+    new["NEW_HISTORY"] = F.when(F.col("PLACE") > 1, F.md5(F.col("BEFORE_TURN").cast(TEXT)))
     store.table("RECORDS").update(
-        {"CONVERSATION_KEY": F.col("NEW_CONVERSATION"), "TURN_KEY": F.col("NEW_TURN")},
+        {f"{name}_KEY": F.col(f"NEW_{name}") for name in ("CONVERSATION", "TURN", "HISTORY")},
         (F.col("RUN_ID") == F.col("RUN")) & (F.col("RECORD_ID") == F.col("RECORD")),
-        project(turns.join(whole, conversation), [], new),
+        project(histories.join(whole, conversation), [], new),
     )

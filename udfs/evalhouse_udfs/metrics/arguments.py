@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from evalhouse_core.statuses import PartitionType
 from evalhouse_udfs.metrics.definitions import Definition
 from evalhouse_udfs.metrics.document_ids import read_document_id
+from evalhouse_udfs.metrics.history import History, read_history
 from evalhouse_udfs.metrics.outcomes import NotApplicable
 from evalhouse_udfs.metrics.reasoning import strip_reasoning
 from evalhouse_udfs.metrics.selectors import CALL_FIELDS, SelectorSpec
@@ -15,6 +16,7 @@ from evalhouse_udfs.metrics.tokenization import split_sentences
 ERROR = "!error"
 OTHER_SPAN = "!other_span"
 CONTEXT_QUERIES = "!queries"
+HISTORY = "!history"
 
 _ANSWER_FIELDS = ("output", "ground_truth_output")
 _CONTEXT_FIELDS = ("retrieved_contexts", "ground_truth_contexts")
@@ -26,6 +28,7 @@ class Arguments(NamedTuple):
 
     shared: dict[str, Any]
     parts: list[dict[str, Any]]
+    history: History = History()  # For a judge of a turn.
 
     def calls(self) -> list[dict[str, Any]]:
         """The keyword arguments of each call that a function needs to score the record."""
@@ -59,7 +62,11 @@ def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments
             shared[name] = _transcript(value) if definition.kind == "judge" else value
         else:
             shared[name] = value
-    return _zip_parts(definition, shared, series, values.get(CONTEXT_QUERIES)) if series else Arguments(shared, [])
+    found = _zip_parts(definition, shared, series, values.get(CONTEXT_QUERIES)) if series else Arguments(shared, [])
+    if HISTORY not in values:
+        return found
+    with_tools = any(selector.field == "tool_calls" for selector in definition.selectors.values())
+    return found._replace(history=read_history(values[HISTORY], with_tools))
 
 
 def _replace_bare_documents(definition: Definition, selector: SelectorSpec, contexts: list[Any]) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from evalhouse_udfs.metrics.arguments import Arguments
 from evalhouse_udfs.metrics.definitions import PLACEHOLDER, Judge
+from evalhouse_udfs.metrics.history import History
 
 ITEM_MARK = "\nItem "  # Starts each part, and cannot occur in a quoted value.
 
@@ -21,7 +22,16 @@ def build_prompt(judge: Judge, arguments: Arguments) -> str:
     examples = [f"Example, scored {example.score}: {_quote(example.arguments)}" for example in judge.examples]
     rubric = [judge.task, judge.criteria, judge.additional_instructions, *examples, _how_to_reply(judge), _DATA_NOTICE]
     material = _fill_template(judge.prompt, arguments) if judge.prompt else _list_values(judge, arguments)
-    return "\n".join(filter(None, rubric)) + "\n\n" + material
+    return "\n".join(filter(None, rubric)) + "\n\n" + describe_history(arguments.history) + material
+
+
+def describe_history(history: History) -> str:
+    """The part of a prompt that gives the conversation so far. It is empty if there is none."""
+    if not history.messages:
+        return ""
+    gap = f" ({history.left_out} earlier turns are left out)" if history.left_out else ""
+    lines = [f"{role}: {_quote(content)}" for role, content in history.messages]
+    return "\n".join([f"The conversation so far, only as background{gap}:", *lines, "", "The turn to judge:", ""])
 
 
 def response_format(judge: Judge) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from evalhouse_procedures.ingestion.spans.run_state import RunState, read_state
 from evalhouse_procedures.ingestion.spans.score_spans import add_score_spans, may_hold_evaluation
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run
 from evalhouse_procedures.storage.cases import assign_turns
+from evalhouse_procedures.storage.histories import discard_outdated
 from evalhouse_procedures.storage.jobs import log
 from evalhouse_procedures.storage.levels import refresh_levels
 from evalhouse_procedures.storage.records import select_records
@@ -169,6 +170,7 @@ def _try_to_add(
         span_changes.save_records(store, run, records, replaces=state.records > 0)
         if counts["turns"]:
             assign_turns(store, semi_join(select_records(store, [run.run_id]), "SESSION_ID", records))
+            discard_outdated(store, run, metrics)
         save_scores()
     if counts["dropped_attributes"]:
         with lock_run(store, run):
