@@ -19,6 +19,7 @@ from evalhouse_procedures.storage.expressions import (
     NUMBER,
     TEXT,
     Fold,
+    Measures,
     aggregate,
     by_metric,
     falls,
@@ -34,6 +35,7 @@ from evalhouse_procedures.storage.records import SCORE_KEY, select_records
 
 GROUP = ["METRIC", "SLICE"]
 _CASE = [*GROUP, "PAIR_KEY"]
+_BY_CHANCE = 1e-4
 
 
 class _Trial(IntEnum):
@@ -59,17 +61,27 @@ def _join_results(runs: PairedRuns, metrics: Sequence[MetricPair], records: Data
 
 
 def find_sample_ends(runs: PairedRuns, metrics: Sequence[MetricPair]) -> dict[str, str]:
-    """For each metric that a run scored on a prefix of the sampling order, the `sample_key` at which that ends."""
-    if not (computed := [metric for metric in metrics if not metric.imported]):
-        return {}
+    """For each metric that a run scored on a prefix of the sampling order, the `sample_key` at which that ends.
+
+    There may be results beyond a prefix, such as those of must-pass cases, if it is too long to be there by chance.
+    """
+    found = {it.name: runs.sample_ends[it.name] for it in metrics if it.name in runs.sample_ends}
+    if not (computed := [metric for metric in metrics if not metric.imported and metric.name not in found]):
+        return found
     records = select_records(runs.sides.store, runs.sides.run_ids, None)
     rows = _join_results(runs, computed, project(records, [*SCORE_KEY, "PARTITION_TYPE"], {"ORDER_KEY": sample_key()}))
-    order, lacking = F.col("ORDER_KEY"), F.col("STATUS").is_null()
-    ends = {"LAST_DONE": (F.max, F.when(~lacking, order)), "FIRST_LACKING": (F.min, F.when(lacking, order))}
-    found: dict[str, str] = {}
-    for _, name, last_done, first_lacking in aggregate(rows, ["RUN_ID", "METRIC"], ends).collect():
-        if last_done and first_lacking and last_done <= first_lacking:
-            found[name] = min(first_lacking, found.get(name, first_lacking))
+    group, order, lacking = ["RUN_ID", "METRIC"], F.col("ORDER_KEY"), F.col("STATUS").is_null()
+    states = {"LACKING": (F.max, flag(lacking)), "DONE": (F.max, flag(~lacking))}
+    first_lacking = F.min(F.when(F.col("LACKING") == 1, order)).over(Window.partition_by(*group))
+    clusters = project(aggregate(rows, [*group, "ORDER_KEY"], states), ["*"], {"END_KEY": first_lacking})
+    counts: Measures = {
+        "WITHIN": (F.sum, flag((F.col("DONE") == 1) & (order <= F.col("END_KEY")))),
+        "ALL_DONE": (F.sum, F.col("DONE")),
+        "CLUSTERS": (F.count, order),
+    }
+    for _, name, end, within, done, total in aggregate(clusters, [*group, "END_KEY"], counts).collect():
+        if within and (within == done or (int(done) / int(total)) ** int(within) < _BY_CHANCE):
+            found[name] = min(end, found.get(name, end))
     return found
 
 

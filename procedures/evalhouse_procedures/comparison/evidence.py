@@ -97,11 +97,11 @@ def gather_evidence(
     A metric that was scored on a sample gets intervals of at least `sample_confidence`. Without `for_gate` the query is
     smaller, and the evidence lacks the tallies that `measure_loss` and `fill_gaps` read.
     """
-    found, sample_ends = _reduce_cases(runs, metrics, {}, for_gate), dict[str, str]()
+    known = find_sample_ends(runs, [metric for metric in metrics if metric.name in runs.sample_ends])
+    found = _reduce_cases(runs, metrics, known, for_gate)
     unfinished = {name for (name, _), reduced in found.items() if reduced.tallies["UNCOMPUTED"]}
-    if sample_ends := find_sample_ends(
-        runs, [metric for metric in metrics if metric.shared and metric.name in unfinished]
-    ):
+    sample_ends = known | find_sample_ends(runs, [it for it in metrics if it.shared and it.name in unfinished])
+    if sample_ends != known:
         found = _reduce_cases(runs, metrics, sample_ends, for_gate)
 
     evidence = []

@@ -1,7 +1,7 @@
 """Find two runs, and refuse a comparison of them that cannot be made, before any score is read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from snowflake.snowpark import Session
@@ -30,11 +30,16 @@ from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 @dataclass(frozen=True)
 class PairedRuns:
-    """Two finished runs, how their rows pair up, and every metric that either has."""
+    """Two finished runs, how their rows pair up, and every metric that either has.
+
+    Attributes:
+        sample_ends: For some metrics, the `sample_key` from which results are to be left out.
+    """
 
     sides: Sides
     counts: dict[tuple[str, str], Counts]
     metrics: dict[str, MetricPair]
+    sample_ends: Mapping[str, str] = field(default_factory=dict)
 
     def total(self, count: str, partition_type: str | None = None) -> int:
         """Sum one field of `counts` over all slices, and over all partition types unless one is named."""
@@ -154,7 +159,12 @@ def pair_runs(
 
     It takes one more if an input has several expected answers, or the runs are on two versions of a dataset.
     """
-    sides = find_sides(Store(session, home), app_name, baseline, candidate, options, slice_by)
+    return pair_sides(find_sides(Store(session, home), app_name, baseline, candidate, options, slice_by))
+
+
+def pair_sides(sides: Sides) -> PairedRuns:
+    """`pair_runs` for runs that are loaded already."""
+    home, options, slice_by = sides.store.home, sides.options, sides.slice_by
     if sides.share_dataset and options.match_on == "input":
         sides = replace(sides, revised=select_revised(sides.store, sides.baseline, sides.candidate))
     pair = PairedRuns(sides, sides.count_rows(), load_metric_pairs(sides))
@@ -177,7 +187,7 @@ def pair_runs(
 
 def _no_such_column(sides: Sides, argument: str, name: str) -> InvalidArgumentError:
     keys = [*sides.baseline.config.dataset_spec, *sides.candidate.config.dataset_spec]
-    known = sorted({field.target for field in map(get_field, keys) if field.role is Role.METADATA})
+    known = sorted({it.target for it in map(get_field, keys) if it.role is Role.METADATA})
     return InvalidArgumentError(
         f"{argument} cannot be {name!r}: no record of either run has metadata of that name.{suggest_name(name, known)} "
         f"The runs' METADATA columns: {format_names(known)}."

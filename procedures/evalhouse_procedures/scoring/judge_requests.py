@@ -1,8 +1,8 @@
 """The judge requests that some metrics need, and ESTIMATE_METRICS, which prices them without making any."""
 
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from snowflake.snowpark import Column, DataFrame, Row, Session
 from snowflake.snowpark import functions as F
@@ -12,7 +12,7 @@ from evalhouse_core.validation import validate_model
 from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.scoring.unscored import RESULT_KEY, prepare_metrics, select_unscored
 from evalhouse_procedures.scoring.usage import Price, load_prices
-from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, by_metric, is_in, make_schema
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, by_metric, is_in, make_schema, union
 from evalhouse_procedures.storage.judge_replies import is_reusable
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
@@ -81,13 +81,28 @@ def estimate_metrics(
     asked = prepare_metrics(
         store, run, resolve_metrics(store, none_if_sql_null(metrics), run.config.llm_judge_name), chosen
     ).metrics
-    judges = find_judges(asked)
-    totals = (
-        _sum_requests(build_requests(store, run, [it for it in asked if it.name in judges], chosen)) if judges else {}
-    )
-    table = load_prices(store)
-    rows = [_estimate(name, it, totals.get(name), table.get(str(it.model).lower())) for name, it in judges.items()]
-    return store.literal_rows(rows, _ESTIMATE).sort("METRIC")
+    judges = [metric for metric in asked if isinstance(metric.definition, Judge)]
+    requests = [build_requests(store, run, judges, chosen)] if judges else []
+    return store.literal_rows(estimate_requests(store, requests, find_judges(judges)), _ESTIMATE).sort("METRIC")
+
+
+class Estimate(NamedTuple):
+    """A row of ESTIMATE_METRICS."""
+
+    metric: str
+    model: str | None
+    records: int
+    calls: int
+    cache_hits: int
+    prompt_tokens: int
+    completion_tokens: int
+    credits: float | None
+
+
+def estimate_requests(store: Store, requests: Sequence[DataFrame], judges: Mapping[str, Judge]) -> list[Estimate]:
+    """Price results of `build_requests`, by metric. A request that several of them hold counts once."""
+    totals, table = _sum_requests(union(requests)) if requests else {}, load_prices(store)
+    return [_estimate(name, it, totals.get(name), table.get(str(it.model).lower())) for name, it in judges.items()]
 
 
 def _sum_requests(requests: DataFrame) -> dict[str, Row]:
@@ -105,9 +120,9 @@ def _sum_requests(requests: DataFrame) -> dict[str, Row]:
     return {row[0]: row for row in rows.group_by("METRIC").agg(*(F.sum(name) for name in parts)).collect()}
 
 
-def _estimate(name: str, judge: Judge, totals: Row | None, price: Price | None) -> list[object]:
+def _estimate(name: str, judge: Judge, totals: Row | None, price: Price | None) -> Estimate:
     records, calls, hits, size, parts = map(int, totals[1:]) if totals else (0,) * 5
     prompt = (size + calls * _schema_bytes(judge)) // _BYTES_A_TOKEN
     completion = max(calls, parts) * _TOKENS_A_VERDICT
     credits = price.of(prompt, completion) if price else None
-    return [name, judge.model, records, calls, hits, prompt, completion, credits]
+    return Estimate(name, judge.model, records, calls, hits, prompt, completion, credits)

@@ -30,6 +30,18 @@ _METRICS = make_schema({"metric version definition partition_type": TEXT})
 _Reader = Callable[[Definition, SelectorSpec], Column]
 
 
+class PartOptions(ScoringOptions, arbitrary_types_allowed=True):
+    """The options of a job that scores only the rows of RECORDS that `where` selects. Callers cannot give these."""
+
+    where: Column | None = None
+    retry_failed: bool = True
+
+
+def find_share_end(share: float) -> str:
+    """The `sample_key` at which a sample of this share of the cases ends."""
+    return f"{int(share * 16**12):012x}"
+
+
 def select_unscored(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> DataFrame:
     """Each result that is missing, out of date or failed.
 
@@ -38,7 +50,9 @@ def select_unscored(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]
     records, read = _join_span_values(store, run, metrics)
     order = sample_key() if options.sample_by == "case" else F.sha2(F.col("RECORD_ID"), 256)
     if options.sample < 1:
-        records = records.filter(order < f"{int(options.sample * 16**12):012x}")
+        records = records.filter(order < find_share_end(options.sample))
+    if isinstance(options, PartOptions) and options.where is not None:
+        records = records.filter(options.where)
     is_recent = F.col("STARTED_AT") >= F.lit(options.since) if options.since else None
     if is_recent is not None:
         records = records.filter(is_recent)
@@ -50,7 +64,9 @@ def select_unscored(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]
     rows: DataFrame = records.join(store.literal_rows(wanted, _METRICS), "PARTITION_TYPE")
     if not options.replace:
         theirs = run.rows & is_in("METRIC", [metric.name for metric in metrics])
-        done = store.table("SCORES").filter(theirs & (F.col("STATUS") != ScoreStatus.FAILED.value))
+        if not isinstance(options, PartOptions) or options.retry_failed:
+            theirs &= F.col("STATUS") != ScoreStatus.FAILED.value
+        done = store.table("SCORES").filter(theirs)
         done = leave_out_outdated(store, [run.run_id], done, judges)
         rows = rows.join(done.select(RESULT_KEY), RESULT_KEY, "anti")
     selected = by_metric({name: _pack_values(definition, read, name in judges) for name, _, definition in metrics})
