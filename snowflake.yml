@@ -350,6 +350,8 @@ entities:
     signature:
       - {name: dataset_name, type: varchar}
       - {name: version, type: integer, default: null}
+      - {name: row_offset, type: integer, default: null}
+      - {name: row_limit, type: integer, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: >-
       table(case_id varchar, conversation_id varchar, turn integer, input varchar, ground_truth_output varchar,
@@ -365,6 +367,8 @@ entities:
       - {name: dataset_name, type: varchar}
       - {name: version_a, type: integer}
       - {name: version_b, type: integer, default: null}
+      - {name: row_offset, type: integer, default: null}
+      - {name: row_limit, type: integer, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: >-
       table(case_id varchar, change varchar, conversation_id_a varchar, conversation_id_b varchar, turn_a integer,
@@ -636,7 +640,10 @@ entities:
     returns: >-
       table(input varchar, score_a float, score_b float, delta float, regressed boolean, row_status varchar,
       input_id varchar, record_id_a varchar, record_id_b varchar, output_a varchar, output_b varchar, error_a varchar,
-      error_b varchar, status_a varchar, status_b varchar, explanation_a varchar, explanation_b varchar)
+      error_b varchar, status_a varchar, status_b varchar, explanation_a varchar, explanation_b varchar,
+      session_id_a varchar, session_id_b varchar, ground_truth_output_a varchar, ground_truth_output_b varchar,
+      retrieved_contexts_a varchar, retrieved_contexts_b varchar, tool_calls_a varchar, tool_calls_b varchar,
+      ground_truth_tool_calls_a varchar, ground_truth_tool_calls_b varchar)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_slices:
@@ -801,6 +808,22 @@ entities:
       - {name: source_table, type: varchar}
       - {name: labeller, type: varchar, default: null}
       - {name: column_names, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  add_label:
+    type: procedure
+    identifier: <% ctx.env.home %>.ADD_LABEL
+    handler: evalhouse_procedures.labels.one_label.add_label
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: name, type: varchar}
+      - {name: record_id, type: varchar}
+      - {name: score, type: float}
+      - {name: comment, type: varchar, default: null}
+      - {name: labeller, type: varchar, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}
@@ -1214,6 +1237,40 @@ entities:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
       - {name: record_id, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure, reads_only]}
+
+  find_records:
+    type: procedure
+    identifier: <% ctx.env.home %>.FIND_RECORDS
+    handler: evalhouse_procedures.browsing.record_search.find_records
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: selection, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure, reads_only]}
+
+  get_conversations:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_CONVERSATIONS
+    handler: evalhouse_procedures.browsing.record_view.get_conversations
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: session_ids, type: variant}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: table(session_id varchar, record_id varchar, input varchar, output varchar, error varchar)
+    meta: {use_mixins: [python, procedure, reads_only]}
+
+  get_activity:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_ACTIVITY
+    handler: evalhouse_procedures.browsing.activity.get_activity
+    signature:
+      - {name: run_ids, type: variant, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure, reads_only]}

@@ -58,7 +58,7 @@ class GateOptions(CompareOptions):
     new_cases: Literal["count", "ignore"] = "count"
 
 
-_OfCases = Literal["retired", "relabelled", "reworded", "crashed", "unscored", "gap"]
+_OfCases = Literal["retired", "relabelled", "reworded", "crashed", "unscored", "gap", "not_applicable", "unsampled"]
 
 
 class ItemSelection(_StrictOptions):
@@ -70,16 +70,20 @@ class ItemSelection(_StrictOptions):
     limit: int | None = Field(default=None, ge=1)
     offset: int = Field(default=0, ge=0)
     details: bool = False
+    slice_by: str | None = Field(default=None, min_length=1)
+    slice: str | None = None
 
     @property
     def by_case(self) -> bool:
-        """Whether each row is a case: on request, or for a filter that only cases have."""
-        return self.by == "case" or self.only in get_args(_OfCases)
+        """Whether each row is a case: on request, in a slice, or for a filter that only cases have."""
+        return self.by == "case" or self.slice_by is not None or self.only in get_args(_OfCases)
 
     @model_validator(mode="after")
-    def _check_offset_has_limit(self) -> Self:
+    def _check_companions(self) -> Self:
         if self.offset and self.limit is None:
             raise ValueError("an offset needs a limit")
+        if self.slice is not None and self.slice_by is None:
+            raise ValueError("a slice needs slice_by")
         return self
 
 

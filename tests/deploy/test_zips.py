@@ -68,6 +68,8 @@ VALUES = {
     "app_function": "UPPER",
     "run_names": ["a", "b"],
     "positive": True,
+    "score": 1.0,
+    "session_ids": [],
     "version": None,
     "ground_truth": "Because.",
     "writer": "a",
@@ -87,6 +89,7 @@ OTHERWISE = {
     **dict.fromkeys(["RESTART_RUN", "RESUME_RUN"], {"run_name": "sql", "source_table": f"{HOME}.QUESTIONS"}),  # noqa: RUF024
     "RESTORE_METRIC": {"run_name": "rescored", "metric": "exact_match", "version": CODE.version},
     "SCORE_RUNS": {"metrics": ["rouge_l"]},
+    "ADD_LABEL": {"run_name": "traced", "name": "human"},
     "ADD_FEEDBACK": {"run_name": "traced"},
     "ADD_LABELS": {"name": "human", "source_table": f"{HOME}.RATINGS"},
     "REMOVE_LABELS": {"name": "human"},

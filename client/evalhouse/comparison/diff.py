@@ -61,6 +61,8 @@ class Comparison:
         limit: int | None = None,
         offset: int = 0,
         details: bool = False,
+        slice_by: str | None = None,
+        slice: str | None = None,
     ) -> pd.DataFrame:
         """A metric's pairs: `input`, `score_a`, `score_b`, `delta` and `regressed`.
 
@@ -68,11 +70,15 @@ class Comparison:
             metric_name: One of `metrics`.
             by: "record" pairs trials by position. "case" averages them, as the verdict does.
             only: "matched", "regressed", "improved", "lost" (scored in the baseline alone), "new", "missing" or "all";
-                or, by case, "retired", "relabelled", "reworded", "crashed", "unscored" or "gap".
+                or, by case, "retired", "relabelled", "reworded", "crashed", "unscored", "gap", "not_applicable" or
+                "unsampled".
             sort: "row" for the baseline's order, "worst" or "best".
             limit: The size of a page.
             offset: How many rows come before the page.
-            details: Add `row_status`, `input_id`, and each run's record id, output, error, status and explanation.
+            details: Add `row_status`, `input_id`, and each run's record id, output, error, status, explanation,
+                session id, expected answer, contexts and tool calls. The lists are JSON text.
+            slice_by: A metadata column. Only the cases of one of its slices are returned.
+            slice: That slice's value, as `slices` gives it; None for the cases that have no value.
         """
         if metric_name not in self.metrics:
             raise _UnknownMetricError(
@@ -80,6 +86,7 @@ class Comparison:
                 f"It has {format_names(self.metrics)}."
             )
         selection = {"by": by, "only": only, "sort": sort, "limit": limit, "offset": offset, "details": details}
+        selection |= {"slice_by": slice_by, "slice": slice}
         items = self.request.house.frame(
             "COMPARE_ITEMS", metric=metric_name, selection=selection, **self.request.to_arguments()
         )

@@ -1,4 +1,4 @@
-"""DESCRIBE_RECORD and GET_RECORD_SPANS: one record in full."""
+"""DESCRIBE_RECORD, GET_RECORD_SPANS and GET_CONVERSATIONS: a record in full."""
 
 import json
 from typing import Any
@@ -9,6 +9,8 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import NotFoundError
 from evalhouse_core.record_fields import DETAIL_COLUMNS, JSON_COLUMNS
 from evalhouse_core.statuses import PartitionType
+from evalhouse_procedures.browsing.record_filters import parse_ids
+from evalhouse_procedures.storage.cases import turn_order
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.run_metrics import load_bindings
@@ -41,6 +43,14 @@ def get_record_spans(session: Session, app_name: str, run_name: str, record_id: 
         F.coalesce(dropped_attributes(), F.lit(0)).alias("DROPPED_ATTRIBUTES"),
         F.col("RECORD_ATTRIBUTES").alias("ATTRIBUTES"),
     ).sort("POSITION")
+
+
+def get_conversations(session: Session, app_name: str, run_name: str, session_ids: Any, home: str) -> DataFrame:
+    """List the turns of a run's conversations, by their `session_ids`, in the order in which they took place."""
+    store, ids = Store(session, home), parse_ids(session_ids, "session_ids") or []
+    turns = select_records(store, [load_run(store, app_name, run_name).run_id]).filter(is_in("SESSION_ID", ids))
+    columns = [F.col(name) for name in ("SESSION_ID", "RECORD_ID", "INPUT", "OUTPUT", "ERROR")]
+    return store.select_sorted(turns, columns, [F.col("SESSION_ID"), *turn_order()])
 
 
 def describe_record(session: Session, app_name: str, run_name: str, record_id: str, home: str) -> dict[str, Any]:
@@ -94,7 +104,7 @@ def _load_results(store: Store, run: StoredRun, record: Row) -> list[dict[str, A
 
 
 def _describe_result(metric: Row, target: Row, score: dict[str, Any]) -> dict[str, Any]:
-    of_metric = ("METRIC", "PARTITION_TYPE", "HIGHER_IS_BETTER", "MIN_SCORE", "MAX_SCORE")
+    of_metric = ("METRIC", "KIND", "PARTITION_TYPE", "HIGHER_IS_BETTER", "MIN_SCORE", "MAX_SCORE")
     return {
         **{name.lower(): metric[name] for name in of_metric},
         "span_id": target["SPAN_ID"] if target["PARTITION_TYPE"] == PartitionType.SPAN else None,

@@ -9,14 +9,21 @@ from evalhouse_procedures.comparison.case_rows import add_loss, find_sample_ends
 from evalhouse_procedures.comparison.item_rows import is_worse
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import PairedRuns
-from evalhouse_procedures.storage.expressions import project
+from evalhouse_procedures.comparison.sides import NO_VALUE
+from evalhouse_procedures.storage.expressions import TEXT, project
 from evalhouse_procedures.storage.records import select_records
+
+DETAILS = {
+    **{name: F.col(name) for name in ("OUTPUT", "ERROR", "SESSION_ID", "GROUND_TRUTH_OUTPUT")},
+    **{name: F.col(name).cast(TEXT) for name in ("RETRIEVED_CONTEXTS", "TOOL_CALLS", "GROUND_TRUTH_TOOL_CALLS")},
+}
+"""What the selection `details` adds of each run's record."""
 
 _A, _B = F.col("MEAN_A"), F.col("MEAN_B")
 
 
-def select_case_items(runs: PairedRuns, metric: MetricPair, asked: ItemSelection) -> DataFrame:
-    """The wanted cases, with the columns that `pair_rows` would give for one metric, and ITEM_STATUS.
+def select_case_items(runs: PairedRuns, metric: MetricPair, asked: ItemSelection, order: list[Column]) -> DataFrame:
+    """The page of wanted cases, with the columns that `pair_rows` would give for one metric, and ITEM_STATUS.
 
     A regression shows the baseline's best trial and the candidate's worst, an improvement the reverse, and a loss a
     trial that has no score.
@@ -30,16 +37,19 @@ def select_case_items(runs: PairedRuns, metric: MetricPair, asked: ItemSelection
 
     columns = {"SCORE_0_A": _A, "SCORE_0_B": _B, "ITEM_STATUS": F.col("STATUS")}
     keep = ["PAIR_KEY", "RECORD_A", "RECORD_B", "ROW_A", "ROW_B"]
-    rows = project(cases.filter(_build_filter(runs, metric, asked.only)), keep, columns)
+    wanted = _build_filter(runs, metric, asked.only) & (F.col("SLICE") == (asked.slice or NO_VALUE))
+    rows = project(cases.filter(wanted), keep, columns)
+    if asked.limit is not None:  # So that only the page's texts are read.
+        rows = rows.sort(order).limit(asked.limit, asked.offset)
     for side, run in (("A", runs.sides.baseline), ("B", runs.sides.candidate)):
         records = select_records(runs.sides.store, [run.run_id], None)
-        names = {name: name for name in ("INPUT_ID", "INPUT", "OUTPUT", "ERROR")} | {"RECORD": "RECORD_ID"}
+        names = {name: F.col(name) for name in ("INPUT_ID", "INPUT")} | {"RECORD": F.col("RECORD_ID")}
         if asked.details:
             key = ["RECORD_ID", "CONTENT_HASH"]
             scores = runs.sides.store.table("SCORES").filter(run.rows & (F.col("METRIC") == metric.name))
             records = records.join(scores.select(*key, "STATUS", "EXPLANATION"), key, "left")
-            names |= {"STATUS_0": "STATUS", "EXPLANATION_0": "EXPLANATION"}
-        texts = project(records, [], {f"{name}_{side}": F.col(source) for name, source in names.items()})
+            names |= DETAILS | {"STATUS_0": F.col("STATUS"), "EXPLANATION_0": F.col("EXPLANATION")}
+        texts = project(records, [], {f"{name}_{side}": source for name, source in names.items()})
         rows = rows.join(texts, f"RECORD_{side}", "left")
     return rows
 

@@ -9,7 +9,7 @@ from evalhouse_core.compare_options import ItemSelection
 from evalhouse_core.names import check_name
 from evalhouse_core.validation import validate_model
 from evalhouse_core.verdicts import CaseStatus
-from evalhouse_procedures.comparison.case_items import select_case_items
+from evalhouse_procedures.comparison.case_items import DETAILS, select_case_items
 from evalhouse_procedures.comparison.item_rows import (
     ROW_ORDER,
     ROW_STATUS,
@@ -26,7 +26,6 @@ from evalhouse_procedures.storage.store import none_if_sql_null
 
 LARGEST_PAGE = 1000
 MOST_READ_WHOLE = 2000  # Up to so many records, reading all their texts costs less than one more round trip.
-_OF_RECORDS = ("OUTPUT", "ERROR")
 _OF_SCORES = ("STATUS", "EXPLANATION")
 
 
@@ -43,21 +42,23 @@ def compare_items(
     """Return one metric's item rows: each input with both scores, their delta, and whether it regressed.
 
     `selection` may hold `by`, `only`, `sort` ('row', 'worst' or 'best'), `limit`, `offset`, and `details`, which fills
-    in both outputs, errors, statuses and explanations. `by` is 'record' (the default), which pairs trials by position,
-    or 'case', which averages them as the verdict does. `only` is 'matched' (the default), 'regressed', 'improved',
-    'lost', 'new', 'missing' or 'all'; or, by case, 'retired', 'relabelled', 'reworded', 'crashed', 'unscored' or
-    'gap'. 'lost' rows have a score in the baseline and none to compare it with. `options` are those of `COMPARE_RUNS`.
+    in both records' texts, statuses and explanations; lists are JSON text. `by` is 'record' (the default), which pairs
+    trials by position, or 'case', which averages them as the verdict does. `only` is 'matched' (the default),
+    'regressed', 'improved', 'lost', 'new', 'missing' or 'all'; or, by case, 'retired', 'relabelled', 'reworded',
+    'crashed', 'unscored', 'gap', 'not_applicable' or 'unsampled'. 'lost' rows have a score in the baseline and none to
+    compare it with. `slice_by` and `slice` keep the cases of one row of `COMPARE_SLICES`. `options` are those of
+    `COMPARE_RUNS`.
     """
     asked = validate_model(ItemSelection, none_if_sql_null(selection) or {})
-    runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
+    runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options), asked.slice_by)
     (pair,) = runs.get_named([check_name(metric, "metric")])
     a, b = get_scores(0)
     # With one trial of each case, both ways list the same changes, and that by record is cheaper.
-    if asked.by_case and (runs.repeats or asked.only not in ("regressed", "improved")):
+    if asked.by_case and (runs.repeats or asked.slice_by or asked.only not in ("regressed", "improved")):
         status = F.col("ITEM_STATUS")
         delta: Column = F.when(status == CaseStatus.MATCHED.value, b - a)
         order = _build_order(pair, asked, delta) + [F.col(it).asc_nulls_last() for it in ("ROW_A", "ROW_B", "PAIR_KEY")]
-        rows, offset = select_case_items(runs, pair, asked), asked.offset
+        rows, offset = select_case_items(runs, pair, asked, order), 0
     else:
         status, (delta,) = ROW_STATUS, get_deltas(runs, [pair])
         order = _build_order(pair, asked, delta) + ROW_ORDER
@@ -65,7 +66,7 @@ def compare_items(
 
     details = {
         f"{name}_{side}": F.col(f"{name}{place}_{side}") if asked.details else F.lit(None).cast(TEXT)
-        for names, place in ((_OF_RECORDS, ""), (_OF_SCORES, "_0"))
+        for names, place in ((list(DETAILS)[:2], ""), (_OF_SCORES, "_0"), (list(DETAILS)[2:], ""))
         for name in names
         for side in "AB"
     }
@@ -89,7 +90,7 @@ def _select_record_items(
 ) -> tuple[DataFrame, int]:
     """The wanted rows of `pair_rows`, and how many of them come before the page."""
     ids = {"RECORD": F.col("RECORD_ID")}
-    texts = ids | {name: F.col(name) for name in ("INPUT_ID", "INPUT", *(_OF_RECORDS if asked.details else ()))}
+    texts = ids | {name: F.col(name) for name in ("INPUT_ID", "INPUT")} | (DETAILS if asked.details else {})
     offset, on_page = asked.offset, None
     is_large = runs.total("rows_a") + runs.total("rows_b") > MOST_READ_WHOLE
     if is_large and asked.limit is not None and asked.limit <= LARGEST_PAGE:

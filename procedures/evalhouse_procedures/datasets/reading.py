@@ -12,6 +12,7 @@ from evalhouse_procedures.storage.dataset_versions import (
     select_states,
 )
 from evalhouse_procedures.storage.expressions import TEXT, digest, project
+from evalhouse_procedures.storage.pages import check_page
 from evalhouse_procedures.storage.store import Store
 
 _SHOWN = {
@@ -40,7 +41,9 @@ def get_dataset_versions(session: Session, dataset_name: str, home: str) -> Data
     return versions.select("VERSION", "CASES", "ADDED", "CHANGED", "REMOVED", "CREATED_AT").sort("VERSION")
 
 
-def get_dataset_cases(session: Session, dataset_name: str, version: int | None, home: str) -> DataFrame:
+def get_dataset_cases(
+    session: Session, dataset_name: str, version: int | None, row_offset: int | None, row_limit: int | None, home: str
+) -> DataFrame:
     """Return the cases of a version, by default the newest, in the order in which they were added.
 
     Lists and metadata are JSON text. A case that was made from a record names it, with its app and run.
@@ -51,10 +54,18 @@ def get_dataset_cases(session: Session, dataset_name: str, version: int | None, 
     rows = cases.join(project(store.table("RUNS"), [], sources), "SOURCE_RUN_ID", "left")
     shown = [_show(column).alias(name) for name, column in _SHOWN.items()]
     columns = [F.col("CASE_ID"), *shown, *map(F.col, ("SOURCE_APP", "SOURCE_RUN", "SOURCE_RECORD_ID"))]
-    return store.select_sorted(rows, columns, [F.col("ROW_INDEX")])
+    return store.select_sorted(rows, columns, [F.col("ROW_INDEX")], *check_page(row_offset, row_limit))
 
 
-def diff_dataset(session: Session, dataset_name: str, version_a: int, version_b: int | None, home: str) -> DataFrame:
+def diff_dataset(
+    session: Session,
+    dataset_name: str,
+    version_a: int,
+    version_b: int | None,
+    row_offset: int | None,
+    row_limit: int | None,
+    home: str,
+) -> DataFrame:
     """List the cases that differ between two versions, with their fields in each. `version_b` defaults to the newest.
 
     `change` is the first that applies of 'added', 'removed', 'reworded' (what the app is given), 'relabelled' (what is
@@ -83,4 +94,6 @@ def diff_dataset(session: Session, dataset_name: str, version_a: int, version_b:
     pairs = left.join(right, F.col("CASE_ID_A") == F.col("CASE_ID_B"), "full")
     rows = project(pairs, [], own | shown | {"PLACE": F.coalesce("ROW_INDEX_A", "ROW_INDEX_B")})
     changed = rows.filter(F.col("CHANGE").is_not_null())
-    return store.select_sorted(changed, [F.col(name) for name in (*own, *shown)], [F.col("PLACE")])
+    return store.select_sorted(
+        changed, [F.col(name) for name in (*own, *shown)], [F.col("PLACE")], *check_page(row_offset, row_limit)
+    )
