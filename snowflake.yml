@@ -307,6 +307,7 @@ entities:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}
       - {name: record_ids, type: variant}
+      - {name: added_by, type: varchar, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}
@@ -340,7 +341,8 @@ entities:
       - {name: dataset_name, type: varchar}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: >-
-      table(version integer, cases integer, added integer, changed integer, removed integer, created_at timestamp_ntz)
+      table(version integer, cases integer, added integer, changed integer, removed integer, created_at timestamp_ntz,
+      added_by varchar)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   get_dataset_cases:

@@ -13,7 +13,8 @@ GRANT READ ON STAGE <% ctx.env.home %>.CODE TO DATABASE ROLE <% ctx.env.home %>_
 -- Temporary tables and stages take no privilege. The connector makes a temporary file format to upload a DataFrame.
 GRANT CREATE FILE FORMAT ON SCHEMA <% ctx.env.home %> TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT CREATE TASK ON SCHEMA <% ctx.env.home %> TO DATABASE ROLE <% ctx.env.home %>_USER;
-GRANT SELECT, UPDATE ON TABLE <% ctx.env.home %>.WRITE_LOCK TO DATABASE ROLE <% ctx.env.home %>_USER;
+GRANT SELECT ON TABLE <% ctx.env.home %>.WRITE_LOCK TO DATABASE ROLE <% ctx.env.home %>_READER;
+GRANT UPDATE ON TABLE <% ctx.env.home %>.WRITE_LOCK TO DATABASE ROLE <% ctx.env.home %>_USER;
 
 -- Everything else is named, so that the wrappers, which run with their owner's rights, are left out.
 -- Only the schema's owner changes MIGRATIONS and JUDGE_PRICES.

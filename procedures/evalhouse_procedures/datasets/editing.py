@@ -9,6 +9,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.dataset_spec import get_field, merge_case_specs
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError, NotFoundError, format_names
+from evalhouse_core.names import check_name
 from evalhouse_core.record_fields import EXPECTED_COLUMNS, RECORD_FIELDS
 from evalhouse_procedures.storage.cases import case_key
 from evalhouse_procedures.storage.dataset_versions import (
@@ -55,21 +56,24 @@ def remove_dataset_cases(session: Session, dataset_name: str, case_ids: Any, hom
 
 
 def add_dataset_records(
-    session: Session, dataset_name: str, app_name: str, run_name: str, record_ids: Any, home: str
+    session: Session, dataset_name: str, app_name: str, run_name: str, record_ids: Any, added_by: str | None, home: str
 ) -> dict[str, Any]:
     """Make cases of a run's records, and return the dataset's `version` and counts.
 
     A case takes the record's input and metadata, and its expected answers if it has any, but never its output. A turn
     brings its whole conversation. What the dataset has already is left as it is. Purging the run erases these cases.
+    `added_by` names a person, and is kept with the version.
     """
     store, ids = Store(session, home), _parse_ids(record_ids, "record_ids")
+    added_by = None if added_by is None else check_name(added_by, "added_by")
     with store.locked():
         run, before = load_run(store, app_name, run_name), open_dataset(store, dataset_name)
         if not ids and not before.version:
             raise InvalidArgumentError(f"record_ids is empty, so dataset {dataset_name!r} was not made.")
         states = _build_states(store, before, _pick_records(store, run, ids))
         spec, added = _describe_states(states, run)
-        return add_version(store, replace(before, spec=merge_case_specs(before.spec, spec)), states=states, added=added)
+        widened = replace(before, spec=merge_case_specs(before.spec, spec))
+        return add_version(store, widened, states=states, added=added, added_by=added_by)
 
 
 def _pick_records(store: Store, run: StoredRun, ids: list[str]) -> DataFrame:

@@ -38,7 +38,7 @@ def get_dataset_versions(session: Session, dataset_name: str, home: str) -> Data
     """List a dataset's versions, oldest first, with how many cases each has, added, changed and removed."""
     store = Store(session, home)
     versions = store.table("DATASET_VERSIONS").filter(load_dataset(store, dataset_name).rows)
-    return versions.select("VERSION", "CASES", "ADDED", "CHANGED", "REMOVED", "CREATED_AT").sort("VERSION")
+    return versions.select("VERSION", "CASES", "ADDED", "CHANGED", "REMOVED", "CREATED_AT", "ADDED_BY").sort("VERSION")
 
 
 def get_dataset_cases(

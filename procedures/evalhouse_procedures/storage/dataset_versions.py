@@ -179,6 +179,7 @@ def add_version(
     changed: int = 0,
     retire: Column | None = None,
     removed: int = 0,
+    added_by: str | None = None,
 ) -> dict[str, Any]:
     """Write the version after `before`, unless nothing changes, and return its counts. Call it under the write lock.
 
@@ -204,6 +205,7 @@ def add_version(
             VERSION=after.version,
             CREATED_AT=now(),
             DATASET_SPEC=json.dumps(after.spec),
+            ADDED_BY=added_by,
             DELETED_AT=now() if after.deleted else None,
             **{name.upper(): count for name, count in (sizes | counts).items()},
         )
