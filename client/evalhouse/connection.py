@@ -135,7 +135,8 @@ class Connection:
         """Yield the argument that takes rows to a procedure: `<name>_rows` if they are few, or else `<name>_table`."""
         rest = iter(frames)
         first = list(islice(rest, 1))
-        if first and not self.always_upload and (rows := to_inline_rows(first[0])):
+        can_bind = not (self.always_upload or self.session.connection.is_pyformat)
+        if first and can_bind and (rows := to_inline_rows(first[0])):
             first += islice(rest, 1)
             if len(first) == 1:
                 yield {f"{name}_rows": rows}

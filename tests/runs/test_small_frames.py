@@ -11,7 +11,7 @@ from evalhouse_procedures.scoring import scoring_jobs
 from tests.metrics.support import rag_rows, rows_of
 from tests.support.runs import add_run, log_run
 
-TEXTS = ['it\'s \\ \\n\n"é" 🙂', "", None, "null", "a\x00b\r\n", "VALUES ('{}' :: STRING), $$ ? %s", ' {"b":1, "a":2}']
+TEXTS = ['it\'s \\ \\n\n"é" 🙂', "", None, "null", "a\x00b\r\n", "PARSE_JSON(?), $$ ? %s", ' {"b":1, "a":2}']
 FRAME = pd.DataFrame(
     {
         "text": TEXTS,
@@ -64,11 +64,13 @@ def test_results_stored_at_once_are_those_of_a_job(embedded, monkeypatch):
     assert take_rows(*arguments) == (at_once, True)
 
 
-def test_always_upload_keeps_the_rows_text_out_of_every_statement(folder):
-    with eh.connect(folder, always_upload=True) as house, observe(house.session) as sent:
+@pytest.mark.parametrize("always_upload", [False, True])
+def test_the_rows_text_is_in_no_statement_and_with_always_upload_in_no_call(folder, always_upload):
+    with eh.connect(folder, always_upload=always_upload) as house, observe(house.session) as sent:
         metric = eh.Metric(lambda text: (1, {"reason": text}), name="echo")
         log_run(house, "r", rag_rows(2, "Private {}")).compute_metrics(["exact_match", "token_f1", metric])
-    assert not any("Private" in each.sql or "_rows =>" in each.sql for each in sent)
+    assert not any("Private" in each.sql for each in sent)
+    assert any("_rows =>" in each.sql for each in sent) != always_upload
 
 
 def test_the_frame_that_swells_most_when_escaped_still_fits_in_a_statement(embedded):

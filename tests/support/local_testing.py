@@ -11,6 +11,7 @@ import pandas as pd
 import sqlglot
 from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import types as T
+from snowflake.snowpark.functions import parse_json
 from sqlglot import exp
 
 from evalhouse.house import House
@@ -112,12 +113,16 @@ def _literal(node):
 
 
 class _Statements:
-    """Stands in for `session.sql`, which local testing mode lacks, as far as transactions and DROP TABLE need it."""
+    """Stands in for `session.sql`, which local testing mode lacks, for transactions, DROP TABLE and bound rows."""
 
     def __init__(self, session):
         self.session, self.saved = session, None
 
     def __call__(self, text, params=None):
+        if params:
+            items = [[json.dumps(item)] for item in json.loads(params[0])]
+            schema = T.StructType([T.StructField("ITEM", T.StringType())])
+            return self.session.create_dataframe(items, schema).select(parse_json("ITEM").alias("ITEM"))
         return SimpleNamespace(collect=lambda: self.run(text))
 
     def run(self, text):

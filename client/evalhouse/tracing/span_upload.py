@@ -38,6 +38,7 @@ def append_spans(house: Connection, spans: list[FinishedSpan], *, must_upload: b
     """
     rows = to_event_rows(spans)
     text = rows.to_json(orient="records", date_format="iso", date_unit="us", force_ascii=False)
+    must_upload = must_upload or house.always_upload
     if not (must_upload or house.session.connection.is_pyformat or len(text.encode()) > _MOST_BYTES_IN_CALL):
         return dict(house.call("APPEND_SPANS", spans=text, **names))
     with house.upload(rows) as table:

@@ -26,6 +26,8 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "force_compression": "zstd",
     # Left alone, DuckDB buffers five row groups for each writer.
     "write_buffer_row_group_count": 1,
+    # Below this, compressing the log into the file waits until the file is detached, when no caller does.
+    "checkpoint_threshold": "64MB",
 }
 # A row group is the unit of parallel work and of buffering, and our rows are far wider than DuckDB's default expects.
 _GROUPS = "(ROW_GROUP_SIZE 16384)"

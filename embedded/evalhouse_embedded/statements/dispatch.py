@@ -10,8 +10,8 @@ from evalhouse_embedded.dialect.sql_errors import unsupported_error
 from evalhouse_embedded.dialect.syntax import Statement
 from evalhouse_embedded.execution.engine import Engine
 from evalhouse_embedded.statements import routine_sql, schema_sql, stage_sql, table_sql, task_sql
+from evalhouse_embedded.statements.bound_json import put_back_json, take_out_json
 from evalhouse_embedded.statements.ddl_head import DdlHead
-from evalhouse_embedded.statements.json_rows import put_back_rows, take_out_rows
 from evalhouse_embedded.statements.plan_runner import PlanSlot, run_plan
 from evalhouse_embedded.statements.show_sql import run_describe, run_show
 from evalhouse_embedded.statements.unloading import copy_into_stage
@@ -87,17 +87,17 @@ def run_statement(
 
     DDL commits the open transaction unless `keep_transaction` is set. `stream` holds the file for a PUT.
     """
-    sql, rows = take_out_rows(sql) if engine.in_imported_procedure and not binds else (sql, {})
+    sql, binds, texts = take_out_json(sql, binds) if engine.in_imported_procedure else (sql, binds, {})
     cache = PlanSlot(engine, sql, describing=describing)
     if not binds and (plan := cache.recall()):
-        return run_plan(engine, put_back_rows(plan, rows))
+        return run_plan(engine, put_back_json(plan, texts))
     statement = Statement(sql, binds)
     word = statement.peek()
     if word in (QUERY_WORDS if describing else PLANNERS):
         translation = Translation(engine, bound=statement.bound, describing=describing)
         plan = PLANNERS[word](translation, statement)
         cache.keep(plan, translation)
-        return run_plan(engine, put_back_rows(plan, rows), translation.sources())
+        return run_plan(engine, put_back_json(plan, texts), translation.sources())
     if describing and word not in ("SHOW", "DESCRIBE", "DESC", "LIST", "LS"):
         return _describe(engine, statement)
     if phrase := statement.accept(*_STATEMENTS):

@@ -53,13 +53,18 @@ def _select(translation: Translation, node: exp.Select) -> Expr:
 
 def _can_be_sliced(node: exp.Select) -> bool:
     """Whether a query has one source, and that is more than literal rows, which a statement's size keeps small."""
-    if not node.find(exp.Table, exp.TableFromRows, exp.Lateral, bfs=False):
+    if all(map(_flattens_literal, node.find_all(exp.Table, exp.TableFromRows, exp.Lateral, bfs=False))):
         return False
     source = node.args["from_"].this if node.args.get("from_") else None
     while isinstance(source, exp.Subquery) and not source.args.get("joins"):
         source = source.this
     single = isinstance(source, exp.Table | exp.TableFromRows) and not source.args.get("joins")
     return not node.args.get("joins") and (single or isinstance(source, exp.Select | exp.Union))
+
+
+def _flattens_literal(source: Expr) -> bool:
+    call = split_call(source.this) if isinstance(source, exp.TableFromRows) else None
+    return call is not None and call[0] == ["FLATTEN"] and not source.find(exp.Column)
 
 
 def _find_copied_columns(selected: Expr) -> list[exp.Column]:

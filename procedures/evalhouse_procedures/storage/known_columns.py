@@ -8,14 +8,16 @@ Types are never guessed: reading `schema` still describes the query.
 """
 
 import copy
+import secrets
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark._internal.analyzer import binary_plan_node as binary
 from snowflake.snowpark._internal.analyzer import select_statement as selects
+from snowflake.snowpark._internal.analyzer import snowflake_plan
 from snowflake.snowpark._internal.analyzer import unary_plan_node as unary
 from snowflake.snowpark._internal.analyzer.analyzer_utils import schema_value_statement
 from snowflake.snowpark._internal.analyzer.expression import Attribute, UnresolvedAttribute
@@ -198,5 +200,7 @@ for _owner, _name, _hook in (
     (selects.Selectable, "column_states", _snowparks_column_states.getter(_get_column_states)),
     (selects.SetStatement, "schema_query", _snowparks_union_schema.getter(_get_union_schema)),
     (SnowflakePlanBuilder, "build_binary", _build_binary),
+    # Snowpark seeds ten generators to name each query that it builds, which takes a quarter of its time.
+    (snowflake_plan, "generate_random_alphanumeric", partial(secrets.token_hex, 8)),
 ):
     setattr(_owner, _name, _hook)

@@ -60,10 +60,9 @@ def fetch_together(*queries: DataFrame) -> list[list[Row]]:
     return found
 
 
-def _pack(row: Sequence[object]) -> str:
+def _pack(row: Sequence[object]) -> dict[int, object]:
     """The cells that are not NULL, by place. Floats go as text, which also holds those that JSON has no number for."""
-    cells = {at: str(cell) if isinstance(cell, float) else cell for at, cell in enumerate(row) if cell is not None}
-    return json_text(cells)
+    return {at: str(cell) if isinstance(cell, float) else cell for at, cell in enumerate(row) if cell is not None}
 
 
 class Store:
@@ -105,14 +104,19 @@ class Store:
         chunks = [[list(row) for row in rows[start : start + step]] for start in range(0, len(rows), step)]
         return union([known_columns.create_literal_rows(self.session, chunk, schema) for chunk in chunks or [[]]])
 
+    def json_items(self, array: str) -> DataFrame:
+        """An ITEM for each item of a JSON array. The array is bound, so that it is in no statement's text."""
+        items = self.sql("SELECT VALUE AS ITEM FROM TABLE(FLATTEN(INPUT => PARSE_JSON(?)))", [array])
+        known_columns.seed(items, ["ITEM"])
+        return items
+
     def packed_rows(self, rows: Sequence[Sequence[object]], schema: StructType) -> DataFrame:
-        """`literal_rows` as one JSON text a row, since a literal for each cell makes a statement slow to compile."""
-        packed = self.literal_rows([[_pack(row)] for row in rows], make_schema({"packed": TEXT}))
+        """`literal_rows` for many rows or for users' text: they are bound as JSON, and not spelt out."""
         columns = {}
         for at, field in enumerate(schema.fields):
-            cell = F.get(F.col("CELLS"), F.lit(str(at)))
+            cell = F.get(F.col("ITEM"), F.lit(str(at)))
             columns[field.name] = (cell.cast(TEXT) if field.datatype == NUMBER else cell).cast(field.datatype)
-        return project(packed.select(F.parse_json("PACKED").alias("CELLS")), [], columns)
+        return project(self.json_items(json_text(list(map(_pack, rows)))), [], columns)
 
     def inline_rows(self, sent: InlineRows) -> DataFrame:
         """The rows that came in a CALL."""

@@ -11,7 +11,6 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 from evalhouse_core.errors import InvalidDataError, format_names
 from evalhouse_core.names import check_identifier
 from evalhouse_procedures.ingestion.source_tables import column_types
-from evalhouse_procedures.storage import known_columns
 from evalhouse_procedures.storage.expressions import TEXT, project
 from evalhouse_procedures.storage.span_rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, add_span_keys
 from evalhouse_procedures.storage.store import Store
@@ -34,10 +33,8 @@ def read_table(store: Store, name: str) -> tuple[DataFrame, list[str]]:
 
 
 def read_json(store: Store, text: str) -> tuple[DataFrame, list[str]]:
-    """The same for a JSON array with an object for each row. It is bound, so that it is in no statement's text."""
-    rows = store.sql("SELECT VALUE AS EVENT FROM TABLE(FLATTEN(INPUT => PARSE_JSON(?)))", [text])
-    known_columns.seed(rows, ["EVENT"])
-    events = project(rows, [], {name: F.col("EVENT")[name].cast(TEXT) for name in EVENT_COLUMNS})
+    """The same for a JSON array with an object for each row."""
+    events = project(store.json_items(text), [], {name: F.col("ITEM")[name].cast(TEXT) for name in EVENT_COLUMNS})
     return _convert_events(events, dict.fromkeys(EVENT_COLUMNS, TEXT)), EVENT_COLUMNS
 
 
