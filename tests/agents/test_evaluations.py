@@ -7,6 +7,7 @@ import pytest
 
 import evalhouse as eh
 from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError, NotFoundError
+from evalhouse_embedded.dialect.sql_errors import sql_error
 from evalhouse_udfs.spans.ground_truth import unwrap_ground_truth
 from tests.support.cortex_agents import JUDGE, add_evaluation, add_gateway_call
 from tests.support.traces import AGENT
@@ -185,3 +186,14 @@ def test_an_apps_events_hold_the_records_and_scores_that_have_no_spans(embedded,
     columns = ["record_id", "input", "output", "latency", "total_tokens", "exact_match", f"{METRIC}__status"]
     ours, copied = (it.get_record_details()[columns].sort_values("input") for it in (run, app.get_run("copy")))
     assert copied.to_numpy().tolist() == ours.to_numpy().tolist()
+
+
+@pytest.mark.parametrize(("kind", "agent"), [("ai_gateway", "snowflake"), ("cortex_agent", AGENT)])
+def test_a_denied_read_names_the_privilege(embedded, app, kind, agent):
+    def deny(sent):
+        if "SNOWFLAKE.LOCAL" in sent.sql.upper() or "AGENT_TRACE_TABLE" in sent.sql:
+            raise sql_error("Insufficient privileges to operate on it.", 3001, "42501")
+
+    embedded.session.embedded_connection.observers.append(deny)
+    with pytest.raises(eh.ForbiddenError, match="CORTEX_USER and MONITOR on it"):
+        app.import_events(agent, "traffic", agent_type=kind)

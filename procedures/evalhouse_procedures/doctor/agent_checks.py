@@ -7,7 +7,7 @@ from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.evaluations import fetch_span_facts, select_evaluation
 from evalhouse_procedures.ingestion.events import EventSource, select_events
 from evalhouse_procedures.ingestion.invocations.agent_replies import ask_agent
-from evalhouse_procedures.ingestion.invocations.agent_versions import find_agent_version
+from evalhouse_procedures.ingestion.invocations.agent_versions import find_agent_version, list_versions
 from evalhouse_procedures.ingestion.native_metrics import UNJUDGED, NativeMetrics
 from evalhouse_procedures.storage.span_rows import attribute
 from evalhouse_procedures.storage.store import Store
@@ -19,6 +19,8 @@ _QUESTION = "This is a test of the connection. Use no tool, and reply with one w
 
 def check_reply(store: Store, agent: str) -> str:
     """Check that the versions can be listed, and that the last one takes a conversation and reports its tokens."""
+    columns = {name for row in list_versions(store, agent).values() for name in row}
+    expect("The columns that SHOW VERSIONS lacks", {"alias", "is_default", "agent_spec"} - columns, set())
     version = find_agent_version(store, agent, "LAST")
     answer = ask_agent(store, version.target, _HISTORY, _QUESTION)
     expect("The agent's error", answer.get("error"), None)

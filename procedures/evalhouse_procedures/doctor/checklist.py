@@ -28,6 +28,7 @@ _REDACTION_FIX = (
 )
 _WRAPPERS_FIX = "Only the schema's owner can call them. IMPORT_EVENTS and the RUN_ views give the same columns."
 _AGENT_FIX = f"Only RUN_AGENT needs this. Your role needs USAGE on the agent and its tools. If it has: {REPORT_IT}"
+_THREADS_FIX = "Only RUN_AGENT needs threads. Set invocation_max_workers to 1."
 _TASKS_FIX = "Only wait=False and monitors need tasks: GRANT EXECUTE TASK ON ACCOUNT TO ROLE <role>;"
 
 
@@ -60,11 +61,14 @@ def _list_checks(
     yield Check("version", partial(installation.version, store, client_version), _VERSION_FIX, _READ)
     yield Check("write", partial(installation.write, store), f"To make runs: {user}", _READ, Health.WARNING)
     yield Check("judge", partial(installation.judge, store, judge), _JUDGE_FIX, _READ)
+    shared = partial(facts.shared_judge_statement, store, judge)
+    yield Check("several judges", shared, f"Each judge then takes a statement. {REPORT_IT}", ("judge",), Health.WARNING)
     yield Check("redaction", partial(installation.redaction, store, agent, agent_type), _REDACTION_FIX, _READ)
     wrappers = partial(installation.wrappers, store, agent, agent_type)
     yield Check("wrappers", wrappers, _WRAPPERS_FIX, ("redaction",), Health.WARNING)
     if agent and (agent_type or "").upper().replace("_", " ") == "CORTEX AGENT":
         yield Check("agent", partial(agent_checks.check_reply, store, agent), _AGENT_FIX, _READ, Health.WARNING)
+        yield Check("threads", partial(facts.threads, store), _THREADS_FIX, _READ, Health.WARNING)
         yield Check("evaluations", partial(agent_checks.check_evaluation, store, agent), needs=_READ)
     yield Check("quoted names", partial(facts.quoted_names, store), _QUOTES_FIX)
     yield Check("floats", partial(facts.floats, store), severity=Health.WARNING)

@@ -1,5 +1,6 @@
 """Probes of what Evalhouse assumes of Snowflake's SQL, where the documentation is silent or a setting can differ."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from snowflake.snowpark import functions as F
@@ -7,7 +8,9 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.health_checks import expect
 from evalhouse_procedures.comparison.result_table import MOST_SPELT_OUT, build_result_table
-from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TRUTH, make_schema
+from evalhouse_procedures.scoring import cortex
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TRUTH, make_schema, union
+from evalhouse_procedures.storage.settings import default_judge
 from evalhouse_procedures.storage.store import Store, new_id, now
 
 _SPLIT = float(2**27 + 1)
@@ -75,3 +78,23 @@ def transactions(store: Store) -> str:
         raise InterruptedError
     expect("The rows left after a rollback", store.table("LOGS").delete(F.col("RUN_ID") == run_id).rows_deleted, 0)
     return "A failed write leaves nothing behind."
+
+
+def shared_judge_statement(store: Store, model: str | None) -> str:
+    """Check that each branch of a UNION ALL can call a judge, for its own rows alone. Here they have none."""
+    prompts = store.literal_rows([["Unused."]], make_schema({"prompt": TEXT}))
+    reply = cortex.ai_complete(model or default_judge(store), {"max_tokens": 1}, None).alias("REPLY")
+    branches = [prompts.filter(F.col("PROMPT") == name).select(reply) for name in ("first", "second")]
+    expect("The replies to no prompts", union(branches).collect(), [])
+    return "Several judges can share a statement."
+
+
+def threads(store: Store) -> str:
+    """Check that a procedure's threads can share its session."""
+
+    def echo(number: int) -> object:
+        return store.literal_rows([[number]], make_schema({"whole": COUNT})).collect()[0][0]
+
+    with ThreadPoolExecutor(2) as pool:
+        expect("The threads' results", list(pool.map(echo, range(2))), [0, 1])
+    return "Threads can share the session."

@@ -30,7 +30,7 @@ def find_agent_version(store: Store, agent: str, wanted: str) -> AgentVersion:
     parts = split_identifier(agent, "agent")
     if len(parts) != 3:
         raise InvalidArgumentError(f"agent cannot be {agent!r}: give its full name, as DATABASE.SCHEMA.NAME.")
-    versions = _list_versions(store, agent)
+    versions = list_versions(store, agent)
     names = _index_names(versions)
     if (name := names.get(unquote_identifier(check_name(wanted, "agent_version")))) is None:
         raise NotFoundError(f"Agent {agent} has no version {wanted!r}. It has {format_names(names, 20)}.")
@@ -42,7 +42,8 @@ def find_agent_version(store: Store, agent: str, wanted: str) -> AgentVersion:
     return AgentVersion(f"{agent}!{name}", code)
 
 
-def _list_versions(store: Store, agent: str) -> dict[str, dict[str, Any]]:
+def list_versions(store: Store, agent: str) -> dict[str, dict[str, Any]]:
+    """The rows of SHOW VERSIONS, by the version's name."""
     try:
         rows = store.sql(f"SHOW VERSIONS IN AGENT {agent}").collect()
     except SnowparkSQLException as error:
