@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-LAST_MIGRATION = 14
+LAST_MIGRATION = 15
 
 
 class TableSpec(NamedTuple):
