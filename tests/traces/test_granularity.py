@@ -63,11 +63,15 @@ def test_a_span_metric_reads_each_spans_own_fields(embedded):
     assert run.get_status() == eh.RunStatus.COMPLETED
 
 
-def test_a_session_metric_reads_the_turns_in_order(embedded):
+def test_a_session_metric_reads_the_turns_in_order_and_a_crash_only_if_it_selects_errors(embedded):
     failed = traced("d", "ask", "record_root", {A.RECORD_ROOT.ERROR: "boom", A.CONVERSATION_ID: "chat"}, start=30)
 
-    (conversation,) = seen_by(trace_run(embedded, "run", [*chat(), failed]), "session", "output")
+    run, seen = trace_run(embedded, "run", [*chat(), failed]), []
+    assert seen_by(run, "session", "output") == []
+    selectors = {"text": "output", "error": "error"}
+    run.compute_metrics([metric("all", "session", lambda text, error: seen.append(text) or 1, selectors=selectors)])
 
+    (conversation,) = seen
     assert [list(turn.items()) for turn in json.loads(conversation)] == [
         [("user", "Hi"), ("assistant", 'A "first"')],
         [("user", "And?"), ("assistant", "Second.")],
@@ -153,15 +157,15 @@ def test_runs_over_the_same_traces_compare_and_export_occurrence_by_occurrence(e
     assert {place[1]: float(place[4]) for place in places if place[4]}[hex_id(("b", "write"))] == len("Second.")
 
 
-def test_separately_ingested_traces_pair_records_only(embedded):
+def test_separately_ingested_traces_pair_records_and_conversations_but_no_spans(embedded):
     first, second = trace_run(embedded, "first", chat()), trace_run(embedded, "second", chat("again "))
     for run in (first, second):
         run.compute_metrics(at_every_level(size))
 
     assert first.compare(second, metrics=["of_trace"]).summary().n_pairs[0] == 3
-    for name in ("of_span", "of_session"):
-        with pytest.raises(IncomparableRunsError):
-            first.compare(second, metrics=[name])
+    assert first.compare(second, metrics=["of_session"]).summary().n_pairs[0] == 1
+    with pytest.raises(IncomparableRunsError):
+        first.compare(second, metrics=["of_span"])
 
 
 def test_a_copy_has_the_records_and_no_scores_and_catches_up(house):

@@ -11,7 +11,7 @@ from evalhouse_core.record_fields import EXPECTED_COLUMNS
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.comparison.sides import Sides
-from evalhouse_procedures.storage.cases import get_expected_hash
+from evalhouse_procedures.storage.cases import TURN_COUNT, get_expected_hash
 from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest
 
 _NEVER = F.lit(False)
@@ -31,6 +31,8 @@ class CaseChanges:
             self.columns["EXPECTED"] = F.col("EXPECTED_KEY")
             if sides.share_dataset and sides.options.match_on == "input":
                 self.columns["WORDING"] = sides.wording
+            elif sides.options.match_on == "input_id":  # The words may differ, but a lost turn may be the bad one.
+                self.columns["WORDING"] = TURN_COUNT
         # A log's metadata may be the app's own output, but a dataset's is part of the case.
         if sides.share_dataset and sides.baseline.dataset_version != sides.candidate.dataset_version:
             metadata = F.col("METADATA")
@@ -42,7 +44,7 @@ class CaseChanges:
         return F.col(f"{name}_A") != F.col(f"{name}_B") if name in self.columns else _NEVER
 
     def is_reworded(self) -> Column:
-        """Whether a dataset's case gives the app something else in each run."""
+        """Whether a dataset's case gives the app something else in each run, or a conversation has other turns."""
         return F.coalesce(self._differs("WORDING"), F.lit(False))
 
     def is_relabelled(self, metric: MetricPair) -> Column:

@@ -64,17 +64,18 @@ class PairedRuns:
             return f"{metric.name!r} scores a different level (span, trace or session) in each run."
         if self.total("matched", kind):
             return None
-        if kind != PartitionType.TRACE:
+        if kind == PartitionType.SPAN:
             return (
                 f"{metric.name!r} scores each {kind}, and the runs were made from separately ingested traces. "
                 "Make the second run over the first one's stored traces."
             )
         other = "input_id" if self.sides.options.match_on == "input" else "input"
+        what = "inputs" if kind == PartitionType.TRACE else "conversations"
         turns = " A turn pairs only within a conversation whose user turns are all the same." * bool(
             self.total("grouped", kind)
         )
         return (
-            f"Runs {self.sides.baseline.run_name!r} and {self.sides.candidate.run_name!r} share no inputs.{turns} "
+            f"Runs {self.sides.baseline.run_name!r} and {self.sides.candidate.run_name!r} share no {what}.{turns} "
             f"Run both over one dataset, or try match_on={other!r}."
         )
 

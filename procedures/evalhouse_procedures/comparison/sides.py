@@ -9,7 +9,15 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.compare_options import CompareOptions
 from evalhouse_core.errors import LimitExceededError
 from evalhouse_core.statuses import PartitionType
-from evalhouse_procedures.storage.cases import IS_RECORD, LACKS_KEYS, case_key, given_id, group_key, own_key
+from evalhouse_procedures.storage.cases import (
+    IS_CONVERSATION,
+    IS_RECORD,
+    LACKS_KEYS,
+    case_key,
+    given_id,
+    group_key,
+    own_key,
+)
 from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, project
 from evalhouse_procedures.storage.records import SCORE_KEY, select_records
 from evalhouse_procedures.storage.runs import StoredRun
@@ -35,7 +43,7 @@ class Counts:
         repeated: Keys with several records in one run.
         mixed: Keys whose records in one run have several variants, and so are several cases.
         changed: Keys whose variant differs between the runs.
-        grouped: Turns of conversations, and spans.
+        grouped: Conversations, their turns, and spans.
         clustered: Records that have the metadata which `cluster_by` names.
         unkeyed: Records that ASSIGN_CASES has not reached.
     """
@@ -87,7 +95,7 @@ class Sides:
         """The dataset's case id, or the input id if asked for, or else what the record was asked."""
         keys = [F.col("CASE_ID")] if self.share_dataset else []
         if self.options.match_on == "input_id":  # The default id is the text's hash, which tells no turns apart.
-            keys += [given_id(), F.col("TURN_KEY"), F.when(IS_RECORD, F.col("INPUT_ID"))]
+            keys += [given_id(), F.col("TURN_KEY"), F.when(IS_RECORD | IS_CONVERSATION, F.col("INPUT_ID"))]
         return F.coalesce(*keys, case_key()) if keys else case_key()
 
     @property

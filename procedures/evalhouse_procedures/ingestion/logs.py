@@ -22,6 +22,7 @@ from evalhouse_procedures.storage.dataset_versions import load_run_dataset
 from evalhouse_procedures.storage.expressions import TEXT, by_metric, make_schema
 from evalhouse_procedures.storage.histories import discard_outdated
 from evalhouse_procedures.storage.jobs import resume
+from evalhouse_procedures.storage.levels import refresh_levels
 from evalhouse_procedures.storage.records import COLUMNS, imported_result, select_records
 from evalhouse_procedures.storage.run_metrics import bind_metrics, make_imported_bindings, select_bindings
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
@@ -55,6 +56,7 @@ def ingest_logs(store: Store, run: StoredRun, origin: str | InlineRows | None, a
             if run.config.expected_from is not None:
                 found = take_expected_answers(store, run, load_run_dataset(store, run))
                 matches = {name: found[name] for name in ("unmatched", "warnings")}
+    refresh_levels(store, run, bound)
     return {"run_name": run.run_name, "records_added": added, "records": held + added, **matches}
 
 

@@ -6,8 +6,10 @@ from snowflake.snowpark import Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.record_fields import EXPECTED_COLUMNS
-from evalhouse_procedures.storage.cases import IS_RECORD, LACKS_KEYS, assign_turns, build_expected_key
+from evalhouse_procedures.storage.cases import IS_CONVERSATION, IS_RECORD, LACKS_KEYS, assign_turns, build_expected_key
 from evalhouse_procedures.storage.expressions import is_in
+from evalhouse_procedures.storage.levels import refresh_levels
+from evalhouse_procedures.storage.runs import find_runs
 from evalhouse_procedures.storage.store import Store
 
 
@@ -27,4 +29,8 @@ def assign_cases(session: Session, home: str) -> dict[str, Any]:
         with store.locked():
             records.update({"TEXT_KEY": text_key, "EXPECTED_KEY": expected}, theirs)
             assign_turns(store, records.filter(theirs))
+        by_session = store.table("RUN_METRICS").filter(theirs & IS_CONVERSATION).collect()
+        for run in find_runs(store, is_in("RUN_ID", {row["RUN_ID"] for row in by_session})):
+            refresh_levels(store, run, by_session)
+        records.delete(theirs & IS_CONVERSATION & LACKS_KEYS)  # No live run's metric reads these.
     return {"runs": len(run_ids)}

@@ -16,15 +16,20 @@ from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest, pr
 from evalhouse_procedures.storage.store import Store
 
 IS_RECORD = F.col("PARTITION_TYPE") == PartitionType.TRACE.value
-LACKS_KEYS = IS_RECORD & F.col("INPUT_KEY").is_not_null() & F.col("TEXT_KEY").is_null()
-"""True for a record that an earlier release stored, until ASSIGN_CASES has run."""
+IS_CONVERSATION = F.col("PARTITION_TYPE") == PartitionType.SESSION.value
+TURN_COUNT = F.when(IS_CONVERSATION, F.col("TURN"))
+"""How many turns a conversation's own row has. NULL for other rows."""
+LACKS_KEYS = (IS_RECORD & F.col("INPUT_KEY").is_not_null() & F.col("TEXT_KEY").is_null()) | (
+    IS_CONVERSATION & F.col("TURN").is_null()
+)
+"""True for a row that an earlier release stored, until ASSIGN_CASES has run."""
 
 _HASH_LENGTH = 12
 _NO_HASH = "-" * _HASH_LENGTH
 
 
 def case_key() -> Column:
-    """What a row of RECORDS was asked; NULL with no input. A span's or a session's is its own identity."""
+    """What a row of RECORDS was asked; NULL with no input. A span's is its own identity."""
     return F.coalesce("TURN_KEY", "TEXT_KEY", "INPUT_KEY")
 
 
@@ -39,7 +44,7 @@ def given_id() -> Column:
 
 
 def group_key() -> Column:
-    """The conversation of a turn, or the trace of a span: rows that are not independent. NULL for other rows."""
+    """The conversation of a turn or a session, or a span's trace: rows that are not independent. Otherwise NULL."""
     trace = F.when(F.col("PARTITION_TYPE") == PartitionType.SPAN.value, F.col("TRACE_ID"))
     return F.coalesce(F.col("CONVERSATION_KEY"), trace)
 

@@ -19,6 +19,7 @@ from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES
 
 _OF_THE_RECORD = [name for name in CASE_COLUMNS if name in CONTENT_COLUMNS and name != "INPUT"]
 _SUMMED = ("LATENCY", "PROMPT_TOKENS", "COMPLETION_TOKENS", "TOTAL_TOKENS")
+_LEAST = ("ROW_INDEX", "STARTED_AT", "TRACE_ID", "RECORD_ID", "ERROR")
 _LACKING = {
     PartitionType.SPAN: "spans. Trace the app, or import its traces",
     PartitionType.SESSION: "conversation ids. Set SpanAttributes.CONVERSATION_ID on a span, or map it in dataset_spec",
@@ -99,38 +100,45 @@ def _turn_json() -> Column:
 
 
 def _build_session_rows(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
-    """A session's INPUT is its first question, and its OUTPUT all its turns as JSON."""
+    """A session's INPUT is its first question, its OUTPUT all its turns as JSON, and its TURN their number.
+
+    It pairs by its first turn's CASE_ID, or by the key of all its user turns. It has failed if any turn has.
+    """
     session = Window.partition_by("SESSION_ID")
     fits = F.sum(F.octet_length(_turn_json())).over(session) <= MAX_RECORD_BYTES
     place = F.row_number().over(session.order_by(*turn_order()))
     is_first = place == 1
     turns = records.select(
-        *(*RECORD_ORDER, "SESSION_ID", "TRACE_ID", "CONTENT_HASH", *_SUMMED),
+        *(*RECORD_ORDER, "SESSION_ID", "TRACE_ID", "CONTENT_HASH", "ERROR", *_SUMMED),
         place.alias("PLACE"),
+        F.coalesce("TURN_KEY", "TEXT_KEY", "RECORD_ID").alias("ONE_TURN"),
+        F.when(F.col("TEXT_KEY").is_not_null(), F.coalesce("CONVERSATION_KEY", "TEXT_KEY")).alias("ASKED"),
         F.when(fits, _turn_json()).alias("TURN_JSON"),
-        *(F.when(is_first, F.col(name)).alias(f"FIRST_{name}") for name in ("INPUT", "METADATA")),
+        *(F.when(is_first, F.col(name)).alias(f"FIRST_{name}") for name in ("INPUT", "METADATA", "CASE_ID")),
     )
     sessions = turns.group_by("SESSION_ID").agg(
         F.listagg("TURN_JSON", ",").within_group("PLACE").alias("TURNS"),
         F.array_agg("CONTENT_HASH").within_group("PLACE").alias("HASHES"),
         F.array_agg("FIRST_METADATA").alias("LABELS"),
-        *(
-            F.min(name).alias(f"MIN_{name}")
-            for name in ("FIRST_INPUT", "ROW_INDEX", "STARTED_AT", "TRACE_ID", "RECORD_ID")
-        ),
+        F.count_distinct("ONE_TURN").alias("TURN_COUNT"),
+        *(F.min(name).alias(f"MIN_{name}") for name in (*_LEAST, "FIRST_INPUT", "FIRST_CASE_ID", "ASKED")),
         *(F.sum(name).alias(f"SUM_{name}") for name in _SUMMED),
     )
     has_turns = F.coalesce("TURNS", F.lit("")) != ""
     origin = F.coalesce(F.col("MIN_TRACE_ID"), F.col("MIN_RECORD_ID"))  # Session ids repeat from run to run.
+    too_large = F.lit(f"Too large: a conversation may take {MAX_RECORD_BYTES // 10**6} MB.")
     values = {
         "PARTITION_TYPE": F.lit(PartitionType.SESSION.value),
         "RECORD_ID": F.concat(F.lit("session:"), F.col("SESSION_ID")),
         "SESSION_ID": F.col("SESSION_ID"),
         "INPUT_ID": F.col("SESSION_ID"),
         "INPUT_KEY": F.concat(F.col("SESSION_ID"), F.lit(":"), origin),
+        **dict.fromkeys(("TEXT_KEY", "CONVERSATION_KEY"), F.col("MIN_ASKED")),
+        "CASE_ID": F.col("MIN_FIRST_CASE_ID"),
+        "TURN": F.col("TURN_COUNT"),
         "INPUT": F.col("MIN_FIRST_INPUT"),
         "OUTPUT": F.when(has_turns, F.concat(F.lit("["), F.col("TURNS"), F.lit("]"))),
-        "ERROR": F.when(~has_turns, F.lit(f"Too large: a conversation may take {MAX_RECORD_BYTES // 10**6} MB.")),
+        "ERROR": F.when(~has_turns, too_large).otherwise(F.col("MIN_ERROR")),
         "METADATA": F.col("LABELS")[0].cast(COLUMNS["METADATA"]),
         **{name: F.col(f"MIN_{name}") for name in ("ROW_INDEX", "STARTED_AT")},
         **{name: F.col(f"SUM_{name}").cast(COLUMNS[name]) for name in _SUMMED},

@@ -73,10 +73,9 @@ def load_metrics(store: Store, run: StoredRun) -> dict[str, NamedMetric]:
 
 
 def select_bindings(store: Store, run_id: str) -> DataFrame:
-    """What `bind_metrics` needs to know of a run's rows of RUN_METRICS."""
-    return (
-        store.table("RUN_METRICS").filter(F.col("RUN_ID") == run_id).select("METRIC", "VERSION", "KIND", "DEFINITION")
-    )
+    """What `bind_metrics` and `refresh_levels` need to know of a run's rows of RUN_METRICS."""
+    bindings = store.table("RUN_METRICS").filter(F.col("RUN_ID") == run_id)
+    return bindings.select("METRIC", "VERSION", "SCOPE", "KIND", "PARTITION_TYPE", "DEFINITION")
 
 
 def bind_metrics(

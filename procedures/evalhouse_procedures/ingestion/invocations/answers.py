@@ -7,11 +7,12 @@ from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.record_fields import PLANNED_COLUMNS
-from evalhouse_core.statuses import JobState
+from evalhouse_core.statuses import JobState, PartitionType
 from evalhouse_procedures.ingestion.invocations.code_guard import CallPlan
 from evalhouse_procedures.storage.cases import assign_turns
 from evalhouse_procedures.storage.histories import discard_outdated
 from evalhouse_procedures.storage.jobs import log
+from evalhouse_procedures.storage.levels import refresh_levels
 from evalhouse_procedures.storage.records import COLUMNS, build_records, select_records
 from evalhouse_procedures.storage.run_counts import count_runs
 from evalhouse_procedures.storage.run_metrics import select_bindings
@@ -31,6 +32,8 @@ def run_calls(store: Store, run: StoredRun, plan: CallPlan, app: str, call: Call
         raise
     plan.job.close()
     (progress,) = count_runs(store, [run])
+    if progress.records(PartitionType.SESSION):
+        refresh_levels(store, run, select_bindings(store, run.run_id).collect())
     if progress.errors:
         log(store, run, "WARN", f"{app} failed on {progress.errors} of {progress.records()} rows.")
     counts = {"records_added": added, "reused": plan.reused, "records": progress.records(), "errors": progress.errors}
