@@ -107,6 +107,17 @@ def test_a_new_run_of_the_same_logs_has_the_same_metrics_and_scores_from_the_cac
     assert [request for request in judge.requests if request.schema] == []
 
 
+def test_stored_conversations_pair_with_those_of_new_traces(writable, tmp_path):
+    stored = readings.get_run(writable, "chat", "traces")
+    other = history.write_conversations(tmp_path / "otlp.json")
+    other.write_text(other.read_text().replace('"stringValue": "c', '"stringValue": "another c'))
+    today = stored.app.import_traces(other, run_name="today")
+    today.compute_metrics(["conversation_helpfulness"])
+
+    (row,) = stored.compare(today, metrics=["conversation_helpfulness"]).summary().to_dict("records")
+    assert (row["n_inputs"], row["mean_delta"]) == (2, 0)
+
+
 def test_repeating_an_ingestion_adds_nothing(writable, tmp_path):
     history.add_log_run(writable, "baseline", history.logs(**history.BASELINE))
     history.call_agent(writable, "first")
