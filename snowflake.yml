@@ -797,6 +797,40 @@ entities:
       promoted_at timestamp_ntz, promoted_by varchar, withdrawn_at timestamp_ntz, withdrawn_by varchar)
     meta: {use_mixins: [python, procedure, reads_only]}
 
+  # Pairwise judging
+
+  judge_pairs:
+    type: procedure
+    identifier: <% ctx.env.home %>.JUDGE_PAIRS
+    handler: evalhouse_procedures.pairwise.pair_jobs.judge_pairs
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar}
+      - {name: candidate, type: varchar}
+      - {name: name, type: varchar}
+      - {name: criteria, type: varchar}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  estimate_pairs:
+    type: procedure
+    identifier: <% ctx.env.home %>.ESTIMATE_PAIRS
+    handler: evalhouse_procedures.pairwise.pair_jobs.estimate_pairs
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar}
+      - {name: candidate, type: varchar}
+      - {name: name, type: varchar}
+      - {name: criteria, type: varchar}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(metric varchar, model varchar, records bigint, calls bigint, cache_hits bigint, prompt_tokens bigint,
+      completion_tokens bigint, credits float)
+    meta: {use_mixins: [python, procedure]}
+
   # Labels
 
   add_labels:

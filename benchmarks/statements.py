@@ -252,6 +252,26 @@ def label_steps(house: eh.House, count: int) -> Iterator[str]:
     yield "ADD_FEEDBACK"
 
 
+def pair_steps(house: eh.House, count: int) -> Iterator[str]:
+    """Pairwise judging in one batch, and the gate on it. The judge is whichever the embedded warehouse is set to."""
+    app = eh.App(app_name="pairs", connector=house)
+    spec = {"INPUT": "q", "RECORD_ROOT.OUTPUT": "a"}
+    runs = [
+        app.add_run(eh.RunConfig(run_name=it, dataset_name="d", dataset_spec=spec, mode="LOG_INGESTION")) for it in "ab"
+    ]
+    for run in runs:
+        run.start(pd.DataFrame({"q": [f"Question {row}?" for row in range(count)], "a": run.run_name}))
+    yield ""
+    runs[0].estimate_pairs(runs[1], criteria="Which is kinder?")
+    yield "ESTIMATE_PAIRS"
+    runs[0].judge_pairs(runs[1], criteria="Which is kinder?", batch_size=2 * count)
+    yield "JUDGE_PAIRS"
+    diff = runs[0].compare(runs[1])
+    yield "A pairwise comparison"
+    diff.gate({"preference": 0.5})
+    yield "A pairwise gate"
+
+
 def readme_steps(house: eh.House, count: int) -> Iterator[str]:
     """The README's example, and then a gate where the candidate has new cases."""
     spec = {"INPUT": "question", "OUTPUT": "answer", "GROUND_TRUTH_OUTPUT": "expected"}

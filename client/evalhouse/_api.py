@@ -5,6 +5,7 @@ from evalhouse.comparison.diff_parts import ConfigIdentityMatch as ConfigIdentit
 from evalhouse.comparison.diff_parts import ItemDiff as ItemDiff
 from evalhouse.comparison.diff_parts import MetricDiff as MetricDiff
 from evalhouse.comparison.gate import GateResult as GateResult
+from evalhouse.comparison.pair_verdict import PairVerdict as PairVerdict
 from evalhouse.dataset import Dataset as Dataset
 from evalhouse.house import House as House
 from evalhouse.house import connect as connect

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from evalhouse.comparison.pair_verdict import PairVerdict, estimate_pairs, judge_pairs
 from evalhouse.connection import RunRef
 from evalhouse.procedure_results import parse_json_columns, show_warnings
 from evalhouse.reports.findings import fetch_overview
@@ -315,11 +316,6 @@ class Run(RunRef):
             IncomparableRunsError: The runs share no inputs or no metrics. It is a `ValueError`.
             NotFinishedError: A run is empty, cancelled or being worked on.
         """
-        if self.house is not other.house and self.house.address != other.house.address:
-            raise ForbiddenError(
-                f"Run {self.run_name!r} is in {self.house.address} and {other.run_name!r} is in {other.house.address}. "
-                "Runs are compared only within one installation."
-            )
         given = {
             "tolerance": tolerance,
             "metric_directions": metric_directions or {},
@@ -328,14 +324,41 @@ class Run(RunRef):
             "cluster_by": cluster_by,
             "confidence": confidence,
             "corrected_by": corrected_by,
-            "candidate_app": other.app_name,
         }
-        options = validate_model(CompareOptions, given)
-        names = self.app_name, self.run_name, other.run_name
-        diff = RunDiff(PinnedRequest(self.house, *names, options, self.run_id, other.run_id))
+        diff = RunDiff(self._request_comparison(other, given))
         for warning in diff.warnings:
             _logger.warning(warning)
         return diff
+
+    def judge_pairs(self, other: "Run", name: str = "preference", *, criteria: str, **options: Any) -> PairVerdict:
+        """Have a judge choose between this run's answers and a candidate's. Repeating the call resumes it.
+
+        Args:
+            other: The candidate, which pays for the calls.
+            name: From now on a metric of these two runs, which `compare` shows and a gate can name.
+            criteria: What makes one answer better than another.
+            options: The judge's `model` (by default the candidate's), `temperature` and `max_tokens`; `replace`,
+                `max_credits`, `use_cache`, `sample` and `batch_size`, as in `compute_metrics`; and `match_on`,
+                `cluster_by` and `confidence`, as in `compare`.
+        """
+        verdict = judge_pairs(self._request_comparison(other, {}), name, criteria, options)
+        for warning in verdict.warnings:
+            _logger.warning(warning)
+        return verdict
+
+    def estimate_pairs(self, other: "Run", name: str = "preference", *, criteria: str, **options: Any) -> pd.DataFrame:
+        """The judge calls, cache hits, tokens and credits that `judge_pairs` would need. Nothing is spent."""
+        return estimate_pairs(self._request_comparison(other, {}), name, criteria, options)
+
+    def _request_comparison(self, other: "Run", given: Mapping[str, Any]) -> PinnedRequest:
+        if self.house is not other.house and self.house.address != other.house.address:
+            raise ForbiddenError(
+                f"Run {self.run_name!r} is in {self.house.address} and {other.run_name!r} is in {other.house.address}. "
+                "Runs are compared only within one installation."
+            )
+        options = validate_model(CompareOptions, {**given, "candidate_app": other.app_name})
+        names = self.app_name, self.run_name, other.run_name
+        return PinnedRequest(self.house, *names, options, self.run_id, other.run_id)
 
     def get_records(
         self, record_ids: Sequence[str] | None = None, offset: int | None = None, limit: int | None = None

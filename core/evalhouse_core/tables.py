@@ -2,14 +2,18 @@
 
 from typing import NamedTuple
 
-LAST_MIGRATION = 15
+LAST_MIGRATION = 16
 
 
 class TableSpec(NamedTuple):
-    """What the user role may do to a table beyond reading it, and whether purging a run deletes its rows there."""
+    """What the user role may do to a table beyond reading it, and whether purging a run deletes its rows there.
+
+    With `by_pair`, a row also goes with the run in its OTHER_RUN_ID.
+    """
 
     writes: str = "INSERT, UPDATE, DELETE"
     by_run: bool = False
+    by_pair: bool = False
 
 
 TABLES = {
@@ -36,6 +40,8 @@ TABLES = {
     "REPLACED_SCORES": TableSpec("INSERT, DELETE", by_run=True),
     "APP_CODE": TableSpec("INSERT, DELETE", by_run=True),
     "LABELS": TableSpec("INSERT, DELETE", by_run=True),
+    "PAIR_METRICS": TableSpec("INSERT, DELETE", by_run=True, by_pair=True),
+    "PAIR_SCORES": TableSpec(by_run=True, by_pair=True),
     "PROMOTIONS": TableSpec(by_run=True),
     "VERDICTS": TableSpec("INSERT, DELETE", by_run=True),
 }

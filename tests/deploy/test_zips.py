@@ -73,6 +73,7 @@ VALUES = {
     "version": None,
     "ground_truth": "Because.",
     "writer": "a",
+    "criteria": "Which is kinder?",
     "alias": "trial",
 }
 CODE, JUDGE = (
@@ -88,6 +89,7 @@ OTHERWISE = {
     "IMPORT_EVALUATION": {"run_name": "native", "source_run": "monday"},
     **dict.fromkeys(["RESTART_RUN", "RESUME_RUN"], {"run_name": "sql", "source_table": f"{HOME}.QUESTIONS"}),  # noqa: RUF024
     "RESTORE_METRIC": {"run_name": "rescored", "metric": "exact_match", "version": CODE.version},
+    "JUDGE_PAIRS": {"name": "kinder"},
     "SCORE_RUNS": {"metrics": ["rouge_l"]},
     "ADD_LABEL": {"run_name": "traced", "name": "human"},
     "ADD_FEEDBACK": {"run_name": "traced"},

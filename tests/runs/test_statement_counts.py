@@ -5,7 +5,7 @@ The counts are cold, and include the CALL. A new procedure needs a step in bench
 
 import pytest
 
-from benchmarks.statements import costs, judge_steps, label_steps, observe_cold, other_steps, readme_steps
+from benchmarks.statements import costs, judge_steps, label_steps, observe_cold, other_steps, pair_steps, readme_steps
 from evalhouse_deploy import manifest
 from evalhouse_procedures.scoring import judging
 
@@ -31,7 +31,7 @@ MAIN_STEPS = {
     "COPY_TRACES": 13,
     "UPDATE_RUN": 6,
     "CANCEL_RUN": 7,
-    "DELETE_RUN": 24,
+    "DELETE_RUN": 26,
     "GET_LAST_PURGE": 2,
 }
 # From 501 rows, they are uploaded and not sent in the CALL, and their results wait in a temporary table.
@@ -110,6 +110,12 @@ LABEL_STEPS = {
     "REMOVE_LABELS": 7,
     "ADD_FEEDBACK": 8,
 }
+PAIR_STEPS = {
+    "ESTIMATE_PAIRS": 7,
+    "JUDGE_PAIRS": 31,
+    "A pairwise comparison": 7,
+    "A pairwise gate": 7,
+}
 README_STEPS = {
     "Two runs made, ingested and scored": 48,
     "Their comparison": 6,
@@ -164,6 +170,11 @@ def test_labels_take_a_fixed_number(embedded):
     assert round_trips(costs(embedded, 100, label_steps)) == LABEL_STEPS
 
 
+@pytest.mark.parametrize("records", [10, 100])
+def test_pairwise_judging_takes_a_fixed_number_for_each_batch(embedded, judge, records):
+    assert round_trips(costs(embedded, records, pair_steps)) == PAIR_STEPS
+
+
 def test_doctor_takes_a_bounded_number_apart_from_waiting_for_its_task(embedded, judge):
     with observe_cold(embedded) as sent:
         embedded.frame("DOCTOR")
@@ -172,7 +183,7 @@ def test_doctor_takes_a_bounded_number_apart_from_waiting_for_its_task(embedded,
 
 
 def test_every_procedure_has_a_pinned_count():
-    steps = {*MAIN_STEPS, *OTHER_STEPS, *LABEL_STEPS, "DOCTOR"}
+    steps = {*MAIN_STEPS, *OTHER_STEPS, *LABEL_STEPS, *PAIR_STEPS, "DOCTOR"}
     within = {name for step, names in CALLED_WITHIN.items() if step in steps for name in names}
     declared = {routine.name for routine in manifest.load_routines() if routine.kind == "procedure"}
     assert declared - steps - within == set()

@@ -13,6 +13,8 @@ def fair_reply(prompt, schema, score=None):
     if "verdicts" in properties:
         verdict = fair_reply(prompt, properties["verdicts"]["items"], score)
         return {"verdicts": [{"item": number, **verdict} for number in range(1, item_count(prompt) + 1)]}
+    if "winner" in properties:
+        return {"reason": "As scripted.", "winner": "tie"}
     top = max(properties.get("score", {}).get("enum", [3]))
     skip = {"skip": False} if "skip" in properties else {}
     return {**skip, "reason": "As scripted.", "score": top if score is None else score}

@@ -8,6 +8,7 @@ from evalhouse_core.verdicts import CaseStatus
 from evalhouse_procedures.comparison.case_rows import add_loss, find_sample_ends, has_status, select_cases, shortfall
 from evalhouse_procedures.comparison.item_rows import is_worse
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
+from evalhouse_procedures.comparison.pair_metrics import select_results
 from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.comparison.sides import NO_VALUE
 from evalhouse_procedures.storage.expressions import TEXT, project
@@ -46,7 +47,7 @@ def select_case_items(runs: PairedRuns, metric: MetricPair, asked: ItemSelection
         names = {name: F.col(name) for name in ("INPUT_ID", "INPUT")} | {"RECORD": F.col("RECORD_ID")}
         if asked.details:
             key = ["RECORD_ID", "CONTENT_HASH"]
-            scores = runs.sides.store.table("SCORES").filter(run.rows & (F.col("METRIC") == metric.name))
+            scores = select_results(runs.sides, [metric], ["STATUS", "EXPLANATION"]).filter(run.rows)
             records = records.join(scores.select(*key, "STATUS", "EXPLANATION"), key, "left")
             names |= DETAILS | {"STATUS_0": F.col("STATUS"), "EXPLANATION_0": F.col("EXPLANATION")}
         texts = project(records, [], {f"{name}_{side}": source for name, source in names.items()})

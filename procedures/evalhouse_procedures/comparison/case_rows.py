@@ -13,6 +13,7 @@ from evalhouse_core.statuses import ScoreStatus
 from evalhouse_core.verdicts import CaseStatus
 from evalhouse_procedures.comparison.case_changes import CaseChanges, select_retired
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
+from evalhouse_procedures.comparison.pair_metrics import select_results
 from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.storage.cases import sample_key
 from evalhouse_procedures.storage.expressions import (
@@ -30,7 +31,6 @@ from evalhouse_procedures.storage.expressions import (
     mean_parts,
     project,
 )
-from evalhouse_procedures.storage.histories import leave_out_outdated
 from evalhouse_procedures.storage.records import SCORE_KEY, select_records
 
 GROUP = ["METRIC", "SLICE"]
@@ -50,13 +50,11 @@ class _Trial(IntEnum):
 
 def _join_results(runs: PairedRuns, metrics: Sequence[MetricPair], records: DataFrame) -> DataFrame:
     """Each record once for each metric of its level, with the STATUS and SCORE of its result, if it has one."""
-    store, names = runs.sides.store, [metric.name for metric in metrics]
+    store = runs.sides.store
     levels = [(metric.name, metric.partition_type) for metric in metrics]
     wanted = records.join(store.literal_rows(levels, make_schema({"metric partition_type": TEXT})), "PARTITION_TYPE")
-    scores = store.table("SCORES").filter(is_in("RUN_ID", runs.sides.run_ids) & is_in("METRIC", names))
-    scores = leave_out_outdated(store, runs.sides.run_ids, scores, [it.name for it in metrics if it.is_judge])
-    key = [*SCORE_KEY, "METRIC"]
-    joined: DataFrame = wanted.join(scores.select(*key, "STATUS", "SCORE"), key, "left")
+    scores = select_results(runs.sides, metrics, ["STATUS", "SCORE"])
+    joined: DataFrame = wanted.join(scores, [*SCORE_KEY, "METRIC"], "left")
     return joined
 
 
@@ -145,7 +143,13 @@ def _select_trials(
         F.when(status == ScoreStatus.SCORED.value, _Trial.SCORED.value)
         .when(F.col("HAS_ERROR") == 1, _Trial.CRASHED.value)
         .when(outside, _Trial.SCORED.value)  # Beyond the sample, only a crash is a loss.
-        .when(status == ScoreStatus.NOT_APPLICABLE.value, _Trial.NOT_APPLICABLE.value)
+    )
+    if pairwise := [metric.name for metric in metrics if metric.is_pairwise]:
+        # Each answer is owed a verdict, and whatever keeps it from one counts against the candidate.
+        state = state.when(is_in("METRIC", pairwise) & runs.sides.baseline.rows, _Trial.SCORED.value)
+        state = state.when(is_in("METRIC", pairwise) & status.is_not_null(), _Trial.FAILED.value)
+    state = (
+        state.when(status == ScoreStatus.NOT_APPLICABLE.value, _Trial.NOT_APPLICABLE.value)
         .when(status == ScoreStatus.FAILED.value, _Trial.FAILED.value)
         .otherwise(_Trial.UNCOMPUTED.value)
     )
@@ -227,8 +231,13 @@ def has_status(*statuses: CaseStatus) -> Column:
 
 
 def is_owed() -> Column:
-    """Whether the baseline scored a case, or would have if its sample had reached it."""
-    return (F.col("SCORED_A") > 0) | ((F.col("OUTSIDE") == 1) & (F.col("SOUND_A") > 0))
+    """Whether the baseline scored a case, or would have but for the end of its sample or the lack of a partner."""
+    return count_owed() > 0
+
+
+def count_owed() -> Column:
+    """How many of the baseline's trials of a case `is_owed` holds for."""
+    return F.col("SOUND_A") - F.col("GAPS_A")
 
 
 def shortfall(good_a: Column, good_b: Column) -> Column:
@@ -246,12 +255,14 @@ def add_loss(cases: DataFrame) -> DataFrame:
     trials_a, trials_b = F.col("TRIALS_A"), F.col("TRIALS_B")
     unsound = shortfall(F.col("SOUND_A"), F.col("SOUND_B"))
     crashed = shortfall(trials_a - F.col("CRASHED_A"), trials_b - F.col("CRASHED_B"))
+    unscored_b = trials_b - F.col("SOUND_B") - F.col("CRASHED_B")
     changed = has_status(CaseStatus.RELABELLED, CaseStatus.REWORDED)
     lost = (
         F.when(has_status(CaseStatus.RETIRED), 0.0)
         .when(has_status(CaseStatus.MISSING), flag(is_owed()).cast(NUMBER))
         .when(has_status(CaseStatus.NEW), 1.0 - F.col("SOUND_B").cast(NUMBER) / F.greatest(trials_b, F.lit(1)))
         .when(changed & (is_owed() | (F.col("SCORED_B") > 0)), 1.0)
+        .when(F.col("CRASHED_A") == trials_a, unscored_b.cast(NUMBER) / F.greatest(trials_b, F.lit(1)))
         .otherwise(F.greatest(unsound, crashed))
     )
     return project(cases, ["*"], {"LOST": lost})

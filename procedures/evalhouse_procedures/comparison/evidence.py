@@ -1,7 +1,7 @@
 """Reduce the cases to what the statistics need: a histogram of their deltas, and counts of what was left out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
@@ -13,6 +13,7 @@ from evalhouse_procedures.comparison.case_changes import CaseChanges
 from evalhouse_procedures.comparison.case_rows import (
     GROUP,
     add_loss,
+    count_owed,
     find_sample_ends,
     has_status,
     is_owed,
@@ -24,6 +25,7 @@ from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
 from evalhouse_procedures.comparison.sides import Counts
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, falls, make_schema, project, rounding_error
+from evalhouse_procedures.storage.pair_results import OrderCounts, count_orders
 
 SLICE_DRAWS = 4000
 
@@ -40,6 +42,7 @@ class Evidence:
         change: None with fewer than two clusters.
         score_range: The lowest and highest possible score.
         sample_end: Where the sample ends, if a run scored only a prefix of the cases.
+        orders: For a pairwise metric, how its judge's two orders compare, over all slices.
     """
 
     metric: MetricPair
@@ -49,6 +52,7 @@ class Evidence:
     change: Change | None
     score_range: tuple[float, float]
     sample_end: str | None
+    orders: OrderCounts | None = field(default=None, kw_only=True)
 
     def tally(self, name: str) -> float:
         """The sum of one of the columns of `_build_tallies` or `_build_gate_tallies`."""
@@ -104,6 +108,7 @@ def gather_evidence(
     if sample_ends != known:
         found = _reduce_cases(runs, metrics, sample_ends, for_gate)
 
+    orders = count_orders(runs.sides.store, runs.sides.run_ids, [it.name for it in metrics if it.is_pairwise])
     evidence = []
     for metric in metrics:
         seen = [end for (name, _), reduced in found.items() if name == metric.name for end in reduced.seen] or [0.0]
@@ -116,7 +121,8 @@ def gather_evidence(
                 if reduced and reduced.histogram.n_clusters > 1:
                     change = Change(reduced.histogram, highest - lowest, metric.higher_is_better, confidence)
                     change = replace(change, draws=SLICE_DRAWS, shared=True) if runs.sides.slice_by else change
-                evidence.append(Evidence(metric, value, counts, reduced, change, (lowest, highest), end))
+                figures = reduced, change, (lowest, highest), end
+                evidence.append(Evidence(metric, value, counts, *figures, orders=orders.get(metric.name)))
     return evidence
 
 
@@ -145,7 +151,7 @@ def _find_implied_tallies(
         implied |= dict.fromkeys(["N_UNSAMPLED", "DUE_OUTSIDE", "LOST_OUTSIDE"])
     if not runs.sides.share_dataset:
         implied["N_RETIRED"] = None
-    if not (runs.repeats or sample_ends or runs.sides.share_dataset):
+    if not (runs.repeats or sample_ends or runs.sides.share_dataset or any(it.is_pairwise for it in metrics)):
         implied["COVERED_A"] = "SCORED_A"
     if runs.total("matched") == runs.total("rows_a") == runs.total("rows_b"):
         implied |= dict.fromkeys(["N_MISSING", "N_NEW", "DUE_NEW", "LOST_NEW"])
@@ -175,7 +181,7 @@ def _weigh(condition: Column, value: Column | None = None) -> Column:
 def _build_tallies(tolerance: float) -> dict[str, Column]:
     compared = has_status(CaseStatus.MATCHED)
     scored_a, scored_b = F.col("SCORED_A"), F.col("SCORED_B")
-    covered = _INSIDE & (scored_a > 0) & ~has_status(CaseStatus.RETIRED)
+    covered = _INSIDE & is_owed() & ~has_status(CaseStatus.RETIRED)
     return {
         **{name: F.when(compared, F.col(name)) for name in ("PAIRS", "FELL", "ROSE")},
         "SCORED_A": scored_a,
@@ -187,7 +193,7 @@ def _build_tallies(tolerance: float) -> dict[str, Column]:
         "CASES_ROSE": _weigh(compared & falls(_B, _A, tolerance)),
         "PARTLY_SCORED": _weigh(compared & (scored_a + scored_b < F.col("TRIALS_A") + F.col("TRIALS_B"))),
         "COVERED_A": _weigh(covered),
-        "UNCOVERED": _weigh(covered, shortfall(scored_a, scored_b)),
+        "UNCOVERED": _weigh(covered, shortfall(count_owed(), scored_b)),
         "GAINED": _weigh(_INSIDE & ~_IS_NEW & (scored_a == 0) & (scored_b > 0)),
         **{f"N_{status.name}": _weigh(has_status(status)) for status in CaseStatus},
     }

@@ -17,6 +17,7 @@ from evalhouse_procedures.comparison.corrections import CorrectedEvidence, corre
 from evalhouse_procedures.comparison.evidence import Evidence, fill_gaps, gather_evidence
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.notices import definition_warning, direction_warning
+from evalhouse_procedures.comparison.pair_metrics import PAIRWISE_WAYS_BACK, count_answers, find_order_problems
 from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs
 from evalhouse_procedures.comparison.summary import summarize
 from evalhouse_procedures.storage.expressions import round_figure
@@ -243,9 +244,11 @@ def _find_coverage_problems(found: Evidence, progress: list[RunCounts], asked: G
             f"{name!r} lost coverage: {share:.1%} of its {due:,} cases crashed, failed, are missing or have changed, "
             f"and the allowance is {asked.max_lost * 100:g}%."
         )
-        yield from (advice for status, advice in _WAYS_BACK.items() if found.count(status))
+        ways = _WAYS_BACK | PAIRWISE_WAYS_BACK if found.metric.is_pairwise else _WAYS_BACK
+        yield from (advice for status, advice in ways.items() if found.count(status))
+    yield from find_order_problems(name, found.orders)
     for run in progress:
-        results = run.metrics()[name]
+        results = count_answers(run) if found.metric.is_pairwise else run.metrics()[name]
         if found.sample_end:
             results["missing"] = 0
         crashed = min(run.errors, results["not_applicable"])  # A metric that selects the error scores them.

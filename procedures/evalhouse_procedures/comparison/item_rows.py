@@ -7,6 +7,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.comparison.case_changes import CaseChanges
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
+from evalhouse_procedures.comparison.pair_metrics import select_results
 from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.storage.expressions import aggregate, falls, is_in
 from evalhouse_procedures.storage.records import SCORE_KEY
@@ -41,8 +42,7 @@ def pair_rows(
         repeats=runs.repeats,
         where=levels if where is None else levels & where,
     )
-    wanted = is_in("RUN_ID", sides.run_ids) & is_in("METRIC", (metric.name for metric in metrics))
-    scores = sides.store.table("SCORES").filter(wanted).select(*SCORE_KEY, "METRIC", *of_scores)
+    scores = select_results(sides, metrics, of_scores)
 
     values = {name: F.col(f"OWN_{name}") for name in columns}
     for place, metric in enumerate(metrics):

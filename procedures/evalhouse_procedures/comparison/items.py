@@ -54,7 +54,8 @@ def compare_items(
     (pair,) = runs.get_named([check_name(metric, "metric")])
     a, b = get_scores(0)
     # With one trial of each case, both ways list the same changes, and that by record is cheaper.
-    if asked.by_case and (runs.repeats or asked.slice_by or asked.only not in ("regressed", "improved")):
+    by_case = asked.by_case or (pair.is_pairwise and asked.only == "lost")  # Neither record of such a pair has a score.
+    if by_case and (runs.repeats or asked.slice_by or asked.only not in ("regressed", "improved")):
         status = F.col("ITEM_STATUS")
         delta: Column = F.when(status == CaseStatus.MATCHED.value, b - a)
         order = _build_order(pair, asked, delta) + [F.col(it).asc_nulls_last() for it in ("ROW_A", "ROW_B", "PAIR_KEY")]

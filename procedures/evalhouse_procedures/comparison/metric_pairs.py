@@ -8,6 +8,7 @@ from typing import Any
 from snowflake.snowpark import Row
 
 from evalhouse_core.verdicts import ConfigMatch
+from evalhouse_procedures.storage.pair_results import PAIRWISE
 from evalhouse_udfs.metrics.definitions import load_definition
 from evalhouse_udfs.metrics.selectors import SelectorSpec
 
@@ -54,6 +55,11 @@ class MetricPair:
     @property
     def is_judge(self) -> bool:
         return "judge" in self._values("KIND")
+
+    @property
+    def is_pairwise(self) -> bool:
+        """Whether a judge chose between the two runs' answers, so that neither has a score without the other."""
+        return PAIRWISE in self._values("KIND")
 
     @property
     def imported_judges(self) -> list[str]:

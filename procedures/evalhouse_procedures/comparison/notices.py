@@ -7,6 +7,7 @@ from evalhouse_core.errors import format_names, suggest_name
 from evalhouse_core.verdicts import CaseStatus, ConfigMatch
 from evalhouse_procedures.comparison.corrections import CorrectedEvidence
 from evalhouse_procedures.comparison.evidence import Evidence
+from evalhouse_procedures.comparison.pair_metrics import find_order_problems
 from evalhouse_procedures.comparison.pairing import PairedRuns
 
 
@@ -48,6 +49,7 @@ def warn_about_metric(found: Evidence) -> Iterator[str]:
         )
     if count := found.count(CaseStatus.RELABELLED):
         yield f"{name!r}{where} leaves out the cases whose expected answers differ between the runs: {count:,}."
+    yield from find_order_problems(name, found.orders)
     if isinstance(found, CorrectedEvidence):
         yield from found.warn()
     if found.sample_end:

@@ -1,6 +1,6 @@
 """Find two runs, and refuse a comparison of them that cannot be made, before any score is read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,6 +25,7 @@ from evalhouse_procedures.comparison.sides import NO_VALUE, Counts, Sides
 from evalhouse_procedures.storage.dataset_versions import select_revised
 from evalhouse_procedures.storage.run_counts import load_finished_runs
 from evalhouse_procedures.storage.run_metrics import load_bindings
+from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 
@@ -69,6 +70,10 @@ class PairedRuns:
                 f"{metric.name!r} scores each {kind}, and the runs were made from separately ingested traces. "
                 "Make the second run over the first one's stored traces."
             )
+        return self.describe_no_pairs(kind)
+
+    def describe_no_pairs(self, kind: str) -> str:
+        """What to say when no row of this partition type has a partner."""
         other = "input_id" if self.sides.options.match_on == "input" else "input"
         what = "inputs" if kind == PartitionType.TRACE else "conversations"
         turns = " A turn pairs only within a conversation whose user turns are all the same." * bool(
@@ -127,14 +132,20 @@ def parse_options(options: Any) -> CompareOptions:
 
 
 def find_sides(
-    store: Store, app_name: str, baseline: str, candidate: str, options: CompareOptions, slice_by: str | None = None
+    store: Store,
+    app_name: str,
+    baseline: str,
+    candidate: str,
+    options: CompareOptions,
+    slice_by: str | None = None,
+    load: Callable[[Store, str, Sequence[str]], list[StoredRun]] = load_finished_runs,
 ) -> Sides:
-    """The two runs, if they exist, differ and are finished."""
+    """The two runs, if they exist and differ. By default they must also be finished."""
     if options.candidate_app in (None, app_name):
-        runs = load_finished_runs(store, app_name, [baseline, candidate])
+        runs = load(store, app_name, [baseline, candidate])
     else:
         names = (app_name, baseline), (str(options.candidate_app), candidate)
-        runs = [run for app, name in names for run in load_finished_runs(store, app, [name])]
+        runs = [run for app, name in names for run in load(store, app, [name])]
     if runs[0].run_id == runs[1].run_id:
         raise SameRunError(f"Run {baseline!r} is both the baseline and the candidate. Name two different runs.")
     return Sides(store, runs[0], runs[1], options, slice_by)
@@ -142,7 +153,7 @@ def find_sides(
 
 def load_metric_pairs(sides: Sides) -> dict[str, MetricPair]:
     """Every metric that either run has, by name."""
-    a, b = load_bindings(sides.store, [sides.baseline, sides.candidate])
+    a, b = load_bindings(sides.store, [sides.baseline, sides.candidate], with_pairwise=True)
     directions = sides.options.metric_directions
     return {name: MetricPair(name, a.get(name), b.get(name), directions.get(name)) for name in sorted({*a, *b})}
 

@@ -1,5 +1,6 @@
 """COMPARE_RUNS and COMPARE_SLICES: the statistics and the verdict for each metric."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from snowflake.snowpark import DataFrame, Session
@@ -58,11 +59,16 @@ def compare_slices(
 def _build_table(runs: PairedRuns, columns: dict[str, DataType]) -> DataFrame:
     scales = load_scales(runs)
     evidence = correct_evidence(runs, gather_evidence(runs, runs.choose_shared_metrics(), for_gate=False), scales)
-    notes, said = list(warn_about_runs(runs)), set[str]()
-    rows = []
-    for found, p_adjusted in zip(evidence, holm([_p_value(found) for found in evidence]), strict=True):
+    rows = [[row[name] for name in columns] for row in build_summary_rows([(runs, found) for found in evidence])]
+    return build_result_table(runs.sides.store, rows, make_schema(columns))
+
+
+def build_summary_rows(tests: Sequence[tuple[PairedRuns, Evidence]]) -> list[dict[str, Any]]:
+    """A row of the summary for each piece of evidence, with p-values that are corrected over them all."""
+    rows, said = [], set[str]()
+    for (runs, found), p_adjusted in zip(tests, holm([_p_value(found) for _, found in tests]), strict=True):
         verdict, why_unclear = _decide_verdict(found, p_adjusted)
-        texts = (*warn_about_metric(found), why_unclear, *notes)
+        texts = (*warn_about_metric(found), why_unclear, *warn_about_runs(runs))
         warnings = [text for text in texts if text and text not in said]
         said.update(warnings)
         row = summarize(found) | {
@@ -72,8 +78,8 @@ def _build_table(runs: PairedRuns, columns: dict[str, DataType]) -> DataFrame:
             "verdict": verdict.value,
             "warning": "\n".join(warnings) or None,
         }
-        rows.append([row[name] for name in columns])
-    return build_result_table(runs.sides.store, rows, make_schema(columns))
+        rows.append(row)
+    return rows
 
 
 def summarize(found: Evidence) -> dict[str, Any]:

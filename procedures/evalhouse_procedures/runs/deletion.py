@@ -83,7 +83,7 @@ def remove_run(
         return {"purged": False, "warnings": []}
     for name, table in TABLES.items():
         if table.by_run:
-            store.table(name).delete(theirs)
+            store.table(name).delete(theirs | is_in("OTHER_RUN_ID", run_ids) if table.by_pair else theirs)
     forget_replies(store)
     return {"purged": True, "warnings": _erase_cases(store, run_ids)}
 

@@ -17,7 +17,7 @@ from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.store import Store, now
 from evalhouse_udfs.metrics.definitions import Client, NamedMetric
 
-_STOPPED = {
+STOPPED = {
     Ending.CAPPED: "Scoring stopped before it could pass max_credits. Repeat the call to go on.",
     Ending.CANCELLED: "Scoring was cancelled. Repeat the call to go on.",
 }
@@ -59,7 +59,7 @@ class JobReport:
         }
 
     def _warnings(self, counts: dict[str, dict[str, int]]) -> list[str]:
-        warnings = [_STOPPED[self.ending]] if self.ending in _STOPPED else []
+        warnings = [STOPPED[self.ending]] if self.ending in STOPPED else []
         for name, _, definition in self.metrics:
             if not definition.identified and self.call_id is None:
                 advice = " Or give its Metric a version." if isinstance(definition, Client) else ""

@@ -17,13 +17,14 @@ from evalhouse_procedures.storage.judge_replies import is_reusable
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 from evalhouse_udfs.metrics.definitions import Judge, NamedMetric
-from evalhouse_udfs.metrics.prompts import ITEM_MARK, model_parameters, request_digest, response_format
+from evalhouse_udfs.metrics.pair_prompts import get_reply_format
+from evalhouse_udfs.metrics.prompts import ITEM_MARK, model_parameters, request_digest
 
 _BYTES_A_TOKEN = 4
 _TOKENS_A_VERDICT = 50
 _CHAT_TEMPLATE_TOKENS = 600  # The most that we expect a model's own framing of a structured request to add.
 
-_ESTIMATE = make_schema(
+ESTIMATE_SCHEMA = make_schema(
     {"metric model": TEXT, "records calls cache_hits prompt_tokens completion_tokens": COUNT, "credits": NUMBER}
 )
 
@@ -35,10 +36,14 @@ def find_judges(metrics: Sequence[NamedMetric]) -> dict[str, Judge]:
 
 def build_requests(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> DataFrame:
     """Unscored rows of judge metrics with their PROMPT and REPLY_KEY, and TO_CALL: 1 unless no call is needed."""
-    judges = find_judges(metrics)
+    return add_prompts(store, select_unscored(store, run, metrics, options), find_judges(metrics), options)
+
+
+def add_prompts(store: Store, unscored: DataFrame, judges: Mapping[str, Judge], options: ScoringOptions) -> DataFrame:
+    """`build_requests` for rows that have the columns of `select_unscored`."""
     carried = [*RESULT_KEY, "DEFINITION", "SELECTED", "ORDER_KEY", "JUDGED_HISTORY"]
     prompt = store.function("JUDGE_PROMPT", F.col("DEFINITION"), F.col("SELECTED"))
-    rows = select_unscored(store, run, metrics, options).select(*carried, prompt.alias("PROMPT"))
+    rows = unscored.select(*carried, prompt.alias("PROMPT"))
     digest = by_metric({name: F.lit(request_digest(judge)) for name, judge in judges.items()})
     rows = rows.select(*carried, "PROMPT", F.sha2(F.concat(digest, F.col("PROMPT")), 256).alias("REPLY_KEY"))
     to_call = F.col("PROMPT").is_not_null()
@@ -64,7 +69,7 @@ def max_extra_tokens(judge: Judge) -> tuple[int, int]:
 
 
 def _schema_bytes(judge: Judge) -> int:
-    return len(json.dumps(response_format(judge)))
+    return len(json.dumps(get_reply_format(judge)))
 
 
 def estimate_metrics(
@@ -83,7 +88,7 @@ def estimate_metrics(
     ).metrics
     judges = [metric for metric in asked if isinstance(metric.definition, Judge)]
     requests = [build_requests(store, run, judges, chosen)] if judges else []
-    return store.literal_rows(estimate_requests(store, requests, find_judges(judges)), _ESTIMATE).sort("METRIC")
+    return store.literal_rows(estimate_requests(store, requests, find_judges(judges)), ESTIMATE_SCHEMA).sort("METRIC")
 
 
 class Estimate(NamedTuple):

@@ -1,10 +1,11 @@
 """Calling the judges, a batch at a time. Each reply is stored as it comes, and read in a later statement."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from snowflake.snowpark import Column, DataFrame, Window
@@ -31,7 +32,8 @@ from evalhouse_procedures.storage.judge_replies import (
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.store import Store, new_id, now
 from evalhouse_udfs.metrics.definitions import Judge, NamedMetric
-from evalhouse_udfs.metrics.prompts import model_parameters, response_format
+from evalhouse_udfs.metrics.pair_prompts import get_reply_format
+from evalhouse_udfs.metrics.prompts import model_parameters
 
 _FIRST_BATCH_SIZE = 64
 _STATEMENT_SECONDS = 45  # Batches grow until one statement takes this long: Cortex is slow on small ones.
@@ -68,8 +70,17 @@ def plan_requests(
     if not (judges := find_judges(metrics)):
         yield None
         return
-    made_at = now()
     requests = build_requests(store, run, [metric for metric in metrics if metric.name in judges], options)
+    with number_requests(store, judges, requests, options) as plan:
+        yield plan
+
+
+@contextmanager
+def number_requests(
+    store: Store, judges: dict[str, Judge], requests: DataFrame, options: ScoringOptions
+) -> Iterator[RequestPlan]:
+    """Put the rows of `build_requests` in the order in which they are sent, in a temporary table."""
+    made_at = now()
     # A capped job must stop at a prefix of the sampling order. Others shuffle, so that two at once seldom collide.
     order = F.col("ORDER_KEY")
     if options.max_credits is None:
@@ -124,7 +135,12 @@ class _Tally(NamedTuple):
 
 @dataclass
 class Judging:
-    """Sends a plan's requests in batches. A metric whose calls fail gets an entry in `errors`, and is then skipped."""
+    """Sends a plan's requests in batches. A metric whose calls fail gets an entry in `errors`, and is then skipped.
+
+    Attributes:
+        other_run: The second run whose answers a pairwise judge sees. `run` pays.
+        save: What stores a batch's results under the write lock, if they are not the run's own scores.
+    """
 
     job: Job
     run: StoredRun
@@ -132,6 +148,8 @@ class Judging:
     options: ScoringOptions
     prices: dict[str, Price]
     errors: dict[str, str] = field(default_factory=dict)
+    other_run: StoredRun | None = None
+    save: Callable[[DataFrame], None] | None = None
 
     @property
     def store(self) -> Store:
@@ -246,8 +264,9 @@ class Judging:
         """Rows of JUDGE_REPLIES for one judge's requests."""
         judge = self.plan.judges[name]
         extra, completion = max_extra_tokens(judge)
-        reply = cortex.ai_complete(str(judge.model), model_parameters(judge), response_format(judge))
+        reply = cortex.ai_complete(str(judge.model), model_parameters(judge), get_reply_format(judge))
         payer = {"RUN_ID": self.run.run_id, "METRIC": name, "REQUEST_ID": self._request_id}
+        payer |= {"OTHER_RUN_ID": self.other_run.run_id} if self.other_run else {}
         values = {**payer, "MODEL": judge.model, "REJECTED": False, "MAX_COMPLETION_TOKENS": completion}
         return requests.filter(F.col("PAYER") == name).select(
             "REPLY_KEY",
@@ -266,6 +285,6 @@ class Judging:
         with compute_outcomes(self.store, answered, "REPLY_KEY", "JUDGED_HISTORY", "CALLED_AT") as results:
             failures = results.filter((F.col("STATUS") == ScoreStatus.FAILED.value) & F.col("REPLY_KEY").is_not_null())
             with lock_run(self.store, self.run, failures.agg(F.count("REPLY_KEY").alias("N"))) as ((failed,),):
-                save_results(self.store, self.run, results, judged=True)
+                (self.save or partial(save_results, self.store, self.run, judged=True))(results)
                 if failed["N"]:
                     reject_replies(self.store, failures)

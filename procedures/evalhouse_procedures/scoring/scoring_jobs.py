@@ -87,7 +87,7 @@ def score_prepared(
             probe_models(store, plan.called if plan else {}, options, prices)
             with _lock_and_bind(store, report, metrics, options):
                 job = Job.open(store, run, JobKind.SCORING)
-            with _closing_job(job, run):
+            with closing_job(job, run):
                 _score_all(job, report, plan, options, prices)
     else:
         request = _write_request(report.metrics, options)
@@ -120,7 +120,7 @@ def run_scoring_job(session: Session, job_id: str, home: str) -> dict[str, Any]:
         runs = find_runs(store, F.col("RUN_ID") == jobs[0]["RUN_ID"]) if jobs else []
         if not runs or not Job(store, job_id).renew():
             return {"state": Ending.CANCELLED.value}
-        with _closing_job(Job(store, job_id), runs[0]) as job:
+        with closing_job(Job(store, job_id), runs[0]) as job:
             request = json.loads(jobs[0]["REQUEST"])
             metrics = [NamedMetric(name, scope, load_definition(text)) for name, scope, text in request["metrics"]]
             options, report = ScoringOptions(**request["options"]), JobReport(runs[0], metrics)
@@ -175,13 +175,14 @@ def _bind(store: Store, report: JobReport, metrics: Sequence[NamedMetric], optio
 
 
 @contextmanager
-def _closing_job(job: Job, run: StoredRun) -> Iterator[Job]:
+def closing_job(job: Job, run: StoredRun) -> Iterator[Job]:
     """Close the job however its work ends, and keep the cause of a failure."""
     try:
         yield job
     except NotFoundError:
         with job.store.locked():
             forget_replies(job.store)  # The run was purged while a batch's replies were on their way.
+        job.close(JobState.FAILED)  # It may be the other run of a pair that is gone.
         raise
     except BaseException as error:
         job.close(JobState.FAILED)

@@ -6,7 +6,7 @@ from operator import or_
 from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.expressions import TEXT, union
 from evalhouse_procedures.storage.store import Store
 
 # Cortex gives a row's error as text only, with no code.
@@ -51,13 +51,14 @@ def reject_replies(store: Store, failures: DataFrame) -> None:
 
 
 def forget_replies(store: Store) -> None:
-    """Delete the replies that purged runs paid for, but for those behind a result of a run that remains.
+    """Delete the replies that purged runs paid for or were judged in, but for those behind a result that remains.
 
     Call it under the write lock, after the purged runs' rows of RUNS and SCORES are gone.
     """
     replies = store.table("JUDGE_REPLIES")
-    used = store.table("SCORES").filter(F.col("REPLY_KEY").is_not_null()).select("REPLY_KEY")
-    orphans = replies.select("RUN_ID", "REPLY_KEY").join(store.table("RUNS").select("RUN_ID"), "RUN_ID", "anti")
+    used = union([store.table(name).select("REPLY_KEY") for name in ("SCORES", "PAIR_SCORES")])
+    remaining, other = store.table("RUNS").select("RUN_ID"), F.coalesce("OTHER_RUN_ID", "RUN_ID")
+    orphans = replies.filter(~F.col("RUN_ID").isin(remaining) | ~other.isin(remaining)).select("RUN_ID", "REPLY_KEY")
     unused = orphans.join(used, "REPLY_KEY", "anti")
     source = unused.select(F.col("RUN_ID").alias("OLD_RUN"), F.col("REPLY_KEY").alias("OLD_KEY")).distinct()
     replies.delete((F.col("RUN_ID") == F.col("OLD_RUN")) & (F.col("REPLY_KEY") == F.col("OLD_KEY")), source)

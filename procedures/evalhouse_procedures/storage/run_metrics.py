@@ -10,6 +10,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import ConflictError, InvalidDataError, format_names
 from evalhouse_core.metric_names import check_distinct_names, check_metric_names
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TRUTH, is_in, make_schema
+from evalhouse_procedures.storage.pair_results import PAIRWISE, select_pair_bindings
 from evalhouse_procedures.storage.replaced_results import set_results_aside
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
@@ -185,13 +186,17 @@ def note_results(store: Store, run: StoredRun, results: DataFrame, call_id: str 
     store.table("RUN_METRICS").update({"CALL_ID": F.lit(None)}, other & (F.col("METRIC") == F.col("SCORED")), names)
 
 
-def load_bindings(store: Store, runs: Sequence[StoredRun]) -> list[dict[str, Row]]:
+def load_bindings(store: Store, runs: Sequence[StoredRun], *, with_pairwise: bool = False) -> list[dict[str, Row]]:
     """For each run, its rows of RUN_METRICS by metric.
 
     Among these runs a metric also counts as IDENTIFIED if all of them have all their results from one call.
+    `with_pairwise` adds two runs' pairwise metrics, but for any whose name one of them has since given to its own.
     """
     found: dict[str, dict[str, Row]] = {run.run_id: {} for run in runs}
-    rows = store.table("RUN_METRICS").filter(is_in("RUN_ID", found)).collect()
+    bindings = store.table("RUN_METRICS").filter(is_in("RUN_ID", found))
+    rows = (bindings.union_all(select_pair_bindings(store, list(found))) if with_pairwise else bindings).collect()
+    own = {row["METRIC"].casefold() for row in rows if row["KIND"] != PAIRWISE}
+    rows = [row for row in rows if row["KIND"] != PAIRWISE or row["METRIC"].casefold() not in own]
     sharing = Counter((row["METRIC"], row["CALL_ID"]) for row in rows if row["CALL_ID"])
     for row in rows:
         together = 1 < sharing[row["METRIC"], row["CALL_ID"]] == len(found)

@@ -173,8 +173,14 @@ class Judge(Definition):
             )
 
 
+class PairJudge(Judge):
+    """Criteria by which a model chooses between two runs' answers. It is a metric of both, and of neither alone."""
+
+    kind: Literal["pairwise"] = "pairwise"  # type: ignore[assignment]
+
+
 _ANY_KIND: TypeAdapter[Definition] = TypeAdapter(
-    Annotated[Imported | Code | Function | Client | Judge, Field(discriminator="kind")]
+    Annotated[Imported | Code | Function | Client | Judge | PairJudge, Field(discriminator="kind")]
 )
 
 

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from evalhouse_core.text import json_text
 from evalhouse_udfs.metrics.arguments import Arguments, build_arguments
-from evalhouse_udfs.metrics.definitions import Code, Definition, Judge, load_definition
+from evalhouse_udfs.metrics.definitions import Code, Definition, Judge, PairJudge, load_definition
 from evalhouse_udfs.metrics.outcomes import (
     NotApplicable,
     Outcome,
@@ -19,6 +19,7 @@ from evalhouse_udfs.metrics.outcomes import (
     from_value,
     make_failure,
 )
+from evalhouse_udfs.metrics.pair_prompts import build_pair_prompt, read_pair_reply
 from evalhouse_udfs.metrics.prompts import build_prompt
 from evalhouse_udfs.metrics.reply_parsing import read_reply, score_without_judge
 from evalhouse_udfs.metrics.specs import build_scorer
@@ -80,6 +81,8 @@ def _try_arguments(definition: Definition, selected: str) -> Arguments | None:
 
 def _make_prompt(definition: str, selected: str) -> str | None:
     judge = _load_cached(definition)
+    if isinstance(judge, PairJudge):
+        return build_pair_prompt(judge, from_json(selected))
     assert isinstance(judge, Judge)
     arguments = _try_arguments(judge, selected)
     return None if arguments is None or score_without_judge(judge, arguments) else build_prompt(judge, arguments)
@@ -92,6 +95,8 @@ def _make_outcome_reader(text: str) -> Callable[[str, str | None], Outcome]:
 
     def outcome(selected: str, reply: str | None) -> Outcome:
         try:
+            if isinstance(definition, PairJudge):
+                return read_pair_reply(definition, from_json(selected), reply)
             return score(build_arguments(definition, from_json(selected)), reply)
         except Exception as error:  # One record's fault must not fail the statement.
             return from_exception(error)

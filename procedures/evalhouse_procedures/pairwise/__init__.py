@@ -1,0 +1,1 @@
+"""Pairwise judging: a judge sees two runs' answers to each case, and says which is better."""
