@@ -10,7 +10,7 @@ mixins:
     runtime: "3.12"
     artifact_repository: snowflake.snowpark.pypi_shared_repository
     # Snowflake's connector supports no later pandas on this runtime.
-    packages: [jmespath>=1.0, msgspec>=0.19, numpy>=1.26, pandas<3, pydantic>=2.9, regex>=2024.4.16]
+    packages: [jmespath>=1.0, msgspec>=0.19, numpy>=1.26, pandas<3, pydantic>=2.9, regex>=2024.4.16, sentencex==1.0.32]
     artifacts: [core/, udfs/]
   procedure:
     execute_as_caller: true
@@ -624,7 +624,8 @@ entities:
       n_regressed_cases integer, n_improved_cases integer, n_partly_scored integer, n_new_cases integer,
       n_missing_cases integer, n_retired integer, n_relabelled integer, n_reworded integer, n_crashed integer,
       n_unscored integer, n_gaps integer, n_not_applicable integer, n_unsampled integer, corrected_by varchar,
-      n_labelled integer, judge_delta float, judge_ci_lower float, judge_ci_upper float, judge_weight float)
+      n_labelled integer, judge_delta float, judge_ci_lower float, judge_ci_upper float, judge_weight float,
+      scale varchar)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_items:
@@ -668,7 +669,8 @@ entities:
       n_regressed_cases integer, n_improved_cases integer, n_partly_scored integer, n_new_cases integer,
       n_missing_cases integer, n_retired integer, n_relabelled integer, n_reworded integer, n_crashed integer,
       n_unscored integer, n_gaps integer, n_not_applicable integer, n_unsampled integer, corrected_by varchar,
-      n_labelled integer, judge_delta float, judge_ci_lower float, judge_ci_upper float, judge_weight float)
+      n_labelled integer, judge_delta float, judge_ci_lower float, judge_ci_upper float, judge_weight float,
+      scale varchar)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_configs:

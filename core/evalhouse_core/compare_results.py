@@ -4,7 +4,7 @@ A figure that does not exist is None. A delta is the candidate's score less the 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from evalhouse_core.verdicts import CaseStatus
@@ -90,7 +90,11 @@ class CorrectionFigures(CaseCounts):
 
 @dataclass(frozen=True)
 class MetricSummary(CorrectionFigures):
-    """A row of COMPARE_RUNS, after its first column, `metric`."""
+    """A row of COMPARE_RUNS, after its first column, `metric`.
+
+    Attributes:
+        scale: For a judge, a sentence on how its own scale is stored as 0 to 1. None if labels corrected the figures.
+    """
 
     higher_is_better: bool
     mean_delta: float | None
@@ -117,6 +121,7 @@ class MetricSummary(CorrectionFigures):
     n_clusters: int
     lost_coverage: float
     warning: str | None
+    scale: str | None = field(kw_only=True)
 
 
 @dataclass(frozen=True)

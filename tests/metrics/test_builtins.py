@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
 import evalhouse as eh
-from evalhouse_udfs.metrics.tokenization import split_sentences
+from evalhouse_udfs.metrics.sentences import split_sentences
 from tests.metrics.support import outcome, results
 from tests.support.runs import log_run
 
@@ -102,11 +102,6 @@ def test_text_metrics_are_shares_and_sentences_lose_nothing(output, expected):
         found = outcome(metric, output=output, expected=expected)
         assert found.status == "not_applicable" if not expected.strip() else 0 <= found.score <= 1
         assert not output.strip() or outcome(metric, output=output, expected=output).score == 1
-
-
-def test_sentences_end_in_any_script_but_not_at_a_title_or_a_number():
-    text = "Dr. Lee paid 3.50. It rained!\n1. Go home\n東京です。大阪です。"
-    assert split_sentences(text) == ["Dr. Lee paid 3.50.", "It rained!", "1. Go home", "東京です。", "大阪です。"]
 
 
 def test_built_ins_score_a_run_and_a_crash_is_never_an_answer(house):

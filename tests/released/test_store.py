@@ -22,7 +22,7 @@ from tests.released.store import (
     unpack,
 )
 
-NEW_VERSIONS = {"exact_match", "contains", "regex_match", "cites", "json_valid", "token_f1", "rouge_l"}
+NEW_VERSIONS = {"exact_match", "contains", "regex_match", "cites", "json_valid", "token_f1", "rouge_l", "groundedness"}
 
 
 @pytest.fixture(scope="module")

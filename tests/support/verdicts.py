@@ -15,6 +15,8 @@ def fair_reply(prompt, schema, score=None):
         return {"verdicts": [{"item": number, **verdict} for number in range(1, item_count(prompt) + 1)]}
     if "winner" in properties:
         return {"reason": "As scripted.", "winner": "tie"}
-    top = max(properties.get("score", {}).get("enum", [3]))
+    if "$defs" in (schema or {}):
+        return dict.fromkeys(properties, fair_reply(prompt, schema["$defs"]["verdict"], score))
+    top = properties.get("score", {}).get("enum", [3])[-1]
     skip = {"skip": False} if "skip" in properties else {}
     return {**skip, "reason": "As scripted.", "score": top if score is None else score}

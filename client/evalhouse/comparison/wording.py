@@ -28,8 +28,8 @@ def format_count(count: int, noun: str) -> str:
 
 
 def describe_verdict(metric: MetricDiff) -> str:
-    """One metric's verdict in words, with the judge's own figure if labels corrected it."""
-    return f"{_describe_change(metric)} {describe_correction(vars(metric))}".rstrip()
+    """One metric's verdict in words, with the judge's own figure if labels corrected it, or else its scale."""
+    return f"{_describe_change(metric)} {metric.scale or describe_correction(vars(metric))}".rstrip()
 
 
 def _describe_change(metric: MetricDiff) -> str:

@@ -14,7 +14,7 @@ from evalhouse_udfs.metrics.specs import parse_metric
 
 _COMMON = ("name", "higher_is_better", "min_score", "max_score", "partition_type", "span_type", "span_name")
 _RUBRIC = ("criteria", "additional_instructions", "examples", "min_score_val", "max_score_val", "temperature")
-_IN_WAREHOUSE = ("prompt", "model", "max_tokens", "function", "parameters")
+_IN_WAREHOUSE = ("categories", "prompt", "model", "max_tokens", "function", "parameters")
 
 
 @dataclass
@@ -36,6 +36,8 @@ class Metric:
         span_type, span_name: Which spans a span metric scores.
         criteria, additional_instructions, examples, min_score_val, max_score_val, temperature: A judge's rubric.
             A callable that has arguments of these names is given them.
+        categories: Names for a judge to answer with, in place of numbers: a list from the lowest to the highest, or
+            each name with its score from 0 to 1.
         prompt: A judge's own wording, with `{name}` for each selector.
         model, max_tokens: A judge's model, if it is not the run's, and the limit on its reply.
         function: The name of a UDF, which is given the selectors' values in order.
@@ -56,9 +58,10 @@ class Metric:
     span_name: str | None = None
     criteria: str | None = None
     additional_instructions: str | None = None
-    examples: Sequence[tuple[Mapping[str, Any], int]] | None = None
+    examples: Sequence[tuple[Mapping[str, Any], int | str]] | None = None
     min_score_val: int | None = None
     max_score_val: int | None = None
+    categories: Sequence[str] | Mapping[str, float] | None = None
     temperature: float | None = None
     prompt: str | None = None
     model: str | None = None

@@ -100,9 +100,10 @@ def check_gate(
 def _check_margin(metric: MetricPair, labels: LabelScale | None, margin: float) -> None:
     lowest, highest = (labels.lowest, labels.highest) if labels else metric.declared_range
     if lowest is not None and highest is not None and margin >= highest - lowest:
+        scale = "" if labels else metric.describe_scale() or ""
         raise InvalidArgumentError(
             f"A margin of {margin:g} would let anything pass, as {(labels or metric).name!r} runs from {lowest:g} to "
-            f"{highest:g}. Give it in the metric's own units, not in percent."
+            f"{highest:g}. Give it in the metric's own units, not in percent. {scale}".rstrip()
         )
 
 
@@ -111,6 +112,8 @@ def _build_check(found: Evidence, decision: _Decision, asked: GateOptions) -> di
     row, reasons = summarize(found), list(decision.reasons)
     if row["corrected_by"]:
         reasons.append(describe_correction(row))
+    elif found.change and (scale := found.metric.describe_scale(asked.margins[found.metric.name])):
+        reasons.append(scale)
     if found.metric.shared:
         reasons.append(describe_cases(row))
         if asked.new_cases == "ignore" and row["n_new_cases"]:

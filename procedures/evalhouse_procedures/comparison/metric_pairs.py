@@ -9,7 +9,7 @@ from snowflake.snowpark import Row
 
 from evalhouse_core.verdicts import ConfigMatch
 from evalhouse_procedures.storage.pair_results import PAIRWISE
-from evalhouse_udfs.metrics.definitions import load_definition
+from evalhouse_udfs.metrics.definitions import Judge, load_definition
 from evalhouse_udfs.metrics.selectors import SelectorSpec
 
 
@@ -60,6 +60,14 @@ class MetricPair:
     def is_pairwise(self) -> bool:
         """Whether a judge chose between the two runs' answers, so that neither has a score without the other."""
         return PAIRWISE in self._values("KIND")
+
+    def describe_scale(self, margin: float | None = None) -> str | None:
+        """How a judge's answers become scores, and what a margin is in its points. None if there is no one scale."""
+        if set(self._values("KIND")) != {"judge"}:
+            return None
+        judges = map(Judge.model_validate_json, self._values("DEFINITION"))
+        text, *others = {judge.describe_scale(margin) for judge in judges}
+        return None if others else text
 
     @property
     def imported_judges(self) -> list[str]:

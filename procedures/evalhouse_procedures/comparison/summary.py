@@ -103,6 +103,7 @@ def summarize(found: Evidence) -> dict[str, Any]:
         "n_unscored_b": counts.rows_b - round(found.tally("SCORED_B")),
         "min_detectable": change.min_detectable if change else None,
         "config_match": metric.match.value,
+        "scale": None if isinstance(found, CorrectedEvidence) else metric.describe_scale(),
         "n_matched": counts.matched,
         "n_new": counts.rows_b - counts.matched,
         "n_missing": counts.rows_a - counts.matched,

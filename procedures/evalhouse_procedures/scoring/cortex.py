@@ -35,12 +35,20 @@ def ai_complete(model: str, parameters: Mapping[str, object], response_format: M
     It is SQL text because Snowpark 1.53 cannot ask for error details. Cortex wants constants for all but the prompt.
     """
     options = {"model_parameters": parameters} | ({"response_format": response_format} if response_format else {})
-    # These hold only our own keywords and numbers, so JSON with single quotes is an object constant.
-    constants = "".join(f"{name} => {json.dumps(value)}, ".replace('"', "'") for name, value in options.items())
+    constants = "".join(f"{name} => {_write_constant(value)}, " for name, value in options.items())
     return F.sql_expr(
         f'TO_JSON(AI_COMPLETE(model => {quote_literal(model)}, prompt => "PROMPT", {constants}'
         "show_details => TRUE, return_error_details => TRUE))"
     )
+
+
+def _write_constant(value: object) -> str:
+    """A JSON value as a SQL constant. Its texts can be a user's, such as the names of categories."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{quote_literal(key)}: {_write_constant(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_write_constant, value))}]"
+    return quote_literal(value) if isinstance(value, str) else json.dumps(value)
 
 
 def retry(attempt: Callable[[], bool], tries: int | None = None) -> bool:

@@ -127,9 +127,13 @@ def find_unbound(
 def _is_upgrade(old: Row, new: dict[str, Any]) -> bool:
     """True if the user's definition is as it was, and a release of Evalhouse has changed its version.
 
-    Either a built-in's code is new, or the user's code is now known to depend on something that cannot be read.
+    A built-in's code or the sentence splitter is new, or the user's code is now known to have an unreadable part.
     """
     before, after = (load_definition(row["DEFINITION"]) for row in (old, new))
+    if before.splitter != after.splitter:
+        before = before.replace(splitter=after.splitter)
+        if before == after:
+            return True
     if not (isinstance(before, Code) and isinstance(after, Code)):
         return before.identified and before.replace(identified=False) == after
     return (before.builtin, before.parameters) == (after.builtin, after.parameters) and before.source != after.source

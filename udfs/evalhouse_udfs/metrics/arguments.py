@@ -10,7 +10,7 @@ from evalhouse_udfs.metrics.history import History, read_history
 from evalhouse_udfs.metrics.outcomes import NotApplicable
 from evalhouse_udfs.metrics.reasoning import strip_reasoning
 from evalhouse_udfs.metrics.selectors import CALL_FIELDS, SelectorSpec
-from evalhouse_udfs.metrics.tokenization import split_sentences
+from evalhouse_udfs.metrics.sentences import split_sentences
 
 # Keys that come beside the selectors' own, whose names cannot start with this mark.
 ERROR = "!error"

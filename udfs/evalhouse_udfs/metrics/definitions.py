@@ -6,7 +6,16 @@ import re
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints, TypeAdapter, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StringConstraints,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
 
 from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_core.statuses import PartitionType
@@ -18,6 +27,7 @@ MAX_DEFINITION_LENGTH = 100_000
 
 ArgumentName = Annotated[str, StringConstraints(pattern=r"^\w+$")]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Category = Annotated[str, StringConstraints(pattern=r"^\S(?:[^\r\n]*\S)?$", max_length=64)]
 
 
 class Definition(BaseModel):
@@ -34,6 +44,7 @@ class Definition(BaseModel):
     span_name: str | None = None
     selectors: dict[ArgumentName, SelectorSpec] = {}
     source: str | None = None  # A digest of the code, or of the prompt's wording.
+    splitter: str | None = None  # The version of the sentence splitter, if the metric reads sentences.
     identified: bool = True  # False when the code could not all be read, so that equal versions prove nothing.
 
     @model_validator(mode="after")
@@ -108,7 +119,7 @@ class Example(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     arguments: dict[str, JsonValue]
-    score: int
+    score: int | str = Field(union_mode="left_to_right")
 
     @model_validator(mode="before")
     @classmethod
@@ -118,7 +129,7 @@ class Example(BaseModel):
 
 
 class Judge(Definition):
-    """A rubric that a model applies on a scale of whole numbers. The score is that number scaled to 0..1."""
+    """A rubric that a model applies. It answers with a whole number, which is scaled to 0..1, or with a category."""
 
     kind: Literal["judge"] = "judge"
     higher_is_better: bool = True
@@ -135,11 +146,51 @@ class Judge(Definition):
     examples: list[Example] = []
     min_score_val: int = 0
     max_score_val: int = 3
+    categories: dict[Category, Annotated[float, Field(ge=0, le=1)]] | None = None  # Each name, with its score.
     empty_output: Literal["judge", "lowest", "not_applicable"] = "judge"
     claims_only: bool = False  # Parts that assert nothing are left out of the mean.
     model: Text | None = None  # The run's judge, unless given.
     temperature: float = Field(0.0, ge=0, le=1)
     max_tokens: int | None = Field(None, ge=1)
+
+    @field_validator("categories", mode="before")
+    @classmethod
+    def _space_evenly(cls, names: Any) -> Any:
+        """A list of categories runs from the score 0 to the score 1."""
+        if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+            return names
+        if len(set(names)) < len(names):
+            raise InvalidArgumentError(f"categories must differ from one another: {format_names(names)}.")
+        return {name: place / max(len(names) - 1, 1) for place, name in enumerate(names)}
+
+    @cached_property
+    def choices(self) -> dict[int | str, float]:
+        """Each answer that the judge can give, with its score, from the lowest to the highest."""
+        if self.categories is not None:
+            return {name: score for score, name in sorted((score, name) for name, score in self.categories.items())}
+        low, high = self.min_score_val, self.max_score_val
+        return {number: (number - low) / (high - low) for number in range(low, high + 1)}
+
+    def describe_scale(self, margin: float | None = None) -> str:
+        """Say how the judge's answers become scores, and what a margin is on the judge's own scale."""
+        if self.categories is not None:
+            scores = ", ".join(f"{name!r} is {score:.3g}" for name, score in self.choices.items())
+            return f"The judge's {scores}."
+        low, high = self.min_score_val, self.max_score_val
+        if (low, high) == (0, 1):
+            return "The judge answers 0 or 1."
+        text = f"The judge's {low} to {high} is stored as 0 to 1, so one point is {1 / (high - low):.3g}"
+        return f"{text}." if margin is None else f"{text} and the margin is {margin * (high - low):.3g} points."
+
+    @model_validator(mode="after")
+    def _check_categories(self) -> Self:
+        if self.categories is None:
+            return self
+        if (self.min_score_val, self.max_score_val) != (0, 3):
+            raise InvalidArgumentError("give a judge categories, or min_score_val and max_score_val, but not both.")
+        if len(set(self.categories.values())) < 2 or len(self.categories) > MAX_SCALE_STEPS:
+            raise InvalidArgumentError(f"categories needs 2 to {MAX_SCALE_STEPS} names, not all with one score.")
+        return self
 
     @model_validator(mode="after")
     def _check_rubric(self) -> Self:
@@ -153,10 +204,9 @@ class Judge(Definition):
         if self.claims_only and not self.has_parts:
             raise InvalidArgumentError("claims_only needs a selector with each.")
         for example in self.examples:
-            if not low <= example.score <= high:
-                raise InvalidArgumentError(
-                    f"an example has the score {example.score}, outside the scale of {low} to {high}."
-                )
+            if (str(example.score) if self.categories else example.score) not in self.choices:
+                scale = format_names(self.categories) if self.categories else f"{low} to {high}"
+                raise InvalidArgumentError(f"an example has the score {example.score!r}, outside the scale of {scale}.")
             self._check_names(set(example.arguments), "an example")
         if self.prompt:
             used = set(PLACEHOLDER.findall(self.prompt))

@@ -39,15 +39,32 @@ def response_format(judge: Judge) -> dict[str, Any]:
 
     Snowflake sorts an object's keys, so the names are such that the reason still comes before the score.
     """
-    verdict = {
-        "reason": {"type": "string"},
-        "score": {"type": "integer", "enum": list(range(judge.min_score_val, judge.max_score_val + 1))},
-    }
     if judge.has_parts:
-        skip = {"skip": {"type": "boolean"}} if judge.claims_only else {}
-        item = _object({"item": {"type": "integer"}, **verdict, **skip})
+        item = _object({"item": {"type": "integer"}, **_verdict_fields(judge)})
         return {"type": "json", "schema": _object({"verdicts": {"type": "array", "items": item}})}
-    return {"type": "json", "schema": _object(verdict)}
+    return {"type": "json", "schema": _object(_verdict_fields(judge))}
+
+
+def name_parts(count: int) -> list[str]:
+    """The keys of a reply to `build_second_request`. They are padded, so that they sort in their own order."""
+    return [f"item_{number:0{len(str(count))}}" for number in range(1, count + 1)]
+
+
+def build_second_request(judge: Judge, count: int) -> tuple[str, dict[str, Any]]:
+    """An ending for the prompt, and a schema, with which to ask again a judge that left out some of `count` parts.
+
+    Cortex cannot require a list's length, so this schema names every part. It is not the first choice, because a
+    statement needs a branch for each schema.
+    """
+    names, fields = name_parts(count), _verdict_fields(judge)
+    ending = f"\n\nReply with one JSON object. Give each of {', '.join(names)} an object of {', '.join(fields)}."
+    schema = _object({name: {"$ref": "#/$defs/verdict"} for name in names})
+    return ending, {"type": "json", "schema": schema | {"$defs": {"verdict": _object(fields)}}}
+
+
+def _verdict_fields(judge: Judge) -> dict[str, Any]:
+    score = {"type": "string" if judge.categories else "integer", "enum": list(judge.choices)}
+    return {"reason": {"type": "string"}, "score": score} | ({"skip": {"type": "boolean"}} if judge.claims_only else {})
 
 
 def model_parameters(judge: Judge) -> dict[str, float]:
@@ -70,7 +87,10 @@ def wording_digest(judge: Judge) -> str:
 
 def _how_to_reply(judge: Judge) -> str:
     verdict = f"a one-sentence reason, then a score: a whole number from {judge.min_score_val} to {judge.max_score_val}"
-    if not judge.task:
+    if judge.categories:
+        names = ", ".join(map(_quote, judge.choices))
+        verdict = f"a one-sentence reason, then a score: one of these names, from bottom to top: {names}"
+    elif not judge.task:
         verdict += ", higher the more fully the above is met"
     if judge.claims_only:
         verdict += (

@@ -6,12 +6,15 @@ import reprlib
 from statistics import fmean
 from typing import Any
 
+from evalhouse_core.errors import format_names
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_udfs.metrics.arguments import Arguments, is_blank
 from evalhouse_udfs.metrics.definitions import Judge
 from evalhouse_udfs.metrics.outcomes import Outcome, join_reasons, make_failure
-from evalhouse_udfs.metrics.prompts import build_prompt
+from evalhouse_udfs.metrics.prompts import build_prompt, name_parts
 from evalhouse_udfs.metrics.tokenization import split_words
+
+INVALID_OUTPUT = "output validation error"  # In Cortex's error for a reply that was cut off or broke the schema.
 
 # An answer that only declines needs no judge to find that it claims nothing. Other wordings are left to the judge.
 _DECLINES = re.compile(r"(i m )?(sorry )?(but )?i (don t|dont|do not) know( the answer)?( sorry)?")
@@ -19,11 +22,16 @@ _PIECE = re.compile(r"\W?[^\W\d]+|\d+|[^\w\s]+")  # No usual tokenizer makes one
 _FEWEST_TRUSTED = 1000  # A smaller count may leave out a prefix that the server had cached.
 _WINDOW_STEP = 512
 _CHARACTERS_IN_A_TOKEN = 5.5
+_MOST_PARTS_ASKED_AGAIN = 100
 _NO_CLAIM = "the answer makes no claim"
 
 
 class _Unreadable(ValueError):
     """The reply is not a verdict on what was asked."""
+
+
+class _NoAnswer(_Unreadable):
+    """The call failed or its prompt was cut, which no other schema would mend."""
 
 
 def score_without_judge(judge: Judge, arguments: Arguments) -> Outcome | None:
@@ -42,7 +50,10 @@ def score_without_judge(judge: Judge, arguments: Arguments) -> Outcome | None:
 
 
 def read_reply(judge: Judge, arguments: Arguments, reply: str | None) -> Outcome:
-    """The outcome in what AI_COMPLETE returned. One that cannot be read has failed, and keeps the raw reply."""
+    """The outcome in what AI_COMPLETE returned. One that cannot be read has failed, and keeps the raw reply.
+
+    Its details also give the number of `parts`, if `build_second_request` may still get a verdict for each.
+    """
     try:
         answer = json.loads(reply or "null")
         if isinstance(answer, dict) and isinstance(answer.get("value"), str):  # The docs leave its type open.
@@ -51,16 +62,20 @@ def read_reply(judge: Judge, arguments: Arguments, reply: str | None) -> Outcome
         _check_prompt_not_cut(judge, arguments, answer)
         if judge.has_parts:
             return _read_parts(judge, arguments.parts, verdict)
-        return Outcome(ScoreStatus.SCORED, _read_score(judge, verdict), _read_reason(verdict))
+        score = _read_score(judge, verdict)
+        details = json.dumps(_name_category(judge, verdict)) if judge.categories else None
+        return Outcome(ScoreStatus.SCORED, score, _read_reason(verdict), details)
     except (ValueError, RecursionError) as error:
         why = str(error) if isinstance(error, _Unreadable) else "the judge's reply is not JSON"
-        return make_failure(why, {"reply": reply})
+        may_mend = 0 < len(arguments.parts) <= _MOST_PARTS_ASKED_AGAIN and not isinstance(error, _NoAnswer)
+        return make_failure(why, {"reply": reply} | ({"parts": len(arguments.parts)} if may_mend else {}))
 
 
 def _structured_output(reply: Any) -> Any:
     match reply:
         case {"error": error} if error:
-            raise _Unreadable(f"the judge call failed: {str(error)[:500]}")
+            kind = _Unreadable if INVALID_OUTPUT in str(error)[:120].lower() else _NoAnswer
+            raise kind(f"the judge call failed: {str(error)[:500]}")
         case {"value": {"structured_output": [{"raw_message": message}]}}:
             return json.loads(message) if isinstance(message, str) else message
     raise _Unreadable("the judge gave no structured reply")
@@ -78,13 +93,16 @@ def _check_prompt_not_cut(judge: Judge, arguments: Arguments, reply: Any) -> Non
                 return
             prompt = build_prompt(judge, arguments)
             if len(_PIECE.findall(prompt)) > tokens or (fills_window and len(prompt) > tokens * _CHARACTERS_IN_A_TOKEN):
-                raise _Unreadable(
+                raise _NoAnswer(
                     f"the record is too long for the judge, which read {tokens} tokens of {len(prompt):,} characters"
                 )
 
 
 def _read_parts(judge: Judge, parts: list[dict[str, Any]], reply: Any) -> Outcome:
     found = reply.get("verdicts") if isinstance(reply, dict) else None
+    names = name_parts(len(parts))
+    if isinstance(reply, dict) and reply.keys() == set(names) and all(isinstance(it, dict) for it in reply.values()):
+        found = [reply[name] | {"item": number} for number, name in enumerate(names, 1)]
     if not isinstance(found, list) or not all(isinstance(verdict, dict) for verdict in found):
         raise _Unreadable("the judge's reply has no list of verdicts")
     numbers = [verdict.get("item") for verdict in found]
@@ -92,7 +110,7 @@ def _read_parts(judge: Judge, parts: list[dict[str, Any]], reply: Any) -> Outcom
         raise _Unreadable(f"the judge gave verdicts for items {reprlib.repr(numbers)}, not for 1 to {len(parts)}")
     verdicts = [
         {"item": int(verdict["item"]), "score": _read_part_score(judge, verdict), "reason": _read_reason(verdict)}
-        | {"text": _excerpt(judge, part)}
+        | {"text": _excerpt(judge, part), **_name_category(judge, verdict)}
         for verdict, part in zip(sorted(found, key=lambda verdict: verdict["item"]), parts, strict=True)
     ]
     details = json.dumps({"verdicts": verdicts})
@@ -114,10 +132,16 @@ def _read_part_score(judge: Judge, verdict: dict[str, Any]) -> float | None:
 def _read_score(judge: Judge, verdict: Any) -> float:
     if not isinstance(verdict, dict) or "score" not in verdict:
         raise _Unreadable("the judge's reply has no score")
-    score, low, high = verdict["score"], judge.min_score_val, judge.max_score_val
-    if not _is_number(score) or score not in range(low, high + 1):
-        raise _Unreadable(f"the judge's score {reprlib.repr(score)} is not a whole number from {low} to {high}")
-    return float((score - low) / (high - low))
+    score = verdict["score"]
+    if not (_is_number(score) or isinstance(score, str)) or score not in judge.choices:
+        numbers = f"a whole number from {judge.min_score_val} to {judge.max_score_val}"
+        wanted = f"one of {format_names(judge.categories)}" if judge.categories else numbers
+        raise _Unreadable(f"the judge's score {reprlib.repr(score)} is not {wanted}")
+    return judge.choices[score]
+
+
+def _name_category(judge: Judge, verdict: dict[str, Any]) -> dict[str, str]:
+    return {"category": verdict["score"]} if judge.categories else {}
 
 
 def _read_reason(verdict: dict[str, Any]) -> str:

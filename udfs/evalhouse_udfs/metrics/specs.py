@@ -13,6 +13,7 @@ from evalhouse_core.validation import validate_model
 from evalhouse_udfs.metrics.catalog import BUILTINS
 from evalhouse_udfs.metrics.definitions import Client, Code, Definition, Function, Imported, Judge, NamedMetric
 from evalhouse_udfs.metrics.prompts import wording_digest
+from evalhouse_udfs.metrics.sentences import SPLITTER_VERSION
 
 _KINDS: dict[str, type[Definition]] = {"imported": Imported, "judge": Judge, "function": Function, "client": Client}
 
@@ -36,6 +37,8 @@ def parse_metric(spec: Mapping[str, Any], scope: str) -> NamedMetric:
 
 def stamp_version(definition: Definition) -> Definition:
     """Set `source` to a built-in function's version, or to a hash of a judge's prompt, so that it enters `version`."""
+    if any(selector.field == "output" and selector.each for selector in definition.selectors.values()):
+        definition = definition.replace(splitter=SPLITTER_VERSION)
     if isinstance(definition, Judge):
         return definition.replace(source=wording_digest(definition))
     if isinstance(definition, Code):

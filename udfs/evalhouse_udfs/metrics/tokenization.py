@@ -1,4 +1,4 @@
-"""Words and sentences in any script."""
+"""Words in any script."""
 
 import re
 import unicodedata
@@ -7,14 +7,6 @@ from evalhouse_udfs.metrics.numerals import UNSPACED, join_numbers, unify_digits
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")  # Each such character counts as a word.
 _INSIDE_A_WORD = re.compile(r"_(?<=[^\W_]_)(?=[^\W_])|'(?<=n')(?=t\b)")  # not_found, can't
-
-_SENTENCE_END = re.compile(
-    r"""[.!?…؟۔।॥։።]["'”’»)\]]*\s+  # a full stop, of any script that leaves a space after it
-      | [。！？]+[」』”）]*\s*         # or of one that does not
-      | \n\s*""",
-    re.VERBOSE,
-)
-_NO_END = re.compile(r"(?:^\W*\d{1,3}|\b[A-Z]|\b(?:Mrs?|Ms|Dr|Prof|St|No|vs|e\.g|i\.e))\. +\Z")
 
 
 class _Spacing(dict[int, str]):
@@ -54,14 +46,3 @@ def _fold(text: str) -> str:
 def normalize_text(text: str) -> str:
     """The text without the differences that never matter: case, spacing, and how accents are encoded."""
     return " ".join(unicodedata.normalize("NFC", text.casefold()).split())
-
-
-def split_sentences(text: str) -> list[str]:
-    """Cut a text at the ends of its sentences and lines. Nothing but white space is lost."""
-    found, start = [], 0
-    for end in _SENTENCE_END.finditer(text):
-        if not _NO_END.search(text[max(start, end.start() - 8) : end.end()]):
-            found.append(text[start : end.end()].strip())
-            start = end.end()
-    found.append(text[start:].strip())
-    return [sentence for sentence in found if sentence]
