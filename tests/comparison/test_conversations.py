@@ -62,7 +62,9 @@ def test_conversations_pair_by_their_user_turns_and_slice_export_and_gate(embedd
     assert gate(baseline, candidate) == ("fail", {"inputs": COUNT})
     assert diff.summary()["mean_delta"].tolist() == [-0.3]
     assert diff.slices("topic").set_index("slice")["mean_delta"].to_dict() == {"even": 0, "odd": -0.6}
-    assert set(diff.items_df("solved", only="regressed", details=True)["record_id_b"]) == {f"session:y{n}" for n in range(1, 60, 2)}
+    assert set(diff.items_df("solved", only="regressed", details=True)["record_id_b"]) == {
+        f"session:y{n}" for n in range(1, 60, 2)
+    }
     rows = pd.read_csv(io.BytesIO(diff.export()))
     assert rows.set_index("target_ref")["solved__delta"].to_dict() == {
         f"x{n}": -(n % 2 and n < 60) for n in range(COUNT)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import evalhouse as eh
 from benchmarks.write_lock import HOUR, Simulation, count_trips, measure, record
 from evalhouse.tracing.span_upload import send_spans
 from evalhouse_deploy import manifest
@@ -11,13 +12,16 @@ from tests.support.traced_apps import answered
 from tests.support.traces import judged, rag, span
 
 LOCK_AND_COMMIT = 2
+NEW_METRIC = 1  # Its row of RUN_METRICS, once for a run.
 
 
-def locked(script):
-    """The statements between taking the lock and committing, for each transaction that stores spans."""
+def locked(script, table="SPANS"):
+    """The statements between taking the lock and committing, for each transaction that adds to the table."""
     held = [stretch.statements[1:-1] for stretch in script if stretch.is_locked]
     return [
-        statements for statements in held if any(re.match(r"\s*\w+\s+INTO\s+\S+SPANS\b", it.sql) for it in statements)
+        statements
+        for statements in held
+        if any(re.match(rf"\s*\w+\s+INTO\s+\S+\.{table}\b", it.sql) for it in statements)
     ]
 
 
@@ -33,7 +37,7 @@ def test_fifty_traced_processes_and_a_scoring_job_hold_the_lock_less_than_a_fift
     scripts = measure(embedded)
 
     assert count_trips(scripts.batch) == (3, 0)
-    assert count_trips(scripts.derivation) == (18, 4 + LOCK_AND_COMMIT)
+    assert count_trips(scripts.derivation) == (17, 3 + LOCK_AND_COMMIT)
     assert_cheap(*locked(scripts.derivation), most=4)
     hour = Simulation(scripts).run(processes=50, runs=1)
     assert 0.02 < hour.held / HOUR < 0.2
@@ -41,13 +45,17 @@ def test_fifty_traced_processes_and_a_scoring_job_hold_the_lock_less_than_a_fift
 
 
 @pytest.mark.slow
-def test_imports_and_invoked_runs_hold_it_as_briefly(embedded):
+def test_imports_and_invoked_runs_hold_it_as_briefly(embedded, judge):
     def send(spans):
         return locked(record(embedded, lambda: send_spans(embedded, "app", "traces", spans, "v1")))
 
     root, *children = rag("r", session="chat")
-    assert_cheap(*send([*rag("first"), span("r", "http", {"gen_ai.operation.name": "chat"}, "ask")]), most=4)
+    assert_cheap(
+        *send([*rag("first", session="new"), span("r", "http", {"gen_ai.operation.name": "chat"}, "ask")]), most=4
+    )
     assert_cheap(*send([root]), most=4)
     assert_cheap(*send(children), most=4)
-    assert_cheap(*send([judged("first", "tone", 1)]), most=6)
+    assert_cheap(*send([judged("first", "tone", 1)]), most=4 + NEW_METRIC)
+    eh.App(app_name="app", connector=embedded).get_run("traces").compute_metrics(["answer_relevance"])
+    assert_cheap(*send([*rag("next", session="chat", start=9), judged("next", "tone", 1)]), most=4)
     assert_cheap(*locked(record(embedded, lambda: answered(embedded, str.upper, "a"))), most=4)

@@ -33,7 +33,22 @@ _WARNINGS = {
 
 def take_expected_answers(store: Store, run: StoredRun, dataset: DatasetVersion) -> dict[str, Any]:
     """Bring the run's records in line with this version, and return the counts. Call it under the write lock."""
-    rows = _add_new_values(_match_cases(store, run, dataset), run, dataset)
+    rows = match_records(store, run, dataset, select_records(store, [run.run_id]))
+    counts, warnings = count_matches(run, dataset, rows, must_match=True)
+    metrics = load_metrics(store, run)
+    outdated = relabel_records(store, run, metrics, rows)
+    return counts | {"outdated_scores": outdated, "warnings": warnings + warn_of_outdated(metrics, outdated)}
+
+
+def match_records(store: Store, run: StoredRun, dataset: DatasetVersion, records: DataFrame) -> DataFrame:
+    """Rows of RECORDS with what their cases say, as `relabel_records` and `count_matches` take them."""
+    return _add_new_values(_match_cases(store, records, dataset), run, dataset)
+
+
+def count_matches(
+    run: StoredRun, dataset: DatasetVersion, rows: DataFrame, *, must_match: bool
+) -> tuple[dict[str, int], list[str]]:
+    """How many rows are `relabelled` and `unmatched`, and warnings. With `must_match`, refuse if none has a case."""
     matched, fresh = F.col("FOUND_ID").is_not_null(), F.col("CASE_ID").is_null()
     mapped = {get_field(key).target for key in run.config.dataset_spec}
     kinds = {
@@ -47,24 +62,18 @@ def take_expected_answers(store: Store, run: StoredRun, dataset: DatasetVersion)
     (found,) = rows.agg(*(F.sum(flag(kind)).alias(f"N_{name}") for name, kind in kinds.items())).collect()
     counts = {name: int(count or 0) for name, count in zip(kinds, found, strict=True)}
     shown = f"dataset {dataset.name!r}, version {dataset.version}"
-    if counts["unmatched"] == counts["records"] > 0:
+    if must_match and counts["unmatched"] == counts["records"] > 0:
         raise InvalidDataError(
             f"No record of run {run.run_name!r} matches a case of {shown}. Map the cases' ids as INPUT_ID, or their "
             "inputs as INPUT, with CONVERSATION_ID for turns. Nothing was stored."
         )
-    metrics = load_metrics(store, run)
-    outdated = relabel_records(store, run, metrics, rows)
     warnings = [
         text.format(count=f"{counts[name]:,}", dataset=shown) for name, text in _WARNINGS.items() if counts[name]
     ]
-    return {
-        **{name: counts[name] for name in ("relabelled", "unmatched")},
-        "outdated_scores": outdated,
-        "warnings": warnings + warn_of_outdated(metrics, outdated),
-    }
+    return {name: counts[name] for name in ("relabelled", "unmatched")}, warnings
 
 
-def _match_cases(store: Store, run: StoredRun, dataset: DatasetVersion) -> DataFrame:
+def _match_cases(store: Store, records: DataFrame, dataset: DatasetVersion) -> DataFrame:
     """The records, each with its case's columns after FOUND_: by input id, else by text, else the case that it had."""
     cases = select_keyed_cases(store, dataset)
     texts = aggregate(cases, ["CASE_KEY"], {"BY_TEXT": (F.min, F.col("CASE_ID")), "N": (F.count, F.col("CASE_ID"))})
@@ -76,8 +85,7 @@ def _match_cases(store: Store, run: StoredRun, dataset: DatasetVersion) -> DataF
         {"EARLIER_ID": F.col("CASE_ID"), "EARLIER_TEXT": F.col("TEXT_KEY")},
     )
     rows = (
-        select_records(store, [run.run_id])
-        .join(cases.select(F.col("CASE_ID").alias("BY_ID")), given_id() == F.col("BY_ID"), "left")
+        records.join(cases.select(F.col("CASE_ID").alias("BY_ID")), given_id() == F.col("BY_ID"), "left")
         .join(texts.filter(F.col("N") == 1).select("CASE_KEY", "BY_TEXT"), case_key() == F.col("CASE_KEY"), "left")
         .join(project(cases, [], found), F.coalesce("BY_ID", "BY_TEXT", "CASE_ID") == F.col("FOUND_ID"), "left")
         .join(

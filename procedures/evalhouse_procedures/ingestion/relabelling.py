@@ -10,12 +10,14 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.record_fields import ANSWER_COLUMNS, CONTENT_COLUMNS, EXPECTED_COLUMNS
 from evalhouse_procedures.storage.cases import build_expected_key
 from evalhouse_procedures.storage.expressions import digest, flag, project
-from evalhouse_procedures.storage.records import hash_content
+from evalhouse_procedures.storage.records import COLUMNS, hash_content
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.definitions import Definition, Imported, NamedMetric
 
 RELABELLED_COLUMNS = ("CASE_ID", "INPUT_ID", *ANSWER_COLUMNS)
+_WRITTEN = (*RELABELLED_COLUMNS, "CONTENT_HASH", "EXPECTED_KEY")
+_HAS_OLD_HASH = (F.col("RECORD_ID") == F.col("CHANGED_ID")) & (F.col("CONTENT_HASH") == F.col("OLD_HASH"))
 
 
 def has_changed(names: Iterable[str] = ANSWER_COLUMNS) -> Column:
@@ -31,22 +33,36 @@ def relabel_records(
 
     `rows` are rows of RECORDS that also have each of RELABELLED_COLUMNS with NEW_ before its name.
     """
+    changes = add_new_hashes(rows.filter(has_changed(RELABELLED_COLUMNS)))
+    outdated = carry_scores(store, run, metrics, changes)
+    store.table("RECORDS").update(
+        {name: F.col(f"NEW_{name}") for name in _WRITTEN},
+        run.rows & (F.col("RECORD_ID") == F.col("CHANGED_ID")),
+        project(changes, [f"NEW_{name}" for name in _WRITTEN], {"CHANGED_ID": F.col("RECORD_ID")}),
+    )
+    return outdated
+
+
+def add_new_hashes(rows: DataFrame) -> DataFrame:
+    """Add NEW_CONTENT_HASH and NEW_EXPECTED_KEY to the rows of `relabel_records`."""
     new = {name: F.col(f"NEW_{name}") for name in RELABELLED_COLUMNS}
     content = hash_content({name: new.get(name, F.col(name)) for name in CONTENT_COLUMNS})
     derived = {
         "NEW_CONTENT_HASH": F.when(has_changed(), content).otherwise(F.col("CONTENT_HASH")),
         "NEW_EXPECTED_KEY": build_expected_key(new),
     }
-    kept = ["RECORD_ID", "CONTENT_HASH", *ANSWER_COLUMNS, *(f"NEW_{name}" for name in new)]
-    changes = project(rows.filter(has_changed(RELABELLED_COLUMNS)), kept, derived)
-    outdated = carry_scores(store, run, metrics, changes)
-    written = {name: f"NEW_{name}" for name in (*new, "CONTENT_HASH", "EXPECTED_KEY")}
-    store.table("RECORDS").update(
-        {name: F.col(source) for name, source in written.items()},
-        run.rows & (F.col("RECORD_ID") == F.col("CHANGED_ID")),
-        project(changes, list(written.values()), {"CHANGED_ID": F.col("RECORD_ID")}),
-    )
-    return outdated
+    return project(rows, ["*"], derived)
+
+
+def select_relabelled(changes: DataFrame) -> DataFrame:
+    """The rows of `add_new_hashes` as rows of RECORDS, with their new values."""
+    return changes.select([F.col(f"NEW_{name}").alias(name) if name in _WRITTEN else name for name in COLUMNS])
+
+
+def select_imported_hashes(changes: DataFrame) -> DataFrame:
+    """RECORD_ID, and the CONTENT_HASH for a new imported score: the old one if the change outdates the score."""
+    kept = F.when(_is_outdated(Imported()), F.col("CONTENT_HASH")).otherwise(F.col("NEW_CONTENT_HASH"))
+    return project(changes, ["RECORD_ID"], {"CONTENT_HASH": kept})
 
 
 def carry_scores(
@@ -58,19 +74,28 @@ def carry_scores(
     """
     if not metrics:
         return {}
+    move_scores(store, run, metrics, changes)
+    return count_outdated(store, run, changes)
+
+
+def move_scores(store: Store, run: StoredRun, metrics: Mapping[str, NamedMetric], changes: DataFrame) -> None:
+    """The writing half of `carry_scores`, for one metric or more."""
     flags = {name: f"OUTDATES_{place}" for place, name in enumerate(metrics)}
-    source = project(
-        changes.filter(F.col("CONTENT_HASH") != F.col("NEW_CONTENT_HASH")),
-        ["NEW_CONTENT_HASH"],
-        {"CHANGED_ID": F.col("RECORD_ID"), "OLD_HASH": F.col("CONTENT_HASH")}
-        | {flags[name]: flag(_is_outdated(metric.definition)) for name, metric in metrics.items()},
-    )
-    theirs = run.rows & (F.col("RECORD_ID") == F.col("CHANGED_ID")) & (F.col("CONTENT_HASH") == F.col("OLD_HASH"))
+    source = _select_moves(changes, {flags[name]: flag(_is_outdated(it.definition)) for name, it in metrics.items()})
     holds = reduce(operator.or_, ((F.col("METRIC") == name) & (F.col(column) == 0) for name, column in flags.items()))
-    scores = store.table("SCORES")
-    scores.update({"CONTENT_HASH": F.col("NEW_CONTENT_HASH")}, theirs & holds, source)
-    left = scores.filter(run.rows).join(source, theirs).group_by("METRIC").count()
-    return dict(sorted((name, int(count)) for name, count in left.collect()))
+    store.table("SCORES").update({"CONTENT_HASH": F.col("NEW_CONTENT_HASH")}, run.rows & _HAS_OLD_HASH & holds, source)
+
+
+def count_outdated(store: Store, run: StoredRun, changes: DataFrame) -> dict[str, int]:
+    """How many results of each metric still have a changed row's old hash."""
+    left = store.table("SCORES").filter(run.rows).join(_select_moves(changes, {}), _HAS_OLD_HASH)
+    return dict(sorted((name, int(count)) for name, count in left.group_by("METRIC").count().collect()))
+
+
+def _select_moves(changes: DataFrame, columns: Mapping[str, Column]) -> DataFrame:
+    moved = changes.filter(F.col("CONTENT_HASH") != F.col("NEW_CONTENT_HASH"))
+    keys = {"CHANGED_ID": F.col("RECORD_ID"), "OLD_HASH": F.col("CONTENT_HASH")}
+    return project(moved, ["NEW_CONTENT_HASH"], {**keys, **columns})
 
 
 def _is_outdated(definition: Definition) -> Column:

@@ -6,7 +6,14 @@ from snowflake.snowpark import Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.record_fields import EXPECTED_COLUMNS
-from evalhouse_procedures.storage.cases import IS_CONVERSATION, IS_RECORD, LACKS_KEYS, assign_turns, build_expected_key
+from evalhouse_procedures.storage.cases import (
+    IS_CONVERSATION,
+    IS_RECORD,
+    LACKS_KEYS,
+    TURN_KEYS,
+    build_expected_key,
+    select_turn_keys,
+)
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.levels import refresh_levels
 from evalhouse_procedures.storage.runs import find_runs
@@ -28,7 +35,11 @@ def assign_cases(session: Session, home: str) -> dict[str, Any]:
         text_key = store.function("TEXT_KEY", F.when(IS_RECORD, F.col("INPUT")))
         with store.locked():
             records.update({"TEXT_KEY": text_key, "EXPECTED_KEY": expected}, theirs)
-            assign_turns(store, records.filter(theirs))
+            records.update(
+                {name: F.col(f"NEW_{name}") for name in TURN_KEYS},
+                (F.col("RUN_ID") == F.col("KEYED_RUN")) & (F.col("RECORD_ID") == F.col("KEYED_RECORD")),
+                select_turn_keys(records.filter(theirs)),
+            )
         by_session = store.table("RUN_METRICS").filter(theirs & IS_CONVERSATION).collect()
         for run in find_runs(store, is_in("RUN_ID", {row["RUN_ID"] for row in by_session})):
             refresh_levels(store, run, by_session)

@@ -5,15 +5,14 @@ conversation's user turns and its own place; any other record by its input. Comp
 expected answers to that.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.record_fields import EXPECTED_COLUMNS
 from evalhouse_core.statuses import PartitionType
-from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest, project
-from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.expressions import TEXT, digest, project
 
 IS_RECORD = F.col("PARTITION_TYPE") == PartitionType.TRACE.value
 IS_CONVERSATION = F.col("PARTITION_TYPE") == PartitionType.SESSION.value
@@ -23,6 +22,8 @@ LACKS_KEYS = (IS_RECORD & F.col("INPUT_KEY").is_not_null() & F.col("TEXT_KEY").i
     IS_CONVERSATION & F.col("TURN").is_null()
 )
 """True for a row that an earlier release stored, until ASSIGN_CASES has run."""
+
+TURN_KEYS = ("CONVERSATION_KEY", "TURN_KEY", "HISTORY_KEY")
 
 _HASH_LENGTH = 12
 _NO_HASH = "-" * _HASH_LENGTH
@@ -94,26 +95,30 @@ def number_turns(records: DataFrame, columns: Mapping[str, Column]) -> DataFrame
     return project(turns, [*keys, *columns, "BY_ORDER"], {"PLACE": place})
 
 
-def assign_turns(store: Store, records: DataFrame) -> None:
-    """Set CONVERSATION_KEY, TURN_KEY and HISTORY_KEY for whole conversations in RECORDS. Call it under the lock."""
+def add_conversation_keys(turns: DataFrame, conversation: Sequence[str]) -> DataFrame:
+    """Add NEW_CONVERSATION_KEY and NEW_TURN_KEY to whole conversations whose rows have PLACE and ASKED, a text key.
+
+    A conversation of one turn has neither. A sum of hashes stands for the list of turns, whatever its length.
+    """
+    whole, place, asked = Window.partition_by(*conversation), F.col("PLACE"), F.col("ASKED")
+    trial = F.row_number().over(Window.partition_by(*conversation, "PLACE", "ASKED").order_by("PLACE"))
+    turn_hash = F.when(F.col("TRIAL_OF_TURN") == 1, F.call_function("md5_number_lower64", digest([place, asked])))
+    turns = project(project(turns, ["*"], {"TRIAL_OF_TURN": trial}), ["*"], {"TURN_HASH": turn_hash})
+    turns = project(turns, ["*"], {"TOTAL": F.sum("TURN_HASH").over(whole), "TURNS": F.max(place).over(whole)})
+    key = F.when(F.col("TURNS") > 1, F.md5(F.col("TOTAL").cast(TEXT)))
+    turn_key = F.when(asked.is_not_null(), F.concat(key, F.lit(":"), place.cast(TEXT)))
+    return project(turns, ["*"], {"NEW_CONVERSATION_KEY": key, "NEW_TURN_KEY": turn_key})
+
+
+def select_turn_keys(records: DataFrame) -> DataFrame:
+    """KEYED_RUN, KEYED_RECORD and each of TURN_KEYS after NEW_, for rows of RECORDS that hold whole conversations."""
     conversation = ["RUN_ID", "SESSION_ID"]
     said = digest([F.col(name) for name in ("INPUT", "OUTPUT", "TOOL_CALLS", "ERROR")])
     turns = number_turns(records, {"ASKED": F.col("TEXT_KEY"), "SAID": said})
     said_hash = F.call_function("md5_number_lower64", digest([F.col("BY_ORDER"), F.col("SAID")]))
     so_far = F.sum(said_hash).over(Window.partition_by(*conversation).order_by("PLACE"))
     before = so_far - F.sum(said_hash).over(Window.partition_by(*conversation, "PLACE"))
-    histories = project(turns, [*conversation, "RECORD_ID", "ASKED", "PLACE"], {"BEFORE_TURN": before})
-
-    # A sum of hashes stands for the list of turns, whatever its length.
-    turn_hash = F.call_function("md5_number_lower64", digest([F.col("PLACE"), F.col("ASKED")]))
-    hashes = project(turns, [*conversation, "PLACE"], {"HASH": turn_hash}).distinct()
-    whole = aggregate(hashes, conversation, {"TOTAL": (F.sum, F.col("HASH")), "TURNS": (F.max, F.col("PLACE"))})
-    key = F.when(F.col("TURNS") > 1, F.md5(F.col("TOTAL").cast(TEXT)))
-    turn_key = F.when(F.col("ASKED").is_not_null(), F.concat(key, F.lit(":"), F.col("PLACE").cast(TEXT)))
-    new = {"RUN": F.col("RUN_ID"), "RECORD": F.col("RECORD_ID"), "NEW_CONVERSATION": key, "NEW_TURN": turn_key}
-    new["NEW_HISTORY"] = F.when(F.col("PLACE") > 1, F.md5(F.col("BEFORE_TURN").cast(TEXT)))
-    store.table("RECORDS").update(
-        {f"{name}_KEY": F.col(f"NEW_{name}") for name in ("CONVERSATION", "TURN", "HISTORY")},
-        (F.col("RUN_ID") == F.col("RUN")) & (F.col("RECORD_ID") == F.col("RECORD")),
-        project(histories.join(whole, conversation), [], new),
-    )
+    turns = project(turns, [*conversation, "RECORD_ID", "ASKED", "PLACE"], {"BEFORE_TURN": before})
+    new = {"KEYED_RUN": F.col("RUN_ID"), "KEYED_RECORD": F.col("RECORD_ID")}
+    new["NEW_HISTORY_KEY"] = F.when(F.col("PLACE") > 1, F.md5(F.col("BEFORE_TURN").cast(TEXT)))
+    return project(add_conversation_keys(turns, conversation), ["NEW_CONVERSATION_KEY", "NEW_TURN_KEY"], new)

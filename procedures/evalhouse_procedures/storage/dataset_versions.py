@@ -12,6 +12,7 @@ from evalhouse_core.dataset_spec import get_field, get_metadata_keys, normalize_
 from evalhouse_core.errors import NotFoundError, format_names, suggest_name
 from evalhouse_core.names import check_name
 from evalhouse_core.record_fields import ANSWER_COLUMNS, WORDING_COLUMNS
+from evalhouse_procedures.storage.cases import add_conversation_keys
 from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest, project, union
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store, new_id, now
@@ -115,18 +116,6 @@ def select_dataset_cases(store: Store, dataset: DatasetVersion) -> DataFrame:
     return select_states(store, dataset).filter(dataset.is_in_force).select(*STATE_COLUMNS)
 
 
-def sum_conversations(cases: DataFrame, parts: list[Column]) -> DataFrame:
-    """Add PLACE, a turn's place from 1; TURNS; and TOTAL, a hash of these parts of all the conversation's turns.
-
-    A case outside any conversation is one turn by itself.
-    """
-    whole = Window.partition_by(F.col("SESSION_ID"), F.when(F.col("SESSION_ID").is_null(), F.col("CASE_ID")))
-    placed = project(cases, STATE_COLUMNS, {"PLACE": F.row_number().over(whole.order_by("TURN"))})
-    turn_hash = F.call_function("md5_number_lower64", digest([F.col("PLACE"), *parts]))
-    totals = {"TURNS": F.max("PLACE").over(whole), "TOTAL": F.sum(turn_hash).over(whole).cast(TEXT)}
-    return project(placed, [*STATE_COLUMNS, "PLACE"], totals)
-
-
 def select_given(store: Store, dataset: DatasetVersion, runs: Sequence[StoredRun]) -> DataFrame:
     """The version's cases with TOTAL, a hash of all that these runs' apps are given in the case's conversation."""
     parameters = {normalize_column_name(name) for run in runs for name in run.config.app_parameters or ()}
@@ -137,7 +126,11 @@ def select_given(store: Store, dataset: DatasetVersion, runs: Sequence[StoredRun
     ]
     arguments = F.object_construct(*(part for key in passed for part in (F.lit(key), F.col("METADATA")[key])))
     given = [*map(F.col, ("CASE_ID", "INPUT", "QUERY_TEXT", "RETRIEVED_CONTEXTS", "SESSION_ID")), arguments]
-    return sum_conversations(select_dataset_cases(store, dataset), given)
+    whole = Window.partition_by(F.col("SESSION_ID"), F.when(F.col("SESSION_ID").is_null(), F.col("CASE_ID")))
+    place = F.row_number().over(whole.order_by("TURN"))
+    placed = project(select_dataset_cases(store, dataset), STATE_COLUMNS, {"PLACE": place})
+    turn_hash = F.call_function("md5_number_lower64", digest([F.col("PLACE"), *given]))
+    return project(placed, STATE_COLUMNS, {"TOTAL": F.sum(turn_hash).over(whole).cast(TEXT)})
 
 
 def select_revised(store: Store, *runs: StoredRun) -> DataFrame | None:
@@ -157,9 +150,10 @@ def select_revised(store: Store, *runs: StoredRun) -> DataFrame | None:
 def select_keyed_cases(store: Store, dataset: DatasetVersion) -> DataFrame:
     """The version's cases with CASE_KEY: the `case_key` of a record that was asked the same."""
     cases, is_turn = select_dataset_cases(store, dataset), F.col("SESSION_ID").is_not_null()
-    turn_key = F.concat(F.md5(F.col("TOTAL")), F.lit(":"), F.col("PLACE").cast(TEXT))
-    key = F.when(F.col("TURNS") > 1, turn_key).otherwise(F.col("TEXT_KEY"))
-    turns = project(sum_conversations(cases.filter(is_turn), [F.col("TEXT_KEY")]), STATE_COLUMNS, {"CASE_KEY": key})
+    place = F.row_number().over(Window.partition_by("SESSION_ID").order_by("TURN"))
+    turns = project(cases.filter(is_turn), STATE_COLUMNS, {"PLACE": place, "ASKED": F.col("TEXT_KEY")})
+    key = F.coalesce("NEW_TURN_KEY", "TEXT_KEY")
+    turns = project(add_conversation_keys(turns, ["SESSION_ID"]), STATE_COLUMNS, {"CASE_KEY": key})
     keyed: DataFrame = turns.union_all(project(cases.filter(~is_turn), STATE_COLUMNS, {"CASE_KEY": F.col("TEXT_KEY")}))
     return keyed
 

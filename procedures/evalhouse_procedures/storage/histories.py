@@ -4,9 +4,9 @@ RECORDS.HISTORY_KEY is a hash of those turns, and SCORES.JUDGED_HISTORY is what 
 judge's result holds only while the two are equal, just as any result holds only for one CONTENT_HASH.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from snowflake.snowpark import Column, DataFrame, Row, Window
+from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.storage.cases import number_turns
@@ -73,12 +73,11 @@ def leave_out_outdated(store: Store, run_ids: Sequence[str], scores: DataFrame, 
     return current
 
 
-def discard_outdated(store: Store, run: StoredRun, bound: Iterable[Row]) -> None:
-    """After `assign_turns`, delete the judges' results for turns whose history changed. Their replies stay cached.
+def select_outdated(store: Store, run: StoredRun, turns: DataFrame) -> DataFrame:
+    """RECORD_ID and METRIC of the judges' results that were given for another history than these turns now have.
 
-    `bound` is the run's rows of RUN_METRICS. Results from before histories were shown are kept until scored again.
+    Results from before histories were shown are not among them: they are kept until scored again.
     """
-    if any(metric["KIND"] == "judge" for metric in bound):
-        records = select_records(store, [run.run_id]).select(F.col("RECORD_ID").alias("TURN_ID"), "HISTORY_KEY")
-        outdated = F.col("JUDGED_HISTORY").is_not_null() & has_other_history(F.col("HISTORY_KEY"))
-        store.table("SCORES").delete(run.rows & (F.col("RECORD_ID") == F.col("TURN_ID")) & outdated, records)
+    judged = store.table("SCORES").filter(run.rows & F.col("JUDGED_HISTORY").is_not_null())
+    results: DataFrame = judged.join(turns.select("RECORD_ID", "HISTORY_KEY"), "RECORD_ID")
+    return results.filter(has_other_history(F.col("HISTORY_KEY"))).select("RECORD_ID", "METRIC")

@@ -31,7 +31,7 @@ def build_records(
 ) -> DataFrame:
     """Give rows every column of RECORDS, from expressions for those that they have.
 
-    The keys are derived, but for those of conversations: call `assign_turns` once the rows are stored. Values under
+    The keys are derived, but for those of conversations: `join_conversations` adds them. Values under
     other names are passed through. `hash_also` is what else a metric can read, such as a digest of the record's spans.
     """
     values = {"RUN_ID": F.lit(run.run_id), "PARTITION_TYPE": F.lit(PartitionType.TRACE.value), **values}

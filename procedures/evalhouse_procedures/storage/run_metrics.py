@@ -1,7 +1,7 @@
 """Rows of METRICS and RUN_METRICS: registered definitions, and the definition that each run's metric is bound to."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from snowflake.snowpark import DataFrame, Row
@@ -67,9 +67,13 @@ def definition_columns(definition: Definition) -> dict[str, Any]:
 
 def load_metrics(store: Store, run: StoredRun) -> dict[str, NamedMetric]:
     """The run's metrics, by name."""
+    return read_metrics(select_bindings(store, run.run_id).collect())
+
+
+def read_metrics(bound: Sequence[Row]) -> dict[str, NamedMetric]:
+    """The metrics in rows of `select_bindings`, by name."""
     return {
-        row["METRIC"]: NamedMetric(row["METRIC"], row["SCOPE"], load_definition(row["DEFINITION"]))
-        for row in store.table("RUN_METRICS").filter(run.rows).collect()
+        row["METRIC"]: NamedMetric(row["METRIC"], row["SCOPE"], load_definition(row["DEFINITION"])) for row in bound
     }
 
 
@@ -157,22 +161,30 @@ def _conflict_error(old: Row, new: dict[str, Any]) -> ConflictError:
 
 def check_imported_scores(store: Store, run_ids: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
     """Refuse if a stored score of these runs is outside the range that one of the rows declares for its metric."""
+
+    def find_names(run_id: str) -> list[str]:
+        return [run["RUN_NAME"] for run in store.table("RUNS").filter(F.col("RUN_ID") == run_id).collect()]
+
+    if run_ids:
+        check_ranges(store.table("SCORES").filter(is_in("RUN_ID", run_ids)), rows, find_names)
+
+
+def check_ranges(scores: DataFrame, rows: Sequence[dict[str, Any]], find_names: Callable[[str], list[str]]) -> None:
+    """`check_imported_scores` for any rows of SCORES. `find_names` gives a run's name for its id."""
     outside = F.lit(False)
     ranged = {row["METRIC"]: row for row in rows if row["MIN_SCORE"] is not None or row["MAX_SCORE"] is not None}
-    if not ranged or not run_ids:
+    if not ranged:
         return
     for name, row in ranged.items():
         if row["MIN_SCORE"] is not None:
             outside |= (F.col("METRIC") == name) & (F.col("SCORE") < row["MIN_SCORE"])
         if row["MAX_SCORE"] is not None:
             outside |= (F.col("METRIC") == name) & (F.col("SCORE") > row["MAX_SCORE"])
-    scores = store.table("SCORES").filter(is_in("RUN_ID", run_ids) & F.col("SCORE").is_not_null())
-    for found in scores.filter(outside).limit(1).collect():
-        owner = store.table("RUNS").filter(F.col("RUN_ID") == found["RUN_ID"]).collect()
+    for found in scores.filter(F.col("SCORE").is_not_null() & outside).limit(1).collect():
         row = ranged[found["METRIC"]]
         raise InvalidDataError(
             f"{found['METRIC']!r} has the score {found['SCORE']:g} "
-            f"in run {format_names(run['RUN_NAME'] for run in owner)}, "
+            f"in run {format_names(find_names(found['RUN_ID']))}, "
             f"outside its range (min_score {row['MIN_SCORE']}, max_score {row['MAX_SCORE']}). "
             "Register a range that holds it, or correct the scores."
         )

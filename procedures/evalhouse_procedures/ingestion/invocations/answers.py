@@ -9,15 +9,13 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.record_fields import PLANNED_COLUMNS
 from evalhouse_core.statuses import JobState, PartitionType
 from evalhouse_procedures.ingestion.invocations.code_guard import CallPlan
-from evalhouse_procedures.storage.cases import assign_turns
-from evalhouse_procedures.storage.histories import discard_outdated
 from evalhouse_procedures.storage.jobs import log
 from evalhouse_procedures.storage.levels import refresh_levels
-from evalhouse_procedures.storage.records import COLUMNS, build_records, select_records
+from evalhouse_procedures.storage.record_writes import join_conversations, save_records, save_results
+from evalhouse_procedures.storage.records import build_records
 from evalhouse_procedures.storage.run_counts import count_runs
 from evalhouse_procedures.storage.run_metrics import select_bindings
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
-from evalhouse_procedures.storage.span_rows import semi_join
 from evalhouse_procedures.storage.store import Store, now
 
 MAX_FAILURES_IN_A_ROW = 20
@@ -43,10 +41,8 @@ def run_calls(store: Store, run: StoredRun, plan: CallPlan, app: str, call: Call
 def store_answers(store: Store, run: StoredRun, rows: DataFrame, outcome: Mapping[str, Column]) -> None:
     """Store planned rows as records, in place of earlier attempts. `outcome` is what the app gave for each."""
     planned = {name: F.col(name) for name in ("RECORD_ID", *PLANNED_COLUMNS)}
-    records = build_records(store, run, {**planned, "STARTED_AT": F.lit(now()), **outcome}, rows)
-    with lock_run(store, run, select_bindings(store, run.run_id)) as (bound,):
-        store.table("RECORDS").delete(run.rows & F.col("RECORD_ID").isin(rows.select("RECORD_ID")))
-        store.append("RECORDS", records.select(list(COLUMNS)))
-        if run.may_have_turns:
-            assign_turns(store, semi_join(select_records(store, [run.run_id]), "SESSION_ID", rows))
-            discard_outdated(store, run, bound)
+    built = build_records(store, run, {**planned, "STARTED_AT": F.lit(now()), **outcome}, rows)
+    with store.scratch(built) as records, lock_run(store, run, select_bindings(store, run.run_id)) as (bound,):
+        turns = join_conversations(store, run, records, with_stored=True) if run.may_have_turns else None
+        save_results(store, run, None, turns, bound)
+        save_records(store, run, records if turns is None else turns, replaces=True)

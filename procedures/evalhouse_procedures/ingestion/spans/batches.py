@@ -20,11 +20,10 @@ from evalhouse_procedures.ingestion.spans.imported_scores import prepare_scores
 from evalhouse_procedures.ingestion.spans.run_state import RunState, read_state
 from evalhouse_procedures.ingestion.spans.score_spans import add_score_spans, may_hold_evaluation
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run
-from evalhouse_procedures.storage.cases import assign_turns
-from evalhouse_procedures.storage.histories import discard_outdated
 from evalhouse_procedures.storage.jobs import log
 from evalhouse_procedures.storage.levels import refresh_levels
-from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.record_writes import join_conversations, save_records, save_results
+from evalhouse_procedures.storage.run_metrics import bind_metrics
 from evalhouse_procedures.storage.runs import StoredRun, insert_run, lock_run, run_not_found_error
 from evalhouse_procedures.storage.span_rows import (
     SPAN_KEY,
@@ -155,8 +154,10 @@ def _try_to_add(
             + describe_unread_text(batch.rows)
         )
     metrics = store.table("RUN_METRICS").filter(run.rows).collect() if state.has_metrics else []
-    save_scores, warnings = prepare_scores(store, run, spans, records, batch.directions, metrics, tables)
-    kept = records.filter(F.col("IS_RECORD"))
+    scores = prepare_scores(store, run, spans, records, batch.directions, metrics, tables)
+    kept, warnings = records.filter(F.col("IS_RECORD")), scores.warnings
+    turns = join_conversations(store, run, kept, with_stored=not is_new) if counts["turns"] else None
+    replaces, removed = state.records > 0 or (turns is not None and not is_new), records.filter(~F.col("IS_RECORD"))
     if counts["without_text"]:
         cause = describe_unread_text(semi_join(spans, "RECORD_ID", kept.filter(span_changes.lacks_text())))
         warnings.append(f"Records with no input or no output: {counts['without_text']}. {cause}")
@@ -167,11 +168,9 @@ def _try_to_add(
         if is_new:
             insert_run(store, run)
         span_changes.save_spans(store, run, changes, batch.columns, replaces=counts["moved"] > 0)
-        span_changes.save_records(store, run, records, replaces=state.records > 0)
-        if counts["turns"]:
-            assign_turns(store, semi_join(select_records(store, [run.run_id]), "SESSION_ID", records))
-            discard_outdated(store, run, metrics)
-        save_scores()
+        bind_metrics(store, scores.new_metrics, bound=metrics)
+        save_results(store, run, scores.rows, turns, metrics, replaces=state.records > 0)
+        save_records(store, run, kept if turns is None else turns, replaces=replaces, removed=removed)
     if counts["dropped_attributes"]:
         with lock_run(store, run):
             log(store, run, "WARN", _WARNINGS["dropped_attributes"].format(counts["dropped_attributes"]))

@@ -1,8 +1,8 @@
 """The scores that come with spans: what TruLens or Snowflake's own evaluation found."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 from snowflake.snowpark import DataFrame, Row
 from snowflake.snowpark import functions as F
@@ -13,12 +13,20 @@ from evalhouse_core.metric_names import check_distinct_names, check_metric_names
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, is_in, make_schema
 from evalhouse_procedures.storage.records import imported_result
-from evalhouse_procedures.storage.run_metrics import bind_metrics, check_imported_scores, make_imported_bindings
+from evalhouse_procedures.storage.run_metrics import check_ranges, make_imported_bindings
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.span_rows import pack_groups, pack_span
 from evalhouse_procedures.storage.store import Store
 
 _METRIC = make_schema({"metric version": TEXT, "min_score": NUMBER})
+
+
+class ImportedScores(NamedTuple):
+    """Rows of SCORES, if the run imports any; the rows of RUN_METRICS that it lacks for them; and warnings."""
+
+    rows: DataFrame | None
+    new_metrics: list[dict[str, Any]]
+    warnings: list[str]
 
 
 def prepare_scores(
@@ -29,27 +37,19 @@ def prepare_scores(
     directions: Mapping[str, bool | None],
     held: Sequence[Row],
     tables: ExitStack,
-) -> tuple[Callable[[], None], list[str]]:
+) -> ImportedScores:
     """Read the records' scores from all their spans, into a temporary table that `tables` drops.
 
-    `held` is the run's rows of RUN_METRICS. Returns a function that stores the scores under the lock, and any warnings.
+    `held` is the run's rows of RUN_METRICS. A score outside its metric's range is refused.
     """
     old = [row.as_dict() for row in held if row["KIND"] == "imported"]
     names, warnings = _find_new_names(sorted(directions), held)
     new = make_imported_bindings(store, run, names, directions) if names else []
     if not (metrics := old + new):
-        return lambda: None, warnings
+        return ImportedScores(None, [], warnings)
     scores = tables.enter_context(store.scratch(_read_scores(store, spans, records, metrics)))
-
-    def save() -> None:
-        bind_metrics(store, new)
-        if old:
-            theirs = run.rows & is_in("METRIC", [metric["METRIC"] for metric in old])
-            store.table("SCORES").delete(theirs & F.col("RECORD_ID").isin(records.select("RECORD_ID")))
-        store.append("SCORES", scores)
-        check_imported_scores(store, [run.run_id], metrics)
-
-    return save, warnings
+    check_ranges(scores, metrics, lambda _: [run.run_name])
+    return ImportedScores(scores, new, warnings)
 
 
 def _find_new_names(names: Sequence[str], held: Sequence[Row]) -> tuple[list[str], list[str]]:

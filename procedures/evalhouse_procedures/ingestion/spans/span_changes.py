@@ -1,9 +1,9 @@
-"""What a batch changes in SPANS and RECORDS: the queries that work it out, and the statements that store it.
+"""What a batch changes in SPANS and RECORDS: the queries that work it out, and the statement that stores the spans.
 
 The changes are the spans that are new, marked IS_NEW, and the stored ones that move to another record.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
@@ -12,6 +12,7 @@ from evalhouse_core.record_fields import CONTENT_COLUMNS, PLANNED_COLUMNS
 from evalhouse_core.statuses import Mode
 from evalhouse_procedures.ingestion.invocations.planned_calls import join_planned
 from evalhouse_procedures.storage.expressions import TEXT, Measures, project, union
+from evalhouse_procedures.storage.record_writes import match_source, rename_source
 from evalhouse_procedures.storage.records import build_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.span_rows import (
@@ -135,35 +136,6 @@ def save_spans(store: Store, run: StoredRun, changes: DataFrame, columns: Sequen
     if not replaces:
         store.append("SPANS", rows)
         return
-    source, new = _rename_source(rows)
+    source, new = rename_source(rows)
     move = F.when_matched().update({"RECORD_ID": new["RECORD_ID"]})
-    store.table("SPANS").merge(source, _match(run, new, SPAN_KEY), [move, F.when_not_matched().insert(new)])
-
-
-def save_records(store: Store, run: StoredRun, touched: DataFrame, *, replaces: bool) -> None:
-    """Store the records in one statement. Unless it `replaces` stored records, that is a plain insert."""
-    if not replaces:
-        store.append("RECORDS", touched.filter(F.col("IS_RECORD")).drop("IS_RECORD"))
-        return
-    table = store.table("RECORDS")
-    is_stored = F.col("RECORD_ID").isin(table.filter(run.rows).select("RECORD_ID"))
-    source, new = _rename_source(touched.filter(F.col("IS_RECORD") | is_stored))
-    is_record = new.pop("IS_RECORD")
-    table.merge(
-        source,
-        _match(run, new, ["RECORD_ID"]),
-        [F.when_not_matched().insert(new), F.when_matched(is_record).update(new), F.when_matched().delete()],
-    )
-
-
-def _rename_source(rows: DataFrame) -> tuple[DataFrame, dict[str, Column]]:
-    """A MERGE's source under names that its target lacks, and its columns by their old names."""
-    source = project(rows, [], {f"NEW_{name}": F.col(name) for name in rows.columns})
-    return source, {name: F.col(f"NEW_{name}") for name in rows.columns}
-
-
-def _match(run: StoredRun, new: Mapping[str, Column], key: Sequence[str]) -> Column:
-    same = run.rows
-    for name in key:
-        same &= F.col(name) == new[name]
-    return same
+    store.table("SPANS").merge(source, match_source(run, new, SPAN_KEY), [move, F.when_not_matched().insert(new)])
