@@ -692,9 +692,9 @@ entities:
     handler: evalhouse_procedures.comparison.gating.check_gate
     signature:
       - {name: app_name, type: varchar}
-      - {name: baseline, type: varchar}
-      - {name: candidate, type: varchar}
-      - {name: margins, type: variant}
+      - {name: baseline, type: varchar, default: null}
+      - {name: candidate, type: varchar, default: null}
+      - {name: margins, type: variant, default: null}
       - {name: options, type: variant, default: null}
       - {name: raise_unless_pass, type: boolean, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
@@ -832,6 +832,35 @@ entities:
       table(metric varchar, model varchar, records bigint, calls bigint, cache_hits bigint, prompt_tokens bigint,
       completion_tokens bigint, credits float)
     meta: {use_mixins: [python, procedure]}
+
+  record_gate:
+    type: procedure
+    identifier: <% ctx.env.home %>.RECORD_GATE
+    handler: evalhouse_procedures.releases.recorded_gates.record_gate
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar, default: null}
+      - {name: candidate, type: varchar, default: null}
+      - {name: margins, type: variant, default: null}
+      - {name: options, type: variant, default: null}
+      - {name: raise_unless_pass, type: boolean, default: null}
+      - {name: request_id, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  get_verdicts:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_VERDICTS
+    handler: evalhouse_procedures.releases.recorded_gates.get_verdicts
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(asked_at timestamp_ntz, run_name varchar, baseline varchar, verdict varchar, reason varchar, margins varchar,
+      floors varchar, dataset_name varchar, dataset_version integer, asked_by varchar, verdict_id varchar)
+    meta: {use_mixins: [python, procedure, reads_only]}
 
   # Labels
 

@@ -209,6 +209,8 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
         "IMPORT_EVALUATION": app_name | {"run_name": "native", "agent": "DB.APPS.SUPPORT", "source_run": "run"},
         "RESUME_RUN": sql_app,
         "RESTART_RUN": sql_app,
+        "RECORD_GATE": app_name | {"baseline": "released", "candidate": "b", "margins": {"passed": 0.02}},
+        "GET_VERDICTS": app_name,
         "PROMOTE_RUN": run,
         "GET_PROMOTIONS": app_name,
         "UNDO_PROMOTION": app_name,

@@ -22,7 +22,10 @@ from evalhouse.scoring.selector import Selector as Selector
 from evalhouse.tracing.instrument import instrument as instrument
 from evalhouse.tracing.otel_capture import tracer_provider as tracer_provider
 from evalhouse.tracing.record_ids import get_record_id as get_record_id
+from evalhouse_core.compare_results import FloorCheck as FloorCheck
 from evalhouse_core.compare_results import GateCheck as GateCheck
+from evalhouse_core.compare_results import MustPassCase as MustPassCase
+from evalhouse_core.compare_results import MustPassCheck as MustPassCheck
 from evalhouse_core.dataset_spec import validate_dataset_spec as validate_dataset_spec
 from evalhouse_core.errors import AuthError as AuthError
 from evalhouse_core.errors import ConflictError as ConflictError

@@ -13,6 +13,7 @@ import pandas as pd
 
 from evalhouse.house import House, connect
 from evalhouse.importing.otlp_files import read_otlp_rows
+from evalhouse.procedure_results import parse_json_columns
 from evalhouse.run import Run
 from evalhouse.scoring.computing import MetricLike, SharedScoringReport, run_shared_job
 from evalhouse.tracing.main_method import find_main_method
@@ -89,6 +90,11 @@ class App:
     def promotions(self, alias: str | None = None) -> pd.DataFrame:
         """Each promotion of the app's aliases, or of one: the run, who promoted it and when, and its `state` now."""
         return self.house.frame("GET_PROMOTIONS", app_name=self.app_name, alias=alias)
+
+    def verdicts(self, run_name: str | None = None) -> pd.DataFrame:
+        """The verdicts that were recorded on the app's runs, or on one, oldest first."""
+        found = self.house.frame("GET_VERDICTS", app_name=self.app_name, run_name=run_name)
+        return parse_json_columns(found, ["margins", "floors"])
 
     def import_traces(
         self, path: str | os.PathLike[str], run_name: str, *, mapping: Mapping[str, str] | None = None

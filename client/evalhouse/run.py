@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from evalhouse.comparison.gate import GateResult, SingleRunRequest, check_gate
 from evalhouse.comparison.pair_verdict import PairVerdict, estimate_pairs, judge_pairs
 from evalhouse.connection import RunRef
 from evalhouse.procedure_results import parse_json_columns, show_warnings
@@ -359,6 +360,26 @@ class Run(RunRef):
         options = validate_model(CompareOptions, {**given, "candidate_app": other.app_name})
         names = self.app_name, self.run_name, other.run_name
         return PinnedRequest(self.house, *names, options, self.run_id, other.run_id)
+
+    def gate(
+        self,
+        *,
+        floors: Mapping[str, float] | None = None,
+        must_pass: str | None = None,
+        pass_score: float | Mapping[str, float] | None = None,
+        record: bool = False,
+        max_lost: float | None = None,
+        **options: Any,
+    ) -> GateResult:
+        """Hold this run against floors and must-pass cases, with no baseline.
+
+        The arguments are those of `RunDiff.gate`. `options` are those of `compare`, such as `confidence`.
+        """
+        request = SingleRunRequest(
+            self.house, self.pinned_app, "", self.run_name, validate_model(CompareOptions, options)
+        )
+        limits = {"floors": floors, "must_pass": must_pass, "pass_score": pass_score, "max_lost": max_lost}
+        return check_gate(request, None, record=record, **limits)
 
     def get_records(
         self, record_ids: Sequence[str] | None = None, offset: int | None = None, limit: int | None = None

@@ -3,9 +3,14 @@
 A new field of `CompareOptions` also needs an argument of `Run.compare` and a field of the command's `CompareFlags`.
 """
 
-from typing import Annotated, Literal, Self, get_args
+import re
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
+
+from evalhouse_core.errors import InvalidArgumentError, format_names
+
+_PERCENT = re.compile(r"\s*(\d{1,6}(?:\.\d+)?)\s*%\s*")
 
 LOST_ALLOWANCE = 0.01
 """The share of the cases that may be crashed, failed, missing, relabelled or reworded."""
@@ -22,6 +27,7 @@ Names = Annotated[
     list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names), Field(min_length=1)
 ]
 Confidence = Annotated[float, Field(ge=0.5, le=0.999)]
+Score = Annotated[float, BeforeValidator(_refuse_bool)]
 Amount = Annotated[float, BeforeValidator(_refuse_bool), Field(ge=0)]
 
 
@@ -50,12 +56,65 @@ class CompareOptions(_StrictOptions):
 
 
 class GateOptions(CompareOptions):
-    """A comparison's options, the margins, and what a gate may overlook."""
+    """A comparison's options, what a gate asks of the candidate, and what it may overlook.
 
-    margins: dict[str, Amount] = Field(min_length=1)
+    Attributes:
+        margins: The loss that can be borne, by metric. One that is written as "10%" moves to `relative_margins`.
+        relative_margins: The same as a share of the baseline.
+        floors: The worst mean that can be borne.
+        must_pass: The metadata column that marks the cases which may not fail.
+        pass_score: What those cases need on every gated metric, or on each.
+    """
+
+    margins: dict[str, Amount] = {}
+    relative_margins: dict[str, Amount] = {}
+    floors: dict[str, Score] = {}
+    must_pass: str | None = Field(default=None, min_length=1)
+    pass_score: Score | dict[str, Score] | None = None
     max_lost: Amount = Field(default=LOST_ALLOWANCE, lt=1)
     trust_unknown: StrictBool = False
     new_cases: Literal["count", "ignore"] = "count"
+
+    @property
+    def all_margins(self) -> dict[str, float]:
+        """The margins of both kinds. A gate that has any needs a baseline."""
+        return self.margins | self.relative_margins
+
+    @property
+    def written_margins(self) -> dict[str, float | str]:
+        """The margins as a caller writes them."""
+        return {**self.margins, **{name: f"{share * 100:g}%" for name, share in self.relative_margins.items()}}
+
+    @property
+    def gated_metrics(self) -> list[str]:
+        """The metrics that have a margin, a floor or a pass score of their own."""
+        return sorted(
+            {*self.all_margins, *self.floors, *(self.pass_score if isinstance(self.pass_score, dict) else ())}
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_percentages(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or not isinstance(margins := given.get("margins"), dict):
+            return given
+        found = {name: _PERCENT.fullmatch(it) for name, it in margins.items() if isinstance(it, str)}
+        if not (shares := {name: float(match[1]) / 100 for name, match in found.items() if match}):
+            return given
+        rest = {name: it for name, it in margins.items() if name not in shares}
+        return given | {"margins": rest, "relative_margins": dict(given.get("relative_margins") or {}) | shares}
+
+    @model_validator(mode="after")
+    def _check_demands(self) -> Self:
+        if not self.gated_metrics:
+            raise InvalidArgumentError("margins cannot be {}: a gate needs margins or floors, by the names of metrics.")
+        if self.pass_score is not None and self.must_pass is None:
+            raise InvalidArgumentError("pass_score needs must_pass, the metadata column that marks the cases.")
+        if taken := self.relative_margins.keys() & {*self.margins, *(self.corrected_by or ())}:
+            raise InvalidArgumentError(
+                f"The margin on {format_names(sorted(taken))} cannot be a share: a metric has one margin, and one that "
+                "labels correct has it in their units."
+            )
+        return self
 
 
 _OfCases = Literal["retired", "relabelled", "reworded", "crashed", "unscored", "gap", "not_applicable", "unsampled"]

@@ -131,6 +131,7 @@ class GateCheck(CorrectionFigures):
     Attributes:
         more_inputs: About how many more cases would settle an inconclusive verdict.
         confidence: The level of the interval, which is higher than the one asked for on a sample.
+        relative: Whether the margin, `mean_delta` and the interval are shares of the baseline: 0.1 is 10%.
     """
 
     metric: str
@@ -148,3 +149,56 @@ class GateCheck(CorrectionFigures):
     lost_coverage: float
     config_match: str
     confidence: float
+    relative: bool = False
+
+
+@dataclass(frozen=True)
+class FloorCheck:
+    """The gate's verdict on one floor, which is an upper limit if lower is better.
+
+    Attributes:
+        mean: The candidate's, in which the unscored cases beyond the allowance count as the worst score.
+        n_unscored: Those of the `n_cases` that have no score, for any reason.
+    """
+
+    metric: str
+    verdict: str
+    reason: str
+    floor: float
+    higher_is_better: bool
+    mean: float | None
+    ci_lower: float | None
+    ci_upper: float | None
+    n_cases: int
+    n_unscored: int
+    more_inputs: int | None
+    confidence: float
+
+
+@dataclass(frozen=True)
+class MustPassCase:
+    """A must-pass case that did not pass, with its worst trial.
+
+    Attributes:
+        case: Its id in the dataset, or else its input id.
+        status: "failed", "unscored", or "missing" if the candidate has no record of it.
+    """
+
+    case: str
+    status: str
+    record_id: str | None
+    score: float | None
+
+
+@dataclass(frozen=True)
+class MustPassCheck:
+    """The gate's verdict on the must-pass cases, for one metric. `cases` lists the worst 20 that did not pass."""
+
+    metric: str
+    verdict: str
+    reason: str
+    pass_score: float
+    n_cases: int
+    n_failed: int
+    n_unscored: int
+    cases: list[MustPassCase]

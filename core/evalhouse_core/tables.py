@@ -55,4 +55,5 @@ VIEWS = (
     "RECORD_ANSWERS",
     "RUN_LABELS",
     "RUN_PROMOTIONS",
+    "RUN_VERDICTS",
 )

@@ -90,6 +90,7 @@ OTHERWISE = {
     **dict.fromkeys(["RESTART_RUN", "RESUME_RUN"], {"run_name": "sql", "source_table": f"{HOME}.QUESTIONS"}),  # noqa: RUF024
     "RESTORE_METRIC": {"run_name": "rescored", "metric": "exact_match", "version": CODE.version},
     "JUDGE_PAIRS": {"name": "kinder"},
+    **{name: {"baseline": "a", "candidate": "b", "margins": {"s": 0.5}} for name in ("CHECK_GATE", "RECORD_GATE")},
     "SCORE_RUNS": {"metrics": ["rouge_l"]},
     "ADD_LABEL": {"run_name": "traced", "name": "human"},
     "ADD_FEEDBACK": {"run_name": "traced"},

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -117,12 +117,45 @@ def compare(
             print(make_printable(f"\nBy {slice_by}\n{format_changes(to_rows(slices), diff.confidence)}"))
 
 
-def gate(
-    names: RunNames,
-    *,
+@dataclass(frozen=True)
+class LimitFlags:
+    """What a gate asks of the candidate."""
+
     margins: Annotated[
-        list[str], Option("--margin", metavar="NAME=LOSS", help="The loss that can be borne; repeatable.")
-    ],
+        list[str] | None,
+        Option("--margin", metavar="NAME=LOSS", help="The loss that can be borne, such as 0.02 or 10%; repeatable."),
+    ] = None
+    floors: Annotated[
+        list[str] | None, Option("--floor", metavar="NAME=MEAN", help="The worst mean that can be borne; repeatable.")
+    ] = None
+    must_pass: Annotated[
+        str | None, Option(metavar="COLUMN", help="The metadata that marks the cases which may not fail.")
+    ] = None
+    pass_score: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=SCORE", help="What those cases need; repeatable.", show_default="the best score"),
+    ] = None
+
+    def parse(self) -> dict[str, Any]:
+        """The arguments of `RunDiff.gate`."""
+        pairs = {"margins": "--margin", "floors": "--floor", "pass_score": "--pass-score"}
+        read = {
+            field: {name: _parse_number(flag, name, text) for name, text in parse_pairs(values, flag).items()}
+            for field, flag in pairs.items()
+            if (values := getattr(self, field))
+        }
+        if not read:
+            raise InvalidArgumentError("A gate needs a --margin or a --floor.")
+        return {"margins": None, "must_pass": self.must_pass, **read}
+
+
+def gate(
+    app_name: AppName,
+    baseline: Annotated[str, Argument(help="The run to compare with; or the only run, for a gate with no --margin.")],
+    candidate: Annotated[str | None, Argument(help="The run with the change.")] = None,
+    *,
+    limits: LimitFlags,
+    record: Annotated[bool, Option("--record", help="Keep the verdict, for `evalhouse verdicts`.")] = False,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write Markdown, for a pull request.")] = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     max_lost: Annotated[
@@ -138,12 +171,12 @@ def gate(
     where: HouseFlags,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Check that a run is no worse than a margin. Exits 0 (pass), 1 (fail), 3 (inconclusive) or 2 (error)."""
-    from evalhouse.comparison.gate import check_gate
+    """Hold a run to margins, floors and must-pass cases. Exits 0 (pass), 1 (fail), 3 (inconclusive) or 2 (error)."""
+    from evalhouse.comparison.gate import SingleRunRequest, check_gate
 
-    losses = {name: _parse_margin(name, text) for name, text in parse_pairs(margins, "--margin").items()}
-    with open_request(names, flags, where) as request:
-        result = check_gate(request, losses, max_lost=max_lost, new_cases=new_cases, trust_unknown=trust_unknown)
+    asked = limits.parse() | {"max_lost": max_lost, "new_cases": new_cases, "trust_unknown": trust_unknown}
+    with open_request(RunNames(app_name, baseline, baseline if candidate is None else candidate), flags, where) as both:
+        result = check_gate(SingleRunRequest(**vars(both)) if candidate is None else both, record=record, **asked)
     for path, render in ((markdown, result.to_markdown), (junit, result.to_junit)):
         if path is not None:
             with open_atomically(path) as file:
@@ -155,11 +188,11 @@ def gate(
     raise Exit(_EXIT_CODES[GateVerdict(result.verdict)])
 
 
-def _parse_margin(name: str, text: str) -> float:
+def _parse_number(flag: str, name: str, text: str) -> float | str:
     try:
-        return float(text)
+        return text if flag == "--margin" and text.endswith("%") else float(text)
     except ValueError:
-        raise InvalidArgumentError(f"--margin cannot be {text!r} for {name!r}: write a number such as 0.02.") from None
+        raise InvalidArgumentError(f"{flag} cannot be {text!r} for {name!r}: write a number such as 0.02.") from None
 
 
 def export(

@@ -1,4 +1,4 @@
-"""The commands that move an alias, and that show its promotions."""
+"""The commands that move an alias, and that show promotions, verdicts and history."""
 
 import uuid
 from typing import Annotated
@@ -29,6 +29,21 @@ def promote(
     else:
         before = f", after {done['previous']!r}" if done["previous"] else ""
         print(f"{alias!r} points at run {done['run_name']!r}{before}.")
+
+
+def verdicts(
+    app_name: AppName,
+    run_name: Annotated[str | None, Argument(metavar="[RUN]", help="Only the verdicts on this run.")] = None,
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """List the verdicts that were recorded, oldest first. The JSON also has their reasons."""
+    from evalhouse.app import App
+
+    with where.open() as house:
+        found = App(app_name=app_name, connector=house).verdicts(run_name)
+    print_frame(found if output is Format.JSON else found.drop(columns=["reason", "verdict_id"]), output)
 
 
 def _undo(

@@ -110,8 +110,12 @@ class Comparison:
 
     def gate(
         self,
-        margins: Mapping[str, float],
+        margins: Mapping[str, float | str] | None = None,
         *,
+        floors: Mapping[str, float] | None = None,
+        must_pass: str | None = None,
+        pass_score: float | Mapping[str, float] | None = None,
+        record: bool = False,
         max_lost: float | None = None,
         new_cases: str = "count",
         trust_unknown: bool = False,
@@ -120,12 +124,18 @@ class Comparison:
 
         Args:
             margins: The largest acceptable loss, by metric, in the metric's own units; or in its labels', if
-                they correct it.
+                they correct it; or as a share of the baseline, such as "10%".
+            floors: The worst acceptable mean of the candidate, by metric.
+            must_pass: A metadata column. Each trial of the cases that it marks must pass on each gated metric.
+            pass_score: What such a trial needs, on all the metrics or by metric; by default the best score.
+            record: Keep the verdict, for `App.verdicts`. It needs the role that can write.
             max_lost: The share of the cases that may be crashed, failed, missing or changed; 0.01 by default.
             new_cases: With "ignore", the cases that the baseline lacks do not count.
             trust_unknown: Assume that a metric whose code could not be read was the same in both runs.
         """
-        return check_gate(self.request, margins, max_lost=max_lost, new_cases=new_cases, trust_unknown=trust_unknown)
+        limits = {"floors": floors, "must_pass": must_pass, "pass_score": pass_score}
+        allowed = {"max_lost": max_lost, "new_cases": new_cases, "trust_unknown": trust_unknown}
+        return check_gate(self.request, margins, record=record, **limits, **allowed)
 
     def export(
         self,

@@ -1,27 +1,56 @@
 """A gate's verdict, and its forms for a terminal, a pull request and a CI server."""
 
 import re
+import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 from xml.etree import ElementTree
 
 from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.wording import format_figure, format_interval
-from evalhouse_core.compare_results import GateCheck
+from evalhouse_core.compare_results import FloorCheck, GateCheck, MustPassCase, MustPassCheck
 from evalhouse_core.text import make_printable
 from evalhouse_core.verdicts import GateVerdict
 
 
 @dataclass(frozen=True)
 class GateResult:
-    """`pass`, `fail` or `inconclusive`, with the reason and a check for each metric. Only a pass is true in an `if`."""
+    """`pass`, `fail` or `inconclusive`, with the reason and each check. Only a pass is true in an `if`.
+
+    Attributes:
+        baseline: None for a gate on one run.
+        checks: One for each margin.
+        verdict_id: Its id in the view RUN_VERDICTS, if it was recorded.
+    """
 
     verdict: str
     reason: str
-    baseline: str
+    baseline: str | None
     candidate: str
     confidence: float
     checks: list[GateCheck]
+    floors: list[FloorCheck] = field(default_factory=list)
+    must_pass: list[MustPassCheck] = field(default_factory=list)
+    verdict_id: str | None = None
+
+    @classmethod
+    def read(cls, result: Mapping[str, Any]) -> Self:
+        """Make one from what a gate's procedure returned."""
+        parts = {
+            "checks": [GateCheck(**check) for check in result["checks"]],
+            "floors": [FloorCheck(**check) for check in result.get("floors", ())],
+            "must_pass": [
+                MustPassCheck(**check | {"cases": [MustPassCase(**case) for case in check["cases"]]})
+                for check in result.get("must_pass", ())
+            ],
+        }
+        return cls(**{it.name: result[it.name] for it in fields(cls) if it.name in result} | parts)
+
+    @property
+    def all_checks(self) -> list[GateCheck | FloorCheck | MustPassCheck]:
+        """The checks of the margins, the floors and the must-pass cases. Each has a `verdict` and a `reason`."""
+        return [*self.checks, *self.floors, *self.must_pass]
 
     @property
     def passed(self) -> bool:
@@ -31,42 +60,65 @@ class GateResult:
         return self.passed
 
     def __str__(self) -> str:
-        lines = [f"Gate: {self.verdict.upper()} for {self.candidate} against {self.baseline}"]
-        return make_printable("\n".join(lines + [f"  {check.verdict}: {check.reason}" for check in self.checks]))
+        lines = [f"  {check.verdict}: {check.reason}" for check in self.all_checks]
+        return make_printable("\n".join([f"Gate: {self.verdict.upper()} for {self._runs}", *lines]))
+
+    @property
+    def _runs(self) -> str:
+        return self.candidate if self.baseline is None else f"{self.candidate} against {self.baseline}"
 
     def to_markdown(self) -> str:
-        """A table and the reasons, for a pull request."""
+        """Tables and the reasons, for a pull request."""
+        against = "" if self.baseline is None else f" against baseline {_escape_markdown(self.baseline)}"
         level = f"{self.confidence * 100:g}% interval"
-        lines = [
-            f"### Evalhouse gate: {self.verdict}",
-            "",
-            f"Candidate {_escape_markdown(self.candidate)} against baseline {_escape_markdown(self.baseline)}.",
-            "",
-            f"| Metric | Verdict | Baseline | Candidate | Change | {level} | Margin | Cases |",
-            "|---|---|--:|--:|--:|---|--:|--:|",
-        ]
-        for check in self.checks:
-            name = _escape_markdown(check.metric) + ("" if check.higher_is_better else " (lower is better)")
-            change = [format_figure(check.mean_delta, "+"), format_interval(check.ci_lower, check.ci_upper)]
-            if check.confidence != self.confidence:
-                change[1] += f" ({check.confidence * 100:g}%)"
-            if check.corrected_by:
-                change[0] += f" (judge alone: {format_figure(check.judge_delta, '+')})"
-            cells = [name, f"**{check.verdict}**", format_figure(check.mean_a), format_figure(check.mean_b), *change]
-            lines.append(f"| {' | '.join(cells)} | {check.margin:g} | {check.n_inputs:,} |")
-        return "\n".join([*lines, "", *(f"- {_escape_markdown(check.reason)}" for check in self.checks), ""])
+        tables = {
+            f"Baseline | Candidate | Change | {level} | Margin | Cases |\n|---|---|--:|--:|--:|---|--:|--:": [
+                (check, self._format_margin(check)) for check in self.checks
+            ],
+            f"Candidate | {level} | Floor | Cases |\n|---|---|--:|---|--:|--:": [
+                (check, self._format_floor(check)) for check in self.floors
+            ],
+            "Pass score | Must-pass cases | Failed | Unscored |\n|---|---|--:|--:|--:|--:": [
+                (it, [f"{it.pass_score:g}", *(f"{count:,}" for count in (it.n_cases, it.n_failed, it.n_unscored))])
+                for it in self.must_pass
+            ],
+        }
+        lines = [f"### Evalhouse gate: {self.verdict}", "", f"Candidate {_escape_markdown(self.candidate)}{against}."]
+        for head, rows in tables.items():
+            lines += ["", f"| Metric | Verdict | {head}|"] if rows else []
+            for check, cells in rows:
+                way = "" if isinstance(check, MustPassCheck) or check.higher_is_better else " (lower is better)"
+                lines.append(f"| {_escape_markdown(check.metric)}{way} | **{check.verdict}** | {' | '.join(cells)} |")
+        return "\n".join([*lines, "", *(f"- {_escape_markdown(check.reason)}" for check in self.all_checks), ""])
+
+    def _format_margin(self, check: GateCheck) -> list[str]:
+        change, interval = format_figure(check.mean_delta, "+"), format_interval(check.ci_lower, check.ci_upper)
+        if check.relative and check.mean_delta is not None:
+            change, interval = f"{check.mean_delta:+.1%}", f"{check.ci_lower:+.1%} to {check.ci_upper:+.1%}"
+        if check.corrected_by:
+            change += f" (judge alone: {format_figure(check.judge_delta, '+')})"
+        means = format_figure(check.mean_a), format_figure(check.mean_b)
+        margin = f"{check.margin * 100:g}%" if check.relative else f"{check.margin:g}"
+        return [*means, change, interval + self._format_level(check), margin, f"{check.n_inputs:,}"]
+
+    def _format_floor(self, check: FloorCheck) -> list[str]:
+        ends = "" if check.mean is None else f"{format_figure(check.ci_lower)} to {format_figure(check.ci_upper)}"
+        return [format_figure(check.mean), ends + self._format_level(check), f"{check.floor:g}", f"{check.n_cases:,}"]
+
+    def _format_level(self, check: GateCheck | FloorCheck) -> str:
+        return "" if check.confidence == self.confidence else f" ({check.confidence * 100:g}%)"
 
     def to_junit(self) -> str:
-        """JUnit XML with a test for each metric. An inconclusive one is a failure, since CI ignores skipped tests."""
-        failures = str(sum(check.verdict != GateVerdict.PASS for check in self.checks))
-        counts = {"tests": str(len(self.checks)), "failures": failures, "errors": "0", "skipped": "0"}
+        """JUnit XML with a test for each check. An inconclusive one is a failure, since CI ignores skipped tests."""
+        failures = str(sum(check.verdict != GateVerdict.PASS for check in self.all_checks))
+        counts = {"tests": str(len(self.all_checks)), "failures": failures, "errors": "0", "skipped": "0"}
         root = ElementTree.Element("testsuites", counts)
-        name = make_printable(f"{self.candidate} against {self.baseline}")
-        suite = ElementTree.SubElement(root, "testsuite", counts, name=name)
-        for check in self.checks:
-            case = ElementTree.SubElement(
-                suite, "testcase", classname="evalhouse.gate", name=make_printable(check.metric)
+        suite = ElementTree.SubElement(root, "testsuite", counts, name=make_printable(self._runs))
+        for check in self.all_checks:
+            name = make_printable(check.metric) + {FloorCheck: " (floor)", MustPassCheck: " (must pass)"}.get(
+                type(check), ""
             )
+            case = ElementTree.SubElement(suite, "testcase", classname="evalhouse.gate", name=name)
             if check.verdict != GateVerdict.PASS:
                 ElementTree.SubElement(case, "failure", type=check.verdict, message=make_printable(check.reason))
             ElementTree.SubElement(case, "system-out").text = make_printable(check.reason)
@@ -78,8 +130,21 @@ def _escape_markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|~&$@#]", r"\\\g<0>", make_printable(text))
 
 
-def check_gate(request: CompareRequest, margins: Mapping[str, float], **options: object) -> GateResult:
+def check_gate(
+    request: CompareRequest, margins: Mapping[str, float | str] | None, *, record: bool = False, **options: object
+) -> GateResult:
     """Ask the warehouse for the gate's verdict. `options` are the fields that `GateOptions` adds to the request's."""
-    sent = dict(margins) if isinstance(margins, Mapping) else [margins]  # The procedure refuses the list, and shows it.
-    result = request.house.call("CHECK_GATE", margins=sent, **request.to_arguments(**options))
-    return GateResult(**result | {"checks": [GateCheck(**check) for check in result["checks"]]})
+    # The procedure refuses the list, and shows it.
+    sent = None if margins is None else dict(margins) if isinstance(margins, Mapping) else [margins]
+    plain = {name: dict(value) if isinstance(value, Mapping) else value for name, value in options.items()}
+    arguments = {"margins": sent, **request.to_arguments(**plain)}
+    if record:
+        return GateResult.read(request.house.call("RECORD_GATE", request_id=uuid.uuid4().hex, **arguments))
+    return GateResult.read(request.house.call("CHECK_GATE", **arguments))
+
+
+class SingleRunRequest(CompareRequest):
+    """A request about the candidate alone, for a gate with no margins."""
+
+    def to_arguments(self, **more_options: object) -> dict[str, Any]:
+        return super().to_arguments(**more_options) | {"baseline": None}

@@ -48,7 +48,7 @@ class _Trial(IntEnum):
     CRASHED = 4
 
 
-def _join_results(runs: PairedRuns, metrics: Sequence[MetricPair], records: DataFrame) -> DataFrame:
+def join_results(runs: PairedRuns, metrics: Sequence[MetricPair], records: DataFrame) -> DataFrame:
     """Each record once for each metric of its level, with the STATUS and SCORE of its result, if it has one."""
     store = runs.sides.store
     levels = [(metric.name, metric.partition_type) for metric in metrics]
@@ -67,7 +67,7 @@ def find_sample_ends(runs: PairedRuns, metrics: Sequence[MetricPair]) -> dict[st
     if not (computed := [metric for metric in metrics if not metric.imported and metric.name not in found]):
         return found
     records = select_records(runs.sides.store, runs.sides.run_ids, None)
-    rows = _join_results(runs, computed, project(records, [*SCORE_KEY, "PARTITION_TYPE"], {"ORDER_KEY": sample_key()}))
+    rows = join_results(runs, computed, project(records, [*SCORE_KEY, "PARTITION_TYPE"], {"ORDER_KEY": sample_key()}))
     group, order, lacking = ["RUN_ID", "METRIC"], F.col("ORDER_KEY"), F.col("STATUS").is_null()
     states = {"LACKING": (F.max, flag(lacking)), "DONE": (F.max, flag(~lacking))}
     first_lacking = F.min(F.when(F.col("LACKING") == 1, order)).over(Window.partition_by(*group))
@@ -134,7 +134,7 @@ def _select_trials(
     """Each record's STATE and SCORE on each metric, with the columns under names that start with OWN_."""
     own = {f"OWN_{name}": column for name, column in columns.items()}
     more = {"HAS_ERROR": flag(F.col("ERROR").is_not_null())} | ({"ORDER_KEY": sample_key()} if sample_ends else {})
-    rows = _join_results(runs, metrics, runs.sides.number_trials(own | more, runs.repeats))
+    rows = join_results(runs, metrics, runs.sides.number_trials(own | more, runs.repeats))
 
     status, outside = F.col("STATUS"), F.lit(False)
     for name, end in sample_ends.items():

@@ -208,13 +208,13 @@ def _build_gate_tallies() -> dict[str, Column]:
         "NEW": _IS_NEW & (F.col("GAPS_B") < F.col("TRIALS_B")),
     }
     return {
-        "FILLED": _weigh(_can_be_filled() & ((F.col("GAPS_A") + F.col("GAPS_B") > 0) | (F.col("SOUND_A") == 0))),
+        "FILLED": _weigh(can_be_filled() & ((F.col("GAPS_A") + F.col("GAPS_B") > 0) | (F.col("SOUND_A") == 0))),
         **{f"DUE_{name}": _weigh(part) for name, part in parts.items()},
         **{f"LOST_{name}": _weigh(part, lost) for name, part in parts.items()},
     }
 
 
-def _can_be_filled() -> Column:
+def can_be_filled() -> Column:
     """Whether a case has a delta once its gaps are filled: the candidate answered it, and some trial has a score."""
     return _INSIDE & ~_CHANGED & (F.col("SOUND_B") > 0) & (F.col("SCORED_A") + F.col("SCORED_B") > 0)
 
@@ -242,7 +242,7 @@ def fill_gaps(runs: PairedRuns, evidence: Sequence[Evidence], *, with_new: bool)
 
     ends = {name: found.sample_end for name, (found, _) in with_gaps.items() if found.sample_end}
     cases = select_cases(runs, [found.metric for found, _ in with_gaps.values()], ends).join(ways, "METRIC")
-    counts = _can_be_filled() if with_new else _can_be_filled() & ~_IS_NEW
+    counts = can_be_filled() if with_new else can_be_filled() & ~_IS_NEW
     changes = {}
     for (name, way), reduced in _reduce_deltas(
         runs, cases, ["METRIC", "WAY"], counts, fill("B") - fill("A"), {}

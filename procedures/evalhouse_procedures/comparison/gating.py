@@ -1,7 +1,7 @@
 """CHECK_GATE: may the candidate ship? It passes only when nothing known could hide a loss."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import fields, replace
 from typing import Any
 
 from snowflake.snowpark import Session
@@ -9,23 +9,28 @@ from snowflake.snowpark import Session
 from evalhouse_core.compare_options import GateOptions
 from evalhouse_core.compare_results import GateCheck, describe_cases, describe_correction
 from evalhouse_core.errors import GateError, InvalidArgumentError
+from evalhouse_core.names import check_name
 from evalhouse_core.statistics.change import Change
+from evalhouse_core.statistics.ratio_change import UNSEEN_FACTOR, RatioChange
 from evalhouse_core.validation import validate_model
 from evalhouse_core.verdicts import CaseStatus, ConfigMatch, GateVerdict
 from evalhouse_procedures.comparison.corrected_gate import decide_corrected, resolve_margins
 from evalhouse_procedures.comparison.corrections import CorrectedEvidence, correct_evidence, load_scales
+from evalhouse_procedures.comparison.decisions import SAYS, Decision, settle
 from evalhouse_procedures.comparison.evidence import Evidence, fill_gaps, gather_evidence
+from evalhouse_procedures.comparison.limits import Limits
+from evalhouse_procedures.comparison.log_ratios import PAIRS, read_ratios, select_ratio_cells
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.notices import definition_warning, direction_warning
 from evalhouse_procedures.comparison.pair_metrics import PAIRWISE_WAYS_BACK, count_answers, find_order_problems
-from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs
+from evalhouse_procedures.comparison.pairing import PairedRuns, find_sides, pair_sides
+from evalhouse_procedures.comparison.sides import Sides
 from evalhouse_procedures.comparison.summary import summarize
 from evalhouse_procedures.storage.expressions import round_figure
 from evalhouse_procedures.storage.label_rows import LabelScale
-from evalhouse_procedures.storage.run_counts import RunCounts, count_runs
-from evalhouse_procedures.storage.store import none_if_sql_null
+from evalhouse_procedures.storage.run_counts import RunCounts, count_runs, load_finished_runs
+from evalhouse_procedures.storage.store import Store, fetch_together, none_if_sql_null
 
-MIN_CLUSTERS_WITHOUT_RANGE = 200
 MAX_UNFINISHED = 0.1
 # Whoever gates on a sample can score more and gate again, so it is held to the level of an early look (Haybittle-Peto).
 SAMPLE_CONFIDENCE = 0.998
@@ -39,19 +44,10 @@ _WAYS_BACK = {
 }
 
 
-@dataclass(frozen=True)
-class _Decision:
-    """A verdict on one metric, the sentences that explain it, and how many more cases would settle it."""
-
-    verdict: GateVerdict
-    reasons: list[str]
-    more_inputs: int | None = None
-
-
 def check_gate(
     session: Session,
     app_name: str,
-    baseline: str,
+    baseline: str | None,
     candidate: str,
     margins: Any,
     options: Any,
@@ -61,43 +57,109 @@ def check_gate(
     """Ask whether the candidate is no worse than the baseline by more than a margin, on each named metric.
 
     `margins` maps a metric to the loss that can be borne, in the metric's own units; or in its labels', if
-    `corrected_by` names it. The result has a `verdict`
-    ('pass', 'fail' or 'inconclusive'), its `reason`, and one entry in `checks` for each metric. `options` are those of
-    `COMPARE_RUNS`, and also `max_lost` (the share of the cases that may be crashed, failed, missing, relabelled or
+    `corrected_by` names it; or as a share of the baseline, such as '10%'. The result has a `verdict` ('pass', 'fail' or
+    'inconclusive'), its `reason`, and for each metric an entry in `checks`, `floors` or `must_pass`. `options` are
+    those of `COMPARE_RUNS`, and also `floors` (a metric to the worst mean that can be borne), `must_pass` (the metadata
+    column that marks the cases which may not fail), `pass_score` (what those need: a number, or one for each metric;
+    the best score by default), `max_lost` (the share of the cases that may be crashed, failed, missing, relabelled or
     reworded; 0.01), `new_cases` ('ignore' leaves out the cases that the baseline lacks) and `trust_unknown` (accept a
-    metric whose code could not be read). With `raise_unless_pass`, any other verdict is the error
-    EH_GATE_NOT_PASSED, which stops a task graph.
+    metric whose code could not be read). With no `margins`, `baseline` may be NULL. With `raise_unless_pass`, any
+    other verdict is the error EH_GATE_NOT_PASSED, which stops a task graph. RECORD_GATE also keeps the verdict.
     """
-    options = none_if_sql_null(options) or {}
-    asked = validate_model(
-        GateOptions, {**options, "margins": none_if_sql_null(margins)} if isinstance(options, dict) else options
-    )
-    runs = pair_runs(session, home, app_name, baseline, candidate, asked)
-    scales = load_scales(runs)
+    asked = parse_gate_options(margins, options)
+    result = decide_gate(pair_for_gate(Store(session, home), app_name, baseline, candidate, asked), asked)
+    return require_pass(result) if raise_unless_pass else result
+
+
+def parse_gate_options(margins: Any, options: Any) -> GateOptions:
+    """Check a procedure's `margins` and `options` arguments."""
+    given, margins = none_if_sql_null(options) or {}, none_if_sql_null(margins)
+    if isinstance(given, dict) and "record" in given:
+        raise InvalidArgumentError("A gate has no option 'record'. To keep its verdict, call RECORD_GATE.")
+    if isinstance(given, dict) and margins is not None:
+        given = {**given, "margins": margins}
+    return validate_model(GateOptions, given)
+
+
+def pair_for_gate(store: Store, app_name: str, baseline: str | None, candidate: str, asked: GateOptions) -> PairedRuns:
+    """The runs of a gate. With no baseline, the candidate stands on both sides."""
+    check_name(candidate, "candidate")
+    if baseline is not None:
+        return pair_sides(find_sides(store, app_name, baseline, candidate, asked))
+    (run,) = load_finished_runs(store, asked.candidate_app or app_name, [candidate])
+    return pair_sides(Sides(store, run, run, asked))
+
+
+def decide_gate(runs: PairedRuns, asked: GateOptions, sample_confidence: float = SAMPLE_CONFIDENCE) -> dict[str, Any]:
+    """What CHECK_GATE returns. Metrics that were scored on a sample get intervals of at least `sample_confidence`.
+
+    Floors, must-pass cases and relative margins share one statement.
+    """
+    sides = runs.sides
+    has_baseline = sides.baseline.run_id != sides.candidate.run_id
+    if asked.all_margins and not has_baseline:
+        raise InvalidArgumentError("A margin needs a baseline. Name one, or gate on floors alone.")
+    scales = load_scales(runs) if asked.margins else {}
     asked = resolve_margins(runs, asked, scales)
-    metrics = runs.get_named(list(asked.margins))
-    for metric in metrics:
-        _check_margin(metric, scales.get(metric.name), asked.margins[metric.name])
-    progress = count_runs(runs.sides.store, [runs.sides.baseline, runs.sides.candidate])
+    gated = runs.get_named(asked.gated_metrics)
+    compared = [metric for metric in gated if metric.name in asked.all_margins]
+    for metric in compared:
+        _check_margin(metric, scales.get(metric.name), asked)
+    progress = count_runs(sides.store, [sides.baseline, sides.candidate])
+    limits = Limits.of(runs, gated, asked)
 
-    evidence = correct_evidence(runs, gather_evidence(runs, metrics, SAMPLE_CONFIDENCE), scales)
-    uncorrected = [found for found in evidence if not isinstance(found, CorrectedEvidence)]
-    filled = fill_gaps(runs, uncorrected, with_new=asked.new_cases == "count")
-    checks = [_build_check(found, _decide(runs, found, filled, progress, asked), asked) for found in evidence]
-    verdicts = {check["verdict"] for check in checks}
+    evidence = correct_evidence(runs, gather_evidence(runs, compared, sample_confidence), scales) if compared else []
+    ends = {found.metric.name: found.sample_end for found in evidence if found.sample_end}
+    relative, with_new = [it for it in compared if it.name in asked.relative_margins], asked.new_cases == "count"
+    limits = limits.find_samples(ends, progress[-1])
+    queries = limits.select_rows()
+    if relative:
+        queries["ratios"] = select_ratio_cells(runs, relative, ends, with_new=with_new)
+    rows = dict(zip(queries, fetch_together(*queries.values()), strict=True)) if queries else {}
+
+    plain = [it for it in evidence if it.metric.name in asked.margins and not isinstance(it, CorrectedEvidence)]
+    filled = fill_gaps(runs, plain, with_new=with_new)
+    checks = []
+    for found in evidence:
+        name = found.metric.name
+        if name in asked.relative_margins:
+            ways: dict[str, Change] = {**read_ratios(found, rows["ratios"])}
+            judged = replace(found, change=ways.pop(PAIRS, None))
+        else:
+            judged, ways = found, {way: filled[its, way] for its, way in filled if its == name}
+        checks.append(_build_check(judged, _decide(runs, judged, ways, progress, asked), asked))
+
+    parts = {"checks": checks, **limits.check(rows, progress[-1], sample_confidence)}
+    every = [check for part in parts.values() for check in part]
+    verdicts = {check["verdict"] for check in every}
     verdict = next(one for one in (GateVerdict.FAIL, GateVerdict.INCONCLUSIVE, GateVerdict.PASS) if one in verdicts)
-    reason = " ".join(check["reason"] for check in checks if check["verdict"] == verdict)
-    if raise_unless_pass and verdict is not GateVerdict.PASS:
-        raise GateError(f"The gate's verdict on {candidate!r} is {verdict.value}. {reason}")
-    names = {
-        "baseline": runs.sides.baseline.run_name,
-        "candidate": runs.sides.candidate.run_name,
-        "confidence": asked.confidence,
-    }
-    return {"verdict": verdict.value, "reason": reason, **names, "checks": checks}
+    reason = " ".join(dict.fromkeys(check["reason"] for check in every if check["verdict"] == verdict))
+    names = {"baseline": sides.baseline.run_name if has_baseline else None, "candidate": sides.candidate.run_name}
+    return {"verdict": verdict.value, "reason": reason, **names, "confidence": asked.confidence, **parts}
 
 
-def _check_margin(metric: MetricPair, labels: LabelScale | None, margin: float) -> None:
+def require_pass(result: dict[str, Any]) -> dict[str, Any]:
+    """Return a gate's result if it is a pass, and otherwise raise EH_GATE_NOT_PASSED."""
+    if result["verdict"] != GateVerdict.PASS:
+        raise GateError(f"The gate's verdict on {result['candidate']!r} is {result['verdict']}. {result['reason']}")
+    return result
+
+
+def _check_margin(metric: MetricPair, labels: LabelScale | None, asked: GateOptions) -> None:
+    margin = asked.all_margins[metric.name]
+    if metric.name in asked.relative_margins:
+        if metric.is_pairwise:
+            raise InvalidArgumentError(
+                f"{metric.name!r} is a choice between two runs, so its margin cannot be a share."
+            )
+        if (metric.declared_range[0] or 0) < 0 or (metric.higher_is_better and None not in metric.declared_range):
+            raise InvalidArgumentError(
+                f"The margin on {metric.name!r} cannot be '{margin * 100:g}%': write a number such as 0.02, in its own "
+                "units. A share is for amounts such as latency and cost, and not for a score on a scale."
+            )
+        if metric.higher_is_better and margin >= 1:
+            raise InvalidArgumentError(f"A margin of {margin:.0%} on {metric.name!r} would let anything pass.")
+        return
     lowest, highest = (labels.lowest, labels.highest) if labels else metric.declared_range
     if lowest is not None and highest is not None and margin >= highest - lowest:
         scale = "" if labels else metric.describe_scale() or ""
@@ -107,19 +169,23 @@ def _check_margin(metric: MetricPair, labels: LabelScale | None, margin: float) 
         )
 
 
-def _build_check(found: Evidence, decision: _Decision, asked: GateOptions) -> dict[str, Any]:
+def _build_check(found: Evidence, decision: Decision, asked: GateOptions) -> dict[str, Any]:
     """A row of `checks`. Its reason ends with the cases that were compared and left out."""
     row, reasons = summarize(found), list(decision.reasons)
     if row["corrected_by"]:
         reasons.append(describe_correction(row))
-    elif found.change and (scale := found.metric.describe_scale(asked.margins[found.metric.name])):
+    elif found.change and (scale := found.metric.describe_scale(asked.margins.get(found.metric.name))):
         reasons.append(scale)
     if found.metric.shared:
         reasons.append(describe_cases(row))
         if asked.new_cases == "ignore" and row["n_new_cases"]:
             reasons.append("The new cases were ignored, as asked.")
+    if is_relative := found.metric.name in asked.relative_margins:
+        shares = found.change.shares if isinstance(found.change, RatioChange) else (None, None, None)
+        row |= zip(("mean_delta", "ci_lower", "ci_upper"), shares, strict=True)
     row |= {
-        "margin": asked.margins[found.metric.name],
+        "margin": asked.all_margins[found.metric.name],
+        "relative": is_relative,
         "verdict": decision.verdict.value,
         "reason": " ".join(reasons),
         "more_inputs": decision.more_inputs,
@@ -131,68 +197,69 @@ def _build_check(found: Evidence, decision: _Decision, asked: GateOptions) -> di
 def _decide(
     runs: PairedRuns,
     found: Evidence,
-    filled: Mapping[tuple[str, str], Change],
+    ways: Mapping[str, Change],
     progress: list[RunCounts],
     asked: GateOptions,
-) -> _Decision:
+) -> Decision:
     metric, change = found.metric, found.change
     if absence := runs.find_absence(metric):
-        return _Decision(GateVerdict.INCONCLUSIVE, [absence])
+        return Decision(GateVerdict.INCONCLUSIVE, [absence])
     # These make the deltas meaningless, so they rule out a fail as well as a pass.
     if doubts := list(_find_metric_problems(found, asked)):
-        return _Decision(GateVerdict.INCONCLUSIVE, doubts)
+        return Decision(GateVerdict.INCONCLUSIVE, doubts)
     losses = list(_find_coverage_problems(found, progress, asked))
     if change is None:
         too_few = (
             f"{metric.name!r} needs at least two independent cases scored in both runs, and has {found.n_clusters}."
         )
-        return _Decision(GateVerdict.INCONCLUSIVE, [*losses, too_few])
+        if found.n_clusters > 1 and metric.name in asked.relative_margins:
+            too_few = f"A relative margin on {metric.name!r} needs two independent cases that are above 0 in both runs."
+        return Decision(GateVerdict.INCONCLUSIVE, [*losses, too_few])
 
-    margin = asked.margins[metric.name]
+    margin = asked.all_margins[metric.name]
     if isinstance(found, CorrectedEvidence) and found.change:
         interval = _describe_interval(metric.name, change, margin)
-        return _Decision(*decide_corrected(found, found.change, interval, losses, asked))
+        return Decision(*decide_corrected(found, found.change, interval, losses, asked))
     if change.check_margin(margin) is GateVerdict.FAIL:
-        return _Decision(GateVerdict.FAIL, [_describe_interval(metric.name, change, margin), *losses])
+        return Decision(GateVerdict.FAIL, [_describe_interval(metric.name, change, margin), *losses])
     if losses:
-        return _Decision(GateVerdict.INCONCLUSIVE, losses)
-    ways = {way: filled[name, way] for name, way in filled if name == metric.name}
+        return Decision(GateVerdict.INCONCLUSIVE, losses)
     return _decide_on_intervals(found, change, ways, margin)
 
 
-def _decide_on_intervals(found: Evidence, change: Change, ways: Mapping[str, Change], margin: float) -> _Decision:
+def _decide_on_intervals(found: Evidence, change: Change, ways: Mapping[str, Change], margin: float) -> Decision:
     """Pass if the pairs rule out the loss, as they do with the gaps filled either way, and there are enough of them."""
     name = found.metric.name
     reasons = [_describe_interval(name, change, margin)]
-    unsettled = [it for it in (change, *ways.values()) if it.check_margin(margin) is not GateVerdict.PASS]
     if (
         ways
         and (way := min(ways, key=lambda way: ways[way].gain[0]))
         and ways[way].check_margin(margin) is not GateVerdict.PASS
     ):
         reasons.append(_describe_gaps(found, way, ways[way]))
-    if any(it.check_margin(margin) is GateVerdict.FAIL for it in unsettled):
-        return _Decision(GateVerdict.INCONCLUSIVE, reasons)
+    decision = settle(found.metric, reasons, [change, *ways.values()], margin, "The change lies so near the margin")
+    if decision.verdict is GateVerdict.PASS:
+        decision.reasons.append(_describe_identity(found.metric))
+    return decision
 
-    needed = [it.more_inputs_to_settle(margin) for it in unsettled]
-    if None in found.metric.declared_range and found.n_clusters < MIN_CLUSTERS_WITHOUT_RANGE:
-        reasons.append(
-            f"{name!r} has no declared range, so it needs {MIN_CLUSTERS_WITHOUT_RANGE} independent cases and has "
-            f"{found.n_clusters}: a smaller sample can miss a rare, large loss. Declaring the range lifts this."
-        )
-        needed.append(-(-(MIN_CLUSTERS_WITHOUT_RANGE - found.n_clusters) * found.n_inputs // found.n_clusters))
-    if not needed:
-        return _Decision(GateVerdict.PASS, [*reasons, _describe_identity(found.metric)])
-    if None in needed:
-        reasons.append("The change lies so near the margin that no likely number of inputs would settle it.")
-        return _Decision(GateVerdict.INCONCLUSIVE, reasons)
-    more = max(filter(None, needed), default=1)
-    return _Decision(GateVerdict.INCONCLUSIVE, [*reasons, f"About {more:,} more inputs would settle it."], more)
+
+def _format_change(change: Change) -> tuple[str, str]:
+    """The change and its interval, as text."""
+    if isinstance(change, RatioChange):
+        mean, lower, upper = (f"{share:+.1%}" for share in change.shares)
+    else:
+        mean, lower, upper = (f"{it:+.3g}" for it in (change.mean, change.interval.lower, change.interval.upper))
+    return mean, f"{lower} to {upper}"
 
 
 def _describe_gaps(found: Evidence, way: str, filled: Change) -> str:
-    interval = f"{filled.interval.lower:+.3g} to {filled.interval.upper:+.3g}"
+    interval = _format_change(filled)[1]
     text = f"The cases that only one run scored could hide such a loss: with their gaps given the {way} score"
+    if isinstance(filled, RatioChange):
+        text = (
+            "The cases that only one run scored, or that are 0 in one, have no ratio and could hide such a loss: "
+            f"with each as a {UNSEEN_FACTOR}-fold change"
+        )
     if not found.count(CaseStatus.NEW):
         return f"{text}, the interval is {interval}. List them with only='gap'."
     return (
@@ -209,13 +276,11 @@ def _describe_identity(metric: MetricPair) -> str:
 
 
 def _describe_interval(name: str, change: Change, margin: float) -> str:
-    says = {
-        GateVerdict.PASS: "rules out",
-        GateVerdict.FAIL: "shows",
-        GateVerdict.INCONCLUSIVE: "neither shows nor rules out",
-    }[change.check_margin(margin)]
-    interval = f"{change.confidence * 100:g}% interval, {change.interval.lower:+.3g} to {change.interval.upper:+.3g}"
-    return f"{name!r} changed by {change.mean:+.3g}, and the {interval}, {says} a loss of more than {margin:g}."
+    (mean, interval), says = _format_change(change), SAYS[change.check_margin(margin)]
+    level, loss = f"{change.confidence * 100:g}% interval", f"{margin:g}"
+    if isinstance(change, RatioChange):
+        mean, loss = f"{mean} in the geometric mean", f"{margin * 100:g}%"
+    return f"{name!r} changed by {mean}, and the {level}, {interval}, {says} a loss of more than {loss}."
 
 
 def _find_metric_problems(found: Evidence, asked: GateOptions) -> Iterator[str]:

@@ -93,9 +93,10 @@ class PairedRuns:
         """The metrics with these names. One that neither run has, or that cannot be paired, is refused."""
         for name in names:
             if name not in self.metrics:
+                is_alone = self.sides.baseline.run_id == self.sides.candidate.run_id
+                lacks, have = ("The run has no", "It has") if is_alone else ("Neither run has a", "They have")
                 raise NotFoundError(
-                    f"Neither run has a metric {name!r}.{suggest_name(name, self.metrics)} "
-                    f"They have {format_names(self.metrics)}."
+                    f"{lacks} metric {name!r}.{suggest_name(name, self.metrics)} {have} {format_names(self.metrics)}."
                 )
             if obstacle := self.find_obstacle(self.metrics[name]):
                 raise IncomparableRunsError(obstacle)

@@ -40,16 +40,26 @@ def reduce_inputs(
     often a case counts, or 0; TOTAL, its value times SIZE; ROUNDING, that value's possible error; LOWEST and HIGHEST
     scores; and CLUSTER_KEY.
     """
+    return read_cells(select_cells(inputs, groups, tallies, clustered).collect(), groups, tallies)
+
+
+def select_cells(inputs: DataFrame, groups: Sequence[str], tallies: Sequence[str], clustered: bool) -> DataFrame:
+    """The query of `reduce_inputs`, for a caller that sends it along with others."""
     along: Measures = {
         **{name: (F.sum, F.col(name)) for name in ("ROUNDING", *(f"SUM_{tally}" for tally in tallies))},
         "LOWEST": (F.min, F.col("LOWEST")),
         "HIGHEST": (F.max, F.col("HIGHEST")),
     }
     clusters = _sum_clusters(inputs, groups, along) if clustered else inputs
+    return _group_into_cells(_count_equal_clusters(clusters, groups, along), groups, along)
+
+
+def read_cells(cells: Sequence[Row], groups: Sequence[str], tallies: Sequence[str]) -> dict[tuple[str, ...], Reduced]:
+    """Each group's histogram and tallies, from the rows of `select_cells`."""
     rows: dict[tuple[str, ...], list[Row]] = defaultdict(list)
-    for row in _group_into_cells(_count_equal_clusters(clusters, groups, along), groups, along).collect():
+    for row in cells:
         rows[tuple(row[name] for name in groups)].append(row)
-    return {group: _read_cells(cells, tallies) for group, cells in rows.items()}
+    return {group: _read_group(its, tallies) for group, its in rows.items()}
 
 
 def _sum_clusters(inputs: DataFrame, groups: Sequence[str], along: Measures) -> DataFrame:
@@ -112,7 +122,7 @@ def _lowest_first(cell: Row) -> tuple[float, ...]:
     return cell["UPPER_HALF"], -cell["RING"] if cell["UPPER_HALF"] else cell["RING"], cell["SIZE_CLASS"]
 
 
-def _read_cells(rows: list[Row], tallies: Sequence[str]) -> Reduced:
+def _read_group(rows: list[Row], tallies: Sequence[str]) -> Reduced:
     cells = sorted((row for row in rows if row["Y"]), key=_lowest_first)
 
     def column(name: str) -> Floats:

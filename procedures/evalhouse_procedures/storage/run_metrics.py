@@ -217,4 +217,4 @@ def load_bindings(store: Store, runs: Sequence[StoredRun], *, with_pairwise: boo
     for row in rows:
         together = 1 < sharing[row["METRIC"], row["CALL_ID"]] == len(found)
         found[row["RUN_ID"]][row["METRIC"]] = Row(**row.as_dict() | {"IDENTIFIED": True}) if together else row
-    return list(found.values())
+    return [found[run.run_id] for run in runs]

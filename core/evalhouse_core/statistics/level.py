@@ -1,0 +1,38 @@
+"""One run's mean score, held against a floor."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from evalhouse_core.statistics.change import Change
+from evalhouse_core.statistics.interval import Interval, bootstrap
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level(Change):
+    """A mean score, as its `Change` from zero. The scores can lie from `lowest` to `lowest + span`.
+
+    `forgiven` is a share of the cases that were given the worst score and are not to count. They are taken out after
+    the resampling, since chance also decides how many cases lack a score.
+    """
+
+    lowest: float
+    forgiven: float = 0.0
+
+    @property
+    def mean(self) -> float:
+        return self._forgive(self.deltas.mean)
+
+    @cached_property
+    def interval(self) -> Interval:
+        found = bootstrap(self.deltas, self.lowest, self.lowest + self.span, self.confidence, self.draws)
+        error = found.standard_error / (1 - self.forgiven)
+        return Interval(self._forgive(found.lower), self._forgive(found.upper), error)
+
+    def to_margin(self, floor: float) -> float:
+        """The margin from zero that stands for a floor, which is an upper limit if lower is better."""
+        return -floor if self.higher_is_better else floor
+
+    def _forgive(self, mean: float) -> float:
+        highest = self.lowest + self.span
+        worst = self.lowest if self.higher_is_better else highest
+        return min(max((mean - self.forgiven * worst) / (1 - self.forgiven), self.lowest), highest)
