@@ -9,6 +9,7 @@ DEFAULT_ALIAS = "released"
 DEFAULT_FOLDER = ".evalhouse"
 DEFAULT_HOME = "EVALHOUSE.CORE"
 MAX_NAME_LENGTH = 255
+VIEWER_WRITES_FILE = "writes_allowed.txt"  # In the viewer's folder in Snowsight, if its installer allowed them.
 
 _PART = r'(?:[A-Za-z_][A-Za-z0-9_$]{0,254}|"(?:[^"\x00]|""){1,255}")'
 _QUALIFIED = re.compile(rf"{_PART}(?:\.{_PART}){{0,2}}")

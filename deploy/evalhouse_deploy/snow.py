@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalhouse_core.errors import UnavailableError, WarehouseError
+from evalhouse_core.names import VIEWER_WRITES_FILE
 from evalhouse_deploy.manifest import project_root
 
 # The folder that snowflake.yml names for each package.
@@ -47,7 +48,7 @@ class Project:
 
 
 @contextmanager
-def build_project(connection: str, home: str) -> Iterator[Project]:
+def build_project(connection: str, home: str, *, viewer_writes: bool = False) -> Iterator[Project]:
     """Copy the installed packages to a temporary project, laid out as in the checkout, and have the CLI zip them."""
     executable = find_snow()
     with tempfile.TemporaryDirectory(prefix="evalhouse-") as name:
@@ -58,6 +59,9 @@ def build_project(connection: str, home: str) -> Iterator[Project]:
             shutil.copytree(source, folder / parent / package, ignore=shutil.ignore_patterns("__pycache__"))
         # The CLI looks for a Streamlit app's script and environment at the root.
         shutil.copytree(folder / "client" / "evalhouse" / "viewer" / "entry", folder, dirs_exist_ok=True)
+        if viewer_writes:
+            note = "The viewer may store labels and add records to datasets.\n"
+            (folder / "client" / "evalhouse" / "viewer" / VIEWER_WRITES_FILE).write_text(note)
         project = Project(executable, folder, connection, home)
         project.run("snowpark", "build", "--skip-dependencies")
         yield project

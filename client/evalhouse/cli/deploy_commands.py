@@ -28,18 +28,24 @@ def deploy(
     database: Database = _DATABASE,
     schema: Schema = _SCHEMA,
     ui: Annotated[bool, Option("--ui", help="Also install the viewer, as a Streamlit app.")] = False,
+    ui_writes: Annotated[
+        bool, Option("--ui-writes", help="As --ui, and let its users label records and add them to datasets.")
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the statements, and connect to nothing.")] = False,
 ) -> None:
     """Install or upgrade Evalhouse in a Snowflake account. Data and grants are kept."""
     from evalhouse_deploy import installer, snow
     from evalhouse_deploy.dry_run import script
 
-    home = installer.home_of(database, schema)
+    home, ui = installer.home_of(database, schema), ui or ui_writes
     if dry_run:
         print(script(home, ui=ui))
         return
     name = _require_connection(connection)
-    with HouseFlags(connection=name, home=home).open() as house, snow.build_project(name, home) as project:
+    with (
+        HouseFlags(connection=name, home=home).open() as house,
+        snow.build_project(name, home, viewer_writes=ui_writes) as project,
+    ):
         installer.deploy(house.session, project, ui=ui, say=lambda step: print(make_printable(step), flush=True))
     elsewhere = "" if home == DEFAULT_HOME else f" --home {home}"
     print(
