@@ -269,9 +269,19 @@ entities:
   context_list:
     type: function
     identifier: <% ctx.env.home %>.CONTEXT_LIST
-    handler: evalhouse_udfs.contexts.context_lists
+    handler: evalhouse_udfs.context_cells.context_lists
     signature:
       - {name: cell, type: varchar}
+    returns: varchar
+    meta: {use_mixins: [python]}
+
+  read_paths:
+    type: function
+    identifier: <% ctx.env.home %>.READ_PATHS
+    handler: evalhouse_udfs.cell_paths.read_paths
+    signature:
+      - {name: row_json, type: varchar}
+      - {name: paths_json, type: varchar}
     returns: varchar
     meta: {use_mixins: [python]}
 

@@ -1,24 +1,24 @@
 """An app and its runs."""
 
-import os
 import sys
 import uuid
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from evalhouse.house import House, connect
 from evalhouse.importing.otlp_files import read_otlp_rows
-from evalhouse.procedure_results import parse_json_columns
+from evalhouse.procedure_results import parse_json_columns, show_warnings
 from evalhouse.run import Run
 from evalhouse.scoring.computing import MetricLike, SharedScoringReport, run_shared_job
+from evalhouse.sources import RowSource
+from evalhouse.sources.source_files import FileSource
 from evalhouse.tracing.main_method import find_main_method
 from evalhouse.tracing.traced_function import get_signature
-from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.errors import ConflictError, EvalhouseError, InvalidArgumentError, NotFoundError
 from evalhouse_core.names import DEFAULT_ALIAS, check_name
 from evalhouse_core.run_config import RunConfig
 from evalhouse_core.validation import validate_model
@@ -96,16 +96,51 @@ class App:
         found = self.house.frame("GET_VERDICTS", app_name=self.app_name, run_name=run_name)
         return parse_json_columns(found, ["margins", "floors"])
 
-    def import_traces(
-        self, path: str | os.PathLike[str], run_name: str, *, mapping: Mapping[str, str] | None = None
-    ) -> Run:
-        """Make or extend a run from a file of OTLP JSON. A file that is refused stores nothing.
+    def ingest_logs(self, run_config: RunConfig, rows: RowSource | None = None, *, append: bool = False) -> Run:
+        """Make or extend a run of logs in one step. If the rows are refused, a run that this call made is deleted.
+
+        With no rows, the source is the table that the configuration names.
+        """
+        try:
+            run, is_new = self.get_run(run_config.run_name), False
+        except NotFoundError:
+            run, is_new = self.add_run(run_config), True
+        _check_same_logs(run, self.app_version, run_config)
+        try:
+            if rows is None:
+                show_warnings(run.call("START_RUN", source_table=run_config.dataset_name, append=append))
+            else:
+                run.start(rows, append=append)
+        except EvalhouseError:
+            if is_new and not run.describe()["records"]:
+                run.delete()
+            raise
+        return run
+
+    def import_results(
+        self, path: FileSource, run_name: str, *, append: bool = False, expected_from: str | None = None
+    ) -> Run | list[Run]:
+        """Make a run, with its scores, from another tool's files. Its first record is printed to standard error.
+
+        The files are those of promptfoo, Inspect, DeepEval, Ragas, lm-evaluation-harness, Langfuse or LangSmith, or
+        chats in JSON Lines. Several prompts, models or evaluations give a list of runs, each named by `run_name` and
+        what tells it apart. `append` is as in `Run.start`, and `expected_from` as in `RunConfig`.
+        """
+        from evalhouse.importing.result_files import convert_results  # Only this method needs the formats.
+
+        with convert_results(path, run_name, expected_from) as converted:
+            runs = [self.ingest_logs(config, rows.path, append=append) for config, rows in converted]
+        print(converted[0][1].describe(), file=sys.stderr)
+        return runs[0] if len(runs) == 1 else runs
+
+    def import_traces(self, path: FileSource, run_name: str, *, mapping: Mapping[str, str] | None = None) -> Run:
+        """Make or extend a run from files of OTLP JSON. If one is refused, nothing is stored.
 
         For a stack that is not known, `mapping` names where the `input` and the `output` are: an attribute, or
         `attribute:path` with a JMESPath into its JSON. A new run's first record is printed to standard error.
         """
         names = {"app_name": self.app_name, "run_name": run_name, "app_version": self.app_version}
-        with self.house.upload(read_otlp_rows(Path(path).expanduser())) as table:
+        with self.house.upload(read_otlp_rows(path)) as table:
             result = self.house.call(
                 "INGEST_SPANS", spans_table=table, mapping=dict(mapping) if mapping else None, **names
             )
@@ -203,3 +238,23 @@ class App:
             lines = (f"  {name}: {first.get(name)!r}" for name in shown)
             print("The first record was read as:", *lines, sep="\n", file=sys.stderr)
         return self.get_run(result["run_name"])
+
+
+def _check_same_logs(run: Run, app_version: str, asked: RunConfig) -> None:
+    """Refuse to add logs to a run that was made for other ones."""
+    name, held = asked.run_name, run.config
+    if run.run_name != name:
+        raise ConflictError(f"{name!r} is an alias of run {run.run_name!r}. Choose another name.")
+    if (run.app_version, held.dataset_spec) != (app_version, asked.dataset_spec):
+        raise ConflictError(
+            f"Run {name!r} exists, for version {run.app_version!r} and the columns {held.dataset_spec}. "
+            "Give the same, or choose another name."
+        )
+    if asked.score_scales not in (None, held.score_scales):
+        raise ConflictError(
+            f"Run {name!r} exists, and its scores have other directions or ranges. Choose another name."
+        )
+    if asked.expected_from not in (None, held.expected_from):
+        raise ConflictError(
+            f"Run {name!r} exists, and has no expected answers from {asked.expected_from!r}. Choose another name."
+        )

@@ -133,7 +133,7 @@ class Run(RunRef):
         """Ingest the rows, or call the app for each. The records can be read when this returns.
 
         Args:
-            input_df: A DataFrame, or the path of a CSV, TSV, JSON, JSON Lines or Parquet file. A TABLE run needs none.
+            input_df: A DataFrame; or a file, a folder, a list of them or `Files`. A TABLE run needs none.
             trials: How often the app is called for each row; by default, what the configuration says.
             append: Add rows from another source. Without it, the source must be the same one, though it may have grown.
             restart: Drop the run's answers and scores, and call the app for every row.

@@ -13,6 +13,16 @@ from evalhouse_core.validation import to_refusal
 MAX_DESCRIPTION_LENGTH = 10_000
 
 
+class ScoreScale(BaseModel):
+    """The direction and the range of a score that comes with a run's logs."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    higher_is_better: bool | None = None
+    min_score: float | None = None
+    max_score: float | None = None
+
+
 class RunConfig(BaseModel):
     """What a run is called, where its rows come from and how they are judged.
 
@@ -31,6 +41,8 @@ class RunConfig(BaseModel):
         metric_max_workers: Threads for Python metrics.
         trials: How often the app is called for each row.
         expected_from: The dataset from which a run of logs takes its expected answers and tags.
+        score_scales: By a score's name, its `higher_is_better`, `min_score` and `max_score` in this run. A registered
+            declaration of the name comes first.
         dataset_version: The version of the run's dataset. The newest is stored when it is left out.
         app_parameters: The main method's parameters, which `App.add_run` fills in. A dataset's metadata of such a
             name is part of what the app is given, so a change to it is a rewording.
@@ -50,6 +62,7 @@ class RunConfig(BaseModel):
     metric_max_workers: int | None = Field(default=None, ge=1)
     trials: int = Field(default=1, ge=1, le=1000)
     expected_from: str | None = None
+    score_scales: dict[str, ScoreScale] | None = None
     dataset_version: int | None = Field(default=None, ge=1)
     app_parameters: list[str] | None = None
 
@@ -80,6 +93,14 @@ class RunConfig(BaseModel):
     def _check_table_name(self) -> Self:
         if self.source_type == "TABLE":
             check_identifier(self.dataset_name, "dataset_name")
+        return self
+
+    @model_validator(mode="after")
+    def _check_score_scales(self) -> Self:
+        if unknown := [name for name in self.score_scales or () if f"score.{name}" not in self.dataset_spec]:
+            raise InvalidArgumentError(
+                f"score_scales has {format_names(unknown)}, but dataset_spec maps no such score."
+            )
         return self
 
     @model_validator(mode="after")

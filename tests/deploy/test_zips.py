@@ -100,6 +100,7 @@ OTHERWISE = {
     "RUN_AGENT": {"run_name": "asking", "source_table": f"{HOME}.QUESTIONS"},
     "UPDATE_RUN_DATASET": {"run_name": "on golden"},
     "TOOL_CALL_LIST": {"cell": "[]"},
+    "READ_PATHS": {"row_json": '{"A": 1}', "paths_json": '{"score.a": "A"}'},
     "COPY_TRACES": {"run_name": "copy"},
     "CREATE_MONITOR": {"metrics": ["latency"]},
     "JUDGE_PROMPT": {"definition": JUDGE.as_json()},

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 import evalhouse as eh
-from evalhouse.sources.files import read_file
+from evalhouse.sources.files import read_files
+from evalhouse.sources.source_files import list_files
 from tests.support.runs import add_run
 
 pytestmark = pytest.mark.slow
@@ -96,7 +97,7 @@ HEAD = "question,model_answer,grade\n"
         ("a.csv", HEAD + 'q,a,"1,234"\n', "'1,234'.*thousands"),
         ("a.csv", HEAD.replace(",", ";") + "q;a;1.234\n", "'1.234'.*thousands"),
         ("a.csv", HEAD.replace(",", ";") + "q;a;0,5\nq;a;0.5\n", "one decimal mark"),
-        ("a.csv", (HEAD + "é,a,1\n").encode("cp1252"), "not UTF-8"),
+        ("a.csv", (HEAD + "こんにちは、元気ですか,a,1\n").encode("shift_jis"), "not UTF-8.*encoding"),
         ("a.csv", "question,reply,grade\nq,a,1\n", "no column 'model_answer'.*'reply'"),
         ("a.csv", HEAD + "q,a,1\nTotal,,1\n", "labelled 'Total'"),
         ("a.csv", HEAD, "no rows"),
@@ -107,7 +108,8 @@ HEAD = "question,model_answer,grade\n"
         ("a.json", "[1]", "Row 1 of a.json is 1"),
         pytest.param("a.json", "[" * 100_000, "not valid JSON", id="deep"),
         ("a.parquet", "not parquet", "cannot be read"),
-        ("a.xlsx", "", "must end in"),
+        ("a.xlsx", "", "cannot be read as a workbook"),
+        ("a.pdf", "", "must end in"),
     ],
 )
 def test_a_file_that_could_be_misread_is_refused(embedded, tmp_path, name, text, message):
@@ -147,7 +149,7 @@ def test_other_rows_can_get_a_file_refused_but_never_change_a_cell(tmp_path, sep
     for cell, other in product(cells, repeat=2):
         pd.DataFrame({"q": ["a", "b"], "v": [cell, other]}).to_csv(path, sep=separator, index=False)
         with suppress(eh.InvalidDataError):
-            (columns,) = read_file(path, {"record_root.input": "q", key: "v"})
+            (columns,) = read_files(list_files(path), {"record_root.input": "q", key: "v"})
             found[cell].add(columns[key][0])
 
     assert {cell: len(values) for cell, values in found.items()} == dict.fromkeys(cells, 1)

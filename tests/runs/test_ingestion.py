@@ -39,7 +39,9 @@ def test_context_cells(house):
         (("a", "b"), ["a", "b"]),
         (np.array(["a", "b"]), ["a", "b"]),
         ("[1] says so, as does [2]", ["[1] says so, as does [2]"]),
-        ([{"text": "a"}], ['{"text":"a"}']),
+        ([{"text": "a"}, {"page_content": "b", "metadata": {}}, {"id": 7}], ["a", "b", '{"id":7}']),
+        ("[{'page_content': 'a'}]", ["a"]),
+        ({"page_content": "a"}, ["a"]),
         (['say "hi"\n\\', "\ud800"], ['say "hi"\n\\', "\ufffd"]),
         ([], []),
         (None, None),
@@ -111,7 +113,8 @@ def test_scores_metadata_and_usage_come_along(house):
 @pytest.mark.parametrize(
     ("key", "cell", "message"),
     [
-        ("score.s", "85%", "Row 2: column 'score.s' holds '85%', which is not a finite number"),
+        ("score.s", "good", "Row 2: column 'score.s' holds 'good', which is not a finite number"),
+        ("latency", "85%", "not a number of 0 or more"),
         ("score.s", float("inf"), "not a finite number"),
         ("latency", -1, "not a number of 0 or more"),
         ("num_tokens", 1.5, "not a whole number"),

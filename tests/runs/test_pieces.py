@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import evalhouse as eh
 from evalhouse.sources import json_values, pieces, read_upload_frames
+from evalhouse.sources.source_files import list_files
 from evalhouse_embedded.connector.embedded_session import observe
 from tests.support.runs import add_run
 from tests.traces.test_files import as_a_collector_writes_it, request
@@ -124,4 +125,4 @@ def test_json_values_are_read_across_blocks(tmp_path_factory, values, indent, ga
 
     with pytest.MonkeyPatch.context() as monkeypatch:
         cut_finely(monkeypatch)
-        assert [value for value, _ in json_values.read_json_values(path)] == values
+        assert [value for value, _ in json_values.read_json_values(*list_files(path))] == values

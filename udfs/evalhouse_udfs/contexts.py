@@ -7,13 +7,8 @@ import re
 import tokenize
 import warnings
 
-import pandas as pd
-from pydantic import TypeAdapter, ValidationError
-
 from evalhouse_core.text import json_text
-from evalhouse_udfs.vectorized import map_text, vectorized
 
-_TEXTS = TypeAdapter(list[str])
 _SIDE_BY_SIDE = re.compile(r"""['"\d.]\s+['"\d]""")  # Without it there is no need to tokenize, which is slow.
 _LAYOUT = {tokenize.NL, tokenize.NEWLINE, tokenize.ENDMARKER}
 
@@ -61,17 +56,3 @@ def _numpy_items(text: str) -> list[object] | None:
     if text[0] == "[" and all(token.type in (tokenize.STRING, tokenize.NUMBER) for token in tokens[1:-1]):
         return [ast.literal_eval(token.string) for token in tokens[1:-1]]
     return None
-
-
-@vectorized
-def context_lists(batch: pd.DataFrame) -> "pd.Series[str]":
-    """The contexts in a cell, as a JSON list of strings."""
-    return map_text(batch[0], _as_json)
-
-
-def _as_json(cell: str) -> str:
-    try:
-        _TEXTS.validate_json(cell)  # The usual cell is such a list already, and need not be written again.
-    except ValidationError:
-        return json_text(context_list(cell))
-    return cell

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from evalhouse.cli.flags import AppName, HouseFlags, expand_flag_groups, parse_pairs
+from evalhouse.cli.flags import AppName, FileFlags, HouseFlags, expand_flag_groups, parse_pairs
 from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
 from evalhouse_core.errors import InvalidArgumentError, NotFoundError
 
@@ -22,24 +22,26 @@ _RunName = Annotated[str, Argument(metavar="RUN", help="The run's name.")]
 
 def _put(
     name: _Name,
-    file: Annotated[Path | None, Argument(help="A file that `ingest` can read.")] = None,
+    files: Annotated[list[Path] | None, Argument(help="Files or folders that `ingest` can read.")] = None,
     table: Annotated[str | None, Option(help="A table or view to read instead of a file.")] = None,
     columns: Annotated[
         list[str] | None,
         Option("--map", "-m", metavar="KEY=COLUMN", help="Such as input=question or ground_truth_output=answer."),
     ] = None,
     *,
+    reading: FileFlags,
     where: HouseFlags,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Add cases to a dataset, or update them. The first put makes the dataset."""
-    if (file is None) == (table is None):
+    source = reading.choose(files)
+    if (source is None) == (table is None):
         raise InvalidArgumentError("Give either a file or --table.")
     if not columns:
         raise InvalidArgumentError("Say which column holds what, such as: --map input=question.")
     with where.open(create=True) as house:
         dataset = house.dataset(name)
-        _print_version(dataset, dataset.put(file, parse_pairs(columns, "--map"), table=table), output)
+        _print_version(dataset, dataset.put(source, parse_pairs(columns, "--map"), table=table), output)
 
 
 def _remove(

@@ -15,6 +15,7 @@ from evalhouse_core.names import DEFAULT_FOLDER, DEFAULT_HOME
 
 if TYPE_CHECKING:
     from evalhouse.house import House
+    from evalhouse.sources.source_files import Files
 
 AppName = Annotated[str, Argument(metavar="APP", help="The app's name.")]
 ConnectionName = Annotated[
@@ -48,6 +49,23 @@ class HouseFlags:
             )
         with connect(folder, connection_name=self.connection, home=self.home) as house:
             yield house
+
+
+@dataclass(frozen=True)
+class FileFlags:
+    """How files are read."""
+
+    rows: Annotated[str | None, Option(metavar="PATH", help="Where a JSON file has its list of rows.")] = None
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
+    encoding: Annotated[str | None, Option(help="For text that is not UTF-8, UTF-16 or Windows-1252.")] = None
+
+    def choose(self, paths: list[Path] | None) -> "Files | None":
+        """The files with these options, or None if there are no paths."""
+        from evalhouse.sources.source_files import Files
+
+        if not paths and (self.rows, self.sheet, self.encoding) != (None, None, None):
+            raise InvalidArgumentError("--rows, --sheet and --encoding say how a file is read, and none is given.")
+        return Files(*paths, rows=self.rows, sheet=self.sheet, encoding=self.encoding) if paths else None
 
 
 class Without(frozenset[str]):

@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from evalhouse.atomic_file import open_atomically
 from evalhouse.cli.compare_commands import CompareFlags, RunNames, open_request
-from evalhouse.cli.flags import AppName, HouseFlags, Without, expand_flag_groups, parse_pairs
+from evalhouse.cli.flags import AppName, FileFlags, HouseFlags, Without, expand_flag_groups, parse_pairs
 from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
 from evalhouse_core.text import make_printable
 
@@ -69,20 +69,22 @@ def _add(
     app_name: AppName,
     run_name: _RunName,
     name: _Name,
-    file: Annotated[Path | None, Argument(help="A file that `ingest` can read.")] = None,
+    files: Annotated[list[Path] | None, Argument(help="Files or folders that `ingest` can read.")] = None,
     table: Annotated[str | None, Option(help="A table or view to read instead of a file.")] = None,
     labeller: Annotated[str | None, Option(help="Who gave the labels, for rows that do not say.")] = None,
     columns: Annotated[
         list[str] | None, Option("--map", "-m", metavar="FIELD=COLUMN", help="Such as score=rating.")
     ] = None,
     *,
+    reading: FileFlags,
     where: HouseFlags,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Attach labels to a run's records. A label replaces its labeller's earlier one."""
     with where.open() as house:
         run = _get_run(house, app_name, run_name)
-        added = run.add_labels(name, file, table=table, labeller=labeller, columns=parse_pairs(columns, "--map"))
+        named = parse_pairs(columns, "--map")
+        added = run.add_labels(name, reading.choose(files), table=table, labeller=labeller, columns=named)
     if output is Format.JSON:
         print_json(added)
     else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from evalhouse.cli.flags import AppName, HouseFlags, parse_pairs
+from evalhouse.cli.flags import AppName, FileFlags, HouseFlags, parse_pairs
 from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
 from evalhouse_core.errors import InvalidArgumentError, WarehouseError, from_sql_error
 from evalhouse_core.text import make_printable
@@ -31,12 +31,16 @@ class EventFlags:
 def ingest(
     app_name: AppName,
     run_name: Annotated[str, Argument(metavar="RUN", help="The run to make or extend.")],
-    file: Annotated[Path | None, Argument(help="CSV, TSV, JSON, JSON Lines, Parquet, or OTLP JSON traces.")] = None,
+    files: Annotated[
+        list[Path] | None,
+        Argument(help="Files or folders: CSV, Excel, JSON, JSON Lines, Parquet, another tool's results, or OTLP JSON."),
+    ] = None,
     table: Annotated[str | None, Option(help="A table or view to read instead of a file.")] = None,
     agent: Annotated[
         str | None, Option(metavar="DB.SCHEMA.NAME", help="An agent whose Snowflake events to read instead.")
     ] = None,
     *,
+    reading: FileFlags,
     events: EventFlags,
     columns: Annotated[
         list[str] | None,
@@ -44,7 +48,7 @@ def ingest(
             "--map",
             "-m",
             metavar="KEY=COLUMN",
-            help="Such as input=question or score.accuracy=correct. For traces: input=ATTRIBUTE[:PATH].",
+            help="Such as input=question or score.f1=scores.f1. For traces: input=ATTRIBUTE[:PATH].",
         ),
     ] = None,
     app_version: Annotated[str, Option("--app-version", help="The app's version.")] = "base",
@@ -60,10 +64,10 @@ def ingest(
 ) -> None:
     """Store logged results, traces or an agent's events as a run."""
     from evalhouse.app import App
-    from evalhouse.cli.log_ingestion import ingest_logs
-    from evalhouse.importing.otlp_files import is_otlp
+    from evalhouse.cli.log_ingestion import ingest_source
 
-    if [file, table, agent].count(None) != 2:
+    source = reading.choose(files)
+    if [source, table, agent].count(None) != 2:
         raise InvalidArgumentError("Give either a file, --table or --agent.")
     spec = parse_pairs(columns, "--map")
     chosen = {name: value for name, value in asdict(events).items() if value is not None}
@@ -71,32 +75,25 @@ def ingest(
         raise InvalidArgumentError(f"--{next(iter(chosen)).replace('_', '-')} chooses among events: it needs --agent.")
     if spec and agent is not None:
         raise InvalidArgumentError("--map names the columns of a file or a table. An agent's events need none.")
-    if expected_from is not None and not spec:
-        raise InvalidArgumentError("--expected-from is for logs: it needs --map.")
-    traces = file if file is not None and file.is_file() and is_otlp(file) else None
-    if traces and expected_from is not None:
-        raise InvalidArgumentError("--expected-from is for logs, and this file holds traces.")
-    if not spec and traces is None and agent is None:
-        raise InvalidArgumentError(
-            "Say which column holds what, such as: --map input=question --map output=answer. "
-            "Traces need no --map, but must be OTLP JSON in UTF-8, not compressed, and this is not."
-        )
+    if expected_from is not None and agent is not None:
+        raise InvalidArgumentError("--expected-from is for logs, and an agent's events are traces.")
+    if table is not None and not spec:
+        raise InvalidArgumentError("Say which column holds what, such as: --map input=question --map output=answer.")
 
     with where.open(create=True) as house:
         app = App(app_name=app_name, app_version=app_version, connector=house)
         if agent is not None:
-            run = app.import_events(agent, run_name, **chosen)
-        elif traces:
-            run = app.import_traces(traces, run_name, mapping=spec)
+            made = [app.import_events(agent, run_name, **chosen)]
         else:
-            run = ingest_logs(app, run_name, file, table, spec, append, expected_from)
-        if (description, label, judge) != (None, None, None):
+            made = ingest_source(app, run_name, source or str(table), spec, append, expected_from)
+        for run in made if (description, label, judge) != (None, None, None) else ():
             run.update(description, label, llm_judge_name=judge)
-        described = run.describe()
+        described = [run.describe() for run in made]
     if output is Format.JSON:
-        print_json(described)
+        print_json(described[0] if len(made) == 1 else described)
     else:
-        print(f"Run {run_name!r} of {app_name!r} holds {described['records']:,} records ({described['status']}).")
+        for it in described:
+            print(f"Run {it['run_name']!r} of {app_name!r} holds {it['records']:,} records ({it['status']}).")
 
 
 def runs(

@@ -4,8 +4,8 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -15,30 +15,32 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from evalhouse.importing.otlp_json import OtlpError, OtlpMessage, get_spellings
 from evalhouse.sources.json_values import read_json_values
 from evalhouse.sources.pieces import Item, cut_pieces, estimate_bytes, make_rereadable
+from evalhouse.sources.source_files import FileSource, SourceFile, list_files, to_files
 from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse.tracing.span_upload import encode_json, to_event_rows
-from evalhouse_core.errors import InvalidDataError, NotFoundError, format_names
+from evalhouse_core.errors import InvalidDataError, format_names
 from evalhouse_udfs.spans.conventions import EVALUATED_SPAN, EVALUATION_EVENT, OPENINFERENCE_KIND
 
 _OTLP_KEY = re.compile(
-    rb'"(resource_?[sS]pans|resource_?[lL]ogs|resource_?[mM]etrics)"\s*:\s*\[|"(scope|instrumentationLibrary)Spans"\s*:'
+    r'"(resource_?[sS]pans|resource_?[lL]ogs|resource_?[mM]etrics)"\s*:\s*\[|"(scope|instrumentationLibrary)Spans"\s*:'
 )
 _ENVELOPES = ("result", "trace", "data")
 _SIGNALS = {key for signal in ("spans", "logs", "metrics") for key in get_spellings(f"resource_{signal}")}
 
 
-def is_otlp(path: Path) -> bool:
-    """Whether a file begins as OTLP JSON does."""
-    with path.open("rb") as file:
+def is_otlp(source: FileSource) -> bool:
+    """Whether a source's first file begins as OTLP JSON does."""
+    first, head = list_files(source)[0], ""
+    with first.refuse_unreadable(), suppress(UnicodeError), first.open_json() as file:
         head = file.read(65_536)
-    return head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[") and bool(_OTLP_KEY.search(head))
+    return head.lstrip()[:1] in ("{", "[") and bool(_OTLP_KEY.search(head))
 
 
-def read_otlp(path: Path) -> Iterator[FinishedSpan]:
-    """Each span in a file. GenAI messages that were exported as log records become events of their spans."""
-    if not path.is_file():
-        raise NotFoundError(f"There is no file {str(path)!r}.")
-    requests = make_rereadable(path, lambda: _read_requests(path))
+def read_otlp(source: FileSource) -> Iterator[FinishedSpan]:
+    """Each span in the files. GenAI messages that were exported as log records become events of their spans."""
+    files, name = list_files(source), to_files(source).name
+    size = sum(file.size for file in files)
+    requests = make_rereadable(size, lambda: chain.from_iterable(map(_read_requests, files)))
     logged: dict[tuple[str | None, str | None], list[dict[str, Any]]] = defaultdict(list)
     for ids, event in _read_signal(requests(), LogsData, _read_logged_events):  # They may come after their spans.
         logged[ids].append(event)
@@ -49,16 +51,14 @@ def read_otlp(path: Path) -> Iterator[FinishedSpan]:
         unplaced.discard((span.trace_id, span.span_id))
         yield span._replace(events=[*span.events, *events]) if events else span
     if span is None:
-        raise InvalidDataError(f"{path.name} holds no spans.")
+        raise InvalidDataError(f"{name} holds no spans.")
     if unplaced:
-        warnings.warn(
-            f"{path.name} has scores for spans that it lacks, which were left out: {len(unplaced)}.", stacklevel=2
-        )
+        warnings.warn(f"{name} has scores for spans that it lacks, which were left out: {len(unplaced)}.", stacklevel=2)
 
 
-def read_otlp_rows(path: Path) -> Iterator[pd.DataFrame]:
-    """A file's spans as the rows that INGEST_SPANS takes, a piece at a time."""
-    return map(to_event_rows, cut_pieces(read_otlp(path), _measure))
+def read_otlp_rows(source: FileSource) -> Iterator[pd.DataFrame]:
+    """The files' spans as the rows that INGEST_SPANS takes, a piece at a time."""
+    return map(to_event_rows, cut_pieces(read_otlp(source), _measure))
 
 
 def _measure(span: FinishedSpan) -> int:
@@ -78,21 +78,13 @@ def _read_signal(
             raise InvalidDataError(f"{place} is not OTLP: it has no 'resourceSpans', only {format_names(request)}.")
 
 
-def _read_requests(path: Path) -> Iterator[tuple[str, Any]]:
+def _read_requests(file: SourceFile) -> Iterator[tuple[str, Any]]:
     """Each request, after its place in the file as an error names it."""
-    listed = (value if isinstance(value, list) else [value] for value, _ in read_json_values(path))
-    try:
-        for number, request in enumerate(chain.from_iterable(listed), 1):
-            if isinstance(request, dict):  # Jaeger and Tempo put the request under a key.
-                request = next((request[key] for key in _ENVELOPES if isinstance(request.get(key), dict)), request)
-            yield f"{path.name}, request {number}", request
-    except UnicodeDecodeError as error:
-        raise InvalidDataError(
-            f"{path.name} is not UTF-8 text ({error.reason}). "
-            "Unpack it if it is compressed, and export JSON instead of protobuf."
-        ) from None
-    except OSError as error:
-        raise InvalidDataError(f"{path.name} cannot be read: {error}") from None
+    listed = (value if isinstance(value, list) else [value] for value, _ in read_json_values(file))
+    for number, request in enumerate(chain.from_iterable(listed), 1):
+        if isinstance(request, dict):  # Jaeger and Tempo put the request under a key.
+            request = next((request[key] for key in _ENVELOPES if isinstance(request.get(key), dict)), request)
+        yield f"{file.name}, request {number}", request
 
 
 def _read_spans(request: OtlpMessage) -> Iterator[FinishedSpan]:

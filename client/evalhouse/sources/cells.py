@@ -1,6 +1,8 @@
 """Give a column of Python values one type that the warehouse can load."""
 
+import json
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +13,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from evalhouse_core.dataset_spec import Role
 from evalhouse_core.text import json_text, replace_surrogates
+from evalhouse_udfs.cell_paths import EXPECTED_KEY, OUTPUT_KEY, CellPath, CellSources, unwrap_output
 
 TEXT_ROLES = (Role.TEXT, Role.CONTEXTS)
 _TYPES = {"boolean": pa.bool_(), "integer": pa.int64(), "floating": pa.float64(), "mixed-integer-float": pa.float64()}
@@ -19,6 +22,8 @@ _TYPES = {"boolean": pa.bool_(), "integer": pa.int64(), "floating": pa.float64()
 def to_typed_column(column: "pd.Series[Any]", role: Role) -> "pd.Series[Any]":
     """Numbers stay numbers where the role wants them. All else becomes text, with lists and dicts as JSON."""
     kind = pd.api.types.infer_dtype(column, skipna=True)
+    if role is Role.NUMBER and (kind.startswith("timedelta") or column.dtype.kind == "m"):
+        column, kind = pd.to_timedelta(column).dt.total_seconds(), "floating"
     wanted = pa.string() if kind == "string" else None if role in TEXT_ROLES else _TYPES.get(kind)
     if wanted == pa.float64() and role is Role.METADATA and column.dtype == np.float64:
         column = column.convert_dtypes()  # pandas holds whole numbers as floats once one is missing.
@@ -29,6 +34,34 @@ def to_typed_column(column: "pd.Series[Any]", role: Role) -> "pd.Series[Any]":
         except (UnicodeEncodeError, OverflowError, pa.ArrowException):
             pass  # A lone surrogate, or an integer past 64 bits: both are fine as text.
     return _to_series(pa.array([_to_text(cell) for cell in column.tolist()], pa.string()))
+
+
+def read_nested(sources: CellSources, columns: Mapping[str, "pd.Series[Any]"]) -> dict[str, "pd.Series[Any]"]:
+    """For each key, its column, or what its path finds in each row of the columns."""
+    return {key: _follow(it, columns) if isinstance(it, CellPath) else columns[it] for key, it in sources.items()}
+
+
+def _follow(path: CellPath, columns: Mapping[str, "pd.Series[Any]"]) -> "pd.Series[Any]":
+    names = list(path.columns.values())
+    rows = zip(*(map(to_plain, columns[name]) for name in names), strict=True)
+    return pd.Series([path.read(dict(zip(names, row, strict=True))) for row in rows], dtype=object)
+
+
+def unwrap_outputs(columns: dict[str, "pd.Series[Any]"]) -> dict[str, "pd.Series[Any]"]:
+    """The columns, with the answer in place of each output that is a wrapper around one."""
+    outputs = columns.get(OUTPUT_KEY)
+    if outputs is None or outputs.dtype.kind != "O" or pd.api.types.infer_dtype(outputs, skipna=True) == "string":
+        return columns
+    pairs = zip(outputs, columns.get(EXPECTED_KEY, [None] * len(outputs)), strict=True)
+    answers = [unwrap_output(output, expected) for output, expected in pairs]
+    return columns | {OUTPUT_KEY: pd.Series(answers, dtype=object)}
+
+
+def to_plain(cell: Any) -> Any:
+    """A cell of a DataFrame or of Parquet, as parsed JSON."""
+    if isinstance(cell, dict | list | tuple | np.ndarray):
+        return json.loads(json_text(cell))
+    return None if pd.isna(cell) else cell
 
 
 def pick_examples(cells: list[Any]) -> list[Any]:

@@ -5,16 +5,16 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
+from evalhouse.sources.grids import LINES_ABOVE_HEADER, Grid, count_wanted, pick_pieces
 from evalhouse.sources.numbers import Columns, normalize_numbers, restore_integers
-from evalhouse.sources.pieces import cut_pieces, estimate_bytes, make_rereadable
-from evalhouse_core.dataset_spec import Role, find_column, get_field, match_columns
+from evalhouse.sources.pieces import make_rereadable
+from evalhouse.sources.source_files import SourceFile
+from evalhouse_core.dataset_spec import Role, get_field
 from evalhouse_core.errors import InvalidDataError
+from evalhouse_udfs.cell_paths import match_sources
 
 _SEPARATORS = ",;\t|"
-_LINES_ABOVE_HEADER = 50
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|avg|mean|overall):?", re.IGNORECASE)
 _LONG_DIGITS = re.compile(r"\d{4,}")
 _ONES = str.maketrans("23456789", "11111111")
 
@@ -23,30 +23,35 @@ csv.field_size_limit(2**31 - 1)
 
 @dataclass(frozen=True)
 class _Header:
-    line: int
+    line: int  # Its last, if a cell holds a line break.
     separator: str
     names: list[str]
 
 
-def read_delimited(path: Path, spec: Mapping[str, str]) -> Iterator[Columns]:
+def read_delimited(source: SourceFile, spec: Mapping[str, str]) -> Iterator[Columns]:
     """The cells for each key of the spec, a piece of the file at a time. An empty cell is None."""
-    header = _find_header(path, spec)
-    places = {key: header.names.index(name) for key, name in match_columns(spec, header.names, path.name).items()}
-    quoted = header.separator != "\t" or _has_quoted_cells(path, header)
-    read = make_rereadable(path, lambda: _read_pieces(path, header, quoted, places))
+    header = _find_header(source, spec)
+    sources = match_sources(spec, header.names, source.name)
+    quoted = _has_quoted_cells(source, header)
+    read = make_rereadable(
+        source.size, lambda: pick_pieces(Grid(header.names, _read_rows(source, header, quoted)), sources, source.name)
+    )
+    plain = [key for key in spec if isinstance(sources[key], str)]
     # Whether a number is ambiguous depends on the whole file, so each piece is read beside examples from all of it.
-    examples: Columns = {key: [] for key in spec if get_field(key).role in (Role.SCORE, Role.NUMBER, Role.COUNT)}
+    examples: Columns = {key: [] for key in plain if get_field(key).role in (Role.SCORE, Role.NUMBER, Role.COUNT)}
     for piece in read() if examples else ():
         examples = {key: _pick_spellings(found + piece[key]) for key, found in examples.items()}
     for piece in read():
         both = {key: piece[key] + found for key, found in examples.items()}
-        numbers = normalize_numbers(both, header.separator, path.name)
-        yield piece | restore_integers(piece) | {key: cells[: len(piece[key])] for key, cells in numbers.items()}
+        numbers = normalize_numbers(both, header.separator, source.name)
+        ids = restore_integers({key: piece[key] for key in plain})
+        yield piece | ids | {key: cells[: len(piece[key])] for key, cells in numbers.items()}
 
 
-def read_header(path: Path, wanted: Mapping[str, str]) -> list[str]:
-    """The names of the columns, from the line that has the most of the wanted ones."""
-    return _find_header(path, wanted).names
+def open_delimited(source: SourceFile, wanted: Mapping[str, str]) -> Grid:
+    """The rows under the line that has the most of the wanted columns."""
+    header = _find_header(source, wanted)
+    return Grid(header.names, _read_rows(source, header, _has_quoted_cells(source, header)))
 
 
 def _pick_spellings(cells: list[str | None]) -> list[str | None]:
@@ -54,42 +59,36 @@ def _pick_spellings(cells: list[str | None]) -> list[str | None]:
     return list({_LONG_DIGITS.sub("1111", it).translate(_ONES): it for it in dict.fromkeys(cells) if it}.values())
 
 
-def _read_pieces(path: Path, header: _Header, quoted: bool, places: dict[str, int]) -> Iterator[Columns]:
-    rows: list[list[str]] = []
-    for rows in cut_pieces(_read_rows(path, header, quoted), lambda row: estimate_bytes(sum(map(len, row)), len(row))):
-        columns: Columns = {key: [row[place] or None for row in rows] for key, place in places.items()}
-        for key in places:
-            if get_field(key).role is Role.METADATA:  # A stray space would make a slice of its own.
-                columns[key] = [cell and cell.strip() for cell in columns[key]]
-        yield columns
-    if rows:
-        _refuse_totals(rows[-1], path)
-
-
-def _find_header(path: Path, spec: Mapping[str, str]) -> _Header:
+def _find_header(source: SourceFile, spec: Mapping[str, str]) -> _Header:
     """The first line that names the most of the wanted columns."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        lines = list(islice(file, _LINES_ABOVE_HEADER))
-    separators = "\t" + _SEPARATORS if path.suffix.lower() in (".tsv", ".tab") else _SEPARATORS
+    with source.open_delimited() as file:
+        lines = list(islice(file, LINES_ABOVE_HEADER))
+    separators = "\t" + _SEPARATORS if source.ending in (".tsv", ".tab") else _SEPARATORS
     candidates = [
-        _Header(number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=separator != "\t")))
-        for number, line in enumerate(lines, 1)
+        (start, _parse_header(lines, start, separator))
+        for start, line in enumerate(lines)
         for separator in separators
         if line.strip()
     ]
     if not candidates:
-        raise InvalidDataError(f"{path.name} is empty.")
+        raise InvalidDataError(f"{source.name} is empty.")
 
-    def rank(header: _Header) -> tuple[int, int, int]:
-        found = sum(bool(find_column(wanted, header.names)) for wanted in spec.values())
-        return found, -header.line if found else 0, len(header.names)
+    def rank(start: int, header: _Header) -> tuple[int, int, int]:
+        found = count_wanted(spec, header.names)
+        return found, -start if found else 0, len(header.names)
 
-    return max(candidates, key=rank)
+    return max(candidates, key=lambda candidate: rank(*candidate))[1]
 
 
-def _read_rows(path: Path, header: _Header, quoted: bool) -> Iterator[list[str]]:
+def _parse_header(lines: list[str], start: int, separator: str) -> _Header:
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=separator != "\t")
+    names = next(reader)
+    return _Header(start + reader.line_num, separator, names)
+
+
+def _read_rows(source: SourceFile, header: _Header, quoted: bool) -> Iterator[list[str]]:
     width = len(header.names)
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with source.open_delimited() as file:
         heading = list(islice(file, header.line))[-1]
         reader = csv.reader(
             file,
@@ -108,7 +107,7 @@ def _read_rows(path: Path, header: _Header, quoted: bool) -> Iterator[list[str]]
                 start = header.line + reader.line_num + 1
         except csv.Error as error:
             raise InvalidDataError(
-                f"The row on line {start} of {path.name} cannot be read: {error}. A cell that holds "
+                f"The row on line {start} of {source.name} cannot be read: {error}. A cell that holds "
                 f"{header.separator!r}, a quote or a line break needs double quotes around it, and its quotes doubled."
             ) from None
 
@@ -120,29 +119,21 @@ def _is_header(row: list[str], header: _Header) -> bool:
     return row[0].startswith("\ufeff") and [row[0][1:].strip('"'), *row[1:]] == header.names
 
 
-def _has_quoted_cells(path: Path, header: _Header) -> bool:
+def _has_quoted_cells(source: SourceFile, header: _Header) -> bool:
     """Try TSV with and without quoting: spreadsheets quote cells, but many programs write quotes as plain text."""
+    if header.separator != "\t":
+        return True
     try:
-        plain = sum(1 for _ in _read_rows(path, header, quoted=False))
+        plain = sum(1 for _ in _read_rows(source, header, quoted=False))
     except InvalidDataError:
         return True
     try:
-        quoted = sum(1 for _ in _read_rows(path, header, quoted=True))
+        quoted = sum(1 for _ in _read_rows(source, header, quoted=True))
     except InvalidDataError:
         return False
     if quoted != plain:
         raise InvalidDataError(
-            f"{path.name} has {quoted} rows if its double quotes enclose cells, and {plain} if they are "
+            f"{source.name} has {quoted} rows if its double quotes enclose cells, and {plain} if they are "
             "text. Save it as CSV or JSON Lines."
         )
     return True
-
-
-def _refuse_totals(last: list[str], path: Path) -> None:
-    """Refuse a last row of sums or means, which would otherwise count as a record."""
-    words = [cell.strip() for cell in last if any(map(str.isalpha, cell))]
-    if len(words) == 1 and _TOTAL.fullmatch(words[0]) and any(map(str.isdigit, "".join(last))):
-        raise InvalidDataError(
-            f"The last row of {path.name} is labelled {words[0]!r}, as a line of totals is. "
-            "Delete it; or, if it is a record, move it up."
-        )

@@ -3,9 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from evalhouse.sources.source_files import SourceFile
 from evalhouse_core.errors import InvalidDataError, LimitExceededError
 
 MAX_VALUE_CHARACTERS = 500_000_000
@@ -20,10 +20,10 @@ class JsonValue(NamedTuple):
     length: int
 
 
-def read_json_values(path: Path) -> Iterator[JsonValue]:
+def read_json_values(source: SourceFile) -> Iterator[JsonValue]:
     """Each JSON value in a file: one, or several one after another, as in JSON Lines. A value is read whole."""
     decoder, text, position, lines_before = json.JSONDecoder(), "", 0, 0
-    with path.open(encoding="utf-8-sig") as file:
+    with source.refuse_unreadable(), source.open_json() as file:
         while True:
             # The text ends with a line, and no token spans lines. So only an error at its very end calls for more.
             room = MAX_VALUE_CHARACTERS + 1 - (len(text) - position)
@@ -36,9 +36,9 @@ def read_json_values(path: Path) -> Iterator[JsonValue]:
                 try:
                     value, end = decoder.raw_decode(text, start.start())
                 except (ValueError, RecursionError) as error:
-                    _check_length(path, len(text) - position)
+                    _check_length(source, len(text) - position)
                     if at_end or not isinstance(error, json.JSONDecodeError) or _is_fault(error):
-                        raise _invalid_error(path, error, lines_before) from None
+                        raise _invalid_error(source, error, lines_before) from None
                     break
                 yield JsonValue(value, end - position)
                 position = end
@@ -51,16 +51,16 @@ def _is_fault(error: json.JSONDecodeError) -> bool:
     return error.pos < len(error.doc) and error.doc.endswith("\n")
 
 
-def _check_length(path: Path, length: int) -> None:
+def _check_length(source: SourceFile, length: int) -> None:
     if length > MAX_VALUE_CHARACTERS:
         raise LimitExceededError(
-            f"{path.name} holds a JSON value past the limit of {MAX_VALUE_CHARACTERS:,} characters. "
+            f"{source.name} holds a JSON value past the limit of {MAX_VALUE_CHARACTERS:,} characters. "
             "Split it into smaller ones, one on each line: such a file may be of any size."
         )
 
 
-def _invalid_error(path: Path, error: Exception, lines_before: int) -> InvalidDataError:
+def _invalid_error(source: SourceFile, error: Exception, lines_before: int) -> InvalidDataError:
     if isinstance(error, json.JSONDecodeError):
         place = f"line {lines_before + error.lineno} column {error.colno}"
-        return InvalidDataError(f"{path.name} is not valid JSON: {error.msg}: {place}.")
-    return InvalidDataError(f"{path.name} is not valid JSON: {error}.")
+        return InvalidDataError(f"{source.name} is not valid JSON: {error.msg}: {place}.")
+    return InvalidDataError(f"{source.name} is not valid JSON: {error}.")

@@ -10,8 +10,8 @@ from evalhouse_core.errors import InvalidDataError
 
 Columns = dict[str, list[str | None]]
 
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,.\s'])\d{3}(\1\d{3})*")
+_DECIMAL_COMMA = re.compile(r"[-+$]?\d*,\d+([eE][-+]?\d+)?( ?%)?")
+_THOUSANDS = re.compile(r"[-+$]?[1-9]\d{0,2}([,.\s'])\d{3}(\1\d{3})*")
 _WHOLE_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]000")
 _WHOLE_FLOAT = re.compile(r"-?\d+\.0")
 _IDS = ("INPUT_ID", "SESSION_ID")
@@ -20,7 +20,7 @@ _IDS = ("INPUT_ID", "SESSION_ID")
 def normalize_numbers(columns: Columns, separator: str, file_name: str) -> Columns:
     """The columns that hold numbers, with a decimal point and no thousands separator."""
     numbers: Columns = {
-        key: [cell and cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
+        key: [cell and cell.strip().replace("\N{MINUS SIGN}", "-").replace("\xa0%", "%") for cell in cells]
         for key, cells in columns.items()
         if get_field(key).role in (Role.SCORE, Role.NUMBER, Role.COUNT)
     }

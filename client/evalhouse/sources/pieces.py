@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from pathlib import Path
 from typing import TypeVar
 
 PIECE_BYTES = 64_000_000  # Each piece is one upload, which takes several round trips on Snowflake.
@@ -34,6 +33,6 @@ def count_piece_rows(row_bytes: float) -> int:
     return max(1, int(PIECE_BYTES / max(row_bytes, 1)))
 
 
-def make_rereadable(path: Path, read: Callable[[], Iterator[Item]]) -> Callable[[], Iterable[Item]]:
-    """A function that gives a file's items each time that it is called. A small file is read only once."""
-    return cache(lambda: list(read())) if path.stat().st_size * 4 < PIECE_BYTES else read
+def make_rereadable(size: int, read: Callable[[], Iterator[Item]]) -> Callable[[], Iterable[Item]]:
+    """A function that gives a source's items each time that it is called. One of few bytes is read only once."""
+    return cache(lambda: list(read())) if size * 4 < PIECE_BYTES else read

@@ -11,7 +11,7 @@ from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_core.inline_rows import InlineRows
 from evalhouse_procedures.storage.expressions import TEXT, make_schema
 from evalhouse_procedures.storage.store import INLINE_TYPES, Store
-from evalhouse_udfs.contexts import context_lists
+from evalhouse_udfs.context_cells import context_lists
 from evalhouse_udfs.keys import input_keys, text_keys
 from evalhouse_udfs.tool_call_cells import tool_call_lists
 

@@ -9,26 +9,29 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 from snowflake.snowpark.exceptions import SnowparkClientException
 
-from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX, Role, get_field, match_columns, upload_columns
+from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX, Role, get_field, upload_columns
 from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError, NotFoundError
 from evalhouse_core.inline_rows import InlineRows
 from evalhouse_core.names import check_identifier, quote_identifier, unquote_identifier
 from evalhouse_core.text import MAX_TEXT_LENGTH
 from evalhouse_procedures.ingestion.dataset_rows import select_dataset_rows
 from evalhouse_procedures.ingestion.inline_source import KEY_FUNCTIONS, list_functions, name_result, open_inline
+from evalhouse_procedures.ingestion.path_columns import JSON_TYPES, add_path_columns
 from evalhouse_procedures.storage.dataset_versions import load_run_dataset
 from evalhouse_procedures.storage.expressions import TEXT, digest
 from evalhouse_procedures.storage.known_columns import seed
 from evalhouse_procedures.storage.records import COLUMNS, build_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
+from evalhouse_udfs.cell_paths import CellSources, match_sources
 
 _NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
-_NO_ERROR = [*_NO_NUMBER, "false", "0", "0.0"]
+_NO_ERROR = [*_NO_NUMBER, "false", "0", "0.0", "no", "-", "[]", "{}"]
+_ONE = ["true", "pass", "passed", "yes"]
+_ZERO = ["false", "fail", "failed", "no"]
 _LARGEST = {Role.COUNT: 1e15, Role.NUMBER: 1e100, Role.SCORE: 1e100}
 _FLOATS = (T.DoubleType, T.FloatType)
 _NUMBERS = (*_FLOATS, T.LongType, T.IntegerType, T.ShortType, T.ByteType, T.DecimalType)
-_JSON = (T.VariantType, T.ArrayType, T.MapType, T.StructType)
 
 Range = tuple[float | None, float | None]
 
@@ -88,8 +91,7 @@ def copy_source(
 
 def select_totals(rows: DataFrame, *more: Column) -> DataFrame:
     """The one row that `check_source` reads."""
-    fingerprint = F.sum(F.call_function("md5_number_lower64", F.col("RECORD_ID")))
-    totals = _count_problems(rows, fingerprint.alias("TOTAL"), *more)
+    totals = _count_problems(rows, F.sum(_hash_record_id()).alias("TOTAL"), *more)
     return totals.select("*", F.col("TOTAL").cast(TEXT).alias("FINGERPRINT")).drop("TOTAL")  # Too long for JSON.
 
 
@@ -153,9 +155,11 @@ def find_new_rows(
     rows, added = source.rows, source.count
     if any(batch["BATCH_ID"] == source.batch_id for batch in batches):
         added = 0
-    elif held and append:
+    elif held and append and shared != held:
+        if known := _count_known_rows(rows, batches):
+            rows, added = rows.filter(F.col("ROW_INDEX") >= known), added - known
         changes["RECORD_ID"] = digest([F.col("RECORD_ID"), F.lit(source.batch_id)])
-        changes["ROW_INDEX"] = F.col("ROW_INDEX") + 1 + max(int(batch["LAST"] or 0) for batch in batches)
+        changes["ROW_INDEX"] = F.col("ROW_INDEX") + (1 - known + max(int(batch["LAST"] or 0) for batch in batches))
     elif held:
         rows = rows.join(stored.select("RECORD_ID"), "RECORD_ID", "anti")
         added = rows.count() if shared is None else source.count - shared
@@ -167,6 +171,19 @@ def find_new_rows(
             )
     columns = [changes.get(name, F.col(name)).alias(name) for name in (*COLUMNS, *source.scores.values())]
     return rows.select(columns), held, added
+
+
+def _count_known_rows(rows: DataFrame, batches: Sequence[Row]) -> int:
+    """How many rows at the start of a file make up an earlier source, whose BATCH_ID is the sum of their hashes."""
+    so_far = Window.order_by("ROW_INDEX").rows_between(Window.UNBOUNDED_PRECEDING, Window.CURRENT_ROW)
+    sums = rows.select("ROW_INDEX", F.sum(_hash_record_id()).over(so_far).alias("TOTAL"))
+    earlier = [str(int(batch["BATCH_ID"], 16)) for batch in batches if batch["BATCH_ID"]]
+    ends = sums.filter(F.col("TOTAL").cast(TEXT).isin(earlier) & F.col("ROW_INDEX").is_not_null()).collect()
+    return max((int(end["ROW_INDEX"]) + 1 for end in ends), default=0)
+
+
+def _hash_record_id() -> Column:
+    return F.call_function("md5_number_lower64", F.col("RECORD_ID"))
 
 
 def _choose_origin(run: StoredRun, origin: str | InlineRows | None) -> str | InlineRows:
@@ -206,13 +223,16 @@ def read_cells(
         table = store.session.table(origin)
         types = column_types(table, origin)
     uploaded = UPLOAD_ROW_INDEX in types
-    columns = upload_columns(spec) if uploaded else match_columns(spec, list(types), str(origin))
+    sources: CellSources = {**upload_columns(spec)} if uploaded else match_sources(spec, list(types), str(origin))
+    table, nested, problems = add_path_columns(store, table, sources, types)
+    columns = {key: name for key, name in sources.items() if isinstance(name, str)}
+    cells = {key: _Cell(F.col(quote_identifier(name)), types[name], spec[key]) for key, name in columns.items()}
+    cells |= {key: _Cell(value, T.VariantType(), spec[key]) for key, value in nested.items()}
 
     values: dict[str, Column] = {}
     metadata: list[Column] = []
-    problems: list[Column] = []
     for key in sorted(spec):
-        field, cell = get_field(key), _Cell(F.col(quote_identifier(columns[key])), types[columns[key]], spec[key])
+        field, cell = get_field(key), cells[key]
         results = {
             function: F.col(name_result(function, columns[key]))
             if isinstance(origin, InlineRows)
@@ -256,6 +276,13 @@ def _add_record_ids(rows: DataFrame, scores: list[str], has_turns: bool, ordered
     return rows.select(record_id.alias("RECORD_ID"), *others)
 
 
+def _spell_number(word: Column, role: Role) -> Column:
+    """A score of 85% as 85e-2, which is exact, and an amount of $2 as 2."""
+    if role is Role.SCORE:
+        return F.when(F.contains(word, F.lit("%")), F.concat(F.trim(word, F.lit("% ")), F.lit("e-2"))).otherwise(word)
+    return F.trim(word, F.lit("$ "))
+
+
 @dataclass(frozen=True)
 class _Cell:
     """A source column, and the expressions that read it. A problem is a sentence, or NULL for a good cell."""
@@ -265,7 +292,7 @@ class _Cell:
     name: str
 
     def present(self) -> Column:
-        if isinstance(self.kind, _JSON):
+        if isinstance(self.kind, JSON_TYPES):
             return F.to_variant(self.column)  # A structured type, as Iceberg tables have, casts to no text itself.
         return F.when(~F.equal_nan(self.column), self.column) if isinstance(self.kind, _FLOATS) else self.column
 
@@ -273,7 +300,7 @@ class _Cell:
         return self.column if isinstance(self.kind, T.StringType) else self.present().cast(TEXT)
 
     def value(self, role: Role, target: str) -> Column:
-        if role is Role.METADATA and isinstance(self.kind, (*_NUMBERS, *_JSON, T.BooleanType)):
+        if role is Role.METADATA and isinstance(self.kind, (*_NUMBERS, *JSON_TYPES, T.BooleanType)):
             return self.present()
         if role is not Role.METADATA and target == "ERROR":
             return F.when(~F.lower(F.trim(self.text())).isin(_NO_ERROR), self.text())
@@ -301,8 +328,9 @@ class _Cell:
         else:
             word = F.lower(F.trim(self.text()))
             filled = word.is_not_null() & ~word.isin(_NO_NUMBER)
-            value = F.when(word == "true", 1.0).when(word == "false", 0.0).when(filled, word.try_cast(T.DoubleType()))
-            value = value.cast(T.DoubleType())
+            digits = word if role is Role.COUNT else _spell_number(word, role)
+            value = F.when(word.isin(_ONE), 1.0).when(word.isin(_ZERO), 0.0)
+            value = value.when(filled, digits.try_cast(T.DoubleType())).cast(T.DoubleType())
 
         low, high = declared or (None, None)
         least = low if low is not None else -_LARGEST[role] if role is Role.SCORE else 0.0

@@ -34,9 +34,10 @@ def load_registered(store: Store) -> dict[str, Definition]:
 def make_imported_bindings(
     store: Store, run: StoredRun, names: Sequence[str], directions: Mapping[str, bool | None] | None = None
 ) -> list[dict[str, Any]]:
-    """Rows of RUN_METRICS for scores made elsewhere: with the registered direction and range, where there is one."""
+    """Rows of RUN_METRICS for scores made elsewhere: with the registered direction and range, or else the run's."""
     check_metric_names(names)
-    known = {name: found for name, found in load_registered(store).items() if isinstance(found, Imported)}
+    known = {name: Imported(**scale.model_dump()) for name, scale in (run.config.score_scales or {}).items()}
+    known |= {name: found for name, found in load_registered(store).items() if isinstance(found, Imported)}
     return [
         make_binding(
             run, NamedMetric(name, "imported", known.get(name, Imported(higher_is_better=(directions or {}).get(name))))

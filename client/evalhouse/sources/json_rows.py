@@ -1,0 +1,134 @@
+"""Find the rows in JSON files, and the cells that a spec names in them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain, islice
+from typing import Any
+
+import pandas as pd
+
+from evalhouse.sources.json_values import JsonValue, read_json_values
+from evalhouse.sources.pieces import cut_pieces, estimate_bytes
+from evalhouse.sources.source_files import SourceFile
+from evalhouse_core.dataset_spec import find_column
+from evalhouse_core.errors import InvalidDataError, format_names
+from evalhouse_udfs.cell_paths import CellPath, has_source, list_path_roots, match_sources
+from evalhouse_udfs.spans.attribute_paths import search_path
+
+_MOST_FIELDS = 200
+_DEEPEST = 5
+
+
+def pick_json_pieces(files: Sequence[SourceFile], spec: Mapping[str, str]) -> Iterator[dict[str, list[Any]]]:
+    """The cells for each key of the spec, a piece at a time. Some row of some file must have each column."""
+    found: set[str] = set()
+    names: dict[str, None] = {}
+    source = files[0].name if len(files) == 1 else files[0].options.name
+
+    @cache
+    def match_keys(keys: tuple[str, ...]) -> dict[str, Any]:
+        """Map the spec's keys to a row's own. Rows may lack keys, or spell them differently."""
+        present = {key: wanted for key, wanted in spec.items() if has_source(wanted, keys)}
+        found.update(present)
+        names.update(dict.fromkeys(keys))
+        return match_sources(present, list(keys), source)
+
+    objects = chain.from_iterable(read_json_rows(file, spec) for file in files)
+    for piece in cut_pieces(objects, lambda row: estimate_bytes(row.length, len(row.value))):
+        rows = [(row, match_keys(tuple(row))) for row, _ in piece]
+        yield {
+            key: [_read_cell(row, own.get(key)) for row, own in rows]
+            if list_path_roots(wanted)
+            else [row.get(own.get(key)) for row, own in rows]
+            for key, wanted in spec.items()
+        }
+    if names:
+        match_sources({key: wanted for key, wanted in spec.items() if key not in found}, list(names), source)
+
+
+def _read_cell(row: dict[Any, Any], source: str | CellPath | None) -> Any:
+    return source.read(row) if isinstance(source, CellPath) else row.get(source)
+
+
+def read_json_rows(file: SourceFile, wanted: Mapping[str, str]) -> Iterator[JsonValue]:
+    """A file's rows. The values of `wanted` are names that a row may have, which show where the rows are."""
+    values = read_json_values(file)
+    if file.options.rows is not None:
+        values = chain.from_iterable(_split(_follow(top.value, file.options.rows, file), top) for top in values)
+    elif len(first := list(islice(values, 2))) == 1:
+        values = _split(_find_rows(first[0].value, file, wanted), first[0])
+    else:
+        values = chain(first, values)
+    for number, row in enumerate((row for row in values if row.value not in (None, {})), 1):
+        if not isinstance(row.value, dict):
+            raise InvalidDataError(
+                f"Row {number} of {file.name} is {row.value!r:.80}, not an object with a value a column."
+            )
+        yield row
+
+
+def _split(rows: list[Any], whole: JsonValue) -> Iterator[JsonValue]:
+    return (JsonValue(row, whole.length // len(rows)) for row in rows)
+
+
+def _follow(top: Any, path: str, file: SourceFile) -> list[Any]:
+    if not isinstance(rows := top[path] if isinstance(top, dict) and path in top else search_path(path, top), list):
+        raise InvalidDataError(
+            f"rows is {path!r}, which finds no list in {file.name}. Its lists of objects are at "
+            f"{format_names(list_row_paths(top))}."
+        )
+    return rows
+
+
+def _find_rows(top: Any, file: SourceFile, wanted: Mapping[str, str]) -> list[Any]:
+    """The rows in a file's only value: a list of objects, such a list under a key, or columns as pandas writes them."""
+    if not isinstance(top, dict):
+        return top if isinstance(top, list) else [top]
+    if not any(has_source(name, list(top)) for name in wanted.values()):
+        if {"columns", "data"} <= top.keys():
+            return [dict(zip(top["columns"], row, strict=False)) for row in top["data"]]
+        lists = [value for value in top.values() if _holds_objects(value)]
+        return lists[0] if len(lists) == 1 else [top]
+    if file.ending == ".json" and _holds_columns(top, wanted):
+        try:
+            return pd.DataFrame(top, dtype=object).to_dict("records")
+        except ValueError:
+            raise InvalidDataError(f"The columns of {file.name} are of different lengths.") from None
+    return [top]
+
+
+def _holds_columns(top: dict[str, Any], wanted: Mapping[str, str]) -> bool:
+    """Whether an object is a frame's columns. A single row has values of other shapes, or is read by paths."""
+    has_paths = any(list_path_roots(name) and not find_column(name, top) for name in wanted.values())
+    if (types := set(map(type, top.values()))) != {dict}:
+        return types == {list} and not has_paths
+    labels = {frozenset(column) for column in top.values()}
+    return all(label.isdigit() for label in chain(*labels)) or (len(labels) == 1 and not has_paths)
+
+
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def list_row_paths(top: Any) -> list[str]:
+    """The paths of the lists of objects that are not inside another list."""
+    return [path for path, value in walk_fields(top) if _holds_objects(value) and "[" not in path]
+
+
+def walk_fields(top: Any) -> list[tuple[str, Any]]:
+    """The first paths into a value, the shortest first, each with what it finds. A list shows its first item."""
+    found: list[tuple[str, Any]] = []
+    level = [("", top)]
+    for _ in range(_DEEPEST):
+        level = list(islice((child for path, value in level for child in _list_children(path, value)), _MOST_FIELDS))
+        found += level
+    return found
+
+
+def _list_children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if _holds_objects(value):
+        path, value = f"{path}[0]", value[0]
+    for key, item in value.items() if isinstance(value, dict) else ():
+        is_plain = key.isascii() and key.isidentifier()
+        name = key if is_plain or not (path or isinstance(item, dict)) else f'"{key}"'
+        yield f"{path}.{name}" if path else name, item

@@ -1,0 +1,43 @@
+"""Read the paths of a spec, and outputs that are not text, from the columns of a user's table."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from snowflake.snowpark import Column, DataFrame, Window
+from snowflake.snowpark import functions as F
+from snowflake.snowpark import types as T
+
+from evalhouse_core.names import quote_identifier
+from evalhouse_core.text import json_text
+from evalhouse_procedures.storage.store import Store
+from evalhouse_udfs.cell_paths import EXPECTED_KEY, MAY_FIND_NOTHING, OUTPUT_KEY, CellPath, CellSources, list_columns
+
+JSON_TYPES = (T.VariantType, T.ArrayType, T.MapType, T.StructType)
+_FOUND = "EH_FOUND_BY_PATHS"
+
+
+def add_path_columns(
+    store: Store, table: DataFrame, sources: CellSources, types: Mapping[str, T.DataType]
+) -> tuple[DataFrame, dict[str, Column], list[Column]]:
+    """The table, a VARIANT over it for each key that READ_PATHS reads, and a problem for each path that no row has."""
+    paths = {key: source for key, source in sources.items() if isinstance(source, CellPath)}
+    read: CellSources = dict(paths)
+    if isinstance(output := sources.get(OUTPUT_KEY), str) and isinstance(types[output], JSON_TYPES):
+        read[OUTPUT_KEY] = output
+    if not read:
+        return table, {}, []
+
+    sent = read | {key: sources[key] for key in [EXPECTED_KEY] if key in sources and OUTPUT_KEY in read}
+    cells = (part for name in list_columns(sent) for part in (F.lit(name), F.to_variant(quote_identifier(name))))
+    described = {key: source if isinstance(source, str) else asdict(source) for key, source in sent.items()}
+    found = store.function("READ_PATHS", F.to_json(F.object_construct(*cells)), F.lit(json_text(described)))
+    values = {key: F.get(F.col(_FOUND), F.lit(key)) for key in read}
+    problems = [
+        F.when(
+            F.count(values[key]).over(Window.partition_by()) == 0,
+            F.lit(f"The path {path.text!r} for {key} finds nothing in any row. Keys match in their own letter case."),
+        )
+        for key, path in paths.items()
+        if key != MAY_FIND_NOTHING
+    ]
+    return table.select("*", F.parse_json(found).alias(_FOUND)), values, problems
