@@ -55,6 +55,11 @@ def rows_of(house, table):
     return house.session.table(f"{house.home}.{table}").collect()
 
 
+def verdict_replies(house):
+    """The rows of JUDGE_REPLIES, less the trials of the model."""
+    return [row for row in rows_of(house, "JUDGE_REPLIES") if row["REPLY_KEY"] != "trial call"]
+
+
 def verdict_requests(judge):
     """The scripted judge's requests, less the trials of the model."""
     return [request for request in judge.requests if request.schema]

@@ -3,7 +3,7 @@
 import pytest
 
 import evalhouse as eh
-from tests.metrics.support import STANDARD, rag_rows, results, rows_of, verdict_requests
+from tests.metrics.support import STANDARD, rag_rows, results, rows_of, verdict_replies, verdict_requests
 from tests.support.runs import log_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::evalhouse.ScoringWarning")]
@@ -51,7 +51,7 @@ def test_the_bill_is_the_servers_tokens_at_the_tables_prices_and_near_the_estima
     estimate = run.estimate_metrics(["groundedness"]).iloc[0]
     report = run.compute_metrics(["groundedness"])
     usage = run.get_judge_usage().iloc[0]
-    assert usage["prompt_tokens"] == sum(len(request.prompt) // 4 for request in verdict_requests(judge))
+    assert usage["prompt_tokens"] == sum(len(request.prompt) // 4 for request in judge.requests)
     expected = (usage["prompt_tokens"] * 0.55 + usage["completion_tokens"] * 2.75) / 1e6
     assert usage["credits"] == pytest.approx(expected) == report.credits
     assert expected < estimate["credits"] < 2.5 * expected
@@ -84,12 +84,11 @@ def test_purge_removes_the_replies_that_no_other_run_needs(house, judge):
     first, second = log_run(house, "first", rag_rows(3)), log_run(house, "second", _changed(3))
     first.compute_metrics(["coherence"])
     second.compute_metrics(["coherence"])
-    assert len(rows_of(house, "JUDGE_REPLIES")) == 4
+    assert len(verdict_replies(house)) == 4
     first.delete(purge=True)
-    assert {row["REPLY_KEY"] for row in rows_of(house, "JUDGE_REPLIES")} == {
-        it["REPLY_KEY"] for it in rows_of(house, "SCORES")
-    }
-    assert len(rows_of(house, "JUDGE_REPLIES")) == 3
+    assert {row["REPLY_KEY"] for row in verdict_replies(house)} == {it["REPLY_KEY"] for it in rows_of(house, "SCORES")}
+    assert len(verdict_replies(house)) == 3
+    assert [row["RUN_ID"] for row in rows_of(house, "JUDGE_REPLIES")].count(first.run_id) == 2
     second.delete(purge=True)
     assert rows_of(house, "JUDGE_REPLIES") == []
 

@@ -19,7 +19,7 @@ def test_the_five_judges_take_one_call_each_for_a_record(house, judge):
     run = log_run(house, "r", rag_rows(2, 'It\'s "{}" for $price.\nSo there.'))
     report = run.compute_metrics(STANDARD)
     assert len(verdict_requests(judge)) == 10
-    assert len(judge.requests) == 11
+    assert len(judge.requests) == 13  # A trial call for each of their three schemas.
     assert {request.model for request in judge.requests} == {"scripted"}
     details = run.get_record_details()
     assert all(list(details[name]) == pytest.approx([2 / 3] * 2) for name in STANDARD)
@@ -36,7 +36,7 @@ def test_the_five_judges_send_under_18000_characters_for_the_reference_record(em
     answer = " ".join(f"Sentence {n} of the answer says something of a usual length about it." for n in range(5))
     rows = {"input": ["q" * 80], "output": [answer], "truth": [answer], "contexts": [[it * 1200 for it in "abcd"]]}
     log_run(embedded, "r", rows).compute_metrics(STANDARD)
-    assert sum(len(it.prompt) + len(json.dumps(it.schema)) for it in judge.requests) <= 18_000
+    assert sum(len(it.prompt) + len(json.dumps(it.sent_schema)) for it in judge.requests) <= 18_000
 
 
 def test_the_guides_provider_metric_runs_in_the_warehouse(house, judge):

@@ -131,7 +131,7 @@ def test_a_cancel_from_another_thread_on_the_same_connection_stops_the_job(embed
         run.cancel()
         cancelled.set()
         assert job.result().state == "cancelled"
-    assert count(embedded, "JUDGE_REPLIES") == 4
+    assert count(embedded, "JUDGE_REPLIES WHERE REPLY_KEY <> 'trial call'") == 4
 
 
 def test_the_command_shows_a_task_that_failed(embedded, cli):

@@ -81,8 +81,8 @@ def test_a_wait_that_was_aborted_is_tried_again_within_the_call(embedded, judge,
 @pytest.mark.parametrize(
     ("part", "metric", "code"),
     [
-        ("response_format", "coherence", 604),
-        ("Reply with OK", "coherence", 630),
+        ("PAYER", "coherence", 604),
+        ("The ferry leaves", "coherence", 630),
         ("METRIC_OUTCOME", "exact_match", 630),
         ("WRITE_LOCK", "exact_match", 625),
     ],

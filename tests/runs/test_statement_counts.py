@@ -161,7 +161,7 @@ def test_five_judges_on_50_records_share_two_statements_after_the_trial(embedded
     with observe_cold(embedded) as sent:
         assert round_trips(costs(embedded, 50, judge_steps)) == JUDGE_STEPS
     assert sum("AI_COMPLETE" in each.sql for each in sent) == 3
-    assert len(judge.requests) == 251
+    assert len(judge.requests) == 253
 
 
 def test_the_other_procedures_take_a_fixed_number(embedded):

@@ -5,6 +5,7 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from evalhouse_udfs.metrics.probe_requests import PROBE_TEXT
 from tests.support.verdicts import fair_reply
 
 
@@ -24,8 +25,17 @@ class Request:
         return self.body["model"]
 
     @property
+    def is_probe(self):
+        """Whether it is a job's trial call."""
+        return PROBE_TEXT in self.prompt
+
+    @property
     def schema(self):
-        """The JSON schema that the reply must follow, or None."""
+        """The JSON schema that a record's verdict must follow. None for a trial call, which is no record's."""
+        return None if self.is_probe else self.sent_schema
+
+    @property
+    def sent_schema(self):
         return self.body.get("response_format", {}).get("json_schema", {}).get("schema")
 
 
@@ -51,11 +61,15 @@ DISCONNECT = object()
 
 
 class JudgeServer:
-    """Set `reply` to a function from a Request to text, a dict (sent as JSON text), or a fault from above."""
+    """Set `reply` to a function from a Request to text, a dict (sent as JSON text), or a fault from above.
+
+    A trial call gets a fair verdict in place of what `reply` gives, unless that is a fault or `scripts_probes` is set.
+    """
 
     def __init__(self):
         self.requests = []
         self.reply = lambda request: fair_reply(request.prompt, request.schema)
+        self.scripts_probes = False
         self.stopping = threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.judge = self
@@ -93,6 +107,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(json.loads(body), {name.lower(): value for name, value in self.headers.items()})
         judge.requests.append(request)
         reply = judge.reply(request)
+        if request.is_probe and request.sent_schema and isinstance(reply, str | dict) and not judge.scripts_probes:
+            reply = fair_reply(request.prompt, request.sent_schema)
         if reply is TRICKLE:
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 1000000\r\n\r\n")
             while not judge.stopping.wait(0.02):

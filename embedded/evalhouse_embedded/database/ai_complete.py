@@ -91,11 +91,7 @@ def complete_each(options: dict[str, Any], prompts: list[str | None]) -> Generat
         yield {place: None for place in range(len(prompts)) if place not in asked}
     with closing(judge_client.ask_each(_build_request(options), asked, lambda: len(_interruptions) > before)) as groups:
         for answers in groups:
-            shaped = {place: _shape_answer(options, answer) for place, answer in answers.items()}
-            yield {
-                place: {"value": value, "error": error} if options.get("return_error_details") else value
-                for place, (value, error) in shaped.items()
-            }
+            yield {place: _shape_result(options, answer) for place, answer in answers.items()}
 
 
 def identify_server() -> str | None:
@@ -144,6 +140,15 @@ def _order_properties(schema: Any) -> Any:
     return ordered
 
 
+def _shape_result(options: dict[str, Any], answer: dict[str, Any] | str) -> Any:
+    """One row's result. Unlike Cortex's, the error for a reply that is not JSON comes with the tokens that it took."""
+    value, error = _shape_answer(options, answer)
+    if not options.get("return_error_details"):
+        return value
+    has_usage = error and options.get("show_details") and not isinstance(answer, str)
+    return {"value": value, "error": error} | ({"usage": _read_usage(answer)} if has_usage else {})
+
+
 def _shape_answer(options: dict[str, Any], answer: dict[str, Any] | str) -> tuple[Any, str | None]:
     """Turn the server's completion, or the reason why there is none, into one row's value and error."""
     if isinstance(answer, str):
@@ -154,12 +159,15 @@ def _shape_answer(options: dict[str, Any], answer: dict[str, Any] | str) -> tupl
         try:
             value = json.loads(found[1] if (found := _WRAPPED.fullmatch(text.strip())) else text)
         except (ValueError, RecursionError):
-            return None, f"json mode output validation error: the reply is not valid JSON: {text}"
+            return None, f"json mode output validation error: the reply is not valid JSON: {text or 'it is empty'}"
         details = {"structured_output": [{"raw_message": value, "type": "json"}]}
     if not options.get("show_details"):
         return value, None
-    usage = {f"{name}_tokens": _read_count(answer["usage"], f"{name}_tokens") for name in _COUNTS}
-    return {**details, "created": int(time.time()), "model": options["model"], "usage": usage}, None
+    return {**details, "created": int(time.time()), "model": options["model"], "usage": _read_usage(answer)}, None
+
+
+def _read_usage(answer: Any) -> dict[str, int | None]:
+    return {f"{name}_tokens": _read_count(answer["usage"], f"{name}_tokens") for name in _COUNTS}
 
 
 def _read_count(usage: Any, name: str) -> int | None:

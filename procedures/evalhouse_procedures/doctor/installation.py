@@ -13,6 +13,7 @@ from evalhouse_procedures.scoring import cortex
 from evalhouse_procedures.storage.settings import default_judge
 from evalhouse_procedures.storage.store import Store
 from evalhouse_procedures.storage.tasks import quote_literal
+from evalhouse_udfs.metrics.definitions import Judge
 
 
 def read(store: Store) -> str:
@@ -37,9 +38,9 @@ def write(store: Store) -> str:
 
 
 def judge(store: Store, model: str | None) -> str:
-    """Check that the judge model answers."""
+    """Check that the judge model answers with a readable verdict."""
     model = model or default_judge(store)
-    cortex.probe(store, model)
+    cortex.probe(store, {"a rubric": Judge(criteria="The answer is clear.", model=model)})
     return f"{model} answers."
 
 

@@ -4,22 +4,27 @@ import json
 import operator
 from collections.abc import Callable, Mapping
 
-from snowflake.snowpark import Column
+from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_chain, wait_fixed
 
 from evalhouse_core.errors import JudgeUnavailableError
-from evalhouse_procedures.storage.expressions import TEXT, make_schema
+from evalhouse_core.statuses import ScoreStatus
+from evalhouse_procedures.scoring.judge_requests import max_extra_tokens
+from evalhouse_procedures.storage.expressions import COUNT, TEXT, make_schema, project, union
 from evalhouse_procedures.storage.function_catalog import read_failure
-from evalhouse_procedures.storage.judge_replies import error_text, is_transient
-from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.judge_replies import PROBE_KEY, is_transient
+from evalhouse_procedures.storage.store import Store, now
 from evalhouse_procedures.storage.tasks import quote_literal
+from evalhouse_udfs.metrics.definitions import Judge
+from evalhouse_udfs.metrics.probe_requests import build_probe, read_probe
+from evalhouse_udfs.metrics.prompts import model_parameters
+from evalhouse_udfs.metrics.reply_parsing import is_invalid_output
 
 RETRY_DELAYS = (0.5, 2.0, 8.0)
-PROBE_PROMPT = "Reply with OK."
-PROBE_TOKENS = 32
 _PROBE_TRIES = 3
+_CALLS = make_schema({"metric": TEXT, "max_prompt_tokens max_completion_tokens": COUNT, "reply": TEXT})
 
 _CAUSES = {
     "needs AI_SQL_ERROR_HANDLING_USE_FAIL_ON_ERROR to be FALSE": ("return_error_details",),
@@ -61,28 +66,72 @@ def retry(attempt: Callable[[], bool], tries: int | None = None) -> bool:
     )(attempt)
 
 
-def probe(store: Store, model: str) -> None:
-    """Refuse a model that cannot be called, with the cause and the way to find one that can."""
-    prompt = store.literal_rows([[PROBE_PROMPT]], make_schema({"prompt": TEXT}))
-    reply = ai_complete(model, {"max_tokens": PROBE_TOKENS}, None).alias("REPLY")
-    text = ""
+def probe(store: Store, judges: Mapping[str, Judge], payer: Mapping[str, str] | None = None) -> None:
+    """Refuse a model that cannot be called, or that twice gives one of these judges no readable verdict.
+
+    The judges share one model. `payer` is the RUN_ID and REQUEST_ID under which the calls go on the bill.
+    """
+    model = str(next(iter(judges.values())).model)
+    waiting = dict.fromkeys(judges, False)  # True once a reply was unreadable.
+    calls: list[list[object]] = []
+    error = ""
 
     def attempt() -> bool:
-        nonlocal text
+        nonlocal error
         try:
-            answer = prompt.select(reply).collect()[0]["REPLY"]
-        except SnowparkSQLException as error:
-            raise _unavailable_error(model, read_failure(error)) from None
-        if answer and not json.loads(answer).get("error"):
-            return True
-        said = store.session.create_dataframe([[answer or '{"error": "no reply"}']], ["REPLY"])
-        text, transient = said.select(error_text().alias("ERROR"), is_transient().alias("TRANSIENT")).collect()[0]
-        if not transient:
-            raise _unavailable_error(model, text)
-        return False
+            replies = union([_ask(store, name, judges[name], again) for name, again in waiting.items()]).collect()
+        except SnowparkSQLException as failure:
+            raise _unavailable_error(model, read_failure(failure)) from None
+        calls.extend([name, *bound_probe_tokens(judges[name]), reply] for name, reply in replies)
+        for name, reply in replies:
+            outcome = read_probe(judges[name], waiting[name], reply)
+            if outcome.status is not ScoreStatus.FAILED:
+                del waiting[name]
+                continue
+            call_error = json.loads(reply).get("error") if reply else "no reply"
+            error = str(call_error or outcome.explanation)
+            if call_error and not is_invalid_output(error):
+                if not _is_transient(store, reply):
+                    raise _unavailable_error(model, error)
+            elif waiting[name]:
+                raise _unreadable_error(name, judges[name], error)
+            else:
+                waiting[name] = True
+        return not waiting
 
-    if not retry(attempt, _PROBE_TRIES):
-        raise _unavailable_error(model, text)
+    try:
+        if not retry(attempt, _PROBE_TRIES):
+            raise _unavailable_error(model, error)
+    finally:
+        if payer and calls:
+            values = {**payer, "REPLY_KEY": PROBE_KEY, "MODEL": model, "CALLED_AT": now(), "REJECTED": False}
+            constants = {column: F.lit(value) for column, value in values.items()}
+            store.append("JUDGE_REPLIES", project(store.literal_rows(calls, _CALLS), _CALLS.names, constants))
+
+
+def bound_probe_tokens(judge: Judge) -> tuple[int, int]:
+    """The most prompt tokens and completion tokens that one trial call can take."""
+    extra, completion = max_extra_tokens(judge)
+    return len(json.dumps(build_probe(judge, again=True))) + extra, completion
+
+
+def _ask(store: Store, name: str, judge: Judge, again: bool) -> DataFrame:
+    prompt, schema = build_probe(judge, again)
+    row = store.literal_rows([[name, prompt]], make_schema({"metric prompt": TEXT}))
+    return row.select("METRIC", ai_complete(str(judge.model), model_parameters(judge), schema).alias("REPLY"))
+
+
+def _is_transient(store: Store, reply: str | None) -> bool:
+    said = store.literal_rows([[reply or "{}"]], make_schema({"reply": TEXT}))
+    return bool(said.select(is_transient().alias("TRANSIENT")).collect()[0][0])
+
+
+def _unreadable_error(name: str, judge: Judge, text: str) -> JudgeUnavailableError:
+    return JudgeUnavailableError(
+        f"The judge model {judge.model!r} gave no readable verdict for {name!r} in two trial calls, so no record was "
+        f"sent: {text.strip().rstrip('.'):.600}. If it reasons at length, raise the metric's max_tokens from "
+        f"{model_parameters(judge)['max_tokens']:,}. Otherwise use a model and a server that follow a JSON schema."
+    )
 
 
 def _unavailable_error(model: str, text: str) -> JudgeUnavailableError:

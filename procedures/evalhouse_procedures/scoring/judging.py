@@ -1,6 +1,8 @@
 """Calling the judges, a batch at a time. Each reply is stored as it comes, and read in a later statement."""
 
+import json
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,7 +10,7 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from snowflake.snowpark import Column, DataFrame, Window
+from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
@@ -19,9 +21,9 @@ from evalhouse_procedures.scoring import cortex
 from evalhouse_procedures.scoring.judge_requests import build_requests, find_judges, max_extra_tokens, prompt_bytes
 from evalhouse_procedures.scoring.saving import compute_outcomes, save_results
 from evalhouse_procedures.scoring.usage import Price, load_prices, sum_usage
-from evalhouse_procedures.storage.expressions import flag, is_in, project, union
+from evalhouse_procedures.storage.expressions import COUNT, TEXT, flag, is_in, project, union
 from evalhouse_procedures.storage.function_catalog import read_failure
-from evalhouse_procedures.storage.jobs import Job
+from evalhouse_procedures.storage.jobs import LEASE, Job, select_live_jobs
 from evalhouse_procedures.storage.judge_replies import (
     error_text,
     is_reusable,
@@ -33,12 +35,15 @@ from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.store import Store, new_id, now
 from evalhouse_udfs.metrics.definitions import Judge, NamedMetric
 from evalhouse_udfs.metrics.pair_prompts import get_reply_format
-from evalhouse_udfs.metrics.prompts import model_parameters
+from evalhouse_udfs.metrics.prompts import build_second_request, model_parameters, request_digest
 
 _FIRST_BATCH_SIZE = 64
 _STATEMENT_SECONDS = 45  # Batches grow until one statement takes this long: Cortex is slow on small ones.
 _TO_CALL = F.col("TO_CALL") == 1
 _OUTAGE_CALLS = 16  # When this many calls of a batch all fail every try, the judge is down.
+_MOST_UNREADABLE = 32
+
+_PartCounts = Mapping[str, Sequence[int]]  # For each metric, the numbers of parts that its records have.
 
 
 @dataclass(frozen=True)
@@ -115,14 +120,33 @@ def load_prices_for_cap(store: Store, judges: dict[str, Judge], options: Scoring
     return {name: table[str(judge.model).lower()] for name, judge in judges.items()}
 
 
+def name_request(options: ScoringOptions) -> ScoringOptions:
+    """The options with a `request_id`, by which a job knows its trial calls as its own."""
+    return options if options.request_id else options.model_copy(update={"request_id": new_id()})
+
+
 def probe_models(
-    store: Store, judges: Mapping[str, Judge], options: ScoringOptions, table: Mapping[str, Price]
+    store: Store,
+    judges: Mapping[str, Judge],
+    options: ScoringOptions,
+    prices: Mapping[str, Price],
+    run: StoredRun | None = None,
 ) -> None:
-    """Make a trial call to each model, except where `max_credits` could not pay for even one verdict."""
-    cap = options.max_credits
-    affordable = [it for name, it in judges.items() if cap is None or cap >= table[name].of(*max_extra_tokens(it))]
-    for model in sorted({str(judge.model) for judge in affordable}):
-        cortex.probe(store, model)
+    """Make a trial call for each kind of request, at the cost of `run`.
+
+    None is made if two tries of each could take more than half of what `max_credits` leaves.
+    """
+    kinds = {(request_digest(judge), judge.kind): name for name, judge in sorted(judges.items(), reverse=True)}
+    tried = {name: judges[name] for name in sorted(kinds.values())}
+    request_id = options.request_id or new_id()
+    if tried and options.max_credits is not None:
+        spent = sum(usage.charged for usage in sum_usage(store, F.col("REQUEST_ID") == request_id))
+        most = 2 * sum(prices[name].of(*cortex.bound_probe_tokens(judge)) for name, judge in tried.items())
+        if most > (options.max_credits - spent) / 2:
+            return
+    payer = {"RUN_ID": run.run_id, "REQUEST_ID": request_id} if run else None
+    for model in sorted({str(judge.model) for judge in tried.values()}):
+        cortex.probe(store, {name: judge for name, judge in tried.items() if judge.model == model}, payer)
 
 
 class _Tally(NamedTuple):
@@ -150,6 +174,9 @@ class Judging:
     errors: dict[str, str] = field(default_factory=dict)
     other_run: StoredRun | None = None
     save: Callable[[DataFrame], None] | None = None
+    _has_lease: bool = field(default=False, init=False)  # The last batch found most of the job's lease left.
+    _sound: set[str] = field(default_factory=set, init=False)  # The metrics with a readable reply.
+    _failures: Counter[str] = field(default_factory=Counter, init=False)
 
     @property
     def store(self) -> Store:
@@ -157,16 +184,17 @@ class Judging:
 
     def work(self, is_lease_new: bool) -> Ending:
         """Send and read every batch. A job that was opened just now need not renew its lease before the first."""
+        self._has_lease = is_lease_new
         if self.plan.before_calls:
             self._read(F.col("POSITION") == 0, self.store.table("JUDGE_REPLIES").filter(is_reusable()))
         start, size = 1, self.options.batch_size or _FIRST_BATCH_SIZE
         while start <= sum(self.plan.calls.values()) and self._active_metrics():
-            if not (is_lease_new and start == 1 and not self.plan.before_calls) and not self.job.renew():
+            if not (self._has_lease or self.job.renew()):
                 return Ending.CANCELLED
             if not (count := self._count_affordable(start, size)):
                 return Ending.CAPPED
             batch = (F.col("POSITION") >= start) & (F.col("POSITION") < start + count)
-            seconds = self._call(batch & _TO_CALL)
+            seconds = self._call(self.plan.rows.filter(batch & _TO_CALL))
             replies = self._recent_replies()
             if any(self.plan.cache_hits.values()):
                 replies = self.store.table("JUDGE_REPLIES").filter(self.own | is_reusable())
@@ -197,34 +225,41 @@ class Judging:
         """How many of the next calls fit under the cap even if each uses all the tokens that it can."""
         if self.options.max_credits is None:
             return size
-        left = self.options.max_credits - sum(usage.charged for usage in sum_usage(self.store, self.own))
-        left -= sum(price.of(cortex.PROBE_TOKENS, cortex.PROBE_TOKENS) for price in set(self.prices.values()))
         coming = self.plan.rows.filter(_TO_CALL & (F.col("POSITION") >= start) & (F.col("POSITION") < start + size))
-        calls = sorted(
-            tuple(row) for row in coming.select("POSITION", "METRIC", prompt_bytes().alias("BYTES")).collect()
-        )
-        for count, (_, name, size_in_bytes) in enumerate(calls):
-            extra, completion = max_extra_tokens(self.plan.judges[name])
+        return len(self._find_affordable(project(coming, ["*"], {"PARTS": F.lit(0)})))
+
+    def _find_affordable(self, requests: DataFrame) -> list[int]:
+        """The POSITION of each request that fits under the cap, with all those before it."""
+        left = (self.options.max_credits or 0) - sum(usage.charged for usage in sum_usage(self.store, self.own))
+        calls = sorted(map(tuple, requests.select("POSITION", "METRIC", "PARTS", prompt_bytes().alias("N")).collect()))
+        positions = []
+        for position, name, parts, size_in_bytes in calls:
+            extra, completion = _bound_tokens(self.plan.judges[name], int(parts))
             left -= self.prices[name].of(size_in_bytes + extra, completion)
             if left < 0:
-                return count
-        return len(calls)
+                break
+            positions.append(int(position))
+        return positions
 
-    def _call(self, batch: Column) -> float:
-        """Store a reply for each open request, retrying transient errors. Return the slowest statement's time."""
-        names, seconds = self._active_metrics(), [0.0]
+    def _call(self, requests: DataFrame, parts: _PartCounts | None = None) -> float:
+        """Store a reply for each open request, retrying transient errors. Return the slowest statement's time.
+
+        With `parts`, these are second requests, which have the column PARTS.
+        """
+        names, seconds = [name for name in self._active_metrics() if parts is None or name in parts], [0.0]
+        is_answer = ~is_transient() if parts is None else ~is_transient() & ~F.col("REJECTED")
         rounds: list[dict[str, _Tally]] = []
 
         def attempt() -> bool:
             nonlocal names
             called_at = F.lit(now())
-            answered = self._recent_replies().filter(~is_transient()).select("REPLY_KEY")
-            open_requests = self.plan.rows.filter(batch).join(answered, "REPLY_KEY", "anti")
+            answered = self._recent_replies().filter(is_answer).select("REPLY_KEY")
+            open_requests = requests.join(answered, "REPLY_KEY", "anti")
             # A failed statement bills nothing that we can see, so under a cap none is shared, and none is sent again.
             groups = [names] if self.options.max_credits is None else [[name] for name in names]
             for group in groups:
                 began = time.monotonic()
-                if (failure := self._send(group, open_requests, called_at)) is not None:
+                if (failure := self._send(group, open_requests, called_at, parts)) is not None:
                     if len(group) == 1:
                         self.errors[group[0]] = failure
                     else:
@@ -250,25 +285,36 @@ class Judging:
         rows = by_metric.agg(F.count("METRIC"), F.count("FAILURE"), F.max("FAILURE")).collect()
         return {name: _Tally(*counts) for name, *counts in rows}
 
-    def _send(self, names: Sequence[str], requests: DataFrame, called_at: Column) -> str | None:
+    def _send(
+        self, names: Sequence[str], requests: DataFrame, called_at: Column, parts: _PartCounts | None
+    ) -> str | None:
         """Ask these judges in one statement, and return why it failed, if it did. Equal requests are sent once."""
         theirs = requests.filter(is_in("METRIC", names))
-        distinct = theirs.group_by("REPLY_KEY", "PROMPT").agg(F.min("METRIC").alias("PAYER"))
+        key = ["REPLY_KEY", "PROMPT", *(["PARTS"] if parts else [])]
+        distinct = theirs.group_by(key).agg(F.min("METRIC").alias("PAYER"))
+        asked = [
+            self._ask(name, distinct, called_at, count) for name in names for count in (parts[name] if parts else [0])
+        ]
         try:
-            self.store.append("JUDGE_REPLIES", union([self._ask(name, distinct, called_at) for name in names]))
+            self.store.append("JUDGE_REPLIES", union(asked))
         except SnowparkSQLException as error:
             return read_failure(error)
         return None
 
-    def _ask(self, name: str, requests: DataFrame, called_at: Column) -> DataFrame:
-        """Rows of JUDGE_REPLIES for one judge's requests."""
-        judge = self.plan.judges[name]
-        extra, completion = max_extra_tokens(judge)
-        reply = cortex.ai_complete(str(judge.model), model_parameters(judge), get_reply_format(judge))
+    def _ask(self, name: str, requests: DataFrame, called_at: Column, parts: int) -> DataFrame:
+        """Rows of JUDGE_REPLIES for one judge's requests; with `parts`, its second ones for records of so many."""
+        judge, requests = self.plan.judges[name], requests.filter(F.col("PAYER") == name)
+        ending, schema = build_second_request(judge, parts) if parts else ("", get_reply_format(judge))
+        if parts:
+            prompt = F.concat(F.col("PROMPT"), F.lit(ending))
+            requests = project(requests.filter(F.col("PARTS") == parts), ["REPLY_KEY"], {"LONGER": prompt})
+            requests = project(requests, ["REPLY_KEY"], {"PROMPT": F.col("LONGER")})
+        extra, completion = _bound_tokens(judge, parts)
+        reply = cortex.ai_complete(str(judge.model), model_parameters(judge), schema)
         payer = {"RUN_ID": self.run.run_id, "METRIC": name, "REQUEST_ID": self._request_id}
         payer |= {"OTHER_RUN_ID": self.other_run.run_id} if self.other_run else {}
         values = {**payer, "MODEL": judge.model, "REJECTED": False, "MAX_COMPLETION_TOKENS": completion}
-        return requests.filter(F.col("PAYER") == name).select(
+        return requests.select(
             "REPLY_KEY",
             *(F.lit(value).alias(column) for column, value in values.items()),
             called_at.alias("CALLED_AT"),
@@ -276,15 +322,59 @@ class Judging:
             reply.alias("REPLY"),
         )
 
-    def _read(self, batch: Column, replies: DataFrame) -> None:
-        """Turn the batch's replies into results, and commit them."""
+    def _read(self, batch: Column, replies: DataFrame, may_ask_again: bool = True) -> None:
+        """Turn the batch's replies into results, and commit them. Then ask again where parts were left out."""
         rows = self.plan.rows.filter(batch)
-        replies = pick_best_replies(replies.join(rows.select("REPLY_KEY"), "REPLY_KEY", "semi"))
-        answered = rows.join(replies, "REPLY_KEY", "left")
+        best = pick_best_replies(replies.join(rows.select("REPLY_KEY"), "REPLY_KEY", "semi"))
+        answered = rows.join(best, "REPLY_KEY", "left")
         answered = answered.filter(F.col("REPLY_KEY").is_null() | F.col("CALLED_AT").is_not_null())
         with compute_outcomes(self.store, answered, "REPLY_KEY", "JUDGED_HISTORY", "CALLED_AT") as results:
-            failures = results.filter((F.col("STATUS") == ScoreStatus.FAILED.value) & F.col("REPLY_KEY").is_not_null())
-            with lock_run(self.store, self.run, failures.agg(F.count("REPLY_KEY").alias("N"))) as ((failed,),):
+            is_failure = (F.col("STATUS") == ScoreStatus.FAILED.value) & F.col("REPLY_KEY").is_not_null()
+            parts = F.parse_json(F.col("DETAILS"))["parts"].cast(TEXT).cast(COUNT)
+            marks = {"FAILED": flag(is_failure), "PARTS": F.when(is_failure, parts)}
+            judged = project(
+                results.filter(F.col("REPLY_KEY").is_not_null()), ["METRIC", "REPLY_KEY", "CALLED_AT"], marks
+            )
+            failures = judged.filter(F.col("FAILED") == 1)
+            counts = judged.group_by("METRIC", "FAILED", "PARTS").agg(F.count("REPLY_KEY").alias("N"))
+            lease = (F.col("JOB_ID") == self.job.job_id) & (F.col("LEASE_UNTIL") > F.lit(now() + LEASE * 0.9))
+            live = select_live_jobs(self.store).filter(lease).select("JOB_ID")
+            with lock_run(self.store, self.run, counts, live) as (kinds, jobs):
                 (self.save or partial(save_results, self.store, self.run, judged=True))(results)
-                if failed["N"]:
+                if failed := [row for row in kinds if row["FAILED"]]:
                     reject_replies(self.store, failures)
+            self._has_lease = bool(jobs)
+            self._sound |= {row["METRIC"] for row in kinds if not row["FAILED"]}
+            if may_ask_again:
+                self._ask_again(batch, replies, failures, failed)
+                self._give_up_on_unreadable(failed)
+
+    def _give_up_on_unreadable(self, failed: Sequence[Row]) -> None:
+        """Stop a judge that passed its trial call, and has since failed on many records and scored none."""
+        for name, _, _, count in failed:
+            self._failures[name] += int(count)
+            if self._failures[name] >= _MOST_UNREADABLE and name not in self._sound:
+                self.errors.setdefault(
+                    name, "none of the judge's first replies could be read. The records' details give the cause"
+                )
+
+    def _ask_again(self, batch: Column, replies: DataFrame, failures: DataFrame, kinds: Sequence[Row]) -> None:
+        """Repeat each request whose reply left out parts, with a schema that requires them, under the same key."""
+        parts: dict[str, list[int]] = {}
+        for name, _, count, _ in kinds:
+            if count and name in self._active_metrics():
+                parts.setdefault(name, []).append(int(count))
+        if not parts or not (self._has_lease or self.job.renew()):
+            return
+        wanted = failures.filter(F.col("PARTS").is_not_null()).select("REPLY_KEY", "PARTS").distinct()
+        requests = self.plan.rows.filter(batch & _TO_CALL).join(wanted, "REPLY_KEY")
+        if self.options.max_credits is not None:
+            requests = requests.filter(F.col("POSITION") <= max(self._find_affordable(requests), default=0))
+        self._call(requests, parts)
+        self._read(batch & F.col("REPLY_KEY").isin(wanted.select("REPLY_KEY")), replies, may_ask_again=False)
+
+
+def _bound_tokens(judge: Judge, parts: int) -> tuple[int, int]:
+    """`max_extra_tokens`; with `parts`, that of the second request for so many."""
+    extra, completion = max_extra_tokens(judge)
+    return extra + (len(json.dumps(build_second_request(judge, parts))) if parts else 0), completion

@@ -17,7 +17,14 @@ from evalhouse_core.statuses import JobKind, JobState
 from evalhouse_core.validation import validate_model
 from evalhouse_procedures.scoring.job_reports import JobReport
 from evalhouse_procedures.scoring.judge_requests import find_judges
-from evalhouse_procedures.scoring.judging import Judging, RequestPlan, load_prices_for_cap, plan_requests, probe_models
+from evalhouse_procedures.scoring.judging import (
+    Judging,
+    RequestPlan,
+    load_prices_for_cap,
+    name_request,
+    plan_requests,
+    probe_models,
+)
 from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.scoring.saving import compute_outcomes, fetch_outcomes, save_results
 from evalhouse_procedures.scoring.unscored import Prepared, prepare_metrics, select_unscored
@@ -72,7 +79,7 @@ def score_prepared(
 
     `call_id` names a call that scores several runs.
     """
-    metrics = prepared.metrics
+    metrics, is_named, options = prepared.metrics, options.request_id is not None, name_request(options)
     local = [metric for metric in metrics if isinstance(metric.definition, Client)]
     if any(metric.definition.source is None for metric in local):
         raise InvalidArgumentError("A metric of the kind 'client' is computed from Python, with evalhouse.Metric.")
@@ -84,17 +91,17 @@ def score_prepared(
         if _score_at_once(store, report, prepared, options):
             return report.summary(store)
         with plan_requests(store, run, metrics, options) as plan:
-            probe_models(store, plan.called if plan else {}, options, prices)
+            probe_models(store, plan.called if plan else {}, options, prices, run)
             with _lock_and_bind(store, report, metrics, options):
                 job = Job.open(store, run, JobKind.SCORING)
             with closing_job(job, run):
                 _score_all(job, report, plan, options, prices)
     else:
         request = _write_request(report.metrics, options)
-        if not (options.request_id and _find_job(store.table("JOBS"), run, request)):
+        if not (is_named and _find_job(store.table("JOBS"), run, request)):
             find_unbound(store, [make_binding(run, metric) for metric in metrics], options.replace)
-            probe_models(store, find_judges(metrics), options, prices)
-            _submit(store, run, request, once=options.request_id is not None)
+            probe_models(store, find_judges(metrics), options, prices, run)
+            _submit(store, run, request, once=is_named)
             if local:
                 _bind(store, report, local, options)
         report.ending = Ending.SUBMITTED

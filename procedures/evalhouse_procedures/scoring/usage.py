@@ -8,9 +8,10 @@ from snowflake.snowpark import Column, DataFrame, Row, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, flag, is_in, make_schema, project
-from evalhouse_procedures.storage.judge_replies import error_text, is_transient
+from evalhouse_procedures.storage.judge_replies import PROBE_KEY, error_text, is_transient
 from evalhouse_procedures.storage.runs import load_run
 from evalhouse_procedures.storage.store import Store, fetch_together
+from evalhouse_udfs.metrics.reply_parsing import INVALID_OUTPUT
 
 _MOST_TOKENS = 10**9
 _USAGE = make_schema(
@@ -53,18 +54,26 @@ def _read_prices(table: Sequence[Row]) -> dict[str, Price]:
 
 def sum_usage(store: Store, calls: Column) -> list[Usage]:
     """Add up the rows of JUDGE_REPLIES that meet a condition."""
-    reported = F.try_parse_json(F.parse_json(F.col("REPLY"))["value"].cast(TEXT))["usage"]  # An object, or its JSON.
-    counts = (reported[name].cast(TEXT).try_cast(NUMBER) for name in ("prompt_tokens", "completion_tokens"))
+    reply = F.parse_json(F.col("REPLY"))
+    reported = F.try_parse_json(reply["value"].cast(TEXT))["usage"], reply["usage"]  # `value` may be JSON text.
+    counts = (
+        F.coalesce(*(usage[name].cast(TEXT) for usage in reported)).try_cast(NUMBER)
+        for name in ("prompt_tokens", "completion_tokens")
+    )
     prompt, completion = (F.when(count.between(0, _MOST_TOKENS), count) for count in counts)  # The rest is nonsense.
     silent = prompt.is_null() | completion.is_null()
+    for_record = F.col("REPLY_KEY") != PROBE_KEY
+    # Cortex reports no usage with a reply that is not valid JSON, so that counts as the most it can have taken.
+    withheld = flag(silent & F.contains(F.lower(F.substring(error_text(), 1, 120)), F.lit(INVALID_OUTPUT)))
+    unanswered = flag(silent & ~is_transient()) * (1 - withheld)
     parts = {
-        "CALLS": F.lit(1),
-        "FAILED": flag(F.col("REJECTED") | (error_text() != "")),
-        "PROMPT": F.coalesce(prompt, F.lit(0)),
-        "COMPLETION": F.coalesce(completion, F.lit(0)),
+        "CALLS": flag(for_record),
+        "FAILED": flag(for_record & (F.col("REJECTED") | (error_text() != ""))),
+        "PROMPT": F.coalesce(prompt, withheld * F.col("MAX_PROMPT_TOKENS")),
+        "COMPLETION": F.coalesce(completion, withheld * F.col("MAX_COMPLETION_TOKENS")),
         "UNREPORTED": flag(silent & (error_text() == "")),
-        "MORE_PROMPT": flag(silent & ~is_transient()) * F.col("MAX_PROMPT_TOKENS"),
-        "MORE_COMPLETION": flag(silent & ~is_transient()) * F.col("MAX_COMPLETION_TOKENS"),
+        "MORE_PROMPT": unanswered * F.col("MAX_PROMPT_TOKENS"),
+        "MORE_COMPLETION": unanswered * F.col("MAX_COMPLETION_TOKENS"),
     }
     rows = project(store.table("JUDGE_REPLIES").filter(calls), ["METRIC", "MODEL"], parts)
     sums = rows.group_by("METRIC", "MODEL").agg(*(F.sum(name).alias(name) for name in parts))
@@ -92,7 +101,8 @@ def credits_spent(store: Store, run_ids: Sequence[str], since: datetime) -> floa
 def get_judge_usage(session: Session, app_name: str, run_name: str, home: str) -> DataFrame:
     """Return the judge calls, tokens and credits that a run has paid for, by metric and model.
 
-    Tokens are as the model reported them, and credits follow from JUDGE_PRICES as it stands.
+    Tokens are as the model reported them, and credits follow from JUDGE_PRICES as it stands. Both include the trial
+    calls, which CALLS leaves out.
     """
     store = Store(session, home)
     rows = [usage[: len(_USAGE.fields)] for usage in sum_usage(store, load_run(store, app_name, run_name).rows)]

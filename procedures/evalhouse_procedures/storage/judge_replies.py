@@ -9,6 +9,8 @@ from snowflake.snowpark import functions as F
 from evalhouse_procedures.storage.expressions import TEXT, union
 from evalhouse_procedures.storage.store import Store
 
+PROBE_KEY = "trial call"  # The REPLY_KEY of a call that is on the bill, but is no record's.
+
 # Cortex gives a row's error as text only, with no code.
 TRANSIENT_SIGNS = (
     "http 429", "status 429", "code 429", "error 429", "(429)",

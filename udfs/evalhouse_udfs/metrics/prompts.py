@@ -79,10 +79,14 @@ def request_digest(judge: Judge) -> str:
 
 def wording_digest(judge: Judge) -> str:
     """Hash the prompt's fixed wording, so that a change to it gives the judge a new version."""
-    shared = {name: name for name, selector in judge.selectors.items() if not selector.is_series}
-    part = {name: name for name in sorted(judge.selectors) if name not in shared}
-    prompt = build_prompt(judge, Arguments(shared, [part] if part else []))
-    return _digest([prompt, response_format(judge), model_parameters(judge)])
+    return _digest([build_prompt(judge, make_up_arguments(judge)), response_format(judge), model_parameters(judge)])
+
+
+def make_up_arguments(judge: Judge, text: str | None = None) -> Arguments:
+    """A record of at most one part, in which each value is the text, or else its selector's name."""
+    shared = {name: text or name for name, selector in judge.selectors.items() if not selector.is_series}
+    part = {name: text or name for name in sorted(judge.selectors) if name not in shared}
+    return Arguments(shared, [part] if part else [])
 
 
 def _how_to_reply(judge: Judge) -> str:

@@ -71,10 +71,15 @@ def read_reply(judge: Judge, arguments: Arguments, reply: str | None) -> Outcome
         return make_failure(why, {"reply": reply} | ({"parts": len(arguments.parts)} if may_mend else {}))
 
 
+def is_invalid_output(error: str) -> bool:
+    """True for the error of a call that the model did answer, but not with JSON of the schema."""
+    return INVALID_OUTPUT in error[:120].lower()
+
+
 def _structured_output(reply: Any) -> Any:
     match reply:
         case {"error": error} if error:
-            kind = _Unreadable if INVALID_OUTPUT in str(error)[:120].lower() else _NoAnswer
+            kind = _Unreadable if is_invalid_output(str(error)) else _NoAnswer
             raise kind(f"the judge call failed: {str(error)[:500]}")
         case {"value": {"structured_output": [{"raw_message": message}]}}:
             return json.loads(message) if isinstance(message, str) else message
