@@ -149,3 +149,38 @@ def test_an_evaluation_on_a_librarys_span_scores_the_record_of_its_trace(embedde
     (record,) = trace_run(embedded, "run", [*rag("r"), library]).get_record_details().to_dict("records")
 
     assert (record["record_id"], record["tone"]) == ("r", 0.5)
+
+
+@pytest.mark.slow
+def test_a_sessions_evaluations_score_its_conversation_and_gate(embedded, app):
+    def turn(name, chat, place, more=None, **fields):
+        said = {"input.value": f"{chat} {place}", "session.id": f"{name} {chat}"}
+        return span((name, chat, place), "ask", CHAT | said | (more or {}), start=place, **fields)
+
+    def verdict(name, chat, score, start):
+        found = evaluations({"name": "tone", "score": score}, prefix="session.evaluations")
+        evaluator = {"openinference.span.kind": "EVALUATOR", "session.id": f"{name} {chat}"}
+        return span((name, chat, start), "judge", evaluator | found, start=start)
+
+    def scores(run):
+        return embedded.query(
+            f"SELECT SCORE FROM RUN_SCORES WHERE RUN_NAME = '{run.run_name}' AND PARTITION_TYPE = 'session'"
+        )["SCORE"].tolist()
+
+    inline = evaluations({"name": "tone", "score": 1}, prefix="session.annotations")
+    inline |= evaluations({"name": "tone", "score": 0.5})
+    baseline = trace_run(embedded, "a", [turn("a", n, place, inline) for n in range(20) for place in (1, 2)])
+    trace_run(embedded, "b", [turn("b", n, 1) for n in range(19)])
+    trace_run(embedded, "b", [verdict("b", n, 1, 60) for n in range(20)])
+    trace_run(embedded, "b", [verdict("b", n, 0, 70) for n in range(20)])
+    late = [turn("b", 19, 1), turn("b", 0, 2, status="ERROR"), *(turn("b", n, 2) for n in range(1, 20))]
+    candidate = trace_run(embedded, "b", late)
+    embedded.register_metric(
+        "session.tone", {"kind": "imported", "higher_is_better": True, "min_score": 0, "max_score": 1}
+    )
+
+    assert (scores(baseline), scores(candidate)) == ([1] * 20, [0] * 19)
+    assert baseline.get_records()["tone"].tolist() == [0.5] * 40
+    diff = baseline.compare(candidate)
+    assert diff.summary()[["n_inputs", "n_crashed", "mean_delta"]].to_numpy().tolist() == [[19, 1, -1]]
+    assert diff.gate({"session.tone": 0.1}).verdict == "fail"

@@ -59,8 +59,8 @@ def _declare(store: Store, name: str, definition: Definition, replace: bool) -> 
     bindings = (
         store.table("RUN_METRICS").filter(imported).join(select_live_runs(store).select("RUN_ID"), "RUN_ID").collect()
     )
-    run_ids = [
-        row["RUN_ID"]
+    chosen = [
+        row
         for row in bindings
         if replace
         or (
@@ -68,13 +68,14 @@ def _declare(store: Store, name: str, definition: Definition, replace: bool) -> 
             and row["HIGHER_IS_BETTER"] in (None, definition.higher_is_better)
         )
     ]
-    if run_ids:
-        columns = definition_columns(definition)
+    for level in sorted({row["PARTITION_TYPE"] for row in chosen}):  # What the scores are of stays as it was imported.
+        run_ids = [row["RUN_ID"] for row in chosen if row["PARTITION_TYPE"] == level]
+        columns = definition_columns(definition.replace(partition_type=level))
         check_imported_scores(store, run_ids, [columns | {"METRIC": name}])
         theirs = (F.col("METRIC") == name) & is_in("RUN_ID", run_ids)
         store.table("RUN_METRICS").update({column: F.lit(value) for column, value in columns.items()}, theirs)
-        store.table("SCORES").update({"VERSION": F.lit(definition.version)}, theirs)
-    return len(run_ids)
+        store.table("SCORES").update({"VERSION": F.lit(columns["VERSION"])}, theirs)
+    return len(chosen)
 
 
 def list_metrics(session: Session, home: str) -> DataFrame:

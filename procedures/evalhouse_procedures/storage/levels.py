@@ -9,13 +9,15 @@ from evalhouse_core.errors import InvalidDataError
 from evalhouse_core.record_fields import CASE_COLUMNS, CONTENT_COLUMNS
 from evalhouse_core.statuses import PartitionType
 from evalhouse_procedures.storage.cases import turn_order
-from evalhouse_procedures.storage.expressions import sum_hashes
+from evalhouse_procedures.storage.expressions import is_in, project, sum_hashes
 from evalhouse_procedures.storage.records import COLUMNS, RECORD_ORDER, build_records, select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.span_rows import SPAN_KEY, semi_join, span_key
 from evalhouse_procedures.storage.span_selection import add_span_fields, select_app_spans
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES
+
+SESSION_PREFIX = "session:"
 
 _OF_THE_RECORD = [name for name in CASE_COLUMNS if name in CONTENT_COLUMNS and name != "INPUT"]
 _SUMMED = ("LATENCY", "PROMPT_TOKENS", "COMPLETION_TOKENS", "TOTAL_TOKENS")
@@ -24,6 +26,11 @@ _LACKING = {
     PartitionType.SPAN: "spans. Trace the app, or import its traces",
     PartitionType.SESSION: "conversation ids. Set SpanAttributes.CONVERSATION_ID on a span, or map it in dataset_spec",
 }
+
+
+def session_record_id(session_id: Column) -> Column:
+    """The RECORD_ID of a session's row."""
+    return F.concat(F.lit(SESSION_PREFIX), session_id)
 
 
 def ensure_level(store: Store, run: StoredRun, partition_type: PartitionType) -> None:
@@ -38,6 +45,17 @@ def refresh_levels(store: Store, run: StoredRun, metrics: Sequence[Row], touched
     """After records have changed, update the levels that these rows of RUN_METRICS score. Call it outside the lock."""
     for level in {PartitionType(metric["PARTITION_TYPE"]) for metric in metrics} - {PartitionType.TRACE}:
         _replace(store, run, level, touched)
+    of_sessions = [metric for metric in metrics if metric["PARTITION_TYPE"] == PartitionType.SESSION]
+    if imported := [metric["METRIC"] for metric in of_sessions if metric["KIND"] == "imported"]:
+        _attach_imported(store, run, imported)
+
+
+def _attach_imported(store: Store, run: StoredRun, names: Sequence[str]) -> None:
+    """Give imported scores their sessions' hashes, so that they count. Those of a session that has failed do not."""
+    sessions = select_records(store, [run.run_id], PartitionType.SESSION).filter(F.col("ERROR").is_null())
+    source = project(sessions, [], {"SESSION": F.col("RECORD_ID"), "SESSION_HASH": F.col("CONTENT_HASH")})
+    theirs = run.rows & is_in("METRIC", names) & (F.col("RECORD_ID") == F.col("SESSION"))
+    store.table("SCORES").update({"CONTENT_HASH": F.col("SESSION_HASH")}, theirs, source)
 
 
 def _replace(store: Store, run: StoredRun, level: PartitionType, touched: DataFrame | None = None) -> int:
@@ -129,7 +147,7 @@ def _build_session_rows(store: Store, run: StoredRun, records: DataFrame) -> Dat
     too_large = F.lit(f"Too large: a conversation may take {MAX_RECORD_BYTES // 10**6} MB.")
     values = {
         "PARTITION_TYPE": F.lit(PartitionType.SESSION.value),
-        "RECORD_ID": F.concat(F.lit("session:"), F.col("SESSION_ID")),
+        "RECORD_ID": session_record_id(F.col("SESSION_ID")),
         "SESSION_ID": F.col("SESSION_ID"),
         "INPUT_ID": F.col("SESSION_ID"),
         "INPUT_KEY": F.concat(F.col("SESSION_ID"), F.lit(":"), origin),

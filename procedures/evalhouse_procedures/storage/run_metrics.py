@@ -1,7 +1,7 @@
 """Rows of METRICS and RUN_METRICS: registered definitions, and the definition that each run's metric is bound to."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from snowflake.snowpark import DataFrame, Row
@@ -9,6 +9,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import ConflictError, InvalidDataError, format_names
 from evalhouse_core.metric_names import check_distinct_names, check_metric_names
+from evalhouse_core.statuses import PartitionType
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TRUTH, is_in, make_schema
 from evalhouse_procedures.storage.pair_results import PAIRWISE, select_pair_bindings
 from evalhouse_procedures.storage.replaced_results import set_results_aside
@@ -32,18 +33,22 @@ def load_registered(store: Store) -> dict[str, Definition]:
 
 
 def make_imported_bindings(
-    store: Store, run: StoredRun, names: Sequence[str], directions: Mapping[str, bool | None] | None = None
+    store: Store,
+    run: StoredRun,
+    names: Sequence[str],
+    directions: Mapping[str, bool | None] | None = None,
+    of_sessions: Collection[str] = (),
 ) -> list[dict[str, Any]]:
     """Rows of RUN_METRICS for scores made elsewhere: with the registered direction and range, or else the run's."""
     check_metric_names(names)
     known = {name: Imported(**scale.model_dump()) for name, scale in (run.config.score_scales or {}).items()}
     known |= {name: found for name, found in load_registered(store).items() if isinstance(found, Imported)}
-    return [
-        make_binding(
-            run, NamedMetric(name, "imported", known.get(name, Imported(higher_is_better=(directions or {}).get(name))))
-        )
-        for name in names
-    ]
+    bindings = []
+    for name in names:
+        definition = known.get(name, Imported(higher_is_better=(directions or {}).get(name)))
+        level = PartitionType.SESSION if name in of_sessions else PartitionType.TRACE
+        bindings.append(make_binding(run, NamedMetric(name, "imported", definition.replace(partition_type=level))))
+    return bindings
 
 
 def make_binding(run: StoredRun, metric: NamedMetric, call_id: str | None = None) -> dict[str, Any]:

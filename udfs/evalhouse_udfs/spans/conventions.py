@@ -87,9 +87,11 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "currency": (A.COST.CURRENCY,),
 }
 
-# OpenInference's two words for an evaluation, of a span or of its trace. Each list is a field of its own.
+# OpenInference's two words for an evaluation, of a span, its trace or its session. Each list is a field of its own.
 EVALUATION_FIELDS = {
-    f"{scope}{word}.": f"{scope}{word}" for scope in ("", "trace.") for word in ("evaluations", "annotations")
+    f"{scope}{word}.": f"{scope}{word}"
+    for scope in ("", "trace.", "session.")
+    for word in ("evaluations", "annotations")
 }
 
 # Fields that are spread over many attributes, such as `retrieval.documents.0.document.content`.

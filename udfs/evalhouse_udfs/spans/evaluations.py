@@ -17,23 +17,32 @@ _EVENT_KEYS = {
 
 
 def build_score_spans(step: Step) -> list[dict[str, Any]]:
-    """A span for each evaluation, with its `metric` and the `trace`, `record` and `attributes` of a packed span."""
+    """A span for each evaluation, with its `metric` and the `trace`, `record` and `attributes` of a packed span.
+
+    One that is of a whole conversation also has its `session`, and `session.` before its name.
+    """
     results = [result for result in _read_evaluations(step) if result.get("name")]
     trace_id, _, target = str(step.attributes.get(EVALUATED_SPAN, f"{step.trace_id}/{step.span_id}")).partition("/")
     return [
         {
+            **({"session": result["session"]} if "session" in result else {}),
             "metric": to_text(result["name"]),
             "trace": {"trace_id": trace_id, "span_id": f"{step.span_id}.{place:04}"},
             "record": {"name": to_text(result["name"]), "parent_span_id": target},
-            "attributes": _to_attributes(result, target),
+            "attributes": _to_attributes(result, result.get("session", target)),
         }
         for place, result in enumerate(results)
     ]
 
 
 def _read_evaluations(step: Step) -> list[dict[str, Any]]:
-    listed = [item for field in EVALUATION_FIELDS.values() for item in as_list(step.fields.get(field))]
-    results = [dict(get_fields(inner)) for item in listed for inner in get_fields(item).values()]
+    results, session = [], to_text(step.fields.get("session_id"))
+    for field in EVALUATION_FIELDS.values():
+        found = [get_fields(inner) for item in as_list(step.fields.get(field)) for inner in get_fields(item).values()]
+        if not field.startswith("session."):
+            results += [{key: value for key, value in it.items() if key != "session"} for it in found]
+        elif session:
+            results += [{**it, "name": f"session.{it['name']}", "session": session} for it in found if it.get("name")]
     for event in map(get_fields, as_list(step.record.get("events"))):
         if event.get("name") == EVALUATION_EVENT:
             results.append({name: get_fields(event.get("attributes")).get(key) for name, key in _EVENT_KEYS.items()})

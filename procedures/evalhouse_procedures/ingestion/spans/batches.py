@@ -18,7 +18,7 @@ from evalhouse_procedures.ingestion.spans import span_changes
 from evalhouse_procedures.ingestion.spans.import_report import describe_unread_text, read_first_record
 from evalhouse_procedures.ingestion.spans.imported_scores import prepare_scores
 from evalhouse_procedures.ingestion.spans.run_state import RunState, read_state
-from evalhouse_procedures.ingestion.spans.score_spans import add_score_spans, may_hold_evaluation
+from evalhouse_procedures.ingestion.spans.score_spans import add_score_spans, may_hold_evaluation, scores_a_session
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run
 from evalhouse_procedures.storage.jobs import log
 from evalhouse_procedures.storage.levels import refresh_levels
@@ -54,6 +54,7 @@ class SpanBatch:
         columns: The event table's columns that the rows have.
         count: How many spans there are.
         directions: For each metric that has a result among the spans, whether higher is better.
+        of_sessions: Those of the metrics that score whole conversations.
         is_plain: True if no span came twice, and either all or none have a record id.
         has_evaluations: Whether a span may have evaluations attached.
     """
@@ -62,6 +63,7 @@ class SpanBatch:
     columns: list[str]
     count: int = 0
     directions: dict[str, bool | None] = field(default_factory=dict)
+    of_sessions: set[str] = field(default_factory=set)
     is_plain: bool = False
     has_evaluations: bool = False
 
@@ -74,6 +76,7 @@ def check_spans(rows: DataFrame, columns: list[str]) -> SpanBatch:
         "DIRECTION": F.when(~is_app_span(), F.lower(attribute(SpanAttributes.EVAL_ROOT.HIGHER_IS_BETTER))),
         "RESULT": F.when(kind == SpanAttributes.SpanType.EVAL_ROOT.value, 1),
         "EVALUATED": F.when(may_hold_evaluation(), 1),
+        "OF_SESSION": F.when(scores_a_session(), 1),
         "BARE": F.when(has_no_record_id(), 1),
     }
     groups = (
@@ -86,6 +89,7 @@ def check_spans(rows: DataFrame, columns: list[str]) -> SpanBatch:
             F.count("BARE").alias("N_BARE"),
             F.count("RESULT").alias("RESULTS"),
             F.count("EVALUATED").alias("EVALUATIONS"),
+            F.count("OF_SESSION").alias("OF_SESSIONS"),
             F.min("DIRECTION").alias("LEAST"),
             F.max("DIRECTION").alias("MOST"),
         )
@@ -104,7 +108,9 @@ def check_spans(rows: DataFrame, columns: list[str]) -> SpanBatch:
         rows = rows.with_column("COPY", copy).filter(F.col("COPY") == 1)
     directions = {group["METRIC"]: _direction(group) for group in groups if group["RESULTS"]}
     has_evaluations = any(group["EVALUATIONS"] for group in groups)
-    return SpanBatch(rows, columns, different, directions, different == total and bare in (0, total), has_evaluations)
+    of_sessions = {group["METRIC"] for group in groups if group["RESULTS"] and group["OF_SESSIONS"]}
+    is_plain = different == total and bare in (0, total)
+    return SpanBatch(rows, columns, different, directions, of_sessions, is_plain, has_evaluations)
 
 
 def _direction(group: Row) -> bool | None:
@@ -154,7 +160,7 @@ def _try_to_add(
             + describe_unread_text(batch.rows)
         )
     metrics = store.table("RUN_METRICS").filter(run.rows).collect() if state.has_metrics else []
-    scores = prepare_scores(store, run, spans, records, batch.directions, metrics, tables)
+    scores = prepare_scores(store, run, spans, records, batch.directions, batch.of_sessions, metrics, tables)
     kept, warnings = records.filter(F.col("IS_RECORD")), scores.warnings
     turns = join_conversations(store, run, kept, with_stored=not is_new) if counts["turns"] else None
     replaces, removed = state.records > 0 or (turns is not None and not is_new), records.filter(~F.col("IS_RECORD"))
@@ -169,12 +175,13 @@ def _try_to_add(
             insert_run(store, run)
         span_changes.save_spans(store, run, changes, batch.columns, replaces=counts["moved"] > 0)
         bind_metrics(store, scores.new_metrics, bound=metrics)
-        save_results(store, run, scores.rows, turns, metrics, replaces=state.records > 0)
+        save_results(store, run, scores.rows, turns, metrics, replaces=state.spans > 0)
         save_records(store, run, kept if turns is None else turns, replaces=replaces, removed=removed)
     if counts["dropped_attributes"]:
         with lock_run(store, run):
             log(store, run, "WARN", _WARNINGS["dropped_attributes"].format(counts["dropped_attributes"]))
-    refresh_levels(store, run, metrics, records)
+    first = [Row(**metric) for metric in scores.new_metrics if metric["METRIC"] in batch.of_sessions]
+    refresh_levels(store, run, metrics + first, None if first else records)
     return _build_result(run, counts, warnings) | ({"first_record": read_first_record(kept)} if is_new else {})
 
 

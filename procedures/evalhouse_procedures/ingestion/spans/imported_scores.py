@@ -1,6 +1,6 @@
 """The scores that come with spans: what TruLens or Snowflake's own evaluation found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.metric_names import check_distinct_names, check_metric_names
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, is_in, make_schema
+from evalhouse_procedures.storage.levels import SESSION_PREFIX
 from evalhouse_procedures.storage.records import imported_result
 from evalhouse_procedures.storage.run_metrics import check_ranges, make_imported_bindings
 from evalhouse_procedures.storage.runs import StoredRun
@@ -35,6 +36,7 @@ def prepare_scores(
     spans: DataFrame,
     records: DataFrame,
     directions: Mapping[str, bool | None],
+    of_sessions: Collection[str],
     held: Sequence[Row],
     tables: ExitStack,
 ) -> ImportedScores:
@@ -44,7 +46,7 @@ def prepare_scores(
     """
     old = [row.as_dict() for row in held if row["KIND"] == "imported"]
     names, warnings = _find_new_names(sorted(directions), held)
-    new = make_imported_bindings(store, run, names, directions) if names else []
+    new = make_imported_bindings(store, run, names, directions, of_sessions) if names else []
     if not (metrics := old + new):
         return ImportedScores(None, [], warnings)
     scores = tables.enter_context(store.scratch(_read_scores(store, spans, records, metrics)))
@@ -74,10 +76,12 @@ def _find_new_names(names: Sequence[str], held: Sequence[Row]) -> tuple[list[str
 def _read_scores(store: Store, spans: DataFrame, records: DataFrame, metrics: Sequence[dict[str, Any]]) -> DataFrame:
     spans = spans.filter(is_in("METRIC", [metric["METRIC"] for metric in metrics]))
     key = ["RECORD_ID", "METRIC"]
+    # A session's row is made later, and `refresh_levels` then gives its scores the right hash.
+    owners = records.filter(F.col("IS_RECORD") | F.col("RECORD_ID").startswith(F.lit(SESSION_PREFIX)))
     groups: DataFrame = (
         pack_groups(spans.select(*key, pack_span().alias("SPAN")), key)
         .join(store.literal_rows([[metric[name] for name in _METRIC.names] for metric in metrics], _METRIC), "METRIC")
-        .join(records.filter(F.col("IS_RECORD")).select("RUN_ID", "RECORD_ID", "CONTENT_HASH", "ERROR"), "RECORD_ID")
+        .join(owners.select("RUN_ID", "RECORD_ID", "CONTENT_HASH", "ERROR"), "RECORD_ID")
     )
     kept = ["RUN_ID", *key, "VERSION", "CONTENT_HASH"]
     results = groups.select(

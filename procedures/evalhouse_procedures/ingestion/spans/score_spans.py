@@ -6,6 +6,7 @@ from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.levels import SESSION_PREFIX, session_record_id
 from evalhouse_procedures.storage.span_rows import SPAN_KEY, pack_span
 from evalhouse_procedures.storage.store import Store
 
@@ -17,6 +18,11 @@ def may_hold_evaluation() -> Column:
     return listed | F.to_json("RECORD").contains(F.lit(".evaluation.name"))
 
 
+def scores_a_session() -> Column:
+    """Selects the spans that `add_score_spans` made for a whole conversation."""
+    return F.col("METRIC").startswith(F.lit("session.")) & F.col("RECORD_ID").startswith(F.lit(SESSION_PREFIX))
+
+
 def add_score_spans(store: Store, spans: DataFrame, columns: Sequence[str]) -> DataFrame:
     """The spans, as `add_span_keys` gives them, and a span for each of their evaluations."""
     found = F.parse_json(store.function("SPAN_FIELDS", pack_span()))["score_spans"]
@@ -24,8 +30,9 @@ def add_score_spans(store: Store, spans: DataFrame, columns: Sequence[str]) -> D
     holders = spans.filter(may_hold_evaluation()).select("RECORD_ID", "TRACE_ID", *copied, found.alias("FOUND"))
     made = F.col("VALUE")
     trace_id = made["trace"]["trace_id"].cast(TEXT)
+    of_record = F.when(trace_id == F.col("TRACE_ID"), F.col("RECORD_ID")).otherwise(trace_id)
     values = {
-        "RECORD_ID": F.when(trace_id == F.col("TRACE_ID"), F.col("RECORD_ID")).otherwise(trace_id),
+        "RECORD_ID": F.coalesce(session_record_id(made["session"].cast(TEXT)), of_record),
         "METRIC": made["metric"].cast(TEXT),
         "TRACE_ID": trace_id,
         "SPAN_ID": made["trace"]["span_id"].cast(TEXT),
