@@ -158,6 +158,7 @@ entities:
       - {name: description, type: varchar, default: null}
       - {name: label, type: varchar, default: null}
       - {name: llm_judge_name, type: varchar, default: null}
+      - {name: params, type: variant, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}
@@ -635,7 +636,8 @@ entities:
       n_missing_cases integer, n_retired integer, n_relabelled integer, n_reworded integer, n_crashed integer,
       n_unscored integer, n_gaps integer, n_not_applicable integer, n_unsampled integer, corrected_by varchar,
       n_labelled integer, judge_delta float, judge_ci_lower float, judge_ci_upper float, judge_weight float,
-      scale varchar)
+      scale varchar,
+      changed_params varchar)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_items:
@@ -680,7 +682,8 @@ entities:
       n_missing_cases integer, n_retired integer, n_relabelled integer, n_reworded integer, n_crashed integer,
       n_unscored integer, n_gaps integer, n_not_applicable integer, n_unsampled integer, corrected_by varchar,
       n_labelled integer, judge_delta float, judge_ci_lower float, judge_ci_upper float, judge_weight float,
-      scale varchar)
+      scale varchar,
+      changed_params varchar)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_configs:
@@ -754,7 +757,23 @@ entities:
       table(app_name varchar, app_version varchar, run_name varchar, label varchar, status varchar, metric varchar,
       higher_is_better boolean, mean float, ci_lower float, ci_upper float, coverage float, n_scored integer,
       n_records integer, n_inputs integer, n_errors integer, mean_latency float, mean_tokens float, mean_cost float,
-      cost_currency varchar, metric_version varchar, run_records integer, shared_mean float, n_shared integer)
+      cost_currency varchar, metric_version varchar, run_records integer, shared_mean float, n_shared integer,
+      params varchar, p95_latency float, p_against_best float, tied_with_best boolean, on_frontier boolean)
+    meta: {use_mixins: [python, procedure, reads_only]}
+
+  slice_run:
+    type: procedure
+    identifier: <% ctx.env.home %>.SLICE_RUN
+    handler: evalhouse_procedures.comparison.run_slices.slice_run
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: slice_by, type: varchar}
+      - {name: confidence, type: float, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(slice varchar, metric varchar, higher_is_better boolean, mean float, ci_lower float, ci_upper float,
+      coverage float, n_scored integer, n_records integer, n_inputs integer, n_errors integer)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   # Releases

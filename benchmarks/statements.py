@@ -100,6 +100,7 @@ def steps(house: eh.House, count: int) -> Iterator[str]:
         "CHECK_GATE": pair | {"margins": {"passed": 0.02}},
         "DIFF_ROWS": pair,
         "LEADERBOARD": {},
+        "SLICE_RUN": run | {"slice_by": "topic"},
         "COPY_TRACES": {"source_run": "a", "run_name": "c"},
         "UPDATE_RUN": run | {"label": "old"},
         "CANCEL_RUN": run,

@@ -27,7 +27,7 @@ from evalhouse_core.compare_options import CompareOptions
 from evalhouse_core.errors import ConflictError, EvalhouseError, ForbiddenError, InvalidArgumentError
 from evalhouse_core.names import DEFAULT_ALIAS, alias_write_error, check_name
 from evalhouse_core.record_fields import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
-from evalhouse_core.run_config import check_calls_app
+from evalhouse_core.run_config import RunConfig, check_calls_app
 from evalhouse_core.statuses import Mode, RunStatus
 from evalhouse_core.validation import validate_model
 
@@ -93,10 +93,18 @@ class Run(RunRef):
         return RunStatus(self.describe()["status"])
 
     def update(
-        self, description: str | None = None, label: str | None = None, *, llm_judge_name: str | None = None
+        self,
+        description: str | None = None,
+        label: str | None = None,
+        *,
+        llm_judge_name: str | None = None,
+        params: Mapping[str, Any] | None = None,
     ) -> None:
-        """Change the description, the label or the judge. None keeps a value; "" clears a description or a label."""
-        self._load(self.call("UPDATE_RUN", description=description, label=label, llm_judge_name=llm_judge_name))
+        """Change the description, label, judge or params. None keeps a value; an empty one clears any but the judge."""
+        changes: dict[str, object] = {"description": description, "label": label, "llm_judge_name": llm_judge_name}
+        if params is not None:
+            changes["params"] = RunConfig(**self.config.model_dump() | {"params": params}).params or {}
+        self._load(self.call("UPDATE_RUN", **changes))
 
     def cancel(self) -> None:
         """Stop the work on this run after the batches in flight. `start` or `compute_metrics` resumes it."""
@@ -380,6 +388,10 @@ class Run(RunRef):
         )
         limits = {"floors": floors, "must_pass": must_pass, "pass_score": pass_score, "max_lost": max_lost}
         return check_gate(request, None, record=record, **limits)
+
+    def slices(self, column: str, *, confidence: float | None = None) -> pd.DataFrame:
+        """Each metric's mean, interval and coverage within each value of a metadata column."""
+        return self.frame("SLICE_RUN", slice_by=column, confidence=confidence)
 
     def get_records(
         self, record_ids: Sequence[str] | None = None, offset: int | None = None, limit: int | None = None

@@ -122,6 +122,7 @@ class MetricSummary(CorrectionFigures):
     lost_coverage: float
     warning: str | None
     scale: str | None = field(kw_only=True)
+    changed_params: str | None = field(kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,22 @@
 """A run's configuration, checked by the same code in the client and in CREATE_RUN."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from evalhouse_core.dataset_spec import find_result_keys, validate_dataset_spec
 from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_core.names import check_identifier, check_name
+from evalhouse_core.run_params import Params, check_params
 from evalhouse_core.statuses import Mode
 from evalhouse_core.validation import to_refusal
 
@@ -36,6 +46,8 @@ class RunConfig(BaseModel):
         mode: `APP_INVOCATION` calls the app for each row; `LOG_INGESTION` takes the rows as results.
         description: Free text.
         label: Groups comparable runs.
+        params: What the run tries, such as `{"model": "small"}`. The leaderboard shows them, and a comparison lists
+            those that differ. They are not passed to the app.
         llm_judge_name: The judge model. The installation's default is stored when it is left out.
         invocation_max_workers: Threads that call the app.
         metric_max_workers: Threads for Python metrics.
@@ -65,6 +77,7 @@ class RunConfig(BaseModel):
     score_scales: dict[str, ScoreScale] | None = None
     dataset_version: int | None = Field(default=None, ge=1)
     app_parameters: list[str] | None = None
+    params: Annotated[Params | None, AfterValidator(check_params)] = None
 
     def __init__(self, **fields: Any) -> None:
         if str(fields.get("source_type")).upper() == "DATASET":

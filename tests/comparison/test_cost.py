@@ -35,7 +35,7 @@ def test_statements_and_fetched_rows_are_bounded(embedded):
             lambda: embedded.leaderboard(),
         ]
         counts.append([len(compared), *(len(sent_by(embedded, action)) for action in others)])
-    assert counts == [[5, 5, 5, 4, 6]] * 2
+    assert counts == [[5, 5, 5, 4, 7]] * 2
 
 
 def test_sorted_results_are_sorted_by_their_outermost_query(embedded):

@@ -1,5 +1,6 @@
 """The commands that compare runs."""
 
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ Confidence = Annotated[float, Option(help="The level of the intervals.")]
 
 _EXIT_CODES = {GateVerdict.PASS: 0, GateVerdict.FAIL: 1, GateVerdict.INCONCLUSIVE: 3}
 _RANKED = ["metric", "app_name", "run_name", "mean", "ci_lower", "ci_upper", "coverage"]
-_USAGE = ["mean_latency", "mean_tokens", "mean_cost", "cost_currency"]
+_USAGE = ["mean_latency", "p95_latency", "mean_tokens", "mean_cost", "cost_currency"]
 
 
 @dataclass(frozen=True)
@@ -243,11 +244,22 @@ def leaderboard(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Rank runs on the cases that they share, with each one's mean, interval, coverage, latency, tokens and cost."""
+    from evalhouse_core.run_params import format_params
+
     with where.open() as house:
         board = house.leaderboard(app_name, label=label, confidence=confidence)
     if output is Format.TABLE:
         mixed = board.groupby("metric")["metric_version"].nunique().gt(1).any()
         shared = ["shared_mean", "n_shared"] if (board["n_shared"] < board["n_inputs"]).any() else []
-        columns = [*_RANKED, *shared, *(["metric_version"] if mixed else []), *_USAGE]
+        columns = [
+            *_RANKED,
+            *shared,
+            *(["metric_version"] if mixed else []),
+            *_USAGE,
+            "tied_with_best",
+            "on_frontier",
+            "params",
+        ]
+        board["params"] = board["params"].map(lambda text: format_params(json.loads(text)), na_action="ignore")
         board = board[columns].dropna(axis="columns", how="all")
     print_frame(board, output)

@@ -2,8 +2,9 @@
 
 import functools
 import inspect
+import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
@@ -104,3 +105,13 @@ def parse_pairs(values: list[str] | None, option: str) -> dict[str, str]:
             raise InvalidArgumentError(f"{option} cannot be {value!r}: write NAME=VALUE, once for each name.")
         read[name.strip()] = rest.strip()
     return read
+
+
+def parse_params(values: list[str] | None) -> dict[str, Any] | None:
+    """Read a repeated --param. A value is a number or a boolean if it reads back the same; 1.10 stays text."""
+    params: dict[str, Any] = parse_pairs(values, "--param")
+    for name, text in params.items():
+        with suppress(ValueError):
+            if isinstance(value := json.loads(text), int | float) and json.dumps(value, allow_nan=False) == text:
+                params[name] = value
+    return params or None

@@ -21,6 +21,7 @@ from evalhouse.cli import (
     release_commands,
     run_commands,
     score_command,
+    sweep_commands,
     ui_command,
 )
 from evalhouse.cli.flags import expand_flag_groups
@@ -45,6 +46,7 @@ for command in (
     release_commands.verdicts,
     compare_commands.export,
     compare_commands.leaderboard,
+    sweep_commands.slice,
     compare_commands.report,
     run_commands.sql,
     ui_command.ui,

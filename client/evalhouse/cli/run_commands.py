@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from evalhouse.cli.flags import AppName, FileFlags, HouseFlags, parse_pairs
+from evalhouse.cli.flags import AppName, FileFlags, HouseFlags, parse_pairs, parse_params
 from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
 from evalhouse_core.errors import InvalidArgumentError, WarehouseError, from_sql_error
 from evalhouse_core.text import make_printable
@@ -54,6 +54,9 @@ def ingest(
     app_version: Annotated[str, Option("--app-version", help="The app's version.")] = "base",
     label: Annotated[str | None, Option(help="Groups comparable runs.")] = None,
     description: Annotated[str | None, Option(help="Free text.")] = None,
+    params: Annotated[
+        list[str] | None, Option("--param", metavar="NAME=VALUE", help="What the run tries; repeatable.")
+    ] = None,
     judge: Annotated[str | None, Option(help="The run's judge model.")] = None,
     expected_from: Annotated[
         str | None, Option(metavar="DATASET", help="Take the logs' expected answers from this dataset.")
@@ -69,7 +72,7 @@ def ingest(
     source = reading.choose(files)
     if [source, table, agent].count(None) != 2:
         raise InvalidArgumentError("Give either a file, --table or --agent.")
-    spec = parse_pairs(columns, "--map")
+    spec, settings = parse_pairs(columns, "--map"), parse_params(params)
     chosen = {name: value for name, value in asdict(events).items() if value is not None}
     if chosen and agent is None:
         raise InvalidArgumentError(f"--{next(iter(chosen)).replace('_', '-')} chooses among events: it needs --agent.")
@@ -86,8 +89,8 @@ def ingest(
             made = [app.import_events(agent, run_name, **chosen)]
         else:
             made = ingest_source(app, run_name, source or str(table), spec, append, expected_from)
-        for run in made if (description, label, judge) != (None, None, None) else ():
-            run.update(description, label, llm_judge_name=judge)
+        for run in made if (description, label, judge, settings) != (None, None, None, None) else ():
+            run.update(description, label, llm_judge_name=judge, params=settings)
         described = [run.describe() for run in made]
     if output is Format.JSON:
         print_json(described[0] if len(made) == 1 else described)

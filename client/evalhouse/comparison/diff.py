@@ -2,6 +2,7 @@
 
 import copy
 import io
+import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -31,6 +32,7 @@ class Comparison:
         run_a: The baseline's name; also `run_a_name`.
         run_b: The candidate's name; also `run_b_name`.
         metrics: Each metric's row of the summary, by name.
+        changed_params: Each of the runs' params that differs, as (baseline's, candidate's). Long values are shortened.
         warnings: What a reader should know before trusting the figures.
     """
 
@@ -44,6 +46,8 @@ class Comparison:
         for row in to_rows(self._summary):
             name = row.pop("metric")
             self.metrics[name] = MetricDiff(**row, metric_name=name, _items_df=self.items_df)
+        changes = next((metric.changed_params for metric in self.metrics.values()), None)
+        self.changed_params = {name: (a, b) for name, (a, b) in json.loads(changes or "{}").items()}
         warnings = [line for metric in self.metrics.values() for line in (metric.warning or "").splitlines()]
         self.warnings = list(dict.fromkeys(warnings))
 

@@ -10,6 +10,7 @@ from evalhouse.connection import to_rows
 from evalhouse.reports.findings import Row, compute_net_improvement, fetch_items
 from evalhouse.reports.rendering import format_share, format_status
 from evalhouse.text_table import format_table
+from evalhouse_core.run_params import format_param
 from evalhouse_core.text import make_printable
 from evalhouse_core.verdicts import Verdict
 
@@ -46,6 +47,9 @@ def format_comparison(diff: Comparison, worst: int) -> str:
     rows = max(metrics, key=lambda metric: metric.n_matched)
     counts = f"{rows.n_matched:,} rows matched, {rows.n_new:,} new, {rows.n_missing:,} missing"
     counts += f" ({rows.n_without_input:,} have no input)" if rows.n_without_input else ""
+    counts += "".join(
+        f"\n  {name}: {' -> '.join(map(format_param, both))}" for name, both in diff.changed_params.items()
+    )
     regressed = [metric for metric in metrics if metric.n_regressed_cases and worst]
     regressed.sort(key=lambda metric: (metric.verdict != Verdict.WORSE, compute_net_improvement(metric)))
     parts = [

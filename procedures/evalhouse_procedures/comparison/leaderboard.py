@@ -1,20 +1,26 @@
 """LEADERBOARD: each run's mean on each metric, beside what the run took and cost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from snowflake.snowpark import Column, DataFrame, Row, Session, Window
+from snowflake.snowpark import DataFrame, Row, Session, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.compare_options import LeaderboardOptions
 from evalhouse_core.errors import LimitExceededError, NotFoundError, format_names
-from evalhouse_core.record_fields import EXPECTED_COLUMNS
-from evalhouse_core.statistics.interval import DRAWS, bootstrap, score_range
-from evalhouse_core.statuses import ScoreStatus
+from evalhouse_core.run_params import encode_params
 from evalhouse_core.validation import validate_model
-from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
+from evalhouse_procedures.comparison.case_means import (
+    CASE_KEY,
+    describe_mean,
+    find_range,
+    reduce_means,
+    select_case_means,
+)
+from evalhouse_procedures.comparison.leaderboard_marks import add_marks
+from evalhouse_procedures.comparison.reduction import Reduced
 from evalhouse_procedures.comparison.result_table import build_result_table
-from evalhouse_procedures.storage.cases import IS_RECORD, case_key, get_expected_hash, given_id, group_key, own_key
+from evalhouse_procedures.storage.cases import IS_RECORD, group_key
 from evalhouse_procedures.storage.expressions import (
     COUNT,
     NUMBER,
@@ -22,23 +28,16 @@ from evalhouse_procedures.storage.expressions import (
     TRUTH,
     Measures,
     aggregate,
-    by_metric,
-    digest,
-    is_in,
     make_schema,
-    mean_of,
-    mean_parts,
     project,
 )
-from evalhouse_procedures.storage.records import SCORE_KEY, select_records
+from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.run_counts import RunCounts, count_runs
 from evalhouse_procedures.storage.run_metrics import load_bindings
 from evalhouse_procedures.storage.runs import list_stored_runs, run_not_found_error, select_live_runs
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
-from evalhouse_udfs.metrics.definitions import load_definition
 
 MAX_ROWS = 2000
-_CASE_KEY = F.coalesce(case_key(), own_key())
 _BOARD = make_schema(
     {
         "app_name app_version run_name label status metric": TEXT,
@@ -50,6 +49,9 @@ _BOARD = make_schema(
         "run_records": COUNT,
         "shared_mean": NUMBER,
         "n_shared": COUNT,
+        "params": TEXT,
+        "p95_latency p_against_best": NUMBER,
+        "tied_with_best on_frontier": TRUTH,
     }
 )
 
@@ -63,8 +65,10 @@ def leaderboard(
     run's own cases.
     `run_names` keeps only those runs. `coverage` is the share of the metric's `n_records` (records, spans or sessions)
     that have a score. Latency (seconds), tokens and cost are means over the records that have one and did not crash;
-    a run with costs in several currencies shows none. Means made under different `metric_version`s are not
-    comparable, and to tell two runs apart, `COMPARE_RUNS` is far sharper.
+    a run with costs in several currencies shows none. `params` is JSON, with long values shortened.
+    `tied_with_best` is true unless a paired test, corrected for the number of runs, finds a run worse than the first.
+    `on_frontier` is true unless another run is at least as good on `shared_mean`, `mean_cost` and `p95_latency`, and
+    better on one. Both are NULL for a run that shares no cases, or not its `metric_version`, with the first.
     """
     arguments = {"confidence": confidence, "run_names": none_if_sql_null(run_names)}
     asked = validate_model(LeaderboardOptions, {name: value for name, value in arguments.items() if value is not None})
@@ -85,7 +89,8 @@ def leaderboard(
             "Name an app, a label or runs."
         )
     usage, is_plain = _survey_records(store, ids)
-    means = _reduce_scores(store, ids, definitions, is_plain)
+    cases = select_case_means(store, ids, definitions, is_plain) if any(definitions) else None
+    means = {} if cases is None else _reduce_shared(cases, is_plain)
     rows = []
     for progress, metrics in zip(count_runs(store, runs), definitions, strict=True):
         run_id = progress.run.run_id
@@ -93,14 +98,15 @@ def leaderboard(
             _describe_metric(progress, metric, means.get((run_id, name)), asked.confidence)
             for name, metric in metrics.items()
         ]
-        for row in (_describe_run(progress) | usage.get(run_id, {}) | figures for figures in scores or [{}]):
-            rows.append([row.get(name.lower()) for name in _BOARD.names])
+        rows += [_describe_run(progress) | usage.get(run_id, {}) | figures for figures in scores or [{}]]
+    if cases is not None:
+        add_marks(rows, cases, not is_plain, asked.confidence)
 
     direction = F.coalesce(F.col("HIGHER_IS_BETTER"), F.lit(True))
     best_first = [
         F.when(direction, -mean).otherwise(mean).asc_nulls_last() for mean in map(F.col, ("SHARED_MEAN", "MEAN"))
     ]
-    board = build_result_table(store, rows, _BOARD)
+    board = build_result_table(store, [[row.get(name.lower()) for name in _BOARD.names] for row in rows], _BOARD)
     return board.sort(F.col("METRIC").asc_nulls_last(), *best_first, "APP_NAME", "RUN_NAME")
 
 
@@ -113,105 +119,64 @@ def _no_runs_error(store: Store, app_name: str | None, label: str | None) -> Not
 
 def _describe_run(progress: RunCounts) -> dict[str, Any]:
     counts = {"n_records": progress.records(), "run_records": progress.records(), "n_errors": progress.errors}
-    return progress.run.metadata() | counts | {"status": progress.status.value}
+    return (
+        progress.run.metadata()
+        | counts
+        | {"status": progress.status.value, "params": encode_params(progress.run.config.params)}
+    )
 
 
 def _describe_metric(progress: RunCounts, metric: Row, reduced: Reduced | None, confidence: float) -> dict[str, Any]:
-    n_records = progress.records(metric["PARTITION_TYPE"])
-    n_scored = round(reduced.tallies["SCORED"]) if reduced else 0
-    n_shared = round(reduced.tallies["SHARED"]) if reduced else 0
-    row = {
-        "metric": metric["METRIC"],
-        "higher_is_better": metric["HIGHER_IS_BETTER"],
+    ends, n_shared = (
+        find_range(metric, reduced.seen if reduced else ()),
+        round(reduced.tallies["SHARED"]) if reduced else 0,
+    )
+    return describe_mean(metric, reduced, progress.records(metric["PARTITION_TYPE"]), ends, confidence) | {
         "metric_version": metric["VERSION"],
-        "mean": reduced.histogram.mean if reduced else None,
-        "coverage": n_scored / n_records if n_records else None,
-        "n_scored": n_scored,
-        "n_records": n_records,
-        "n_inputs": reduced.histogram.n_inputs if reduced else 0,
+        "score_range": ends,
         "shared_mean": reduced.tallies["SHARED_TOTAL"] / n_shared if reduced and n_shared else None,
         "n_shared": n_shared,
     }
-    if reduced and reduced.histogram.n_clusters > 1:
-        lowest, highest = score_range(
-            (metric["MIN_SCORE"], metric["MAX_SCORE"]), (min(reduced.seen), max(reduced.seen))
-        )
-        interval = bootstrap(reduced.histogram, lowest, highest, confidence, DRAWS // 4)
-        row |= {"ci_lower": interval.lower, "ci_upper": interval.upper}
-    return row
 
 
-def _reduce_scores(
-    store: Store, run_ids: Sequence[str], definitions: Sequence[Mapping[str, Row]], is_plain: bool
-) -> dict[tuple[str, ...], Reduced]:
-    """Each case's mean score, reduced for each run and metric, with the total over the cases that runs share.
-
-    `is_plain` says that each record is a case and a cluster of its own, which saves two groupings and a sort.
-    """
-    if not (labels := _build_label_keys(definitions)):
-        return {}
-    keys = {"CASE_KEY": _CASE_KEY, "EXPECTED_KEY": F.col("EXPECTED_KEY")}
-    keys["CLUSTER_KEY"] = F.coalesce(group_key(), _CASE_KEY)
-    ids = {"GIVEN_ID": F.when(F.col("TURN_KEY").is_null() | F.col("CASE_ID").is_not_null(), given_id())}
-    records = project(select_records(store, run_ids, None), SCORE_KEY, keys | ids)
-    scores = store.table("SCORES").filter(is_in("RUN_ID", run_ids) & (F.col("STATUS") == ScoreStatus.SCORED.value))
-    cases = scores.select(*SCORE_KEY, "METRIC", "SCORE").join(records, SCORE_KEY)
-
-    group, score = ["RUN_ID", "METRIC"], F.col("SCORE")
-    keep, label = [*group, "CASE_KEY", "CLUSTER_KEY"], {"LABEL": by_metric(labels)}
-    same_case = Window.partition_by("METRIC", "CASE_KEY", "LABEL")
-    if is_plain:
-        values = {"SCORED": F.lit(1), "SIZE": F.lit(1)} | dict.fromkeys(("LOWEST", "HIGHEST", "MEAN"), score)
-        cases, runs = project(cases, keep, values | label), F.count("RUN_ID")
-    else:
-        measures: Measures = {
-            "LOWEST": (F.min, score),
-            "HIGHEST": (F.max, score),
-            "IDS": (F.count_distinct, F.col("GIVEN_ID")),
-            **mean_parts("SCORED", score),
-        }
-        values = {"SIZE": F.greatest(F.col("IDS"), F.lit(1)), "MEAN": mean_of("SCORED")}
-        cases = aggregate(cases, [*group, *keys], measures)
-        cases = project(cases, [*keep, "SCORED", "LOWEST", "HIGHEST"], values | label)
+def _reduce_shared(cases: DataFrame, is_plain: bool) -> dict[tuple[str, ...], Reduced]:
+    """`reduce_means` for each run and metric, with the total over the cases that the most runs share."""
+    same_case, runs = Window.partition_by("METRIC", "CASE_KEY", "LABEL"), F.count("RUN_ID")
+    if not is_plain:
         cases = project(cases, ["*"], {"RUN_RANK": F.dense_rank().over(same_case.order_by("RUN_ID"))})
         runs = F.max("RUN_RANK")
     cases = project(cases, ["*"], {"RUNS": runs.over(same_case)})
     cases = project(cases, ["*"], {"MOST_RUNS": F.max("RUNS").over(Window.partition_by("METRIC"))})
     shared = F.when((F.col("RUNS") == F.col("MOST_RUNS")) & (F.col("RUNS") > 1), F.col("SIZE")).otherwise(F.lit(0))
-    tallies = {"SCORED": F.col("SCORED"), "SHARED": shared, "SHARED_TOTAL": shared * F.col("MEAN")}
-    values = {"TOTAL": F.col("MEAN") * F.col("SIZE"), "ROUNDING": F.lit(0.0)}
-    values |= {f"SUM_{name}": value for name, value in tallies.items()}
-    rows = project(cases, [*group, "CLUSTER_KEY", "SIZE", "LOWEST", "HIGHEST"], values)
-    return reduce_inputs(rows, group, list(tallies), clustered=not is_plain)
-
-
-def _build_label_keys(definitions: Sequence[Mapping[str, Row]]) -> dict[str, Column]:
-    """For each metric, a hash of the expected values that it reads. A relabelled case is not shared."""
-    read: dict[str, set[str | None]] = {}
-    for name, text in {(name, row["DEFINITION"]) for metrics in definitions for name, row in metrics.items()}:
-        read.setdefault(name, set()).update(selector.field for selector in load_definition(text).selectors.values())
-    return {
-        name: digest([get_expected_hash(F.col("EXPECTED_KEY"), it) for it in EXPECTED_COLUMNS if it.lower() in fields])
-        for name, fields in sorted(read.items())
-    }
+    tallies = {"SHARED": shared, "SHARED_TOTAL": shared * F.col("MEAN")}
+    return reduce_means(cases, ["RUN_ID", "METRIC"], tallies, clustered=not is_plain)
 
 
 def _survey_records(store: Store, run_ids: Sequence[str]) -> tuple[dict[str, dict[str, Any]], bool]:
     """Each run's mean usage, and whether all the runs are free of repeats, conversations and spans."""
     answered = IS_RECORD & F.col("ERROR").is_null()
     currency = F.when(answered & F.col("COST").is_not_null(), F.coalesce(F.col("COST_CURRENCY"), F.lit("")))
+    latency, same_run = F.when(answered, F.col("LATENCY")), Window.partition_by("RUN_ID")
+    ranks = {
+        "LATENCY_RANK": F.row_number().over(same_run.order_by(latency.asc_nulls_last())),
+        "TIMED": F.count(latency).over(same_run),
+    }
     measures: Measures = {
-        "MEAN_LATENCY": (F.avg, F.when(answered, F.col("LATENCY"))),
+        "P95_LATENCY": (F.min, F.when(F.col("LATENCY_RANK") * 100 >= F.col("TIMED") * 95, latency)),
+        "MEAN_LATENCY": (F.avg, latency),
         "MEAN_TOKENS": (F.avg, F.when(answered, F.col("TOTAL_TOKENS").cast(NUMBER))),
         "MEAN_COST": (F.avg, F.when(answered, F.col("COST"))),
         "FIRST_CURRENCY": (F.min, currency),
         "LAST_CURRENCY": (F.max, currency),
         "RECORDS": (F.count, F.col("RECORD_ID")),
-        "LONE_CASES": (F.count_distinct, F.when(group_key().is_null(), _CASE_KEY)),
+        "LONE_CASES": (F.count_distinct, F.when(group_key().is_null(), CASE_KEY)),
     }
-    rows, usage = aggregate(select_records(store, run_ids, None), ["RUN_ID"], measures).collect(), {}
+    rows, usage = (
+        aggregate(project(select_records(store, run_ids, None), ["*"], ranks), ["RUN_ID"], measures).collect(),
+        {},
+    )
     for row in rows:
-        usage[row["RUN_ID"]] = {"mean_latency": row["MEAN_LATENCY"], "mean_tokens": row["MEAN_TOKENS"]}
+        usage[row["RUN_ID"]] = {name: row[name.upper()] for name in ("mean_latency", "p95_latency", "mean_tokens")}
         if row["FIRST_CURRENCY"] == row["LAST_CURRENCY"]:
             usage[row["RUN_ID"]] |= {"mean_cost": row["MEAN_COST"], "cost_currency": row["FIRST_CURRENCY"] or None}
     return usage, all(row["RECORDS"] == row["LONE_CASES"] for row in rows)

@@ -192,16 +192,17 @@ def pair_sides(sides: Sides) -> PairedRuns:
         if not pair.total(count):
             raise NotFinishedError(f"Run {run.run_name!r} has no records yet. Start it first.")
     if options.cluster_by and not pair.total("clustered", PartitionType.TRACE):
-        raise _no_such_column(sides, "cluster_by", options.cluster_by)
+        raise no_such_column_error([sides.baseline, sides.candidate], "cluster_by", options.cluster_by)
     if slice_by and all(value == NO_VALUE for _, value in pair.counts):
-        raise _no_such_column(sides, "slice_by", slice_by)
+        raise no_such_column_error([sides.baseline, sides.candidate], "slice_by", slice_by)
     return pair
 
 
-def _no_such_column(sides: Sides, argument: str, name: str) -> InvalidArgumentError:
-    keys = [*sides.baseline.config.dataset_spec, *sides.candidate.config.dataset_spec]
+def no_such_column_error(runs: Sequence[StoredRun], argument: str, name: str) -> InvalidArgumentError:
+    """The error for an argument that names metadata which none of the runs' records has."""
+    keys = [key for run in runs for key in run.config.dataset_spec]
     known = sorted({it.target for it in map(get_field, keys) if it.role is Role.METADATA})
     return InvalidArgumentError(
-        f"{argument} cannot be {name!r}: no record of either run has metadata of that name.{suggest_name(name, known)} "
-        f"The runs' METADATA columns: {format_names(known)}."
+        f"{argument} cannot be {name!r}: no record has metadata of that name.{suggest_name(name, known)} "
+        f"The METADATA columns: {format_names(known)}."
     )

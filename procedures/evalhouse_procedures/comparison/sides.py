@@ -1,9 +1,9 @@
 """The records of both runs, each with the key that pairs it, and a count of how they pair."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 
-from snowflake.snowpark import Column, DataFrame, Window
+from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.compare_options import CompareOptions
@@ -30,9 +30,16 @@ CASE = ["PARTITION_TYPE", "SLICE", "PAIR_KEY"]
 _LIKE_METADATA = {"conversation_id": "SESSION_ID", "session_id": "SESSION_ID", "model": "MODEL"}
 
 
-def _metadata(name: str) -> Column:
+def read_metadata(name: str) -> Column:
+    """A record's value of a metadata column, as text."""
     value = F.get(F.col("METADATA"), F.lit(name)).cast(TEXT)
     return F.coalesce(value, F.col(_LIKE_METADATA[name])) if name in _LIKE_METADATA else value
+
+
+def check_slice_count(slice_by: str | None, rows: Sequence[Row]) -> None:
+    """Refuse a column that gave these rows too many values of SLICE."""
+    if len({row["SLICE"] for row in rows}) > MAX_SLICES:
+        raise LimitExceededError(f"{slice_by!r} has more than {MAX_SLICES} values. Slice by a coarser column.")
 
 
 @dataclass(frozen=True)
@@ -124,7 +131,7 @@ class Sides:
 
     @property
     def _named_cluster(self) -> Column:
-        return _metadata(self.options.cluster_by) if self.options.cluster_by else F.lit(None).cast(TEXT)
+        return read_metadata(self.options.cluster_by) if self.options.cluster_by else F.lit(None).cast(TEXT)
 
     @property
     def cluster(self) -> Column:
@@ -141,7 +148,7 @@ class Sides:
         rows = select_records(self.store, self.run_ids, None)
         if self.revised is not None:
             rows = rows.join(self.revised, F.col("CASE_ID") == F.col("REVISED_ID"), "left")
-        keys = {"PAIR_KEY": self.key, "SLICE": _metadata(self.slice_by) if self.slice_by else F.lit(NO_VALUE)}
+        keys = {"PAIR_KEY": self.key, "SLICE": read_metadata(self.slice_by) if self.slice_by else F.lit(NO_VALUE)}
         keys |= {"SPLIT_BY": self.variant} if self.splits else {}
         keep = [*SCORE_KEY, "PARTITION_TYPE"]
         rows = project(rows if where is None else rows.filter(where), keep, {**keys, **columns})
@@ -231,8 +238,7 @@ class Sides:
         }
         counts = aggregate(cases, CASE[:2], {name: (F.sum, column) for name, column in totals.items()})
         rows = counts.limit(len(PartitionType) * MAX_SLICES + 1).collect()
-        if len({row["SLICE"] for row in rows}) > MAX_SLICES:
-            raise LimitExceededError(f"{self.slice_by!r} has more than {MAX_SLICES} values. Slice by a coarser column.")
+        check_slice_count(self.slice_by, rows)
         return {
             (row["PARTITION_TYPE"], row["SLICE"]): Counts(*(int(row[field.name.upper()]) for field in fields(Counts)))
             for row in rows

@@ -10,6 +10,7 @@ from evalhouse_core.compare_options import LOST_ALLOWANCE
 from evalhouse_core.compare_results import LEFT_OUT, MetricSummary
 from evalhouse_core.errors import LimitExceededError
 from evalhouse_core.names import check_name
+from evalhouse_core.run_params import encode_changes
 from evalhouse_core.statistics.significance import holm
 from evalhouse_core.verdicts import CaseStatus, Verdict
 from evalhouse_procedures.comparison.corrections import NOT_CORRECTED, CorrectedEvidence, correct_evidence, load_scales
@@ -31,6 +32,7 @@ def compare_runs(session: Session, app_name: str, baseline: str, candidate: str,
     metadata column whose inputs are resampled together), `confidence` (0.95), `corrected_by` (a judge's name to that
     of the labels which correct it) and `candidate_app` (if the candidate belongs to another app). `n_inputs` counts
     the cases that were compared, and the columns from `n_new_cases` to `n_unsampled` those that were left out.
+    `changed_params` is JSON: each param that differs, as [baseline's, candidate's].
     Read the `warning` column: each warning is given once, in the first row that it holds for.
     """
     runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
@@ -76,6 +78,7 @@ def build_summary_rows(tests: Sequence[tuple[PairedRuns, Evidence]]) -> list[dic
             "p_value": _p_value(found),
             "p_adjusted": p_adjusted,
             "verdict": verdict.value,
+            "changed_params": encode_changes(runs.sides.baseline.config.params, runs.sides.candidate.config.params),
             "warning": "\n".join(warnings) or None,
         }
         rows.append(row)

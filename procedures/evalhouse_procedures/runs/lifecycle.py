@@ -84,17 +84,20 @@ def update_run(
     description: str | None,
     label: str | None,
     llm_judge_name: str | None,
+    params: Any,
     home: str,
 ) -> dict[str, Any]:
-    """Change a run's description, label or judge, and return its metadata.
+    """Change a run's description, label, judge or params, and return its metadata.
 
-    NULL keeps a value; an empty text clears a description or a label. Scores keep the judge that made them.
+    NULL keeps a value; an empty text clears a description or a label, and an empty object the params.
+    Scores keep the judge that made them.
     """
     store = Store(session, home)
     changes = {"description": description, "label": label, "llm_judge_name": llm_judge_name or None}
     with store.locked():
         run = load_run(store, app_name, run_name)
         fields = run.config.model_dump() | {name: new or None for name, new in changes.items() if new is not None}
+        fields |= {} if none_if_sql_null(params) is None else {"params": params}
         run = replace(run, config=RunConfig(**fields))
         save_config(store, run)
     return run.metadata()

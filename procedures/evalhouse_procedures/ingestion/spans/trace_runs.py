@@ -57,7 +57,14 @@ def copy_traces(
     origin = f"run {source.run_id}"
     judge = llm_judge_name or source.config.llm_judge_name
     run = new_trace_run(
-        store, app_name, run_name, source.app_version, origin, llm_judge_name=judge, label=source.config.label
+        store,
+        app_name,
+        run_name,
+        source.app_version,
+        origin,
+        llm_judge_name=judge,
+        label=source.config.label,
+        params=source.config.params,
     )
     records = select_records(store, [source.run_id])
     with lock_run(store, source):
