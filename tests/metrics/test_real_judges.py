@@ -5,8 +5,10 @@ import json
 import pytest
 
 import evalhouse as eh
+from evalhouse_deploy.embedded import folder_setup
+from evalhouse_embedded.database.ai_complete import identify_judge
 from tests.metrics.support import outcome, rag_rows, reply_of, results, rows_of, script, verdict_requests
-from tests.support.judge_server import Body, Fault
+from tests.support.judge_server import Body, Fault, JudgeServer
 from tests.support.runs import log_run
 from tests.support.verdicts import fair_reply
 
@@ -127,3 +129,38 @@ def test_asking_again_stays_under_the_cap(embedded, judge):
 def test_a_second_reply_must_name_just_the_parts(keys):
     reply = reply_of({key: {"reason": "r", "score": 3} for key in keys})
     assert outcome("context_relevance", reply, query="q", context=["a", "b"]).status == "failed"
+
+
+def test_a_judge_is_known_by_its_address_but_all_of_this_machines_are_one(monkeypatch):
+    def identify(*urls):
+        return {monkeypatch.setenv("EVALHOUSE_JUDGE_URL", url) or identify_judge() for url in urls}
+
+    assert len(identify("http://localhost:11434/v1", "http://127.0.0.1:8000/v1", "http://[::1]:1")) == 1
+    assert len(identify("https://a.invalid/v1", "https://me:key@a.invalid/v1/chat/completions?key=1")) == 1
+    assert len(identify("http://localhost/v1", "http://localhost.invalid/v1", "https://a.invalid/v1", "")) == 4
+
+
+@pytest.mark.slow
+def test_runs_that_two_servers_judged_under_one_model_name_are_not_the_same_metric(embedded, judge, monkeypatch):
+    def scored(name):
+        run = log_run(embedded, name, rag_rows(30))
+        run.compute_metrics(["coherence"])
+        return run
+
+    def match(candidate):
+        return baseline.compare(candidate).metrics["coherence"].config_match
+
+    baseline = scored("baseline")
+    with JudgeServer() as restarted:
+        monkeypatch.setenv("EVALHOUSE_JUDGE_URL", restarted.url)
+        assert match(scored("other port")) == "same"
+        monkeypatch.setattr(folder_setup, "identify_judge", lambda: "elsewhere")
+        candidate = scored("other server")
+        gate = baseline.compare(candidate).gate({"coherence": 0.3})
+        assert (match(candidate), gate.verdict, "judge_server" in gate.reason) == ("different", "inconclusive", True)
+        with pytest.raises(eh.ConflictError, match="another judge server"):
+            baseline.compute_metrics(["coherence"])
+        baseline.compute_metrics(["coherence"], replace=True)
+        assert match(candidate) == "same"
+    embedded.query(f"UPDATE RUN_METRICS SET JUDGE_SERVER = NULL WHERE RUN_ID = '{baseline.run_id}'")
+    assert match(candidate) == "same"

@@ -16,7 +16,7 @@ from evalhouse_core.names import DEFAULT_HOME, split_home
 from evalhouse_core.version import __version__
 from evalhouse_deploy import manifest, migrations
 from evalhouse_embedded.connector.embedded_session import EmbeddedSession
-from evalhouse_embedded.database.ai_complete import identify_server
+from evalhouse_embedded.database.ai_complete import identify_judge, identify_server
 from evalhouse_embedded.database.object_catalogue import DECIMALS_AS_TEXT, READ_ONLY, REPEATABLE, Entry
 from evalhouse_embedded.database.open_warehouses import WarehousePolicy
 from evalhouse_embedded.dialect.identifiers import Name
@@ -86,7 +86,8 @@ def _end_jobs(live_processes: Collection[int]) -> str:
 def _override_read(procedure: Entry, table: Name) -> str | None:
     """Show our procedures the judge that the environment names. Nothing is stored.
 
-    They read EVALHOUSE_JUDGE_MODEL as the `default_judge` setting, and another server's replies as not to be reused.
+    They read EVALHOUSE_JUDGE_MODEL as the setting `default_judge`, the server as the setting `judge_server`, and
+    another server's replies as not to be reused.
     """
     if _OURS not in procedure.options:
         return None
@@ -94,10 +95,15 @@ def _override_read(procedure: Entry, table: Name) -> str | None:
     if table.name == "JUDGE_REPLIES" and procedure.name.name != "GET_JUDGE_USAGE" and (server := identify_server()):
         is_foreign = f"COALESCE(PARSE_JSON(REPLY):server::VARCHAR <> '{server}', FALSE)"
         return f"SELECT * REPLACE (REJECTED OR {is_foreign} AS REJECTED) FROM JUDGE_REPLIES"
-    if table.name == "SETTINGS" and (model := os.environ.get("EVALHOUSE_JUDGE_MODEL")):
+    if table.name != "SETTINGS":
+        return None
+    queries = ["SELECT * FROM SETTINGS"]
+    if model := os.environ.get("EVALHOUSE_JUDGE_MODEL"):
         value = f"IFF(NAME = 'default_judge', {exp.Literal.string(model).sql('snowflake')}, VALUE)"
-        return f"SELECT * REPLACE ({value} AS VALUE) FROM SETTINGS"
-    return None
+        queries = [f"SELECT * REPLACE ({value} AS VALUE) FROM SETTINGS"]
+    if judge := identify_judge():
+        queries.append(f"SELECT * REPLACE ('judge_server' AS NAME, '{judge}' AS VALUE) FROM SETTINGS")
+    return " UNION ALL ".join(queries) if model or judge else None
 
 
 def install(session: EmbeddedSession, home: str, root: Path | None = None) -> None:

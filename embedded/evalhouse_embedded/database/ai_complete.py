@@ -39,6 +39,7 @@ _REJECTED = {
 _REJECTED_ON_NUMBER = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 # A server that does not enforce the schema lets a model reason first, or put a code fence around the JSON.
 _WRAPPED = re.compile(r"(?><think>.*?</think>)?\s*+(?:```\w*+\s*+)?(\{.*\})\s*+(?:```)?", re.DOTALL)
+_LOOPBACK = re.compile(r"(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?:[:/]|\Z)", re.IGNORECASE)
 _interruptions: list[int] = []
 
 
@@ -96,9 +97,18 @@ def complete_each(options: dict[str, Any], prompts: list[str | None]) -> Generat
 
 def identify_server() -> str | None:
     """A digest of the judge's address, without any credentials in it. None if no address is set."""
-    url = os.environ.get("EVALHOUSE_JUDGE_URL", "").strip().partition("?")[0].rstrip("/")
-    address = url.removesuffix("/chat/completions").split("://")[-1].rpartition("@")[2]
+    address = _read_address()
     return hashlib.sha256(address.encode()).hexdigest()[:12] if address else None
+
+
+def identify_judge() -> str | None:
+    """`identify_server`, but the same for every address of this machine, where a restart often changes the port."""
+    return "this machine" if _LOOPBACK.match(_read_address()) else identify_server()
+
+
+def _read_address() -> str:
+    url = os.environ.get("EVALHOUSE_JUDGE_URL", "").strip().partition("?")[0].rstrip("/")
+    return url.removesuffix("/chat/completions").split("://")[-1].rpartition("@")[2]
 
 
 def _build_request(options: dict[str, Any]) -> dict[str, Any]:

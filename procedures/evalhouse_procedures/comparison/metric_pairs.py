@@ -87,12 +87,15 @@ class MetricPair:
         a, b = map(json.loads, self._values("DEFINITION"))
         if len(self.imported_judges) == 2:
             a["judge"], b["judge"] = self.imported_judges
+        if len(servers := self._values("JUDGE_SERVER")) == 2:
+            a["judge_server"], b["judge_server"] = servers
         return {key: (a.get(key), b.get(key)) for key in sorted({*a, *b} - {"identified"}) if a.get(key) != b.get(key)}
 
     @property
     def match(self) -> ConfigMatch:
         """Compare hashes if both are fully fingerprinted. Otherwise DIFFERENT if a parameter differs, else UNKNOWN."""
-        if self.shared and all(self._values("IDENTIFIED")) and len(set(self.imported_judges)) < 2:
+        one_judge = len(set(self.imported_judges)) < 2 and len(set(self._values("JUDGE_SERVER"))) < 2
+        if self.shared and all(self._values("IDENTIFIED")) and one_judge:
             return ConfigMatch.SAME if len(set(self._values("VERSION"))) == 1 else ConfigMatch.DIFFERENT
         # An import may leave its direction or range unsaid; in any other definition, an absent parameter is a value.
         contradicted = any(None not in values or not self.imported for values in self.differences.values())

@@ -42,6 +42,7 @@ from evalhouse_procedures.storage.run_metrics import (
     select_bindings,
 )
 from evalhouse_procedures.storage.runs import StoredRun, find_runs, load_run, lock_run
+from evalhouse_procedures.storage.settings import select_judge_server
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 from evalhouse_procedures.storage.tasks import create_task, drop_task, task_states
 from evalhouse_udfs.metrics.definitions import Client, Code, Definition, Function, NamedMetric, load_definition
@@ -171,7 +172,11 @@ def _lock_and_bind(
     store: Store, report: JobReport, metrics: Sequence[NamedMetric], options: ScoringOptions
 ) -> Iterator[None]:
     rows = [make_binding(report.run, metric, report.call_id) for metric in metrics]
-    with lock_run(store, report.run, select_bindings(store, report.run.run_id)) as (bound,):
+    judged = [row for row in rows if row["KIND"] == "judge"]
+    queries = [select_bindings(store, report.run.run_id), *([select_judge_server(store)] if judged else [])]
+    with lock_run(store, report.run, *queries) as (bound, *settings):
+        for row in judged:
+            row["JUDGE_SERVER"] = next((setting["VALUE"] for setting in settings[0]), None)
         report.replaced = bind_metrics(store, rows, options.replace, bound)
         yield
 

@@ -19,7 +19,7 @@ from evalhouse_udfs.metrics.definitions import Code, Definition, Imported, Named
 
 _BINDING = make_schema(
     {
-        "run_id metric version scope kind partition_type definition call_id": TEXT,
+        "run_id metric version scope kind partition_type definition call_id judge_server": TEXT,
         "higher_is_better identified": TRUTH,
         "min_score max_score": NUMBER,
     }
@@ -86,7 +86,7 @@ def read_metrics(bound: Sequence[Row]) -> dict[str, NamedMetric]:
 def select_bindings(store: Store, run_id: str) -> DataFrame:
     """What `bind_metrics` and `refresh_levels` need to know of a run's rows of RUN_METRICS."""
     bindings = store.table("RUN_METRICS").filter(F.col("RUN_ID") == run_id)
-    return bindings.select("METRIC", "VERSION", "SCOPE", "KIND", "PARTITION_TYPE", "DEFINITION")
+    return bindings.select("METRIC", "VERSION", "SCOPE", "KIND", "PARTITION_TYPE", "DEFINITION", "JUDGE_SERVER")
 
 
 def bind_metrics(
@@ -129,6 +129,11 @@ def find_unbound(
             replaced.append(row["METRIC"])
         elif old["VERSION"] != row["VERSION"] and not old["KIND"] == row["KIND"] == "imported":
             raise _conflict_error(old, row)
+        elif row.get("JUDGE_SERVER") and old["JUDGE_SERVER"] not in (None, row["JUDGE_SERVER"]):
+            raise ConflictError(
+                f"The run's metric {row['METRIC']!r} has results from another judge server. Set EVALHOUSE_JUDGE_URL as "
+                "it was, pass replace to set them aside, or give this metric another name."
+            )
         elif row.get("CALL_ID"):
             replaced.append(row["METRIC"])
     return [row for row in rows if row["METRIC"] not in held or row["METRIC"] in replaced], replaced

@@ -11,6 +11,11 @@ def select_default_judge(store: Store) -> DataFrame:
     return store.table("SETTINGS").filter(F.col("NAME") == "default_judge").select("VALUE")
 
 
+def select_judge_server(store: Store) -> DataFrame:
+    """At most one row, whose VALUE identifies the server that stands in for Cortex."""
+    return store.table("SETTINGS").filter(F.col("NAME") == "judge_server").select("VALUE")
+
+
 def default_judge(store: Store) -> str:
     """Read the default judge model."""
     return str(select_default_judge(store).collect()[0]["VALUE"])
