@@ -266,6 +266,10 @@ class Run(RunRef):
             labeller: Who gave the labels, for rows that do not say.
             columns: The columns that have other names, as in `{"score": "rating"}`.
         """
+        if not isinstance(name, str):
+            raise InvalidArgumentError(
+                f"add_labels takes the labels' name first, as in add_labels('human', rows), not {type(name).__name__}."
+            )
         if (rows is None) == (table is None):
             raise InvalidArgumentError("Give add_labels either rows or table.")
         named, frames = (columns, None) if rows is None else read_label_frames(rows, columns or {})
