@@ -862,6 +862,24 @@ entities:
       completion_tokens bigint, credits float)
     meta: {use_mixins: [python, procedure]}
 
+  get_history:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_HISTORY
+    handler: evalhouse_procedures.releases.release_history.get_history
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: alias, type: varchar, default: null}
+      - {name: metrics, type: variant, default: null}
+      - {name: releases, type: integer, default: null}
+      - {name: confidence, type: float, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: >-
+      table(metric varchar, promotion integer, run_name varchar, app_version varchar, promoted_at timestamp_ntz,
+      higher_is_better boolean, mean float, ci_lower float, ci_upper float, n_shared integer, own_mean float,
+      n_inputs integer, coverage float, dataset_name varchar, dataset_version integer, dataset_changed boolean,
+      metric_version varchar, metric_changed boolean)
+    meta: {use_mixins: [python, procedure, reads_only]}
+
   record_gate:
     type: procedure
     identifier: <% ctx.env.home %>.RECORD_GATE

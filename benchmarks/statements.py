@@ -213,6 +213,7 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
         "RECORD_GATE": app_name | {"baseline": "released", "candidate": "b", "margins": {"passed": 0.02}},
         "GET_VERDICTS": app_name,
         "PROMOTE_RUN": run,
+        "GET_HISTORY": app_name,
         "GET_PROMOTIONS": app_name,
         "UNDO_PROMOTION": app_name,
         "DROP_ALIAS": app_name | {"alias": "trial"},

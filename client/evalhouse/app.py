@@ -91,6 +91,22 @@ class App:
         """Each promotion of the app's aliases, or of one: the run, who promoted it and when, and its `state` now."""
         return self.house.frame("GET_PROMOTIONS", app_name=self.app_name, alias=alias)
 
+    def history(
+        self,
+        alias: str = DEFAULT_ALIAS,
+        *,
+        metrics: str | Sequence[str] | None = None,
+        releases: int | None = None,
+        confidence: float | None = None,
+    ) -> pd.DataFrame:
+        """Each metric over an alias's last `releases` (20), with its `mean` and interval on the cases that they share.
+
+        `dataset_changed` and `metric_changed` mark a release whose cases or definition differ from the one before.
+        """
+        names = None if metrics is None else [metrics] if isinstance(metrics, str) else list(metrics)
+        options = {"metrics": names, "releases": releases, "confidence": confidence}
+        return self.house.frame("GET_HISTORY", lower_case=True, app_name=self.app_name, alias=alias, **options)
+
     def verdicts(self, run_name: str | None = None) -> pd.DataFrame:
         """The verdicts that were recorded on the app's runs, or on one, oldest first."""
         found = self.house.frame("GET_VERDICTS", app_name=self.app_name, run_name=run_name)

@@ -42,6 +42,14 @@ class LeaderboardOptions(_StrictOptions):
     run_names: Names | None = None
 
 
+class HistoryOptions(_StrictOptions):
+    """Which metrics and how many releases a history shows, and the level of its intervals."""
+
+    confidence: Confidence = 0.95
+    metrics: Names | None = None
+    releases: int = Field(default=20, ge=1, le=200)
+
+
 class CompareOptions(_StrictOptions):
     """How two runs are paired and judged."""
 

@@ -91,6 +91,7 @@ OTHERWISE = {
     "RESTORE_METRIC": {"run_name": "rescored", "metric": "exact_match", "version": CODE.version},
     "JUDGE_PAIRS": {"name": "kinder"},
     **{name: {"baseline": "a", "candidate": "b", "margins": {"s": 0.5}} for name in ("CHECK_GATE", "RECORD_GATE")},
+    "UNDO_PROMOTION": {"alias": "canary"},
     "SCORE_RUNS": {"metrics": ["rouge_l"]},
     "ADD_LABEL": {"run_name": "traced", "name": "human"},
     "ADD_FEEDBACK": {"run_name": "traced"},
@@ -181,7 +182,7 @@ def test_every_procedure_runs_and_takes_its_declared_arguments(zips, account, se
     logs = {"input": ["p", "q"], "output": ["a", "b"], "truth": ["a", "c"], "METADATA.topic": ["x", "x"]}
     for name in "ab":
         log_run(house, name, logs | {"SCORE.s": [0.0, 1.0], "SCORE.t": [0.0, 1.0]})
-    for alias in ("released", "trial"):
+    for alias in ("released", "trial", "canary"):
         house.call("PROMOTE_RUN", app_name="app", run_name="b", alias=alias)
     add_run(house, "empty", {"INPUT": "q"})
     add_run(house, "calling", {"INPUT": "q"}, mode="APP_INVOCATION")

@@ -41,6 +41,12 @@ def test_unscored_cases_beyond_the_allowance_count_as_the_worst_score(house):
     assert run.gate(floors={"m": 0.96}, max_lost=0.1).floors[0].mean == 1
 
 
+def test_unscored_cases_within_the_allowance_still_widen_the_interval(house):
+    assert scored_run(house, "whole", [1] * 198).gate(floors={"m": 0.977})
+    (check,) = scored_run(house, "declining", [1] * 198 + [NAN] * 2).gate(floors={"m": 0.977}).floors
+    assert (check.verdict, check.mean) == ("inconclusive", 1)
+
+
 def test_cases_that_only_the_baseline_has_keep_a_floor_from_passing(house):
     baseline, easy = scored_run(house, "a", [1] * 300 + [0] * 100), scored_run(house, "b", [1] * 300)
     result = baseline.compare(easy).gate(floors={"m": 0.9})

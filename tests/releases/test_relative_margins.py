@@ -36,6 +36,8 @@ def test_cases_with_no_ratio_cannot_hide_a_loss(house):
         "now free, and the rest dearer": (baseline, np.where(some, 0, SECONDS * 1.3), "fail"),
         "no longer free": (free, SECONDS, "inconclusive"),
         "unscored": (baseline, np.where(others, np.nan, SECONDS), "inconclusive"),
+        "slow on new cases": (baseline, np.append(SECONDS, [500] * 40), "inconclusive"),
+        "quick on new cases": (baseline, np.append(SECONDS, [SECONDS.min()] * 40), "pass"),
         "as before": (free, np.where(some, 0, SECONDS * NOISE), "pass"),
     }
     for name, (before, scores, verdict) in runs.items():

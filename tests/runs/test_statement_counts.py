@@ -96,6 +96,7 @@ OTHER_STEPS = {
     "RECORD_GATE": 7,
     "GET_VERDICTS": 3,
     "PROMOTE_RUN": 9,
+    "GET_HISTORY": 7,
     "GET_PROMOTIONS": 3,
     "UNDO_PROMOTION": 7,
     "DROP_ALIAS": 6,

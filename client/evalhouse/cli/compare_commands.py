@@ -175,7 +175,8 @@ def gate(
     """Hold a run to margins, floors and must-pass cases. Exits 0 (pass), 1 (fail), 3 (inconclusive) or 2 (error)."""
     from evalhouse.comparison.gate import SingleRunRequest, check_gate
 
-    asked = limits.parse() | {"max_lost": max_lost, "new_cases": new_cases, "trust_unknown": trust_unknown}
+    asked: dict[str, Any] = limits.parse()
+    asked |= {"max_lost": max_lost, "new_cases": new_cases, "trust_unknown": trust_unknown}
     with open_request(RunNames(app_name, baseline, baseline if candidate is None else candidate), flags, where) as both:
         result = check_gate(SingleRunRequest(**vars(both)) if candidate is None else both, record=record, **asked)
     for path, render in ((markdown, result.to_markdown), (junit, result.to_junit)):

@@ -43,6 +43,7 @@ for command in (
     pairs_command.judge_pairs,
     compare_commands.gate,
     release_commands.promote,
+    release_commands.history,
     release_commands.verdicts,
     compare_commands.export,
     compare_commands.leaderboard,

@@ -1,6 +1,7 @@
 """The commands that move an alias, and that show promotions, verdicts and history."""
 
 import uuid
+from itertools import compress
 from typing import Annotated
 
 from typer import Argument, Option, Typer
@@ -10,6 +11,7 @@ from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
 from evalhouse_core.names import DEFAULT_ALIAS
 
 _Alias = Annotated[str, Argument(help="The alias.")]
+_HISTORY = ["metric", "run_name", "mean", "ci_lower", "ci_upper", "n_shared", "own_mean", "n_inputs", "coverage"]
 
 
 def promote(
@@ -29,6 +31,31 @@ def promote(
     else:
         before = f", after {done['previous']!r}" if done["previous"] else ""
         print(f"{alias!r} points at run {done['run_name']!r}{before}.")
+
+
+def history(
+    app_name: AppName,
+    alias: _Alias = DEFAULT_ALIAS,
+    metrics: Annotated[
+        list[str] | None, Option("--metric", "-m", metavar="NAME", help="Only this metric; repeatable.")
+    ] = None,
+    releases: Annotated[int, Option(help="How many of the last releases to show.")] = 20,
+    confidence: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
+    *,
+    where: HouseFlags,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Show each metric over an alias's releases, on the cases that they share."""
+    from evalhouse.app import App
+
+    with where.open() as house:
+        app = App(app_name=app_name, connector=house)
+        found = app.history(alias, metrics=metrics or None, releases=releases, confidence=confidence)
+    if output is Format.TABLE:
+        marks = found[["dataset_changed", "metric_changed"]].to_numpy()
+        changed = [", ".join(compress(("dataset", "metric"), row)) for row in marks]
+        found = found[_HISTORY].assign(changed=changed)
+    print_frame(found, output)
 
 
 def verdicts(

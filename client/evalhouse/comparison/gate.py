@@ -13,6 +13,8 @@ from evalhouse_core.compare_results import FloorCheck, GateCheck, MustPassCase, 
 from evalhouse_core.text import make_printable
 from evalhouse_core.verdicts import GateVerdict
 
+_Check = GateCheck | FloorCheck | MustPassCheck
+
 
 @dataclass(frozen=True)
 class GateResult:
@@ -37,7 +39,7 @@ class GateResult:
     @classmethod
     def read(cls, result: Mapping[str, Any]) -> Self:
         """Make one from what a gate's procedure returned."""
-        parts = {
+        parts: dict[str, Any] = {
             "checks": [GateCheck(**check) for check in result["checks"]],
             "floors": [FloorCheck(**check) for check in result.get("floors", ())],
             "must_pass": [
@@ -48,7 +50,7 @@ class GateResult:
         return cls(**{it.name: result[it.name] for it in fields(cls) if it.name in result} | parts)
 
     @property
-    def all_checks(self) -> list[GateCheck | FloorCheck | MustPassCheck]:
+    def all_checks(self) -> list[_Check]:
         """The checks of the margins, the floors and the must-pass cases. Each has a `verdict` and a `reason`."""
         return [*self.checks, *self.floors, *self.must_pass]
 
@@ -71,7 +73,7 @@ class GateResult:
         """Tables and the reasons, for a pull request."""
         against = "" if self.baseline is None else f" against baseline {_escape_markdown(self.baseline)}"
         level = f"{self.confidence * 100:g}% interval"
-        tables = {
+        tables: dict[str, list[tuple[_Check, list[str]]]] = {
             f"Baseline | Candidate | Change | {level} | Margin | Cases |\n|---|---|--:|--:|--:|---|--:|--:": [
                 (check, self._format_margin(check)) for check in self.checks
             ],

@@ -1,5 +1,6 @@
 """One run's mean score, held against a floor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +12,8 @@ from evalhouse_core.statistics.interval import Interval, bootstrap
 class Level(Change):
     """A mean score, as its `Change` from zero. The scores can lie from `lowest` to `lowest + span`.
 
-    `forgiven` is a share of the cases that were given the worst score and are not to count. They are taken out after
-    the resampling, since chance also decides how many cases lack a score.
+    `forgiven` is a share of the cases that may have the worst score without counting. It is taken out after the
+    resampling, since chance also decides how many cases lack a score.
     """
 
     lowest: float
@@ -36,3 +37,10 @@ class Level(Change):
         highest = self.lowest + self.span
         worst = self.lowest if self.higher_is_better else highest
         return min(max((mean - self.forgiven * worst) / (1 - self.forgiven), self.lowest), highest)
+
+
+def find_worst_figures(levels: Sequence[Level]) -> tuple[float, float, float]:
+    """The worst of the levels' means, of their lower bounds and of their upper bounds."""
+    worst = min if levels[0].higher_is_better else max
+    means, lowers, uppers = zip(*((it.mean, it.interval.lower, it.interval.upper) for it in levels), strict=True)
+    return worst(means), worst(lowers), worst(uppers)

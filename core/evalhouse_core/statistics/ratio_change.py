@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from evalhouse_core.statistics.change import Change
 from evalhouse_core.verdicts import GateVerdict
 
-UNSEEN_FACTOR = 30
+UNSEEN_FACTOR = 100
 """The interval allows for rare cases that changed by this factor, or by the largest that was seen."""
 UNSEEN_LOG_RATIO = math.log(UNSEEN_FACTOR)
 

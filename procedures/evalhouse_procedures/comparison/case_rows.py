@@ -68,6 +68,13 @@ def find_sample_ends(runs: PairedRuns, metrics: Sequence[MetricPair]) -> dict[st
         return found
     records = select_records(runs.sides.store, runs.sides.run_ids, None)
     rows = join_results(runs, computed, project(records, [*SCORE_KEY, "PARTITION_TYPE"], {"ORDER_KEY": sample_key()}))
+    for (_, name), end in read_sample_ends(rows).items():
+        found[name] = min(end, found.get(name, end))
+    return found
+
+
+def read_sample_ends(rows: DataFrame) -> dict[tuple[str, str], str]:
+    """The ends by RUN_ID and METRIC, from each record's ORDER_KEY and the STATUS of its result, if it has one."""
     group, order, lacking = ["RUN_ID", "METRIC"], F.col("ORDER_KEY"), F.col("STATUS").is_null()
     states = {"LACKING": (F.max, flag(lacking)), "DONE": (F.max, flag(~lacking))}
     first_lacking = F.min(F.when(F.col("LACKING") == 1, order)).over(Window.partition_by(*group))
@@ -77,10 +84,11 @@ def find_sample_ends(runs: PairedRuns, metrics: Sequence[MetricPair]) -> dict[st
         "ALL_DONE": (F.sum, F.col("DONE")),
         "CLUSTERS": (F.count, order),
     }
-    for _, name, end, within, done, total in aggregate(clusters, [*group, "END_KEY"], counts).collect():
-        if within and (within == done or (int(done) / int(total)) ** int(within) < _BY_CHANCE):
-            found[name] = min(end, found.get(name, end))
-    return found
+    return {
+        (run_id, name): end
+        for run_id, name, end, within, done, total in aggregate(clusters, [*group, "END_KEY"], counts).collect()
+        if within and (within == done or (int(done) / int(total)) ** int(within) < _BY_CHANCE)
+    }
 
 
 def select_cases(

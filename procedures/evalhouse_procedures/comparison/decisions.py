@@ -1,6 +1,6 @@
 """What the checks of a gate share: a verdict with its reasons, and how many more cases would settle an open one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from evalhouse_core.statistics.change import Change
@@ -23,6 +23,12 @@ class Decision:
     verdict: GateVerdict
     reasons: list[str]
     more_inputs: int | None = None
+
+
+def combine_verdicts(verdicts: Iterable[str]) -> GateVerdict:
+    """A fail if any is one, and a pass only if all are."""
+    found = set(verdicts)
+    return next(one for one in (GateVerdict.FAIL, GateVerdict.INCONCLUSIVE, GateVerdict.PASS) if one in found)
 
 
 def settle(metric: MetricPair, reasons: Sequence[str], changes: Sequence[Change], margin: float, near: str) -> Decision:

@@ -11,10 +11,10 @@ from evalhouse_core.compare_options import GateOptions
 from evalhouse_core.compare_results import FloorCheck
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.statistics.interval import score_range
-from evalhouse_core.statistics.level import Level
+from evalhouse_core.statistics.level import Level, find_worst_figures
 from evalhouse_core.verdicts import CaseStatus, GateVerdict
 from evalhouse_procedures.comparison.case_rows import has_status, select_cases
-from evalhouse_procedures.comparison.decisions import SAYS, Decision, settle
+from evalhouse_procedures.comparison.decisions import SAYS, Decision, combine_verdicts, settle
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.notices import direction_warning
 from evalhouse_procedures.comparison.pairing import PairedRuns
@@ -99,12 +99,8 @@ def _check_floor(
     asked: GateOptions,
 ) -> FloorCheck:
     name, floor, run = metric.name, asked.floors[metric.name], progress.run.run_name
-    cases, unscored, unfinished = (scored.tallies[it] if scored else 0.0 for it in _TALLIES)
     allowance = round(asked.max_lost - progress.pending / max(progress.records() + progress.pending, 1), 12)
-    is_short = round(unscored / max(cases, 1), 12) > allowance
-    lacks = f"{unscored:,.0f} of {cases:,.0f} cases have no score, and the allowance is {asked.max_lost * 100:g}%."
-    level = None
-
+    levels: list[Level] = []
     if metric.direction_assumed:
         decision = Decision(GateVerdict.INCONCLUSIVE, [direction_warning(name)])
     elif allowance < 0:
@@ -116,49 +112,50 @@ def _check_floor(
     else:
         lowest, highest = score_range(metric.declared_range, (min(scored.seen), max(scored.seen)))
         scale = highest - lowest, metric.higher_is_better, confidence
-        level = alone = Level(scored.histogram, *scale, lowest=lowest)
-        reasons = [f"{cases - unscored:,.0f} of {cases:,.0f} cases have a score."]
-        if is_short and filled:
-            level = Level(filled.histogram, *scale, lowest=lowest, forgiven=allowance)
-            reasons = [
-                lacks,
-                f"The rest count as {_find_worst(metric):g}; the scored ones alone average {alone.mean:.3g}.",
-            ]
-        margin = level.to_margin(floor)
-        verdict, reasons = level.check_margin(margin), [_describe_level(name, level, floor), *reasons]
-        if verdict is GateVerdict.FAIL and alone.check_margin(margin) is GateVerdict.FAIL:
-            decision = Decision(verdict, reasons)
-        elif is_short and not filled:
-            no_worst = f"The floor on {name!r} cannot be checked, as it has no worst score to count for a lacking one."
-            decision = Decision(GateVerdict.INCONCLUSIVE, [no_worst, lacks])
-        elif is_short and verdict is not GateVerdict.PASS and unfinished > allowance * cases:
-            to_do = f"Run {run!r} has not answered, or is not scored on, {unfinished:,.0f} of them. Finish it first."
-            decision = Decision(GateVerdict.INCONCLUSIVE, [*reasons, to_do])
-        elif verdict is GateVerdict.FAIL:
-            decision = Decision(verdict, reasons)
-        else:
-            decision = settle(metric, reasons, [level], margin, "The mean lies so near the floor")
+        levels = [Level(scored.histogram, *scale, lowest=lowest)]
+        # This is also needed within the allowance, where the unscored cases may be so few only by chance.
+        if filled and scored.tallies["UNSCORED"]:
+            levels.append(Level(filled.histogram, *scale, lowest=lowest, forgiven=allowance))
+        decision = _decide(metric, levels, scored, allowance, asked)
 
     if name in (asked.corrected_by or {}):
         decision.reasons.append("The floor holds for the judge's own scores, with no correction.")
+    figures = find_worst_figures(levels) if levels else (None, None, None)
+    cases, unscored = (round(scored.tallies[it]) if scored else 0 for it in ("CASES", "UNSCORED"))
+    said = name, decision.verdict.value, " ".join(decision.reasons)
     return FloorCheck(
-        metric=name,
-        verdict=decision.verdict.value,
-        reason=" ".join(decision.reasons),
-        floor=floor,
-        higher_is_better=metric.higher_is_better,
-        mean=level and level.mean,
-        ci_lower=level and level.interval.lower,
-        ci_upper=level and level.interval.upper,
-        n_cases=round(cases),
-        n_unscored=round(unscored),
-        more_inputs=decision.more_inputs,
-        confidence=confidence,
+        *said, floor, metric.higher_is_better, *figures, cases, unscored, decision.more_inputs, confidence
     )
 
 
-def _describe_level(name: str, level: Level, floor: float) -> str:
-    says = SAYS[level.check_margin(level.to_margin(floor))]
-    interval = f"{level.confidence * 100:g}% interval, {level.interval.lower:.3g} to {level.interval.upper:.3g}"
-    beyond = "below the floor" if level.higher_is_better else "above the limit"
-    return f"{name!r} averages {level.mean:.3g}, and the {interval}, {says} a mean {beyond} of {floor:g}."
+def _decide(
+    metric: MetricPair, levels: Sequence[Level], scored: Reduced, allowance: float, asked: GateOptions
+) -> Decision:
+    """`levels` has the mean of the scored cases, and then, if some are not, the mean with those given the worst."""
+    name, floor, alone = metric.name, asked.floors[metric.name], levels[0]
+    cases, unscored, unfinished = (scored.tallies[it] for it in _TALLIES)
+    margin, is_short = alone.to_margin(floor), round(unscored / cases, 12) > allowance
+    verdict = combine_verdicts(level.check_margin(margin) for level in levels)
+    mean, lower, upper = find_worst_figures(levels)
+    beyond = "below the floor" if metric.higher_is_better else "above the limit"
+    reasons = [
+        f"{name!r} averages {mean:.3g}, and the {alone.confidence * 100:g}% interval, {lower:.3g} to {upper:.3g}, "
+        f"{SAYS[verdict]} a mean {beyond} of {floor:g}.",
+        f"{cases - unscored:,.0f} of {cases:,.0f} cases have a score.",
+    ]
+    if is_short and len(levels) > 1:
+        reasons.append(
+            f"Beyond the allowance of {asked.max_lost * 100:g}%, the others count as {_find_worst(metric):g}. "
+            f"The scored ones alone average {alone.mean:.3g}."
+        )
+    if alone.check_margin(margin) is GateVerdict.FAIL:
+        return Decision(verdict, reasons)
+    if is_short and len(levels) == 1:
+        no_worst = f"The floor on {name!r} cannot be checked, as it has no worst score to count for an unscored case."
+        return Decision(GateVerdict.INCONCLUSIVE, [no_worst, reasons[1], "Score them all, or raise max_lost."])
+    if verdict is not GateVerdict.PASS and round(unfinished / cases, 12) > allowance:
+        to_do = f"The candidate has not answered, or is not yet scored on, {unfinished:,.0f} cases. Finish it first."
+        return Decision(GateVerdict.INCONCLUSIVE, [*reasons, to_do])
+    if verdict is GateVerdict.FAIL:
+        return Decision(verdict, reasons)
+    return settle(metric, reasons, levels, margin, "The mean lies so near the floor")

@@ -16,7 +16,7 @@ from evalhouse_core.validation import validate_model
 from evalhouse_core.verdicts import CaseStatus, ConfigMatch, GateVerdict
 from evalhouse_procedures.comparison.corrected_gate import decide_corrected, resolve_margins
 from evalhouse_procedures.comparison.corrections import CorrectedEvidence, correct_evidence, load_scales
-from evalhouse_procedures.comparison.decisions import SAYS, Decision, settle
+from evalhouse_procedures.comparison.decisions import SAYS, Decision, combine_verdicts, settle
 from evalhouse_procedures.comparison.evidence import Evidence, fill_gaps, gather_evidence
 from evalhouse_procedures.comparison.limits import Limits
 from evalhouse_procedures.comparison.log_ratios import PAIRS, read_ratios, select_ratio_cells
@@ -131,8 +131,7 @@ def decide_gate(runs: PairedRuns, asked: GateOptions, sample_confidence: float =
 
     parts = {"checks": checks, **limits.check(rows, progress[-1], sample_confidence)}
     every = [check for part in parts.values() for check in part]
-    verdicts = {check["verdict"] for check in every}
-    verdict = next(one for one in (GateVerdict.FAIL, GateVerdict.INCONCLUSIVE, GateVerdict.PASS) if one in verdicts)
+    verdict = combine_verdicts(check["verdict"] for check in every)
     reason = " ".join(dict.fromkeys(check["reason"] for check in every if check["verdict"] == verdict))
     names = {"baseline": sides.baseline.run_name if has_baseline else None, "candidate": sides.candidate.run_name}
     return {"verdict": verdict.value, "reason": reason, **names, "confidence": asked.confidence, **parts}

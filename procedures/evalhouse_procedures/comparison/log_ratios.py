@@ -1,12 +1,13 @@
 """Each case's log ratio, for a margin that is a share of the baseline.
 
 A case with a gap, or with a score of 0 in one run, has no ratio. It is left out of the pairs. With the gaps filled, it
-counts as a change by the factor that the interval allows for anyway.
+counts as a change by the factor that the interval allows for anyway. Where the baseline has no result at all, as
+on a new case, it is given the best score that either run has.
 """
 
 from collections.abc import Mapping, Sequence
 
-from snowflake.snowpark import Column, DataFrame, Row
+from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.statistics.histogram import ROUNDING
@@ -17,7 +18,7 @@ from evalhouse_procedures.comparison.evidence import Evidence, can_be_filled
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.comparison.reduction import read_cells, select_cells
-from evalhouse_procedures.storage.expressions import NUMBER, TEXT, make_schema, project
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, by_metric, make_schema, project
 
 PAIRS = "pairs"
 _GROUPS, _TALLIES = ["METRIC", "WAY"], ["FILLED"]
@@ -32,14 +33,19 @@ def select_ratio_cells(
         loss = -UNSEEN_LOG_RATIO if metric.higher_is_better else UNSEEN_LOG_RATIO
         ways += [(metric.name, way, fill, loss) for way, fill in ((PAIRS, 0.0), ("worst", loss), ("best", -loss))]
     fills = runs.sides.store.literal_rows(ways, make_schema({"metric way": TEXT, "fill loss": NUMBER}))
-    cases = select_cases(runs, metrics, sample_ends).join(fills, "METRIC")
-
     a, b, is_pairs = F.col("MEAN_A"), F.col("MEAN_B"), F.col("WAY") == PAIRS
-    ratio = F.ln(F.when(b > 0, b)) - F.ln(F.when(a > 0, a))
+    above_zero, same_metric = (F.when(a > 0, a), F.when(b > 0, b)), Window.partition_by("METRIC")
+    ends = F.coalesce(*above_zero), F.coalesce(*reversed(above_zero))
+    highest, lowest = F.max(F.greatest(*ends)).over(same_metric), F.min(F.least(*ends)).over(same_metric)
+    best = by_metric({metric.name: highest if metric.higher_is_better else lowest for metric in metrics})
+    cases = project(select_cases(runs, metrics, sample_ends), ["*"], {"BEST": best}).join(fills, "METRIC")
+
+    ratio = F.ln(above_zero[1]) - F.ln(above_zero[0])
     from_zero = F.call_function("sign", b - a) * UNSEEN_LOG_RATIO
     gaps = _share_gaps("B") - _share_gaps("A")
     filled = F.coalesce(ratio, from_zero, F.lit(0.0)) + F.col("FILL") * gaps
-    value = F.when(is_pairs, ratio).when(F.col("SOUND_A") == 0, F.col("LOSS")).otherwise(filled)
+    from_best = F.coalesce(F.ln(above_zero[1]) - F.ln(F.col("BEST")), F.least(F.col("LOSS"), F.lit(0.0)))
+    value = F.when(is_pairs, ratio).when(F.col("SOUND_A") == 0, from_best).otherwise(filled)
 
     # Cases that are 0 in both runs would only water the others down.
     can_count = can_be_filled() & ~F.coalesce((a == 0) & (b == 0) & (gaps == 0), F.lit(False))
