@@ -761,6 +761,20 @@ entities:
       params varchar, p95_latency float, p_against_best float, tied_with_best boolean, on_frontier boolean)
     meta: {use_mixins: [python, procedure, reads_only]}
 
+  compare_candidates:
+    type: procedure
+    identifier: <% ctx.env.home %>.COMPARE_CANDIDATES
+    handler: evalhouse_procedures.comparison.sweeps.compare_candidates
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar}
+      - {name: candidates, type: variant}
+      - {name: margins, type: variant, default: null}
+      - {name: options, type: variant, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure, reads_only]}
+
   slice_run:
     type: procedure
     identifier: <% ctx.env.home %>.SLICE_RUN

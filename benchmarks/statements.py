@@ -99,6 +99,7 @@ def steps(house: eh.House, count: int) -> Iterator[str]:
         "COMPARE_CONFIGS": pair,
         "CHECK_GATE": pair | {"margins": {"passed": 0.02}},
         "DIFF_ROWS": pair,
+        "COMPARE_CANDIDATES": {"baseline": "a", "candidates": ["b"], "margins": {"passed": 0.02}},
         "LEADERBOARD": {},
         "SLICE_RUN": run | {"slice_by": "topic"},
         "COPY_TRACES": {"source_run": "a", "run_name": "c"},

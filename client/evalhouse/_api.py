@@ -20,6 +20,7 @@ from evalhouse.scoring.cortex_provider import Cortex as Cortex
 from evalhouse.scoring.metric import Metric as Metric
 from evalhouse.scoring.selector import Selector as Selector
 from evalhouse.sources.source_files import Files as Files
+from evalhouse.sweep import Sweep as Sweep
 from evalhouse.tracing.instrument import instrument as instrument
 from evalhouse.tracing.otel_capture import tracer_provider as tracer_provider
 from evalhouse.tracing.record_ids import get_record_id as get_record_id

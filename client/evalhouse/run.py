@@ -20,12 +20,13 @@ from evalhouse.run_diff import PinnedRequest, RunDiff
 from evalhouse.scoring.computing import MetricLike, ScoringReport, attach_specs, run_scoring_job
 from evalhouse.sources import RowSource, read_upload_frames
 from evalhouse.sources.label_sources import read_label_frames
+from evalhouse.sweep import Sweep
 from evalhouse.tracing.invocation import CallCounts, invoke
 from evalhouse.tracing.main_method import find_main_method
 from evalhouse_core.app_code import StartMode
 from evalhouse_core.compare_options import CompareOptions
 from evalhouse_core.errors import ConflictError, EvalhouseError, ForbiddenError, InvalidArgumentError
-from evalhouse_core.names import DEFAULT_ALIAS, alias_write_error, check_name
+from evalhouse_core.names import DEFAULT_ALIAS, alias_write_error, check_name, pin_runs
 from evalhouse_core.record_fields import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
 from evalhouse_core.run_config import RunConfig, check_calls_app
 from evalhouse_core.statuses import Mode, RunStatus
@@ -342,6 +343,33 @@ class Run(RunRef):
         for warning in diff.warnings:
             _logger.warning(warning)
         return diff
+
+    def compare_candidates(
+        self, candidates: Sequence["Run | str"], margins: Mapping[str, float | str] | None = None, **options: Any
+    ) -> Sweep:
+        """Compare many runs of this app with this one, the baseline. The verdicts are corrected for their number.
+
+        With `margins` or `floors`, each is also gated. `options` are those of `compare` and of `RunDiff.gate`.
+        """
+        if isinstance(candidates, str | Run):
+            raise InvalidArgumentError(f"candidates cannot be {candidates!r}: give a list of runs, or of their names.")
+        listed = list(candidates)
+        runs = [run for run in listed if isinstance(run, Run)]
+        for run in runs:
+            if (run.app_name, run.house.address) != (self.app_name, self.house.address):
+                raise InvalidArgumentError(f"{run!r} is not a run of {self.app!r} in {self.house.address}.")
+        result = self.house.call(
+            "COMPARE_CANDIDATES",
+            app_name=pin_runs(self.app_name, self.run_id, *(run.run_id for run in runs)),
+            baseline=self.run_name,
+            candidates=[run.run_name if isinstance(run, Run) else run for run in listed],
+            margins=margins,
+            options={name: value for name, value in options.items() if value is not None},
+        )
+        sweep = Sweep(result)
+        for warning in sweep.warnings:
+            _logger.warning(warning)
+        return sweep
 
     def judge_pairs(self, other: "Run", name: str = "preference", *, criteria: str, **options: Any) -> PairVerdict:
         """Have a judge choose between this run's answers and a candidate's. Repeating the call resumes it.

@@ -34,6 +34,7 @@ VALUES = {
     "run_name": "a",
     "baseline": "a",
     "candidate": "b",
+    "candidates": ["b"],
     "job_id": "none",
     "dataset_name": "golden",
     "source_table": f"{HOME}.QUESTIONS",

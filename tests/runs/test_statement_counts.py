@@ -27,6 +27,7 @@ MAIN_STEPS = {
     "COMPARE_CONFIGS": 3,
     "CHECK_GATE": 6,
     "DIFF_ROWS": 5,
+    "COMPARE_CANDIDATES": 7,  # And five for each further candidate, or three with no gate.
     "LEADERBOARD": 8,
     "SLICE_RUN": 6,
     "COPY_TRACES": 13,

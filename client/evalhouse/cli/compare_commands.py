@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Confidence = Annotated[float, Option(help="The level of the intervals.")]
 
-_EXIT_CODES = {GateVerdict.PASS: 0, GateVerdict.FAIL: 1, GateVerdict.INCONCLUSIVE: 3}
+EXIT_CODES = {GateVerdict.PASS: 0, GateVerdict.FAIL: 1, GateVerdict.INCONCLUSIVE: 3}
 _RANKED = ["metric", "app_name", "run_name", "mean", "ci_lower", "ci_upper", "coverage"]
 _USAGE = ["mean_latency", "p95_latency", "mean_tokens", "mean_cost", "cost_currency"]
 
@@ -187,7 +187,7 @@ def gate(
         print_json(asdict(result))
     else:
         print(result)
-    raise Exit(_EXIT_CODES[GateVerdict(result.verdict)])
+    raise Exit(EXIT_CODES[GateVerdict(result.verdict)])
 
 
 def _parse_number(flag: str, name: str, text: str) -> float | str:

@@ -47,6 +47,7 @@ for command in (
     release_commands.verdicts,
     compare_commands.export,
     compare_commands.leaderboard,
+    sweep_commands.sweep,
     sweep_commands.slice,
     compare_commands.report,
     run_commands.sql,

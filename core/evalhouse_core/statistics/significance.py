@@ -1,4 +1,4 @@
-"""The paired sign-flip test, and Holm's correction for many tests."""
+"""The paired sign-flip test, and corrections for many tests."""
 
 import sys
 from collections.abc import Sequence
@@ -73,3 +73,8 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
         highest = max(highest, min(1.0, p * (len(tests) - rank)))
         adjusted[place] = highest
     return adjusted
+
+
+def correct_confidence(confidence: float, count: int) -> float:
+    """The level at which `count` intervals all hold with at least this confidence (Bonferroni)."""
+    return round(1 - (1 - confidence) / count, 12)

@@ -58,19 +58,25 @@ def compare_slices(
     return _build_table(runs, {"slice": TEXT, **COLUMNS}).sort("METRIC", "SLICE")
 
 
-def _build_table(runs: PairedRuns, columns: dict[str, DataType]) -> DataFrame:
+def gather_summary_evidence(runs: PairedRuns) -> list[Evidence]:
+    """The evidence on the metrics that the options choose, corrected by labels where they ask for that."""
     scales = load_scales(runs)
-    evidence = correct_evidence(runs, gather_evidence(runs, runs.choose_shared_metrics(), for_gate=False), scales)
+    return correct_evidence(runs, gather_evidence(runs, runs.choose_shared_metrics(), for_gate=False), scales)
+
+
+def _build_table(runs: PairedRuns, columns: dict[str, DataType]) -> DataFrame:
+    evidence = gather_summary_evidence(runs)
     rows = [[row[name] for name in columns] for row in build_summary_rows([(runs, found) for found in evidence])]
     return build_result_table(runs.sides.store, rows, make_schema(columns))
 
 
 def build_summary_rows(tests: Sequence[tuple[PairedRuns, Evidence]]) -> list[dict[str, Any]]:
     """A row of the summary for each piece of evidence, with p-values that are corrected over them all."""
-    rows, said = [], set[str]()
+    rows, warned = [], dict[str, set[str]]()
     for (runs, found), p_adjusted in zip(tests, holm([_p_value(found) for _, found in tests]), strict=True):
         verdict, why_unclear = _decide_verdict(found, p_adjusted)
         texts = (*warn_about_metric(found), why_unclear, *warn_about_runs(runs))
+        said = warned.setdefault(runs.sides.candidate.run_id, set())
         warnings = [text for text in texts if text and text not in said]
         said.update(warnings)
         row = summarize(found) | {
@@ -143,7 +149,7 @@ def _decide_verdict(found: Evidence, p_adjusted: float | None) -> tuple[Verdict,
     elif verdict is not Verdict.UNCLEAR or change.p_value >= alpha:
         return verdict, None
     elif p_adjusted >= alpha:
-        why = "it is no longer small once corrected for the number of metrics and slices"
+        why = "it is no longer small once corrected for the number of metrics, slices or candidates"
     else:
         why = "the interval, which allows for a rare large change that these cases may have missed, includes 0"
     where = f" in the slice {found.slice!r}" if found.slice else ""
