@@ -1076,6 +1076,7 @@ entities:
       - {name: since, type: varchar, default: null}
       - {name: until, type: varchar, default: null}
       - {name: app_version, type: varchar, default: null}
+      - {name: mapping, type: variant, default: null}
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: variant
     meta: {use_mixins: [python, procedure]}

@@ -172,11 +172,13 @@ class App:
         agent_version: str | None = None,
         since: datetime | str | None = None,
         until: datetime | str | None = None,
+        mapping: Mapping[str, str] | None = None,
     ) -> Run:
         """Make or extend a run from the events that Snowflake holds for an agent, named as DATABASE.SCHEMA.NAME.
 
         `source_run` and `agent_version` choose the records of one run or version, and `since` and `until` those that
         started in a window. A time with no zone is UTC. With `agent_type="AI GATEWAY"`, `agent` is a gateway's name.
+        `mapping` is that of `import_traces`.
         """
         result = self.house.call(
             "IMPORT_EVENTS",
@@ -188,6 +190,7 @@ class App:
             agent_version=agent_version,
             since=None if since is None else str(since),
             until=None if until is None else str(until),
+            mapping=dict(mapping) if mapping else None,
             app_version=None if self.app_version == "base" else self.app_version,
         )
         return self._get_imported_run(result)

@@ -61,7 +61,7 @@ def test_two_imports_and_one_comparison_on_the_command_line(cli):
     [
         (["--table", "T", "--agent", AGENT], "either a file, --table or --agent"),
         (["--table", "T", "--since", "2026-01-01"], "--since .* needs --agent"),
-        (["--agent", AGENT, "--map", "input=q"], "events need none"),
+        (["--agent", AGENT, "--map", "score.s=q"], "score.s"),
         (["--agent", AGENT, "--until", "soon"], "until"),
         (["--agent", AGENT], "has no spans"),
     ],

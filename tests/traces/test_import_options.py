@@ -8,7 +8,7 @@ import pytest
 import evalhouse as eh
 from evalhouse.tracing.span_upload import send_spans, to_event_rows
 from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError
-from tests.support.traces import hex_id, rag, span, trace_run
+from tests.support.traces import AGENT, add_events, hex_id, rag, span, trace_run
 
 CHAT = {"openinference.span.kind": "LLM", "input.value": "Q", "output.value": "A"}
 SHOP = {"shop.request": json.dumps({"body": {"utterance": "When do you open?"}}), "shop.reply": "At nine."}
@@ -184,3 +184,22 @@ def test_a_sessions_evaluations_score_its_conversation_and_gate(embedded, app):
     diff = baseline.compare(candidate)
     assert diff.summary()[["n_inputs", "n_crashed", "mean_delta"]].to_numpy().tolist() == [[19, 1, -1]]
     assert diff.gate({"session.tone": 0.1}).verdict == "fail"
+
+
+@pytest.mark.slow
+def test_events_take_a_mapping_and_show_a_first_record_in_python_sql_and_the_command(embedded, app, cli, capsys):
+    add_events(embedded, [span("t", "ask", SHOP | {"ai.observability.span_type": "record_root"})])
+    shown = "input: 'When do you open?'\n  output: 'At nine.'"
+    with pytest.raises(eh.ForbiddenError, match="name those in a mapping"):
+        app.import_events(AGENT, "unmapped")
+    with pytest.raises(InvalidDataError, match=r"Did you mean 'shop\.reply'"):
+        app.import_events(AGENT, "wrong", mapping=MAPPING | {"output": "shop.repl"})
+
+    assert texts(app.import_events(AGENT, "python", mapping=MAPPING)) == [["When do you open?", "At nine."]]
+    assert shown in capsys.readouterr().err
+    flags = [f"--map={key}={source}" for key, source in MAPPING.items()]
+    assert shown in cli("ingest", "app", "command", "--agent", AGENT, *flags).err
+    call = f"CALL IMPORT_EVENTS(app_name => 'app', run_name => 'sql', agent => '{AGENT}', mapping => {MAPPING})"
+    assert json.loads(embedded.query(call).iat[0, 0])["first_record"]["output"] == "At nine."
+    with pytest.raises(ConflictError, match="read without this mapping"):
+        app.import_events(AGENT, "sql", mapping={"input": "shop.request"})

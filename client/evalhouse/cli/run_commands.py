@@ -76,8 +76,6 @@ def ingest(
     chosen = {name: value for name, value in asdict(events).items() if value is not None}
     if chosen and agent is None:
         raise InvalidArgumentError(f"--{next(iter(chosen)).replace('_', '-')} chooses among events: it needs --agent.")
-    if spec and agent is not None:
-        raise InvalidArgumentError("--map names the columns of a file or a table. An agent's events need none.")
     if expected_from is not None and agent is not None:
         raise InvalidArgumentError("--expected-from is for logs, and an agent's events are traces.")
     if table is not None and not spec:
@@ -86,7 +84,7 @@ def ingest(
     with where.open(create=True) as house:
         app = App(app_name=app_name, app_version=app_version, connector=house)
         if agent is not None:
-            made = [app.import_events(agent, run_name, **chosen)]
+            made = [app.import_events(agent, run_name, **chosen, mapping=spec)]
         else:
             made = ingest_source(app, run_name, source or str(table), spec, append, expected_from)
         for run in made if (description, label, judge, settings) != (None, None, None, None) else ():

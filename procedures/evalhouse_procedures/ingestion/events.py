@@ -13,10 +13,16 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, NotFoundError, format_names
 from evalhouse_core.names import split_identifier, unquote_identifier
-from evalhouse_core.validation import validate_arguments
+from evalhouse_core.validation import validate_arguments, validate_model
 from evalhouse_procedures.ingestion.agent_feedback import import_feedback, is_feedback
 from evalhouse_procedures.ingestion.native_metrics import NativeMetrics, declare_native_metrics, describe_judge_span
 from evalhouse_procedures.ingestion.spans.batches import SpanBatch, add_spans, check_spans
+from evalhouse_procedures.ingestion.spans.span_mapping import (
+    SpanMapping,
+    attach_mapping,
+    check_mapping_fits,
+    check_mapping_unchanged,
+)
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
 from evalhouse_procedures.storage.expressions import TEXT, flag, union
 from evalhouse_procedures.storage.records import select_records
@@ -28,7 +34,7 @@ from evalhouse_procedures.storage.span_rows import (
     attribute,
     is_app_span,
 )
-from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.store import Store, none_if_sql_null
 from evalhouse_udfs.spans import conventions
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
@@ -38,6 +44,7 @@ _READER = "SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS"
 _COLUMNS = [*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS]
 _IS_SPAN = F.col("RECORD_TYPE") == "SPAN"
 _LONGEST_REQUEST = timedelta(days=1)
+_NO_MAPPING = SpanMapping()
 _FIRST_LOOK = 100  # spans; nearly always one of them has text, and the rest need not be read
 _TEXT_FIELDS = ("root_input", "root_output", "input", "output", "input_messages", "output_messages")
 
@@ -103,6 +110,7 @@ def import_events(
     since: str | None,
     until: str | None,
     app_version: str | None,
+    mapping: dict[str, Any] | None,
     home: str,
 ) -> dict[str, Any]:
     """Make or extend a run from an agent's events in Snowflake, with the scores that they hold, and return counts.
@@ -112,17 +120,19 @@ def import_events(
     `source_run` and `agent_version` choose the records of one run or version, and `since` and `until` those that
     started in a window (ISO 8601; UTC unless an offset is given). Repeating the call adds only what is new.
     Records of several versions are refused unless `agent_version` chooses one. `app_version` defaults to the agent's.
-    A Cortex Agent's feedback events become the label 'feedback'.
+    A Cortex Agent's feedback events become the label 'feedback'. `mapping` is that of INGEST_SPANS.
     """
     store = Store(session, home)
     choice = {"source_run": source_run, "agent_version": agent_version, "since": since, "until": until}
     source = validate_arguments(EventSource, agent=agent, agent_type=agent_type, **choice)
     run = find_trace_run(store, app_name, run_name, app_version)
-    with _read(store, source, run, one_version=agent_version is None) as (batch, found, events):
+    named = validate_model(SpanMapping, none_if_sql_null(mapping) or {})
+    with _read(store, source, run, named, one_version=agent_version is None) as (batch, found, events):
         version = app_version or agent_version or (found if source_run else None)
         if run is None:
             if not batch.count:
                 raise nothing_found_error(store, source)
+            check_mapping_fits(store, batch.rows, named)
             run = new_trace_run(store, app_name, run_name, version or "base", agent)
             return _add_events(store, run, batch, source, is_new=True) | _add_feedback(store, run, source, events)
         if version and run.app_version.upper() not in (version.upper(), "BASE"):
@@ -130,6 +140,8 @@ def import_events(
                 f"Run {run_name!r} belongs to version {run.app_version!r}, and these records to {version!r}. "
                 f"Choose another name, or give app_version {run.app_version!r} to add them anyway."
             )
+        if named.sources:
+            check_mapping_unchanged(store, run, batch.rows, named)
         return _add_events(store, run, batch, source) | _add_feedback(store, run, source, events)
 
 
@@ -189,17 +201,21 @@ def _add_events(
 
 @contextmanager
 def _read(
-    store: Store, source: EventSource, run: StoredRun | None, one_version: bool = False
+    store: Store,
+    source: EventSource,
+    run: StoredRun | None,
+    mapping: SpanMapping = _NO_MAPPING,
+    one_version: bool = False,
 ) -> Iterator[tuple[SpanBatch, str | None, DataFrame]]:
     """The chosen spans, a version that they name, and all the events read. Snowflake's slow function is read once."""
     with ExitStack() as stack:
         with explain_denial(source):
-            events = stack.enter_context(store.scratch(_select_candidates(store, source)))
+            events = stack.enter_context(store.scratch(_select_candidates(store, source, mapping)))
         rows = events.filter(_IS_SPAN)
         chosen = _select_chosen(store, rows, source, run)
         if one_version:
             _check_one_version(store, chosen, source, run)
-        yield check_spans(chosen, _COLUMNS), _read_version(rows, chosen, source), events
+        yield check_spans(chosen, _COLUMNS), _read_version(rows, chosen, source, mapping), events
 
 
 def _check_one_version(store: Store, chosen: DataFrame, source: EventSource, run: StoredRun | None) -> None:
@@ -241,7 +257,7 @@ def _matches(source: EventSource) -> Column:
     return matches
 
 
-def _select_candidates(store: Store, source: EventSource) -> DataFrame:
+def _select_candidates(store: Store, source: EventSource, mapping: SpanMapping) -> DataFrame:
     """The spans that may belong to a chosen record, and the users' feedback, which can come at any later time."""
     events = select_events(store, source).filter(_IS_SPAN | is_feedback())
     if source.since:
@@ -249,6 +265,7 @@ def _select_candidates(store: Store, source: EventSource) -> DataFrame:
     possible = F.coalesce(_matches(source), F.lit(True))
     if source.until:
         possible &= F.col("TIMESTAMP") < F.lit(source.until + _LONGEST_REQUEST)
+    events = attach_mapping(events, mapping) if mapping.sources else events
     rows = add_span_keys(events, [*_COLUMNS, "RECORD_TYPE", "VALUE"], ["run_name", "app_version"])
     return rows.filter(possible | ~is_app_span() | ~_IS_SPAN)
 
@@ -271,24 +288,26 @@ def _select_chosen(store: Store, rows: DataFrame, source: EventSource, run: Stor
     return rows.filter(F.col("RECORD_ID").isin(ids))
 
 
-def _select_with_text(spans: DataFrame) -> DataFrame:
+def _select_with_text(spans: DataFrame, mapping: SpanMapping) -> DataFrame:
     """APP_VERSION, for each span that holds a question or an answer."""
     names = [name for field in _TEXT_FIELDS for name in conventions.FIELDS[field]]
+    names += [source.partition(":")[0] for source in mapping.sources.values()]
     text = F.coalesce(*(F.call_function("nullif", attribute(name), F.lit("")) for name in names))
     rows = spans.select("APP_VERSION", F.lower(text).alias("SAID"))
     return rows.filter(~F.col("SAID").rlike(F.lit(r"\W*redacted\W*"))).select("APP_VERSION")
 
 
-def _read_version(rows: DataFrame, chosen: DataFrame, source: EventSource) -> str | None:
+def _read_version(rows: DataFrame, chosen: DataFrame, source: EventSource, mapping: SpanMapping) -> str | None:
     """Return the app version of a span with text. Refuse if none has text: Snowflake redacts it without an error."""
     spans = chosen.filter(is_app_span())
     for part in (rows.filter(is_app_span() & _matches(source)).limit(_FIRST_LOOK), spans):
-        for row in _select_with_text(part).limit(1).collect():
+        for row in _select_with_text(part, mapping).limit(1).collect():
             return None if row[0] is None else str(row[0])
     if spans.filter(_is_root()).limit(1).count():
         raise ForbiddenError(
             f"Snowflake withheld the questions and answers of {source.agent}, so nothing was imported. "
-            "Your role needs: GRANT READ UNREDACTED AI OBSERVABILITY EVENTS TABLE ON ACCOUNT TO ROLE <role>."
+            "Your role needs: GRANT READ UNREDACTED AI OBSERVABILITY EVENTS TABLE ON ACCOUNT TO ROLE <role>. "
+            "If their text is in attributes of the app's own, name those in a mapping."
         )
     return None
 
