@@ -209,6 +209,7 @@ class Run(RunRef):
         max_credits: float | None = None,
         use_cache: bool = True,
         sample: float = 1.0,
+        must_pass: str | None = None,
         batch_size: int | None = None,
     ) -> ScoringReport:
         """Score the run's records. Only missing and failed results are computed, so repeating the call resumes it.
@@ -220,9 +221,10 @@ class Run(RunRef):
             max_credits: Stop before the judge calls of this job could cost more.
             use_cache: False asks the judge again even where an earlier reply is stored.
             sample: The share of the records to score. The same ones are chosen every time.
+            must_pass: A metadata column. The cases that it marks are scored in any sample, and first under a cap.
             batch_size: Judge calls in a batch; by default it follows the judge's speed.
         """
-        limits = {"max_credits": max_credits, "sample": sample, "batch_size": batch_size}
+        limits = {"max_credits": max_credits, "sample": sample, "must_pass": must_pass, "batch_size": batch_size}
         return run_scoring_job(self, metrics, {"replace": replace, "wait": wait, "use_cache": use_cache, **limits})
 
     def estimate_metrics(

@@ -19,6 +19,7 @@ class ScoringOptions(BaseModel):
     max_credits: float | None = Field(None, ge=0)
     sample: float = Field(1.0, gt=0, le=1)  # The share to score: a prefix of one random order, the same in every run.
     sample_by: Literal["case", "record"] = "case"  # A monitor samples records, so that no input is always left out.
+    must_pass: str | None = Field(None, min_length=1)  # Metadata that marks cases to score first, in any sample.
     since: NaiveDatetime | None = None  # Score only the records that started at this time (UTC) or later.
     batch_size: int | None = Field(None, ge=1, le=MAX_BATCH_SIZE)  # Judge calls a batch; by default it adapts.
     wait: bool = True

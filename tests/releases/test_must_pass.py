@@ -70,6 +70,32 @@ def test_a_dataset_decides_which_cases_must_pass(embedded):
 
 
 @pytest.mark.slow
+def test_marked_cases_are_scored_beyond_a_sample_and_enter_no_mean(embedded):
+    marks = [row < 40 for row in range(400)]
+    run = log_run(embedded, "a", {"input": range(400), "output": "x", "truth": "x", "METADATA.critical": marks})
+    gate = {"floors": {"exact_match": 0.8}, "must_pass": "critical"}
+    run.compute_metrics(["exact_match"], sample=0.25)
+    before = run.gate(**gate)
+    run.compute_metrics(["exact_match"], sample=0.25, must_pass="critical")
+    after = run.gate(**gate)
+    assert (before.verdict, after.verdict) == ("inconclusive", "pass")
+    run.promote()
+    assert after.floors[0].n_cases == before.floors[0].n_cases == run.app.history()["n_shared"][0]
+
+
+@pytest.mark.slow
+def test_under_a_cap_the_marked_cases_are_judged_first(embedded, judge):
+    run = log_run(embedded, "a", {"input": range(200), "output": range(200), "METADATA.critical": [1] * 5 + [0] * 195})
+    embedded.query("INSERT INTO EVALHOUSE.CORE.JUDGE_PRICES VALUES ('scripted', 1, 1)")
+    run.update(llm_judge_name="scripted")
+    credits = run.estimate_metrics(["coherence"])["credits"].sum()
+    with pytest.warns(eh.ScoringWarning):
+        run.compute_metrics(["coherence"], max_credits=credits / 5, must_pass="critical")
+    scored = run.get_records()["coherence"].notna()
+    assert (scored[:5].all(), scored.sum() < 150) == (True, True)
+
+
+@pytest.mark.slow
 def test_many_failures_are_counted_and_the_worst_listed(embedded):
     declare(embedded, high=100, higher_is_better=False)
     run = marked_run(embedded, "a", range(50), [True] * 50, [f"q{row}" for row in range(50)])

@@ -39,6 +39,9 @@ def score(
     replace: Annotated[bool, Option("--replace", help="Set these metrics' results aside first.")] = False,
     cache: Annotated[bool, Option(help="Reuse the judge's stored replies.")] = True,
     sample: Annotated[float, Option(help="The share of the records to score.")] = 1.0,
+    must_pass: Annotated[
+        str | None, Option(metavar="COLUMN", help="Metadata that marks cases to score first, in any sample.")
+    ] = None,
     wait: Annotated[bool, Option(help="Wait for the job, or hand it to a task.")] = True,
     *,
     where: HouseFlags,
@@ -50,6 +53,8 @@ def score(
 
     if others and (estimate or not wait):
         raise InvalidArgumentError("--with goes with neither --estimate nor --no-wait. Those take one run.")
+    if must_pass and (others or estimate):
+        raise InvalidArgumentError("--must-pass goes with neither --with nor --estimate.")
     asked = [_parse_metric(text) for text in metrics]
     options: dict[str, Any] = {"replace": replace, "use_cache": cache, "sample": sample}
     with where.open() as house, warnings.catch_warnings():
@@ -63,7 +68,9 @@ def score(
             report = app.score_runs([run_name, *others], asked, max_credits=max_credits, **options)
             figures = vars(report) | {"runs": {name: vars(each) for name, each in report.runs.items()}}
         else:
-            report = app.get_run(run_name).compute_metrics(asked, wait=wait, max_credits=max_credits, **options)
+            report = app.get_run(run_name).compute_metrics(
+                asked, wait=wait, max_credits=max_credits, must_pass=must_pass, **options
+            )
             figures = vars(report)
     if output is Format.JSON:
         print_json(figures)

@@ -59,7 +59,8 @@ def compute_metrics(
     `metrics` lists names of built-in or registered metrics, or definitions with a `name`. Only missing, failed and
     out-of-date results are computed, so repeating the call resumes it. `options` may hold `replace` (set the
     results aside first; needed when a definition has changed), `max_credits`, `use_cache`, `sample` (a share of the
-    cases), `batch_size`, and `wait` (FALSE hands the job to a task).
+    cases), `must_pass` (the metadata column that marks cases to score first, whatever the sample), `batch_size`, and
+    `wait` (FALSE hands the job to a task).
     """
     store = Store(session, home)
     chosen = validate_model(ScoringOptions, none_if_sql_null(options) or {})

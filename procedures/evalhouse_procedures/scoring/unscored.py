@@ -15,6 +15,7 @@ from evalhouse_procedures.storage.cases import IS_RECORD, sample_key
 from evalhouse_procedures.storage.expressions import TEXT, by_metric, flag, is_in, make_schema, project
 from evalhouse_procedures.storage.histories import leave_out_outdated, select_histories
 from evalhouse_procedures.storage.levels import ensure_level
+from evalhouse_procedures.storage.must_pass_marks import select_marked_keys
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.span_selection import select_span_values
@@ -49,6 +50,10 @@ def select_unscored(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]
     """
     records, read = _join_span_values(store, run, metrics)
     order = sample_key() if options.sample_by == "case" else F.sha2(F.col("RECORD_ID"), 256)
+    if options.must_pass:
+        marked = select_marked_keys(store, [run.run_id], options.must_pass)
+        records = records.join(marked, sample_key() == F.col("MARKED_KEY"), "left")
+        order = F.coalesce(F.concat(F.lit(" "), F.col("MARKED_KEY")), order)  # A space comes before every hex digit.
     if options.sample < 1:
         records = records.filter(order < find_share_end(options.sample))
     if isinstance(options, PartOptions) and options.where is not None:
