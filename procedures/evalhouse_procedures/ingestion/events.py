@@ -24,7 +24,7 @@ from evalhouse_procedures.ingestion.spans.span_mapping import (
     check_mapping_unchanged,
 )
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
-from evalhouse_procedures.storage.expressions import TEXT, flag, union
+from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, project, union
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.span_rows import (
@@ -223,17 +223,21 @@ def _check_one_version(store: Store, chosen: DataFrame, source: EventSource, run
 
     A `source_run` names its version, so whether it may join the run is settled by `app_version`.
     """
-    parts = [chosen, store.table("SPANS").filter(run.rows)] if run and source.source_run is None else [chosen]
-    columns = [F.col("RECORD_ID"), attribute(*conventions.VERSIONS).alias("VERSION"), flag(_is_root()).alias("IS_ROOT")]
-    records = (
-        union([part.filter(is_app_span()).select(*columns) for part in parts])
-        .group_by("RECORD_ID")
-        .agg(F.max("VERSION").alias("NAMED"), F.max("IS_ROOT").alias("HAS_ROOT"))
-    )
+    parts = [(chosen, F.col("APP_VERSION"))]
+    if run and source.source_run is None:
+        parts.append((store.table("SPANS").filter(run.rows), attribute(*conventions.VERSIONS)))
+
+    def select_versions(**more: Column) -> DataFrame:
+        spans = [project(part.filter(is_app_span()), ["RECORD_ID"], {"VERSION": it, **more}) for part, it in parts]
+        return aggregate(union(spans), ["RECORD_ID"], {name: (F.max, F.col(name)) for name in ("VERSION", *more)})
+
+    found = {row[0] for row in select_versions().select("VERSION").distinct().collect()}
     # A record that names no version is of 'base', unless its root, which may name one, is still to come.
-    version = F.coalesce(F.col("NAMED"), F.when(F.col("HAS_ROOT") == 1, F.lit("base")))
-    found = records.select(version.alias("VERSION")).filter(F.col("VERSION").is_not_null()).distinct().collect()
-    versions = {name.upper(): name for name in sorted(row[0] for row in found)}
+    if None in found and len(found) > 1:
+        records = select_versions(HAS_ROOT=flag(_is_root()))
+        if records.filter(F.col("VERSION").is_null() & (F.col("HAS_ROOT") == 1)).count():
+            found.add("base")
+    versions = {name.upper(): name for name in sorted(found - {None})}
     if len(versions) > 1:
         raise InvalidArgumentError(
             f"The run would mix the versions {format_names(versions.values())} of {source.agent}, so nothing was "

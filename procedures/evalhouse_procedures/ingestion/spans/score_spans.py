@@ -13,9 +13,9 @@ from evalhouse_procedures.storage.store import Store
 
 def may_hold_evaluation() -> Column:
     """A quick test that is true of every span with an evaluation, and of few others."""
-    attributes = F.to_json("RECORD_ATTRIBUTES")
-    listed = attributes.contains(F.lit(".evaluation.name")) | attributes.contains(F.lit(".annotation.name"))
-    return listed | F.to_json("RECORD").contains(F.lit(".evaluation.name"))
+    # The ends of "evaluation.name" and "annotation.name": a search is quicker from a letter that is rare in attributes.
+    evaluated, annotated, attributes = F.lit("uation.name"), F.lit("notation.name"), F.to_json("RECORD_ATTRIBUTES")
+    return attributes.contains(evaluated) | attributes.contains(annotated) | F.to_json("RECORD").contains(evaluated)
 
 
 def scores_a_session() -> Column:
