@@ -117,10 +117,11 @@ def test_an_unknown_shape_is_not_guessed(cell):
 
 def test_logs_are_scored_and_a_blank_cell_is_no_call(embedded):
     failed = {"name": "refund", "status": "failed"}
+    untold = {"ground_truth_output": "Done."}
     rows = {
         "input": list("abcdef"),
         "TOOL_CALLS": [SHAPES["OpenAI's chat"], None, "", [failed, REFUND], [REFUND], None],
-        "GROUND_TRUTH_TOOL_CALLS": [SHAPES["Snowflake's ground truth"], [], [REFUND], [REFUND], None, []],
+        "GROUND_TRUTH_TOOL_CALLS": [SHAPES["Snowflake's ground truth"], [], [REFUND], [REFUND], untold, []],
         "ERROR": [None] * 5 + ["boom"],
     }
     scores = {

@@ -8,6 +8,7 @@ from benchmarks.write_lock import record
 from evalhouse_procedures.storage.store import Store
 from tests.datasets.support import listed, put
 from tests.metrics.support import results
+from tests.support.cortex_agents import AGENT, add_evaluation
 from tests.support.runs import add_run
 from tests.tracing.test_write_lock import assert_cheap, locked
 
@@ -78,3 +79,10 @@ def test_a_sql_apps_turns_hold_it_as_briefly(embedded):
     eh.App(app_name="app", connector=embedded).add_run(config)
     call = "CALL START_RUN(app_name => 'app', run_name => 'r', app_function => 'ECHO')"
     assert_cheap(*locked(record(embedded, lambda: embedded.query(call)), "RECORDS"), most=4)
+
+
+def test_one_of_snowflakes_evaluations_holds_it_once_more_to_make_its_run(embedded):
+    add_evaluation(embedded, "a", [1, 0])
+    app = eh.App(app_name="app", connector=embedded)
+    for most in (5, 3):
+        assert_cheap(*locked(record(embedded, lambda: app.import_evaluation(AGENT, "a")), "RECORDS"), most=most)

@@ -30,6 +30,8 @@ def read_tool_calls(cell: str) -> str | None:
             value = json.loads(cell)
         except ValueError:
             value = ast.literal_eval(cell.strip())
+        if isinstance(value, dict) and "ground_truth_output" in value and value.get(SNOWFLAKE_CALLS) is None:
+            return "null"  # Snowflake's ground truth for a case that says nothing of tools.
         if isinstance(value, dict):
             value = value.get(SNOWFLAKE_CALLS, [value])
         return json_text([_read_call(item) for item in value]) if isinstance(value, list) else None

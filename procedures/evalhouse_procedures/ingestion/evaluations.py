@@ -22,11 +22,21 @@ from evalhouse_procedures.ingestion.native_metrics import (
 from evalhouse_procedures.ingestion.spans.trace_runs import new_trace_run
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TIME, aggregate, is_in, project
 from evalhouse_procedures.storage.known_columns import seed
-from evalhouse_procedures.storage.records import COLUMNS, build_records, imported_result, select_records
-from evalhouse_procedures.storage.run_metrics import bind_metrics, check_imported_scores, make_imported_bindings
-from evalhouse_procedures.storage.runs import StoredRun, find_run_to_fill, insert_run
+from evalhouse_procedures.storage.record_writes import save_records, save_results
+from evalhouse_procedures.storage.records import build_records, imported_result, select_records
+from evalhouse_procedures.storage.run_metrics import (
+    bind_metrics,
+    check_ranges,
+    definition_columns,
+    find_unbound,
+    make_imported_bindings,
+    read_metrics,
+    select_bindings,
+    select_versions,
+)
+from evalhouse_procedures.storage.runs import StoredRun, find_run_to_fill, insert_run, lock_run, select_named_runs
 from evalhouse_procedures.storage.span_rows import attribute
-from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.store import Store, fetch_together
 from evalhouse_udfs.spans import conventions
 
 _READER = "SNOWFLAKE.LOCAL.GET_AI_EVALUATION_DATA"
@@ -138,7 +148,7 @@ def _looks_denied(total: Row) -> bool:
 
 def _store_evaluation(
     store: Store,
-    run: StoredRun,
+    wanted: StoredRun,
     rows: DataFrame,
     names: Sequence[str],
     native: NativeMetrics,
@@ -146,26 +156,50 @@ def _store_evaluation(
     app_version: str | None,
 ) -> int:
     """Store the run, or replace the records and imported scores of an earlier import. Returns the count of records."""
-    bindings = make_imported_bindings(store, run, names) if names else []
-    with store.scratch(_build_records(store, run, rows)) as records, store.locked():
-        if existing := find_run_to_fill(store, run.app_name, run.run_name):
-            run = _check_same_source(existing, run, app_version)
-            store.table("RECORDS").delete(run.rows & F.col("RECORD_ID").isin(records.select("RECORD_ID")))
-            if select_records(store, [run.run_id]).count():
-                raise ConflictError(
-                    f"Run {run.run_name!r} holds records that the evaluation lacks, as when another evaluation has "
-                    "taken its name. Choose another run_name."
-                )
-            store.table("SCORES").delete(run.rows & is_in("METRIC", names))
-        else:
-            insert_run(store, run)
-        store.append("RECORDS", records.select(F.lit(run.run_id).alias("RUN_ID"), *sorted(COLUMNS.keys() - {"RUN_ID"})))
-        if bindings:
-            bind_metrics(store, [row | {"RUN_ID": run.run_id} for row in bindings])
-            store.append("SCORES", _build_scores(store, run, rows, records, denied))
-            check_imported_scores(store, [run.run_id], bindings)
-            declare_native_metrics(store, run, native)
-        return int(records.count())
+    while True:  # Another caller may make the run, or change its metrics, before this one has the lock.
+        existing = find_run_to_fill(store, wanted.app_name, wanted.run_name)
+        run = _check_same_source(existing, wanted, app_version) if existing else wanted
+        bound = select_bindings(store, run.run_id).collect() if existing else []
+        found = make_imported_bindings(store, run, names) if names else []
+        new, _ = find_unbound(store, [native.declare(row) for row in found], False, bound)
+        held = [definition_columns(it.definition) | {"METRIC": name} for name, it in read_metrics(bound).items()]
+        bindings = new + [row for row in held if row["METRIC"] in names]
+        with store.scratch(_build_records(store, run, rows)) as records:
+            scores = _build_scores(store, rows, records, denied, bindings) if bindings else None
+            if scores is not None:
+                check_ranges(scores, bindings, lambda _: [wanted.run_name])
+            with store.locked():
+                owners, now_bound, (counts,) = fetch_together(*_select_state(store, run, records))
+                if {row["RUN_ID"] for row in owners} != ({run.run_id} if existing else set()) or {*now_bound} != {
+                    *bound
+                }:
+                    continue
+                if counts["HELD"] > counts["SHARED"]:
+                    raise ConflictError(
+                        f"Run {run.run_name!r} holds records that the evaluation lacks, as when another evaluation has "
+                        "taken its name. Choose another run_name."
+                    )
+                if not existing:
+                    insert_run(store, run)
+                bind_metrics(store, new, bound=bound)
+                save_records(store, run, records, replaces=bool(existing))
+                save_results(store, run, scores, None, bound, replaces=bool(existing))
+        if held:
+            with lock_run(store, run):
+                declare_native_metrics(store, run, native)
+        return int(counts["FOUND"])
+
+
+def _select_state(store: Store, run: StoredRun, records: DataFrame) -> list[DataFrame]:
+    """The run that has the name, its metrics, and the counts of records FOUND in the evaluation, HELD and SHARED."""
+    stored = select_records(store, [run.run_id]).select(F.col("RECORD_ID").alias("STORED_ID"))
+    both = records.select("RECORD_ID").join(stored, F.col("RECORD_ID") == F.col("STORED_ID"), "full")
+    ids = {"FOUND": F.col("RECORD_ID"), "HELD": F.col("STORED_ID"), "SHARED": F.concat("RECORD_ID", "STORED_ID")}
+    return [
+        select_named_runs(store, run.app_name, [run.run_name]).select("RUN_ID"),
+        select_bindings(store, run.run_id),
+        both.agg(*(F.count(value).alias(name) for name, value in ids.items())),
+    ]
 
 
 def _check_same_source(held: StoredRun, wanted: StoredRun, app_version: str | None) -> StoredRun:
@@ -187,7 +221,7 @@ def _build_records(store: Store, run: StoredRun, rows: DataFrame) -> DataFrame:
 
 
 def _build_scores(
-    store: Store, run: StoredRun, rows: DataFrame, records: DataFrame, denied: Sequence[str]
+    store: Store, rows: DataFrame, records: DataFrame, denied: Sequence[str], bindings: Sequence[dict[str, Any]]
 ) -> DataFrame:
     """A record's results for one metric are averaged, and if one of them failed, the score has."""
     problem = F.coalesce(
@@ -196,10 +230,11 @@ def _build_scores(
         F.when(is_in("METRIC", denied), F.lit(_DENIED)),
     )
     measures = {"MEAN": (F.avg, F.col("SCORE")), "FAULT": (F.max, problem), "WHY": (F.max, F.col("REASON"))}
+    versions = select_versions(store, bindings)
     results = (
         aggregate(rows, ["RECORD_ID", "METRIC"], measures)
-        .join(store.table("RUN_METRICS").filter(run.rows).select("RUN_ID", "METRIC", "VERSION"), "METRIC")
-        .join(records.select("RECORD_ID", "CONTENT_HASH", "ERROR"), "RECORD_ID")
+        .join(versions, "METRIC")
+        .join(records.select("RUN_ID", "RECORD_ID", "CONTENT_HASH", "ERROR"), "RECORD_ID")
     )
     score = F.when(F.col("FAULT").is_null(), F.col("MEAN"))
     outcome = imported_result(score, ScoreStatus.FAILED, F.coalesce("FAULT", "WHY"))

@@ -28,7 +28,7 @@ from evalhouse_procedures.ingestion.source_tables import (
     select_totals,
 )
 from evalhouse_procedures.storage.dataset_versions import load_run_dataset
-from evalhouse_procedures.storage.expressions import TEXT, by_metric, make_schema
+from evalhouse_procedures.storage.expressions import by_metric
 from evalhouse_procedures.storage.jobs import resume
 from evalhouse_procedures.storage.levels import refresh_levels
 from evalhouse_procedures.storage.record_writes import join_conversations, save_records, save_results
@@ -39,6 +39,7 @@ from evalhouse_procedures.storage.run_metrics import (
     make_imported_bindings,
     read_metrics,
     select_bindings,
+    select_versions,
 )
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.store import Store, fetch_together
@@ -140,12 +141,9 @@ def _count_source(rows: DataFrame, stored: DataFrame) -> DataFrame:
 
 
 def _select_scores(store: Store, rows: DataFrame, source: Source, metrics: list[dict[str, Any]]) -> DataFrame:
-    versions = store.literal_rows(
-        [(it["METRIC"], it["VERSION"]) for it in metrics], make_schema({"metric version": TEXT})
-    )
     score = by_metric({name: F.col(column) for name, column in source.scores.items()})
     absent = F.when(score.is_null(), F.lit("The source has no score for this row."))
-    results: DataFrame = rows.cross_join(versions).select(
+    results: DataFrame = rows.cross_join(select_versions(store, metrics)).select(
         "RUN_ID",
         "RECORD_ID",
         "CONTENT_HASH",

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from snowflake.snowpark import Column, Row
 from snowflake.snowpark import functions as F
@@ -44,6 +45,12 @@ class NativeMetrics:
                 found.judges[name].add(row["JUDGE"].lower())
         return found
 
+    def declare(self, binding: dict[str, Any]) -> dict[str, Any]:
+        """A new row of RUN_METRICS with its judges and, for a system metric with no range, the range of 0 to 1."""
+        name = binding["METRIC"]
+        declared = _PROPORTION if name in self.system and _is_undeclared(binding) else {}
+        return binding | declared | {"JUDGE": _SEPARATOR.join(sorted(self.judges.get(name, ()))) or None}
+
 
 def describe_judge_span() -> list[Column]:
     """METRIC_TYPE and JUDGE, from a span's attributes."""
@@ -64,7 +71,7 @@ def declare_native_metrics(store: Store, run: StoredRun, native: NativeMetrics) 
         store.table("SCORES").update({"VERSION": F.lit(_PROPORTION["VERSION"])}, theirs)
 
 
-def _is_undeclared(binding: Row) -> bool:
+def _is_undeclared(binding: Row | Mapping[str, Any]) -> bool:
     return binding["MIN_SCORE"] is binding["MAX_SCORE"] is None and binding["HIGHER_IS_BETTER"] in (None, True)
 
 

@@ -51,10 +51,10 @@ def save_results(
     *,
     replaces: bool = False,
 ) -> None:
-    """Store imported scores, and delete the judges' results that new turns outdate. Call it before `save_records`.
+    """Store imported scores, and delete the judges' results that new turns outdate. Call it under the lock.
 
-    `turns` is what `join_conversations` gave, and `bound` the run's rows of RUN_METRICS. `replaces` says that some of
-    the records may have these scores already.
+    `turns` is what `join_conversations` gave, which must not be saved yet. `bound` is the run's rows of RUN_METRICS.
+    `replaces` says that some of the records may have these scores already.
     """
     has_judges = any(metric["KIND"] == "judge" for metric in bound)
     outdated = select_outdated(store, run, turns) if turns is not None and has_judges else None

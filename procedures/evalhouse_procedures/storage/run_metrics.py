@@ -19,7 +19,7 @@ from evalhouse_udfs.metrics.definitions import Code, Definition, Imported, Named
 
 _BINDING = make_schema(
     {
-        "run_id metric version scope kind partition_type definition call_id judge_server": TEXT,
+        "run_id metric version scope kind partition_type definition call_id judge judge_server": TEXT,
         "higher_is_better identified": TRUTH,
         "min_score max_score": NUMBER,
     }
@@ -87,6 +87,11 @@ def select_bindings(store: Store, run_id: str) -> DataFrame:
     """What `bind_metrics` and `refresh_levels` need to know of a run's rows of RUN_METRICS."""
     bindings = store.table("RUN_METRICS").filter(F.col("RUN_ID") == run_id)
     return bindings.select("METRIC", "VERSION", "SCOPE", "KIND", "PARTITION_TYPE", "DEFINITION", "JUDGE_SERVER")
+
+
+def select_versions(store: Store, rows: Sequence[dict[str, Any]]) -> DataFrame:
+    """METRIC and VERSION of rows of RUN_METRICS that may not be stored yet."""
+    return store.literal_rows([(row["METRIC"], row["VERSION"]) for row in rows], make_schema({"metric version": TEXT}))
 
 
 def bind_metrics(
