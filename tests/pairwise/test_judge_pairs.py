@@ -6,6 +6,8 @@ import pytest
 
 import evalhouse as eh
 from evalhouse_procedures.scoring import cortex
+from evalhouse_udfs.metrics.definitions import PairJudge
+from evalhouse_udfs.metrics.pair_prompts import read_pair_reply
 from tests.comparison.support import declare, diff_of
 from tests.metrics.support import rows_of, verdict_requests
 from tests.pairwise.support import CRITERIA, answer_run, by_quality, choose_by, counts, read_prompt, two_runs
@@ -115,20 +117,20 @@ def test_every_trial_is_judged_when_the_runs_have_different_numbers(embedded):
 
 @slow
 def test_a_cap_stops_at_a_prefix_that_identical_answers_cannot_pad(embedded, judge):
-    a = answer_run(embedded, "a", ["1"] * 120)
-    b = answer_run(embedded, "b", ["1"] * 60 + ["0"] * 60)
+    a = answer_run(embedded, "a", ["1"] * 40)
+    b = answer_run(embedded, "b", ["1"] * 20 + ["0"] * 20)
     estimate = a.estimate_pairs(b, criteria=CRITERIA).iloc[0]
-    assert (estimate["calls"], judge.requests) == (120, [])
-    capped = a.judge_pairs(b, criteria=CRITERIA, max_credits=0.004)
+    assert (estimate["calls"], judge.requests) == (40, [])
+    capped = a.judge_pairs(b, criteria=CRITERIA, max_credits=0.0018)
     assert (capped.state, capped.complete) == ("capped", False)
-    assert 0 < capped.credits <= 0.004
-    assert 0 < capped.losses < 60
-    assert 0 < capped.ties < 60
+    assert 0 < capped.credits <= 0.0018
+    assert 0 < capped.losses < 20
+    assert 0 < capped.ties < 20
     result = gate(a, b, 0.1)
     assert (bool(result), result.checks[0].confidence) == (False, 0.998)
-    assert result.checks[0].n_unsampled == 120 - sum(counts(capped))
-    assert counts(a.judge_pairs(b, criteria=CRITERIA)) == (0, 60, 60)
-    assert len(verdict_requests(judge)) == b.get_judge_usage()["calls"].sum() == 120
+    assert result.checks[0].n_unsampled == 40 - sum(counts(capped))
+    assert counts(a.judge_pairs(b, criteria=CRITERIA)) == (0, 20, 20)
+    assert len(verdict_requests(judge)) == b.get_judge_usage()["calls"].sum() == 40
 
 
 @slow
@@ -203,6 +205,30 @@ def test_purging_either_run_deletes_the_verdicts_and_the_replies(embedded, purge
 
 
 @slow
+def test_a_job_stops_when_it_is_cancelled_or_its_baseline_is_purged(embedded, folder, judge):
+    a, b = two_runs(embedded, [1] * 4, [2] * 4)
+    with eh.connect(folder) as other:
+        app = eh.App(app_name="app", connector=other)
+        choose_by(judge, lambda *answers: app.get_run("b").cancel() or by_quality(*answers))
+        assert a.judge_pairs(b, criteria=CRITERIA, batch_size=1).state == "cancelled"
+        choose_by(judge, lambda *answers: app.get_run("a").delete(purge=True) or by_quality(*answers))
+        with pytest.raises(eh.NotFoundError, match="'a' was deleted"):
+            a.judge_pairs(b, criteria=CRITERIA, batch_size=1)
+    assert rows_of(embedded, "JUDGE_REPLIES") == rows_of(embedded, "PAIR_SCORES") == []
+    assert b.get_status() == eh.RunStatus.INVOCATION_COMPLETED
+
+
+def test_a_verdict_on_a_prompt_that_the_server_cut_has_failed():
+    message = {"raw_message": {"reason": "It is there.", "winner": "first"}}
+    reply = json.dumps({"value": {"structured_output": [message], "usage": {"prompt_tokens": 2048}}})
+    statuses = [
+        read_pair_reply(PairJudge(criteria=CRITERIA), {"first": {"answer": "a " * words}, "second": {}}, reply).status
+        for words in (1500, 5000)
+    ]
+    assert statuses == ["scored", "failed"]
+
+
+@slow
 def test_other_criteria_and_taken_names_are_refused(embedded, judge):
     a, b = two_runs(embedded, [1, 1], [2, 2], columns={"SCORE.own": [0, 1]})
     a.judge_pairs(b, criteria=CRITERIA)
@@ -220,6 +246,8 @@ def test_other_criteria_and_taken_names_are_refused(embedded, judge):
             a.judge_pairs(b, **{"criteria": CRITERIA} | arguments)
     with pytest.raises(eh.IncomparableRunsError, match="share no inputs"):
         a.judge_pairs(answer_run(embedded, "c", ["1"], ["other"]), criteria=CRITERIA)
+    with pytest.raises(eh.InvalidDataError, match="'silent' has an output"):
+        a.judge_pairs(answer_run(embedded, "silent", [None, ""]), criteria=CRITERIA)
     choose_by(judge, lambda *answers: by_quality(*answers[::-1]))
     assert counts(a.judge_pairs(b, criteria="Which is shorter?", replace=True)) == (0, 0, 2)
     assert "preference" not in a.compare(answer_run(embedded, "d", ["1", "1"], columns={"SCORE.own": [0, 1]})).metrics

@@ -116,8 +116,8 @@ LABEL_STEPS = {
     "ADD_FEEDBACK": 8,
 }
 PAIR_STEPS = {
-    "ESTIMATE_PAIRS": 7,
-    "JUDGE_PAIRS": 31,
+    "ESTIMATE_PAIRS": 8,
+    "JUDGE_PAIRS": 32,
     "A pairwise comparison": 7,
     "A pairwise gate": 7,
 }

@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 
 from snowflake.snowpark import DataFrame, Session
+from snowflake.snowpark import functions as F
 
 from evalhouse_core.compare_results import describe_cases
-from evalhouse_core.errors import IncomparableRunsError, InvalidArgumentError
+from evalhouse_core.errors import IncomparableRunsError, InvalidArgumentError, InvalidDataError
 from evalhouse_core.metric_names import check_distinct_names, check_metric_names
 from evalhouse_core.names import check_name
 from evalhouse_core.pair_options import PairOptions
@@ -15,8 +16,8 @@ from evalhouse_core.scoring_options import Ending
 from evalhouse_core.statuses import JobKind, PartitionType
 from evalhouse_core.validation import validate_model
 from evalhouse_procedures.comparison.evidence import gather_evidence
-from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import PairedRuns, find_sides, load_metric_pairs, pair_sides
+from evalhouse_procedures.comparison.sides import Sides
 from evalhouse_procedures.comparison.summary import build_summary_rows
 from evalhouse_procedures.pairwise.answer_pairs import select_answer_pairs, select_unjudged
 from evalhouse_procedures.pairwise.pair_storage import bind_pair_metric, check_pair_binding, save_pair_results
@@ -28,6 +29,7 @@ from evalhouse_procedures.scoring.usage import sum_usage
 from evalhouse_procedures.storage.expressions import round_figure
 from evalhouse_procedures.storage.jobs import Job, log, resume
 from evalhouse_procedures.storage.pair_results import OrderCounts
+from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import load_runs
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 from evalhouse_udfs.metrics.catalog import BUILTINS
@@ -101,13 +103,26 @@ def _prepare(
     check_pair_binding(runs, metric, asked.scoring.replace)
     if not runs.total("matched", PartitionType.TRACE):
         raise IncomparableRunsError(runs.describe_no_pairs(PartitionType.TRACE))
+    _require_answers(runs.sides)
     return runs, metric, asked
+
+
+def _require_answers(sides: Sides) -> None:
+    """Refuse a run with no outputs. Two such runs would tie on every case, and pass any gate."""
+    answered = select_records(sides.store, sides.run_ids).filter(F.col("OUTPUT") != "").select("RUN_ID").distinct()
+    found = {row["RUN_ID"] for row in answered.collect()}
+    for run in (sides.baseline, sides.candidate):
+        if run.run_id not in found:
+            raise InvalidDataError(
+                f"No record of run {run.run_name!r} has an output, so there is nothing to judge. "
+                "Supply it in the dataset_spec or the traces; or, if the app failed, start the run again."
+            )
 
 
 def _report(runs: PairedRuns, name: str, ending: Ending, error: str | None) -> dict[str, Any]:
     """The metric's row of COMPARE_RUNS as a match's result. What went wrong is also written to the candidate's log."""
     sides = runs.sides
-    metric: MetricPair = load_metric_pairs(sides)[name]
+    metric = load_metric_pairs(sides)[name]
     runs = replace(runs, metrics={name: metric})
     (found,) = gather_evidence(runs, [metric], for_gate=False)
     (row,), orders = build_summary_rows([(runs, found)]), found.orders or OrderCounts()
