@@ -7,7 +7,8 @@ from typing import Any
 
 from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.diff import Comparison
-from evalhouse.reports.findings import merge_summaries, rank_metrics
+from evalhouse.reports.findings import merge_summaries
+from evalhouse.reports.headline import write_headline
 from evalhouse.reports.html_report import write_report
 from evalhouse.reports.rendering import render_fragment, render_style
 from evalhouse.reports.terminal import format_comparison
@@ -37,7 +38,7 @@ class RunDiff(Comparison):
         return self.to_text(worst=0)
 
     def _repr_html_(self) -> str:
-        body = render_fragment("comparison.notebook", self, rank_metrics(self), merge_summaries([self]))
+        body = render_fragment("comparison.notebook", self, write_headline(self, None), merge_summaries([self]))
         return str(render_style() + body)
 
     def to_text(self, worst: int = 3) -> str:
@@ -50,6 +51,7 @@ class RunDiff(Comparison):
         *,
         slice_by: str | Sequence[str] | None = None,
         worst: int = 10,
+        **gate: Any,
     ) -> str | None:
         """Write the comparison as one HTML file that opens offline. With no path, return the HTML.
 
@@ -57,5 +59,6 @@ class RunDiff(Comparison):
             path: The file. It is replaced only once the report is complete.
             slice_by: The metadata columns to slice by; by default up to three that have few values.
             worst: How many regressions to show for each metric. With 0, the report holds no record's text.
+            gate: The arguments of `gate`, such as `margins`. With any, the report leads with the gate's verdict.
         """
-        return write_report(self, path, slice_by, worst)
+        return write_report(self, path, slice_by, worst, self.gate(**gate) if gate else None)

@@ -25,6 +25,12 @@ _FLAGS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+_IS_WHOLE_WITH = """words => document.querySelector('[data-test-script-state="notRunning"]')
+    && !document.querySelector('[data-stale="true"], [data-testid="stSkeleton"]')
+    && document.body.textContent.replace(/\\s+/g, " ").includes(words)"""
+_HAS_SCHEME = """scheme => (parseInt(getComputedStyle(document.querySelector(".eh")).color.slice(4)) > 128)
+    == (scheme == "dark")"""
+FLAWS = Path(__file__).with_name("flaws.js").read_text()
 _GUARDED_COMMAND = """
 import atexit
 from tests.support import offline
@@ -76,15 +82,39 @@ def chromium():
 
 
 def visit(page, server, **address):
+    """Load the viewer afresh."""
     page.goto(f"http://127.0.0.1:{server.port}/?{urlencode(address | {'token': server.token}, doseq=True)}")
     page.get_by_role("button", name="Refresh", include_hidden=True).first.wait_for()
     settle(page)
+
+
+def move(page, words, /, **address):
+    """Go to another address as Back does, which is quicker than loading it, and wait for some words."""
+    go = "query => { history.pushState({}, '', query); dispatchEvent(new PopStateEvent('popstate')) }"
+    page.evaluate(go, f"?{urlencode(address, doseq=True)}")
+    wait_for(page, words)
 
 
 def press(page, words):
     page.locator("button").get_by_text(words, exact=True).first.click()
 
 
+def wait_for(page, words):
+    """Wait until the page is whole and holds these words."""
+    page.wait_for_function(_IS_WHOLE_WITH, arg=" ".join(words.split()))
+
+
 def settle(page):
     """Wait until the script that is running has drawn its page."""
-    page.wait_for_selector('[data-test-script-state="notRunning"]')
+    wait_for(page, "")
+
+
+def find_flaws(page):
+    """What is hard to read at 800 or 1,280 pixels, in light or in dark; and "green" if anything is."""
+    flaws = set()
+    for width, scheme in ((800, "light"), (800, "dark"), (1280, "dark"), (1280, "light")):
+        page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(color_scheme=scheme)
+        page.wait_for_function(_HAS_SCHEME, arg=scheme)
+        flaws |= set(page.evaluate(FLAWS))
+    return sorted(flaws)

@@ -45,6 +45,10 @@ def sampled_folder(installed_folder, tmp_path_factory, bait):
         judge.reply = samples.reply
         with eh.connect(folder) as house:
             samples.odd(house)
+            samples.gated(house)
+            samples.wide(house)
+            samples.chatting(house)
+            samples.versioned(house)
             samples.stepwise(house)
             samples.monitored(house)
             samples.marked_up(house, bait.url)

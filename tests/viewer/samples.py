@@ -4,6 +4,9 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 from html.parser import HTMLParser
+from pathlib import Path
+
+import pandas as pd
 
 import evalhouse as eh
 from evalhouse import SpanAttributes as A
@@ -12,8 +15,13 @@ from tests.support.runs import add_run, log_run
 from tests.support.traces import AGENT, add_events, rag, trace_run, traced
 from tests.support.verdicts import fair_reply
 
+SCRIPT = Path(eh.__file__).parent / "viewer" / "entry" / "streamlit_app.py"
+GATED = {"app": "gated", "view": "compare", "baseline": "base"}
 INVENTED = "Refunds also come with a free holiday."
 UNSUPPORTED = "No source says this."
+UNIT_SCORE = {"kind": "imported", "min_score": 0, "max_score": 1, "higher_is_better": True}
+WIDE_METRICS = [f"answer_faithfulness_{number:02}" for number in range(12)]
+LONG_NAMES = [f"nightly-evaluation-of-the-support-assistant-2027-01-0{day}" for day in (1, 2)]
 
 
 def reply(request):
@@ -78,6 +86,84 @@ def monitored(house):
     since = (now - timedelta(days=4)).isoformat()
     house.call("CREATE_MONITOR", agent=AGENT, metrics=["latency"], since=since, **names)
     house.call("RUN_MONITOR", **names)
+
+
+def gated(house):
+    """A baseline of 100 cases, and candidates that are equal, worse in one slice, or better only by hiding cases."""
+    house.register_metric("right", UNIT_SCORE)
+    cases = range(100)
+    rows = {"input": [f"case {n}" for n in cases], "metadata.topic": ["tax" if n < 30 else "other" for n in cases]}
+    rows |= {"metadata.critical": [n == 3 for n in cases], "truth": [f"It is {n}." for n in cases]}
+
+    def add(name, scores, **more):
+        answers = [f"It is {n if score else 'unknown'}." for n, score in zip(cases, scores, strict=True)]
+        frame = pd.DataFrame(rows | {"output": answers, "score.right": scores} | more)
+        return frame if name is None else log_run(house, name, frame, app_name="gated")
+
+    usual = [float(n % 10 < 7) for n in cases]
+    add("base", usual)
+    add("equal", usual)
+    add("crashed", [1.0] * 100, error=["Timeout" if n % 5 == 0 else None for n in cases])
+    log_run(house, "half", add(None, [1.0] * 100)[:50], app_name="gated")
+    add("taxed", [0.0] * 30 + usual[30:], **{"metadata.route": ["fast", "slow"] * 50})
+    later = add(None, [0.0] * 100, error=["Timeout" if n < 10 else None for n in cases])
+    log_run(house, "trials", pd.concat([add(None, usual), later, later], ignore_index=True), app_name="gated")
+
+
+def wide(house):
+    """Twelve metrics by 100 slices, long answers, tiny costs, and names and rubrics that differ only at their ends."""
+    cases = range(200)
+    for name in WIDE_METRICS:
+        house.register_metric(name, UNIT_SCORE)
+    for worse, name in enumerate(LONG_NAMES):
+        rows = {"input": [f"question {n}" for n in cases], "metadata.part": [f"part {n % 100}" for n in cases]}
+        rows |= {"output": ["A long answer goes on. " * 60 + ("It ends well.", "It ends badly.")[worse]] * 200}
+        rows |= {"cost.cost": [5.45e-05] * 200, "cost.cost_currency": ["USD"] * 200}
+        rows |= {f"score.{metric}": [float(not worse or n % 4 > 0) for n in cases] for metric in WIDE_METRICS}
+        log_run(house, name, rows, app_name="wide")
+    for name, ending in (("lenient", "Forgive typos."), ("strict", "Punish typos.")):
+        run = log_run(house, name, {"input": list("abcd"), "output": list("ABCD")}, app_name="rubric")
+        run.compute_metrics([eh.Metric(name="style", criteria="Judge the style with care. " * 70 + ending)])
+
+
+def chatting(house):
+    """Two conversations of an agent, whose candidate calls the wrong tool in the last turn; and a very long trace."""
+
+    def call(name, **more):
+        return [{"name": name, "arguments": {"order": 7}, **more}]
+
+    def own(output):
+        return 1, {"reason": "Both raters agreed.", "verdicts": [{"rater": "first"}, {"rater": "second"}]}
+
+    turns = {
+        "input": ["Hi", "Where is order 7?", "Hi", "Thanks"],
+        "conversation_id": list("aabb"),
+        "turn": [1, 2, 1, 2],
+    }
+    turns |= {"ground_truth_tool_calls": [[], call("track"), [], []], "truth": [None, "In Leeds.", None, None]}
+    for name, answer, context, calls in (
+        ("old", "It is in Leeds.", "Order 7 left Leeds.", call("track")),
+        ("new", "It is cancelled.", "How to cancel.", call("cancel", error="Not allowed")),
+    ):
+        rows = {"output": ["Hello!", answer, "Hello again!", "Bye."], "tool_calls": [[], calls, [], []]}
+        rows["contexts"] = [[], ["Orders take a week.", context], [], []]
+        whole = eh.Metric(lambda output: float("cancelled" not in output), name="resolved", partition_type="session")
+        log_run(house, name, turns | rows, app_name="agent").compute_metrics(["tool_match", eh.Metric(own), whole])
+
+    root, *_ = rag("long")
+    steps = [traced("long", f"step {n}", "tool", {}, start=n / 200, seconds=0.001) for n in range(348)]
+    steps.append(traced("long", "slowest", "tool", {}, start=1.8, seconds=1))
+    steps.append(traced("long", "broken", "tool", {A.CALL.ERROR: "Disk full"}, start=2.9, seconds=0.001))
+    trace_run(house, "traced", [root, *steps], "long").compute_metrics(
+        [eh.Metric(lambda output: 1, name="each", partition_type="span")]
+    )
+
+
+def versioned(house):
+    """A dataset whose second version corrects one answer and adds a case."""
+    golden, spec = house.dataset("golden"), {"INPUT_ID": "id", "INPUT": "q", "GROUND_TRUTH_OUTPUT": "a"}
+    golden.put(pd.DataFrame({"id": range(25), "q": [f"ask {n}" for n in range(25)], "a": "It costs five."}), spec)
+    golden.put(pd.DataFrame({"id": [0, 25], "q": ["ask 0", "ask anew"], "a": "It costs six."}), spec)
 
 
 def markup(url, place):

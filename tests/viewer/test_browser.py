@@ -1,16 +1,48 @@
 """`evalhouse ui` and the report in headless Chromium."""
 
+import getpass
+import io
+import itertools
 import os
+import re
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import pandas as pd
 import pytest
+from pypdf import PdfReader
+from snowflake.snowpark import Session
 
 import evalhouse as eh
+from tests.deploy.support import install
+from tests.support.loopback import CONNECTION, Account
 from tests.support.runs import log_run
-from tests.viewer.browsing import CHROMIUM, chromium, press, settle, status_of, viewer, visit
-from tests.viewer.samples import INVENTED, UNSUPPORTED, diff_of, marked_up_names, markup
+from tests.viewer.browsing import (
+    CHROMIUM,
+    FLAWS,
+    chromium,
+    find_flaws,
+    move,
+    press,
+    settle,
+    status_of,
+    viewer,
+    visit,
+    wait_for,
+)
+from tests.viewer.samples import (
+    GATED,
+    INVENTED,
+    LONG_NAMES,
+    UNSUPPORTED,
+    WIDE_METRICS,
+    diff_of,
+    marked_up_names,
+    markup,
+)
 
 pytest.importorskip("streamlit")
 pytest.importorskip("playwright")
@@ -37,50 +69,185 @@ def browser():
         yield browser
 
 
+@pytest.fixture(scope="module")
+def tab(browser, server):
+    """One tab for most tests, since loading Streamlit is the slow part."""
+    tab = browser.new_page()
+    tab.set_default_timeout(60_000)
+    visit(tab, server, view="datasets")
+    return tab
+
+
 @pytest.fixture
-def page(browser, server, bait):
-    """A tab. Afterwards it must have asked for nothing but the viewer's own files."""
+def page(tab, server, bait):
+    """The tab. Afterwards it must have asked for nothing but the viewer's own files."""
     asked = []
-    page = browser.new_page(viewport={"width": 1360, "height": 900})
-    page.set_default_timeout(60_000)
-    page.on("request", lambda request: asked.append(request.url))
-    yield page
-    page.close()
-    assert [url for url in asked if not url.startswith((f"http://127.0.0.1:{server.port}/", "file:", "data:"))] == []
+    tab.on("request", lambda request: asked.append(request.url))
+    tab.set_viewport_size({"width": 1280, "height": 900})
+    yield tab
+    assert [url for url in asked if not url.startswith((f"http://127.0.0.1:{server.port}/", "data:"))] == []
     assert bait.asked == []
 
 
-def test_from_the_list_of_runs_to_a_regressed_records_explanation_and_back(page, server):
-    visit(page, server, app="support")
+def is_in_view(page, words):
+    box = page.get_by_text(words).first.bounding_box()
+    return 0 <= box["y"] < page.viewport_size["height"] - box["height"]
+
+
+def test_from_the_list_of_runs_to_a_regressed_records_explanation_and_back(page):
+    move(page, "mean latency", app="support")
+    assert find_flaws(page) == []
     press(page, "Compare")
-    page.get_by_text("“after” is worse than “before” on groundedness").wait_for()
-    page.locator(".item").first.wait_for()
-    settle(page)
+    wait_for(page, "Do not ship: “after” fails the gate against “before” on groundedness")
+    press(page, "14 regressed")
+    wait_for(page, "1 to 10 of 14")
+    assert INVENTED in page.locator("ins").first.inner_text()
+    assert find_flaws(page) == []
     press(page, "Open")
-    claim = page.get_by_role("dialog").locator(".verdicts li", has_text=INVENTED)
-    assert claim.inner_text().split("\n") == ["0", INVENTED, UNSUPPORTED]
-
-    page.reload()
-    claim.wait_for()
-    settle(page)
-    page.get_by_role("button", name="Close", exact=True).click()
-    page.wait_for_url(lambda url: "record" not in url)
-    settle(page)
-    press(page, "Runs")
-    page.get_by_role("heading", name="Runs").wait_for()
-    settle(page)
-    page.go_back()
-    page.get_by_text("“after” is worse than “before”").wait_for()
+    wait_for(page, "Answer and scores")
+    assert page.locator(".verdicts li", has_text=INVENTED).inner_text().split("\n") == ["0", INVENTED, UNSUPPORTED]
+    assert find_flaws(page) == []
+    for words in ("1 to 10 of 14", "14 regressed", "mean latency"):  # Each click made one step of the history.
+        page.go_back()
+        wait_for(page, words)
 
 
-def test_the_csv_is_the_one_that_the_client_exports(page, server, sampled):
-    visit(page, server, app="support", view="compare")
+def test_a_link_keeps_its_runs_while_another_process_adds_and_deletes_some(page, served):
+    def add(name):
+        return log_run(house, name, {"input": list("abcd"), "score.s": [1] * 4}, app_name="changing")
+
+    with eh.connect(served) as house:
+        _, second = add("first"), add("second")
+        move(page, "“second” may lose too much against “first”", app="changing", view="compare")
+        page.wait_for_url(lambda url: "id=" in url)
+        add("third")
+        page.reload()
+        wait_for(page, "“second” may lose too much against “first”")
+        page.get_by_role("combobox", name="Candidates").click()
+        page.get_by_role("option", name="third").click()
+        page.keyboard.press("Escape")
+        wait_for(page, "“third” may lose too much against “first”")
+        second.delete()
+    press(page, "Refresh")
+    wait_for(page, "This link names the run 'second', which was deleted")
+
+
+def test_only_a_safe_verdict_is_green(page):
+    move(page, "Not enough data: “equal”", **GATED, candidate="equal")
+    assert find_flaws(page) == []
+    page.get_by_label("Margin 1").fill("0.1")
+    page.keyboard.press("Enter")
+    wait_for(page, "Ship: “equal” passes the gate")
+    assert (find_flaws(page), "margin=right%3D0.1" in page.url) == (["green"], True)
+    move(page, "of 100 cases, 50 missing", **GATED, candidate=["crashed", "half"], margin="right=0.1")
+    wait_for(page, "Not safe to ship “crashed”: of 100 cases, 20 crashed")
+    assert find_flaws(page) == []
+    move(page, "Not comparable", app="rubric", view="compare")
+    assert [page.locator(tag).inner_text().strip() for tag in ("del", "ins")] == ["Forgive", "Punish"]
+    assert (is_in_view(page, "Punish"), find_flaws(page)) == (True, [])
+
+
+def test_a_slice_leads_to_its_cases_and_the_download_holds_them(page, server):
+    move(page, "21 regressed", **GATED, candidate="taxed", tab="slices", slice_by="topic")
+    assert find_flaws(page) == []
+    page.locator(".figures .name", has_text="tax").click(force=True)
+    wait_for(page, "Only the cases whose topic is “tax”")
     press(page, "Export CSV")
     with page.expect_download() as download:
         press(page, "Save CSV")
-    assert download.value.suggested_filename == "after-against-before.csv"
-    assert download.value.path().read_bytes() == diff_of(sampled, "support", "before", "after").export()
+    assert download.value.suggested_filename == "taxed-against-base-right-regressed.csv"
+    assert pd.read_csv(download.value.path()).input.tolist() == [f"case {n}" for n in range(30) if n % 10 < 7]
     assert status_of(server.port, urlsplit(download.value.url).path) == 403
+
+
+def test_bad_later_trials_are_listed_and_a_page_past_the_end_says_so(page):
+    move(page, "This list has no page 99.", **GATED, candidate="trials", tab="cases", page=99)
+    press(page, "First page")
+    wait_for(page, "It is unknown.")
+    move(page, "Timeout", **GATED, candidate="trials", tab="cases", only="lost")
+    assert find_flaws(page) == []
+
+
+def test_twelve_metrics_and_long_names_stay_readable(page):
+    move(page, "0.0545 USD for 1,000 records", app="wide")
+    assert find_flaws(page) == []
+    move(page, "1 to 25 of 200", app="wide", run=LONG_NAMES[1], sort="size_asc")
+    wait_for(page, "The address has sort “size_asc”")
+    assert find_flaws(page) == []
+    move(page, "50 regressed", app="wide", view="compare")
+    assert page.get_by_text("nightly-ev…027-01-02").is_visible()
+    assert find_flaws(page) == []
+    press(page, "Slices")
+    wait_for(page, "1 to 20 of 100")
+    assert find_flaws(page) == []
+
+
+def test_a_long_traces_failed_and_slowest_steps_are_one_click_away(page):
+    move(page, "Answer and scores", app="long", record_run="traced", record="long")
+    press(page, "Timeline (1 failed)")
+    wait_for(page, "Timeline of 351 steps")
+    assert [is_in_view(page, name) for name in ("broken", "slowest tool", "Timeline of")] == [True] * 3
+
+
+def test_a_search_that_was_not_entered_outlasts_a_click_on_a_filter(page):
+    move(page, "1 to 4 of 4", app="agent", run="new")
+    page.get_by_placeholder("Search inputs").press_sequentially("order 7? ")
+    press(page, "Failures only")
+    page.wait_for_url(lambda url: "search=order" in url and "failed=any" in url)
+    wait_for(page, "1 to 1 of 1")
+    wait_for(page, "The tool cancel failed: Not allowed")
+    assert find_flaws(page) == []
+    press(page, "Open")
+    wait_for(page, "Both raters agreed.")
+    press(page, "Conversation of 2 turns")
+    wait_for(page, "Hello!")
+    assert find_flaws(page) == []
+
+
+def test_answers_are_labelled_by_keyboard(page, served):
+    move(page, "0 of 20", app="support", view="review", cases=20, higher="human")
+    assert find_flaws(page) == []
+    for key in "10":
+        answer = page.get_by_placeholder("Comment").element_handle()
+        page.keyboard.press(key)
+        answer.wait_for_element_state("hidden")
+        settle(page)
+    with eh.connect(served) as house:
+        given = house.query(f"SELECT SCORE, LABELLER FROM {house.home}.LABELS ORDER BY LABELLED_AT")
+    assert given.to_numpy().tolist() == [[1, getpass.getuser()], [0, getpass.getuser()]]
+
+
+def test_through_a_named_connection_a_job_shows_its_progress_and_then_its_verdict(browser, judge, tmp_path):
+    rows, finish = {"input": list(map(str, range(30))), "output": ["Yes."] * 30}, threading.Event()
+    with Account(tmp_path) as account, Session.builder.configs(account.parameters).create() as session:
+        install(account)
+        house = eh.connect(session)
+        log_run(house, "old", rows).compute_metrics(["answer_relevance"])
+        run, usual, asked = log_run(house, "new", rows | {"output": ["No."] * 30}), judge.reply, itertools.count()
+        judge.reply = lambda request: (next(asked) < 20 or finish.wait(300)) and usual(request)
+        flags = "--connection", CONNECTION, "--no-browser"
+        with (
+            ThreadPoolExecutor() as pool,
+            viewer(tmp_path / "log", *flags, env=account.environment()) as server,
+            browser.new_page() as page,
+        ):
+            job = pool.submit(run.compute_metrics, ["answer_relevance"], batch_size=10)
+            try:
+                while len(judge.requests) <= 50 and not job.done():
+                    page.wait_for_timeout(50)
+                page.set_default_timeout(60_000)
+                visit(page, server, run="new")
+                wait_for(page, "1 to 25 of 30")
+                assert re.search(r"answer_relevance\s*[12]\d of 30", page.inner_text("body"))
+                assert "scored" not in page.inner_text("body")
+                press(page, "Compare")
+                wait_for(page, "There is no verdict while a job works")
+            finally:
+                finish.set()
+            job.result()
+            wait_for(page, "30 cases compared")  # With no click.
+        assert any("GET_ACTIVITY" in statement for statement in account.received)
+    assert "Traceback" not in (tmp_path / "log").read_text()
 
 
 def shows_as_text(page, url, *places):
@@ -89,21 +256,23 @@ def shows_as_text(page, url, *places):
     assert page.locator(f'[src^="{url}"], [href^="{url}"]').count() == 0
 
 
-def test_markup_is_text_on_every_page_and_loads_nothing(page, server, bait):
+def test_markup_is_text_on_every_page_and_loads_nothing(page, bait):
     app_name, baseline, candidate = marked_up_names(bait.url)
     pair = {"record_run": [baseline, candidate], "record": ["1.0-11", "0.0-11"]}
     for address, places in (
-        ({}, ["baseline", "candidate", "label", "description"]),
+        ({}, ["description", "baseline", "candidate", "label"]),
         ({"run": candidate, "search": markup(bait.url, "answer")}, ["input0", "answer"]),
-        ({"view": "compare"}, ["input0", "answer", "explanation", "criteria0.0"]),
-        ({"view": "compare", "tab": "lost", **pair}, ["failure", "error", "context", "span", "attribute", "key"]),
+        ({"view": "compare"}, ["criteria0.0"]),
+        ({"view": "compare", "tab": "cases"}, ["explanation", "input0", "answer"]),
+        (pair, ["context", "error", "key"]),
+        (pair | {"part": "timeline"}, ["span", "attribute"]),
+        ({"view": "review"}, ["context", "answer"]),
         ({"run": markup(bait.url, "unknown")}, ["unknown"]),
         ({"view": "compare", "tab": "slices"}, ["value0"]),
     ):
-        visit(page, server, app=app_name, **address)
+        move(page, markup(bait.url, places[0]), app=app_name, **address)
         shows_as_text(page, bait.url, *places)
-    page.set_viewport_size({"width": 1360, "height": 2400})  # Scrolling to a menu would close it.
-    settle(page)
+    page.set_viewport_size({"width": 1280, "height": 2400})  # Scrolling to a menu would close it.
     for label in ("App", "Baseline", "Metric", "Slice by"):
         page.get_by_role("combobox", name=label).first.click()
         page.get_by_role("option").first.wait_for()
@@ -112,21 +281,24 @@ def test_markup_is_text_on_every_page_and_loads_nothing(page, server, bait):
         page.get_by_role("option").first.wait_for(state="hidden")
 
 
-def test_the_report_opens_offline_and_its_markup_is_text(page, sampled, bait, tmp_path):
-    diff_of(sampled, *marked_up_names(bait.url)).to_html(tmp_path / "report.html")
-    page.goto((tmp_path / "report.html").as_uri())
-    shows_as_text(page, bait.url, "app", "answer", "explanation", "error", "failure", "key", "value0")
-    page.context.set_offline(True)
-    page.reload()
-    assert page.locator(".whisker").first.bounding_box()["width"] > 1
-
-
-def test_another_process_writes_to_the_folder_while_the_viewer_is_open(page, server, served):
-    visit(page, server, app="odd")
-    with eh.connect(served) as house:
-        log_run(house, "just-added", {"input": ["q"]}, app_name="odd")
-    press(page, "Refresh")
-    assert page.get_by_role("heading", name="just-added").inner_text() == "just-added"
+def test_the_report_opens_offline_and_prints_whole(browser, sampled, bait, tmp_path):
+    diff_of(sampled, *marked_up_names(bait.url)).to_html(tmp_path / "marked.html")
+    margins = dict.fromkeys(WIDE_METRICS, 0.05)
+    diff_of(sampled, "wide", *LONG_NAMES).to_html(tmp_path / "wide.html", worst=1, slice_by=[], margins=margins)
+    with browser.new_page(offline=True) as page:
+        page.goto((tmp_path / "marked.html").as_uri())
+        shows_as_text(page, bait.url, "app", "answer", "explanation", "error", "failure", "key", "value0")
+        assert page.locator(".whisker").first.bounding_box()["width"] > 1
+        page.goto((tmp_path / "wide.html").as_uri())
+        assert find_flaws(page) == []
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 718, "height": 1000})  # A4, the narrower, less its margins.
+        assert page.evaluate(FLAWS) == []
+        for paper in ("A4", "Letter"):
+            sheets = PdfReader(io.BytesIO(page.pdf(format=paper))).pages
+            printed = "".join("".join(sheet.extract_text().split()) for sheet in sheets)
+            assert (printed.count("badly."), printed.count("Worstregressions"), "Improved" in printed) == (12, 12, True)
+    assert bait.asked == []
 
 
 def test_only_the_token_gets_in_and_only_from_the_viewers_own_pages(server, page):
@@ -145,8 +317,6 @@ def test_only_the_token_gets_in_and_only_from_the_viewers_own_pages(server, page
         assert status_of(port, "/_stcore/stream", **headers, **upgrade) == status
     for path in ("/", "/?token=", "/?token=%C3%A9", "/_stcore/health", "/_stcore/metrics", "/_stcore/host-config"):
         assert (status_of(port, path), status_of(port, path, Cookie=wrong)) == (403, 403)
-    visit(page, server, app="odd")
-    assert "app=odd" in page.url
     assert server.token not in page.url + page.evaluate("document.cookie")
 
 

@@ -8,15 +8,16 @@ from pathlib import Path
 import pytest
 import yaml
 
+from evalhouse_deploy import snow
 from evalhouse_deploy.manifest import project_root
-from tests.viewer.samples import Page
+from tests.viewer.samples import SCRIPT, Page
 
 pytest.importorskip("streamlit")
 
+import streamlit as st
 from streamlit.testing.v1 import AppTest
 
-from evalhouse.viewer import navigation
-from evalhouse.viewer.server import SCRIPT
+from evalhouse.viewer import host
 
 pytestmark = pytest.mark.slow
 
@@ -60,6 +61,18 @@ def test_the_entitys_files_import_nothing_that_its_environment_lacks(tmp_path):
 
 
 def test_it_finds_its_home_in_the_session_that_it_is_given(sampled, monkeypatch):
-    monkeypatch.setattr(navigation, "get_active_session", lambda: sampled.session)
+    monkeypatch.setattr(host, "get_active_session", lambda: sampled.session)
     app = AppTest.from_file(str(SCRIPT), default_timeout=120).run()
     assert "after completed" in Page("".join(element.proto.body for element in app.get("html"))).text
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_it_writes_only_if_its_installer_allowed_that_and_then_as_the_viewing_user(allowed, monkeypatch):
+    monkeypatch.setattr(snow, "find_snow", lambda: "snow")
+    monkeypatch.setattr(snow.Project, "run", lambda *_: None)
+    with snow.build_project("prod", "DB.CORE", viewer_writes=allowed) as project:
+        monkeypatch.setattr(host, "__file__", str(project.folder / "client" / "evalhouse" / "viewer" / "host.py"))
+        monkeypatch.setattr(st, "user", {"user_name": "VIEWING_USER"})
+        assert host.SNOWSIGHT.find_writer() == ("VIEWING_USER" if allowed else None)
+        monkeypatch.setattr(st, "user", {})
+        assert host.SNOWSIGHT.find_writer() is None

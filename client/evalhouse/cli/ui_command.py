@@ -1,5 +1,7 @@
 """The command that serves the viewer."""
 
+import getpass
+import shlex
 from contextlib import nullcontext
 from importlib.util import find_spec
 from typing import Annotated
@@ -21,7 +23,10 @@ def ui(
     """Browse runs, records and comparisons. Only the address that it prints, with its token, gets in."""
     if find_spec("streamlit") is None:
         raise NotFoundError('The viewer needs Streamlit. In Evalhouse\'s folder, run: pip install ".[ui]"')
+    from evalhouse.viewer.host import Host
     from evalhouse.viewer.server import serve
 
     with where.open(create=True) as house:
-        serve(lambda: nullcontext(house), port, open_browser=browser)
+        user = getpass.getuser() if house.folder else house.session.connection.user
+        flags = ["--local", str(house.folder)] if house.folder else ["-c", str(where.connection), "--home", house.home]
+        serve(Host(lambda: nullcontext(house), lambda: user, shlex.join(flags)), port, open_browser=browser)

@@ -3,12 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
+from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.diff import Comparison
 from evalhouse.comparison.diff_parts import ConfigIdentityMatch, MetricDiff
 from evalhouse.connection import Connection, to_rows
+from evalhouse_core.compare_results import LEFT_OUT
 from evalhouse_core.verdicts import Verdict
 
 Row = dict[str, Any]
+
+CASE_LISTS = {
+    "regressed": ("regressed", "n_regressed_cases"),
+    "improved": ("improved", "n_improved_cases"),
+    "matched": ("compared", "n_inputs"),
+    "lost": ("lost a score", None),
+    **{status.value: (words, count) for count, (status, words) in LEFT_OUT.items()},
+}
+"""The lists of a metric's cases, by their `only`: the words for each, and the summary's column that counts it."""
 
 _URGENCY = {Verdict.WORSE.value: 0, Verdict.BETTER.value: 1, Verdict.UNCLEAR.value: 2}
 _MOST_SLICES = 30
@@ -45,22 +56,58 @@ def fetch_differing_definitions(diff: Comparison) -> list[ConfigIdentityMatch]:
     return list({match.metric: match for match in matches if not match.match}.values())
 
 
-def fetch_metadata_columns(house: Connection, app_name: str, run_name: str) -> dict[str, bool]:
-    """A run's metadata columns, each with whether it has few enough values to be worth slicing by."""
-    columns = to_rows(house.frame("LIST_METADATA", app_name=app_name, run_name=run_name))
-    return {it["name"]: 1 < it["distinct_values"] <= min(_MOST_SLICES, it["records"] // 2) for it in columns}
+def fetch_metadata_columns(request: CompareRequest) -> dict[str, bool]:
+    """Either run's metadata columns, each with whether it has few enough values to be worth slicing by."""
+    apps = request.options.candidate_app or request.app_name, request.app_name
+    return {
+        it["name"]: 1 < it["distinct_values"] <= min(_MOST_SLICES, it["records"] // 2)
+        for app_name, run_name in zip(apps, (request.candidate, request.baseline), strict=True)
+        for it in to_rows(request.house.frame("LIST_METADATA", app_name=app_name, run_name=run_name))
+    }
 
 
-def fetch_slices(diff: Comparison, column: str) -> list[Row]:
-    """Every metric's slices: those proven worse, then the rest from the largest loss to the largest gain."""
+def fetch_slices(diff: Comparison, column: str, metric: str | None = None) -> list[Row]:
+    """One metric's slices, or all: those proven worse, then the rest from the largest loss to the largest gain."""
 
     def rank(row: Row) -> tuple[bool, float]:
         return row["verdict"] != Verdict.WORSE, (row["mean_delta"] or 0) * (1 if row["higher_is_better"] else -1)
 
-    return sorted(to_rows(diff.slices(column)), key=rank)
+    arguments = diff.request.to_arguments(**({"metrics": [metric]} if metric else {}))
+    return sorted(to_rows(diff.request.house.frame("COMPARE_SLICES", slice_by=column, **arguments)), key=rank)
 
 
-def fetch_items(diff: Comparison, metric: str, only: str, limit: int, offset: int = 0) -> list[Row]:
-    """A page of a metric's 'regressed', 'improved' or 'lost' cases, the largest change first."""
-    sort = {"regressed": "worst", "improved": "best"}.get(only, "row")
-    return to_rows(diff.items_df(metric, by="case", only=only, sort=sort, limit=limit, offset=offset, details=True))
+def select_cases(only: str, **more: Any) -> dict[str, Any]:
+    """The selection of COMPARE_ITEMS for one of CASE_LISTS, the largest change first."""
+    sort = {"regressed": "worst", "improved": "best", "matched": "worst"}.get(only, "row")
+    return {"by": "case", "only": only, "sort": sort, "details": True, **more}
+
+
+def fetch_items(diff: Comparison, metric: str, only: str, limit: int, **more: Any) -> list[Row]:
+    """A page of one of a metric's CASE_LISTS. `more` may hold an `offset` and a slice."""
+    return to_rows(diff.items_df(metric, **select_cases(only, limit=limit, **more)))
+
+
+def add_conversations(diff: Comparison, items: list[Row]) -> list[Row]:
+    """Give each item `turns_a` and `turns_b`: what was said before its turn, or a whole scored conversation."""
+    added = [item | {"is_conversation": False} for item in items]
+    own_app, other_app = diff.request.app_name, diff.request.options.candidate_app
+    for side, app_name, run_name in (("a", own_app, diff.run_a), ("b", other_app or own_app, diff.run_b)):
+        sessions = [item[f"session_id_{side}"] for item in items]
+        turns = fetch_conversations(diff.request.house, app_name, run_name, sessions)
+        for item, session in zip(added, sessions, strict=True):
+            own, record_id = turns.get(session, []), item[f"record_id_{side}"]
+            ids, is_whole = [turn["record_id"] for turn in own], record_id == f"session:{session}"
+            item[f"turns_{side}"] = own if is_whole else own[: ids.index(record_id) if record_id in ids else 0]
+            item["is_conversation"] |= is_whole
+    return added
+
+
+def fetch_conversations(
+    house: Connection, app_name: str, run_name: str, session_ids: Sequence[str | None]
+) -> dict[str, list[Row]]:
+    """The turns of each session, in order. Nothing is fetched if no id is given."""
+    found: dict[str, list[Row]] = {}
+    if ids := sorted(set(filter(None, session_ids))):
+        for turn in to_rows(house.frame("GET_CONVERSATIONS", app_name=app_name, run_name=run_name, session_ids=ids)):
+            found.setdefault(turn["session_id"], []).append(turn)
+    return found

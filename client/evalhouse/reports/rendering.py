@@ -1,17 +1,20 @@
 """Render the macros in `templates/`. All text reaches a page through them, and they escape it."""
 
 import json
+import re
+from decimal import Decimal
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
 
 from evalhouse.comparison import wording
-from evalhouse.reports import charts
+from evalhouse.reports import charts, text_changes
 from evalhouse_core.record_fields import RECORD_FIELDS, FieldType
 from evalhouse_core.text import replace_surrogates
 
 _TEMPLATES = Path(__file__).parent / "templates"
+_LONGEST_LINE = 100
 
 
 def render_style(*sheets: str) -> Markup:
@@ -21,8 +24,22 @@ def render_style(*sheets: str) -> Markup:
 
 
 def format_value(value: object) -> str:
-    """Text as it is, and any other value as indented JSON."""
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False, default=str)
+    """Text as it is, and any other value as JSON, which is indented if it is long."""
+    if isinstance(value, str):
+        return value
+    line = json.dumps(value, ensure_ascii=False, default=str)
+    return line if len(line) <= _LONGEST_LINE else json.dumps(value, indent=2, ensure_ascii=False, default=str)
+
+
+def spell_out(text: str) -> str:
+    """One of our own figures or sentences, with 0.0000545 in place of 5.45e-05."""
+    return re.sub(r"(?<![\w.])\d(\.\d+)?e-0\d\b", lambda found: f"{Decimal(found[0]):f}", text)
+
+
+def format_cost(cost: float, currency: str | None) -> str:
+    """A record's mean cost, or a thousand records' if that is easier to read."""
+    amount, per = (cost * 1000, "for 1,000 records") if 0 < cost < 0.01 else (cost, "a record")
+    return " ".join(filter(None, [format_brief(amount), currency, per]))
 
 
 def format_duration(seconds: float | None) -> str:
@@ -34,7 +51,7 @@ def format_duration(seconds: float | None) -> str:
 
 def format_brief(value: float | None) -> str:
     """`format_figure` without trailing zeros, for a single score or the end of an axis."""
-    return wording.format_figure(value) if value is None or abs(value) >= 100 else f"{value + 0.0:.3g}"
+    return wording.format_figure(value) if value is None or abs(value) >= 100 else spell_out(f"{value + 0.0:.3g}")
 
 
 def format_share(fraction: float) -> str:
@@ -60,14 +77,20 @@ _environment.filters |= {
     "brief": format_brief,
     "counted": wording.format_count,
     "duration": format_duration,
-    "figure": wording.format_figure,
+    "cost": format_cost,
+    "figure": lambda *arguments: spell_out(wording.format_figure(*arguments)),
     "p_value": wording.format_p_value,
     "parsed": json.loads,
-    "sentence": wording.describe_verdict,
+    "spelt_out": spell_out,
     "share": format_share,
     "status_words": format_status,
 }
-_environment.globals |= {"charts": charts, "interval": wording.format_interval, "style": render_style}
+_environment.globals |= {
+    "charts": charts,
+    "interval": lambda *ends: spell_out(wording.format_interval(*ends)),
+    "style": render_style,
+    "text_changes": text_changes,
+}
 _environment.globals["list_fields"] = [
     it.name.lower() for it in RECORD_FIELDS if it.is_shown and it.type is FieldType.LIST
 ]

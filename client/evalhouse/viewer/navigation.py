@@ -1,63 +1,85 @@
-"""The bar above every page, and which page a URL leads to."""
+"""The bar above every page, and which page an address leads to."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import streamlit as st
-from snowflake.snowpark.context import get_active_session
 
-from evalhouse.connection import Connection
 from evalhouse.reports.rendering import render_style
-from evalhouse.viewer import compare_page, record_dialog, run_list_page, run_page
-from evalhouse.viewer.cached_reader import Opener, open_reader
-from evalhouse.viewer.controls import add_row, reset_container, set_url, show, show_errors
+from evalhouse.viewer import address, compare_page, dataset_page, record_page, review_page, run_list_page, run_page
+from evalhouse.viewer.cached_reader import Reader
+from evalhouse.viewer.controls import NO_LABEL, add_row, add_space, reset_container, show, show_errors
+from evalhouse.viewer.host import SNOWSIGHT
 
+host = SNOWSIGHT
+"""`evalhouse ui` sets another."""
 
-def _open_in_snowsight() -> AbstractContextManager[Connection]:
-    """Snowflake gives an app a session in the schema that it was deployed to."""
-    session = get_active_session()
-    return nullcontext(Connection(session, session.get_fully_qualified_current_schema()))
-
-
-opener: Opener = _open_in_snowsight
-"""How pages reach the warehouse. `evalhouse ui` sets it."""
+_PAGES: dict[str, Callable[[Reader, str], None]] = {
+    "runs": run_list_page.draw,
+    "run": run_page.draw,
+    "record": record_page.draw,
+    "compare": compare_page.draw,
+    "review": review_page.draw,
+    "datasets": dataset_page.draw,
+}
+_IN_THE_BAR = {"runs": "Runs", "compare": "Compare runs", "datasets": "Datasets"}
+_MOST_REDRAWS = 2
 
 
 def draw() -> None:
-    """Draw the page that the URL names."""
+    """Draw the page that the address names. If its runs changed meanwhile, draw it again."""
     st.set_page_config(page_title="Evalhouse", layout="wide")
     st.html(str(render_style("viewer.css")))
-    answers = st.session_state.setdefault("answers", {})
-    bar = add_row()
-    with open_reader(opener, answers) as house:
-        app_name = None
-        with show_errors():
-            apps = list(house.frame("LIST_APPS")["app_name"])
-            app_name = st.query_params.get("app") or next(iter(apps), None)
-            if app_name is None:
-                show("parts.notice", "There are no runs here yet. Make some with evalhouse ingest or evalhouse demo.")
-            else:
-                with bar:
-                    _draw_top_bar(apps, app_name)
-        bar.button("Refresh", on_click=answers.clear, help="Results are kept for a minute. This reads them again.")
+    address.read_from_browser()
+    answers, redraws = st.session_state.setdefault("answers", {}), st.session_state.pop("redraws", 0)
+    bar, notices, is_consistent = add_row(), st.container(), True
+    with ExitStack() as stack:
+        reader, app_name = Reader(host, stack, answers), None
+        with notices, show_errors():
+            apps = list(reader.frame("LIST_APPS")["app_name"])
+            app_name = address.get("app") or next(iter(apps), "")
+            address.fill_in(app=app_name)
+            with bar:
+                _draw_top_bar(apps, app_name)
+        bar.button("Refresh", on_click=answers.clear, help="Read everything again.")
         if app_name is not None:
-            _draw_page(house, app_name)
+            view = _choose_view()
+            with reset_container("page", (app_name, view)), show_errors():
+                _draw_page(reader, app_name, view)
+                is_consistent = reader.is_consistent()
+    if not is_consistent and redraws < _MOST_REDRAWS:
+        st.session_state["redraws"] = redraws + 1
+        st.rerun()
+    with notices:
+        if not is_consistent:
+            show("parts.notice", "These runs keep changing, so the figures below may not agree. Refresh.", "warning")
+        if rejected := address.list_rejected():
+            show("parts.notice", f"The address has {', '.join(rejected)}, which is no choice here.", "warning")
+    address.write_to_browser()
 
 
 def _draw_top_bar(apps: list[str], app_name: str) -> None:
     st.html('<b style="font-size:1.25rem">Evalhouse</b>', width="content")
     st.session_state["app"] = app_name if app_name in apps else None
-    look: dict[str, Any] = {"label_visibility": "collapsed", "width": 280}
-    st.selectbox("App", apps, key="app", on_change=lambda: set_url(app=st.session_state.app), **look)
-    st.button("Runs", on_click=set_url, kwargs={"app": app_name})
-    st.button("Compare runs", on_click=set_url, kwargs={"app": app_name, "view": "compare"})
-    st.html("<span></span>")
+    look: dict[str, Any] = {**NO_LABEL, "width": 200, "placeholder": "No app"}
+    st.selectbox("App", apps, key="app", on_change=lambda: address.go_to(app=st.session_state.app), **look)
+    for view, label in _IN_THE_BAR.items():
+        st.button(label, type="tertiary", on_click=address.go_to, kwargs={"view": None if view == "runs" else view})
+    add_space()
 
 
-def _draw_page(house: Connection, app_name: str) -> None:
-    with st.container():
-        if "record" in st.query_params:
-            record_dialog.draw(house, app_name)
-    view = "compare" if st.query_params.get("view") == "compare" else "run" if "run" in st.query_params else "runs"
-    with reset_container("page", (app_name, view)), show_errors():
-        {"compare": compare_page.draw, "run": run_page.draw, "runs": run_list_page.draw}[view](house, app_name)
+def _choose_view() -> str:
+    if address.get("record"):
+        return "record"
+    return address.get("view") if address.get("view") in _PAGES else "run" if address.get("run") else "runs"
+
+
+def _draw_page(reader: Reader, app_name: str, view: str) -> None:
+    if app_name or view == "datasets":
+        _PAGES[view](reader, app_name)
+    else:
+        show(
+            "parts.notice",
+            f"There are no runs here yet. To make two, run this and refresh: evalhouse demo {host.flags}",
+        )

@@ -2,62 +2,83 @@
 
 import streamlit as st
 
-from evalhouse.connection import Connection, to_rows
-from evalhouse.viewer.controls import Pager, add_row, choose_one, choose_tab, enter_text, set_url, show, show_errors
+from evalhouse.connection import to_rows
+from evalhouse.reports.findings import Row
+from evalhouse.viewer import address, controls
+from evalhouse.viewer.cached_reader import Reader
+from evalhouse.viewer.controls import NO_LABEL, Pager, add_row, reset_container, show, show_errors
+from evalhouse.viewer.job_progress import draw_progress
+from evalhouse.viewer.named_runs import list_runs
 
-PAGE = 10
+_FEWEST_RUNS, _MOST_RUNS = 3, 10
+_RECORDS_A_PAGE = 300_000  # The means take time with the records, so a page holds fewer runs if they are large.
 
 
-def draw(house: Connection, app_name: str) -> None:
-    """Draw the runs, newest first, each with its scores."""
-    runs = house.call("GET_RUNS", app_name=app_name)[::-1]
-    if not runs:
-        show("parts.notice", f"There is no run of an app named {app_name!r}.")
-        return
+def draw(reader: Reader, app_name: str) -> None:
+    """Draw the runs, newest first, each with its scores or its job's progress."""
+    runs = list(list_runs(reader, app_name).values())
     with show_errors():
-        _draw_monitors(house, app_name)
-
+        _draw_monitors(reader, app_name)
+    pager = Pager(_choose_page_size(reader, runs))
     with add_row():
         show("parts.title", "Runs", "Each metric's mean, with its 95% interval. Compare runs to tell them apart.")
-        wanted = enter_text("Find", "find", placeholder="Name, version or label", width=240)
-        found = [
-            run
-            for run in runs
-            if any(wanted.lower() in (run[part] or "").lower() for part in ("run_name", "app_version", "label"))
-        ]
-        rest = found[Pager(PAGE).offset :]
-        Pager(PAGE).draw(len(rest), len(found))
-    if not rest:
-        show("parts.aside", "No run matches.")
-        return
+        wanted = controls.enter_text("Find", "find", placeholder="Name, version or label", width=200, **NO_LABEL)
+        found = [run for run in runs if wanted.strip().lower() in _list_words(run).lower()]
+        rest = found[pager.offset :]
+        pager.draw(len(rest), len(found))
 
-    board = to_rows(house.frame("LEADERBOARD", app_name=app_name, run_names=[run["run_name"] for run in rest[:PAGE]]))
-    for place, run in enumerate(rest[:PAGE]):
-        with st.container(border=True, horizontal=True):
-            show("runs.listed", run, board)
-            address = {"app": app_name, "run": run["run_name"]}
-            st.button("Open", key=f"run-{place}", on_click=set_url, kwargs=address)
-            draw_compare_button(app_name, run["run_name"], disabled=len(runs) < 2, key=f"compare-{place}")
+    shown = rest[: pager.size]
+    idle = [run for run in shown if not reader.is_busy(run["run_id"])]
+    reader.watch([run["run_id"] for run in idle])
+    with reset_container("runs", reader.revision):
+        if busy := [run for run in shown if run not in idle]:
+            draw_progress(reader.host, busy)
+            for place, run in enumerate(busy):
+                label = "Open the run in progress" if len(busy) == 1 else f"Open run {place + 1} of those in progress"
+                st.button(label, on_click=address.go_to, kwargs={"run": run["run_name"]})
+        names = [run["run_name"] for run in idle]
+        board = to_rows(reader.frame("LEADERBOARD", app_name=app_name, run_names=names)) if idle else []
+        for place, run in enumerate(idle):
+            with st.container(border=True, horizontal=True):
+                show("runs.listed", run, board)
+                with st.container(width=100):
+                    to = {"run": run["run_name"]}
+                    st.button("Open", key=f"run-{place}", width="stretch", on_click=address.go_to, kwargs=to)
+                    draw_compare_button(run["run_name"], key=f"compare-{place}", disabled=len(runs) < 2)
+        if not rest:
+            pager.draw_below(0, None, "No run matches.")
 
 
-def draw_compare_button(app_name: str, run_name: str, *, disabled: bool = False, key: str | None = None) -> None:
+def _choose_page_size(reader: Reader, runs: list[Row]) -> int:
+    if len(runs) <= _FEWEST_RUNS:
+        return _FEWEST_RUNS
+    newest = reader.watch([run["run_id"] for run in runs[:_FEWEST_RUNS]])
+    largest = max(1, *(run["records"] for run in newest.values()))
+    return min(max(_RECORDS_A_PAGE // largest, _FEWEST_RUNS), _MOST_RUNS)
+
+
+def _list_words(run: Row) -> str:
+    return "\n".join([run["run_name"], run["app_version"], run["label"] or "", *run["aliases"]])
+
+
+def draw_compare_button(run_name: str, *, key: str | None = None, disabled: bool = False) -> None:
     """Draw a button that compares a run, as the candidate, with another."""
-    address = {"app": app_name, "view": "compare", "candidate": run_name}
-    st.button("Compare", key=key, disabled=disabled, on_click=set_url, kwargs=address)
+    to = {"view": "compare", "candidate": run_name}
+    st.button("Compare", key=key, width=100, disabled=disabled, on_click=address.go_to, kwargs=to)
 
 
-def draw_trends(house: Connection, app_name: str, run_name: str) -> None:
+def draw_trends(reader: Reader, app_name: str, run_name: str) -> None:
     """Draw a run's metrics by the day or the hour."""
-    grain = choose_tab("grain", {"day": "By day", "hour": "By hour"})
-    periods = house.frame("GET_METRICS_OVER_TIME", app_name=app_name, run_name=run_name, grain=grain)
+    grain = controls.choose_tab("grain", {"day": "By day", "hour": "By hour"})
+    periods = reader.frame("GET_METRICS_OVER_TIME", app_name=app_name, run_name=run_name, grain=grain)
     show("runs.trends", to_rows(periods), grain)
 
 
-def _draw_monitors(house: Connection, app_name: str) -> None:
-    monitors = {row["monitor_name"]: row for row in to_rows(house.frame("LIST_MONITORS", app_name=app_name))}
+def _draw_monitors(reader: Reader, app_name: str) -> None:
+    monitors = {row["monitor_name"]: row for row in to_rows(reader.frame("LIST_MONITORS", app_name=app_name))}
     if monitors:
         with add_row():
             show("parts.title", "Monitor")
-            name = choose_one("Monitor", "monitor", list(monitors), width=280)
+            name = controls.choose_one("Monitor", "monitor", list(monitors), width=280, **NO_LABEL)
         show("runs.monitor", monitors[name])
-        draw_trends(house, app_name, name)
+        draw_trends(reader, app_name, name)

@@ -4,81 +4,111 @@ from typing import Any
 
 import streamlit as st
 
-from evalhouse.connection import Connection, to_rows
-from evalhouse.reports.findings import fetch_overview
-from evalhouse.viewer import controls
-from evalhouse.viewer.controls import Pager, add_row, show
+from evalhouse.connection import to_rows
+from evalhouse.reports.findings import Row, fetch_overview
+from evalhouse.viewer import address, controls
+from evalhouse.viewer.cached_reader import Reader
+from evalhouse.viewer.controls import NO_LABEL, Pager, add_row, show
+from evalhouse.viewer.job_progress import draw_progress
+from evalhouse.viewer.named_runs import find_named, list_runs, pin
 from evalhouse.viewer.run_list_page import draw_compare_button, draw_trends
-from evalhouse_core.record_fields import OVERVIEW_COLUMNS
 
 PAGE = 25
+_STATUSES = {"scored": "scored", "failed": "failed", "not_applicable": "not applicable", "missing": "not computed"}
+_FAILURES = {
+    "none": "All",
+    "any": "Failures only",
+    "app": "App failed",
+    "tool": "Tool failed",
+    "metric": "Metric failed",
+}
+_UNFILTERED = dict.fromkeys(("tab", "search", "failed", "metric", "status", "sort"))
 
 
-def draw(house: Connection, app_name: str) -> None:
-    """Draw the run that the URL names."""
-    run_name = st.query_params["run"]
-    names: dict[str, Any] = {"app_name": app_name, "run_name": run_name}
-    run, board = fetch_overview(house, app_name, run_name)
-    show("runs.overview", run, board, to_rows(house.frame("GET_SCORE_DISTRIBUTION", **names)))
+def draw(reader: Reader, app_name: str) -> None:
+    """Draw the run that the address names."""
+    (run,) = find_named(list_runs(reader, app_name), [address.get("run")])
+    address.fill_in(run=run["run_name"])
+    pin([run])
+    (state,) = reader.watch([run["run_id"]]).values()
+    names: dict[str, Any] = {"app_name": app_name, "run_name": run["run_name"]}
+    with controls.reset_container("overview", reader.revision):
+        if reader.is_busy(run["run_id"]):
+            draw_progress(reader.host, [run])
+        else:
+            _draw_scores(reader, names)
     with st.container(horizontal=True, horizontal_alignment="distribute"):
         tab = controls.choose_tab("tab", {"records": "Records", "time": "Over time", "logs": "Logs"})
-        draw_compare_button(app_name, run_name)
+        draw_compare_button(run["run_name"])
     if tab == "time":
-        draw_trends(house, app_name, run_name)
+        draw_trends(reader, **names)
     elif tab == "logs":
-        show("runs.logs", to_rows(house.frame("GET_RUN_LOGS", **names)))
-    elif run["records"]:
-        _draw_records(house, names, run)
+        show("runs.logs", to_rows(reader.frame("GET_RUN_LOGS", **names)))
+    elif state["records"]:
+        _draw_records(reader, names, sorted(state["metrics"]))
 
 
-def _draw_records(house: Connection, names: dict[str, Any], run: dict[str, Any]) -> None:
-    pager = Pager(PAGE)
-    bar, place = add_row(), controls.reset_container("records", pager.offset)
-    with bar:
-        search = controls.enter_text(
-            "Search",
-            "search",
-            placeholder="Search inputs and outputs",
+def _draw_scores(reader: Reader, names: dict[str, Any]) -> None:
+    run, board = fetch_overview(reader.house, **names)
+    bins = to_rows(reader.frame("GET_SCORE_DISTRIBUTION", **names))
+    show("runs.summary", run, board)
+    if run["errors"]:
+        controls.draw_link(
+            f"Show the {run['errors']:,} on which the app failed", "app", **_UNFILTERED | {"failed": "app"}
         )
-        failed_only = controls.toggle("Failures only", "failed")
-        selection = {"sort": st.query_params.get("sort") or None, "search": search or None, "failed_only": failed_only}
-        page = {"row_offset": pager.offset, "row_limit": PAGE + 1}
-        records = house.frame("GET_RECORDS", lower_case=False, **names, **selection, **page)
-        rows, metrics = to_rows(records), [name for name in records.columns if name not in OVERVIEW_COLUMNS]
-        sort = controls.choose_one("Sort", "sort", _list_orders(metrics), width=280)
-        known_total = None if search or failed_only else run["records"]
-        pager.draw(len(rows), known_total)
-    with place:
-        if rows:
-            errors = _fetch_errors(house, names, rows[:PAGE]) if run["errors"] else {}
-            _draw_lines(run["run_name"], rows[:PAGE], metrics, errors, sort.rpartition("_")[0])
-        else:
-            show("parts.aside", "No record matches.")
-        if len(rows) > PAGE:
-            pager.draw_below(len(rows), known_total)
+    chosen = [row for row in board if row["metric"] == address.get("metric")]  # Alone, so that its records are in view.
+    with st.container(horizontal=True):
+        for place, row in enumerate(chosen or [row for row in board if row["metric"]]):
+            with st.container(border=True, width=232, gap=None):
+                show("runs.scores", row, [it for it in bins if it["metric"] == row["metric"]])
+                _draw_result_links(place, row, run["metrics"].get(row["metric"], {}))
 
 
-def _fetch_errors(house: Connection, names: dict[str, Any], rows: list[dict[str, Any]]) -> dict[str, str | None]:
-    ids = [row["RECORD_ID"] for row in rows]
-    details = house.frame("GET_RECORD_DETAILS", lower_case=False, record_ids=ids, **names)
-    return {row["RECORD_ID"]: row["ERROR"] for row in to_rows(details)}
+def _draw_result_links(place: int, row: Row, counts: dict[str, int]) -> None:
+    worst_first = f"{row['metric']}_{'desc' if row['higher_is_better'] is False else 'asc'}"
+    with add_row(gap="small"):
+        for status, words in _STATUSES.items():
+            if counts.get(status):
+                label = "Worst first" if status == "scored" else f"{counts[status]:,} {words}"
+                to = {"metric": row["metric"], "status": status, "sort": worst_first if status == "scored" else None}
+                controls.draw_link(label, f"{status}-{place}", **_UNFILTERED | to)
 
 
-def _draw_lines(
-    run_name: str, rows: list[dict[str, Any]], metrics: list[str], errors: dict[str, str | None], sorted_by: str
-) -> None:
-    with st.container(gap=None):
-        with st.container(key="line-heads"):
-            show("runs.record_heads", metrics)
-        for place, row in enumerate(rows):
-            with add_row(key=f"line-{place}"):
-                show("runs.record_line", row, metrics, errors.get(row["RECORD_ID"]))
-                controls.draw_open_button(place, {run_name: row["RECORD_ID"]}, metric=sorted_by)
+def _draw_records(reader: Reader, names: dict[str, Any], metrics: list[str]) -> None:
+    pager, selection = Pager(PAGE), _choose_records(metrics)
+    with controls.reset_container("records", (reader.revision, selection, pager.offset)):
+        found = reader.call("FIND_RECORDS", selection=selection | {"limit": PAGE, "offset": pager.offset}, **names)
+        rest = max(found["total"] - pager.offset, 0)
+        with add_row():
+            if metric := selection["metric"]:
+                show("parts.aside", f"Records where {metric} is {_STATUSES[selection['status']]}.")
+                controls.draw_link("Show all", "all", metric=None, status=None)
+            else:
+                controls.add_space()
+            pager.draw(rest, found["total"])
+        with st.container(gap=None):
+            for place, row in enumerate(found["records"]):
+                with add_row(key=f"line-{place}"):
+                    show("runs.record_line", row, found["metrics"])
+                    controls.draw_open_button(place, {names["run_name"]: row["record_id"]})
+        pager.draw_below(rest, found["total"], "No record matches.")
 
 
-def _list_orders(metrics: list[str]) -> dict[str, str]:
-    return {"": "In the source's order"} | {
+def _choose_records(metrics: list[str]) -> dict[str, Any]:
+    """Draw the search, the filter and the order, and return them as a selection of FIND_RECORDS."""
+    orders = {"": "In the source's order"} | {
         f"{column}_{direction}": f"{column}, {end} first"
         for column in (*metrics, "latency")
         for direction, end in (("asc", "lowest"), ("desc", "highest"))
+    }
+    with add_row():
+        search = controls.enter_text("Search", "search", placeholder="Search inputs, outputs and errors", **NO_LABEL)
+        sort = controls.choose_one("Sort", "sort", orders, width=260, **NO_LABEL)
+        failed = controls.choose_tab("failed", _FAILURES)
+    return {
+        "search": search,
+        "failed": None if failed == "none" else failed,
+        "metric": controls.read_choice("metric", ["", *metrics]) or None,
+        "status": controls.read_choice("status", list(_STATUSES)),
+        "sort": sort or None,
     }

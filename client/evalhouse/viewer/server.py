@@ -14,7 +14,7 @@ from streamlit import net_util
 from streamlit.web import bootstrap
 
 from evalhouse.viewer import navigation
-from evalhouse.viewer.cached_reader import Opener
+from evalhouse.viewer.host import Host
 from evalhouse.viewer.token_check import TokenCheck
 from evalhouse_core.errors import UnavailableError
 
@@ -42,9 +42,9 @@ _SETTINGS = {
 }
 
 
-def serve(opener: Opener, port: int | None, *, open_browser: bool) -> None:
+def serve(host: Host, port: int | None, *, open_browser: bool) -> None:
     """Print the address with a new token, and serve until interrupted. With no port, take the first free one."""
-    navigation.opener = opener
+    navigation.host = host
     # Streamlit would ask a public service for this machine's address whenever another origin tries to connect.
     for lookup in ("get_external_ip", "get_internal_ip"):
         setattr(net_util, lookup, lambda: None)

@@ -16,17 +16,19 @@ from evalhouse_procedures.storage.store import Store, fetch_together
 def get_activity(session: Session, run_ids: Any, home: str) -> dict[str, Any]:
     """Return marks that change when stored rows do, and the work in progress, all as of one moment.
 
-    `written_at` changes with any write, and `labels` with any label. `jobs` has the kind of each busy run's job, by the
-    run's id. For each of `run_ids`, `runs` has its `records`, its `metrics` with their levels, and a `revision`, which
-    changes with its records, scores and definitions.
+    `written_at` changes with any write, and `labels` with any label or declared scale. `jobs` has the kind of each busy
+    run's job, by the run's id. For each of `run_ids`, `runs` has its `records`, its `metrics` with their levels,
+    and a `revision`, which changes with its records, scores and definitions.
     """
     store, ids = Store(session, home), parse_ids(run_ids, "run_ids") or []
     latest = _to_exact_text(F.max("LABELLED_AT"))
     labels = store.table("LABELS").agg(F.count("SCORE").alias("GIVEN"), latest.alias("LATEST"))
-    written, jobs, (labelled,), *parts = fetch_together(
+    registered = store.table("METRICS").agg(_to_exact_text(F.max("REGISTERED_AT")).alias("LATEST"))
+    written, jobs, (labelled,), (declared,), *parts = fetch_together(
         project(store.table("WRITE_LOCK"), [], {"WRITTEN_AT": _to_exact_text(F.col("TAKEN_AT"))}),
         select_live_jobs(store).select("RUN_ID", "KIND"),
         labels,
+        registered,
         *(_select_parts(store, ids) if ids else []),
     )
     runs = {}
@@ -40,7 +42,7 @@ def get_activity(session: Session, run_ids: Any, home: str) -> dict[str, Any]:
         }
     return {
         "written_at": written[0]["WRITTEN_AT"],
-        "labels": f"{labelled['GIVEN']} {labelled['LATEST']}",
+        "labels": f"{labelled['GIVEN']} {labelled['LATEST']} {declared['LATEST']}",
         "jobs": {row["RUN_ID"]: row["KIND"] for row in jobs},
         "runs": runs,
     }
@@ -53,8 +55,9 @@ def _to_exact_text(time: Column) -> Column:
 
 def _select_parts(store: Store, run_ids: list[str]) -> list[DataFrame]:
     """Totals of the records, the metrics' definitions, totals of the scores, and the runs' own states."""
-    records, metrics, scores, runs = (
-        store.table(name).filter(is_in("RUN_ID", run_ids)) for name in ("RECORDS", "RUN_METRICS", "SCORES", "RUNS")
+    records, metrics, pair_metrics, scores, pair_scores, runs = (
+        store.table(name).filter(is_in("RUN_ID", run_ids))
+        for name in ("RECORDS", "RUN_METRICS", "PAIR_METRICS", "SCORES", "PAIR_SCORES", "RUNS")
     )
     of_records = {
         "TOTAL": (F.sum, flag(IS_RECORD)),
@@ -66,6 +69,7 @@ def _select_parts(store: Store, run_ids: list[str]) -> list[DataFrame]:
     return [
         aggregate(records, ["RUN_ID"], of_records),
         metrics.select("RUN_ID", "METRIC", "PARTITION_TYPE", "VERSION", "CALL_ID"),
-        aggregate(scores, ["RUN_ID", "METRIC", "STATUS"], of_scores),
+        pair_metrics.select("RUN_ID", "METRIC", "VERSION"),
+        *(aggregate(results, ["RUN_ID", "METRIC", "STATUS"], of_scores) for results in (scores, pair_scores)),
         project(runs, ["RUN_ID", "DATASET_VERSION", "LABEL", "DESCRIPTION"], states),
     ]

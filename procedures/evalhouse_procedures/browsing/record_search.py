@@ -97,7 +97,7 @@ def _select_failed_tools(store: Store, run: StoredRun) -> DataFrame:
     """The RECORD_ID of each tool call that has an error."""
     records = select_records(store, [run.run_id]).filter(F.col("TOOL_CALLS").is_not_null())
     calls = records.select("RECORD_ID", "TOOL_CALLS").join_table_function("flatten", input=F.col("TOOL_CALLS"))
-    return calls.filter(~F.col("VALUE")["error"].cast(TEXT).isin(["", "false"])).select("RECORD_ID")
+    return calls.filter(~F.col("VALUE")["error"].cast(TEXT).isin("", "false")).select("RECORD_ID")
 
 
 def _sort_records(

@@ -18,6 +18,7 @@ from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.span_rows import SPAN_KEY, dropped_attributes
 from evalhouse_procedures.storage.span_selection import add_span_fields, select_app_spans
 from evalhouse_procedures.storage.store import Store
+from evalhouse_udfs.metrics.definitions import load_definition
 
 _SHOWN = ["STARTED_AT", "LATENCY", "INPUT", "OUTPUT", "ERROR", "RETRIEVED_CONTEXTS", "MODEL", "TOTAL_TOKENS", "COST"]
 
@@ -56,8 +57,8 @@ def get_conversations(session: Session, app_name: str, run_name: str, session_id
 def describe_record(session: Session, app_name: str, run_name: str, record_id: str, home: str) -> dict[str, Any]:
     """Return one record's fields, and in `results` each metric's result on it, on its spans and on its session.
 
-    A result has a `status` of NULL until it is computed. The id of a span's row, as `COMPARE_ITEMS` gives it for a
-    span metric, leads to the span's record.
+    A result has a `status` of NULL until it is computed. With `has_parts`, its details hold a verdict on each claim or
+    context. The id of a span's row, as `COMPARE_ITEMS` gives it for a span metric, leads to the span's record.
     """
     store = Store(session, home)
     run = load_run(store, app_name, run_name)
@@ -104,9 +105,10 @@ def _load_results(store: Store, run: StoredRun, record: Row) -> list[dict[str, A
 
 
 def _describe_result(metric: Row, target: Row, score: dict[str, Any]) -> dict[str, Any]:
-    of_metric = ("METRIC", "KIND", "PARTITION_TYPE", "HIGHER_IS_BETTER", "MIN_SCORE", "MAX_SCORE")
+    of_metric = ("METRIC", "PARTITION_TYPE", "HIGHER_IS_BETTER", "MIN_SCORE", "MAX_SCORE")
     return {
         **{name.lower(): metric[name] for name in of_metric},
+        "has_parts": load_definition(metric["DEFINITION"]).has_parts,
         "span_id": target["SPAN_ID"] if target["PARTITION_TYPE"] == PartitionType.SPAN else None,
         **{name.lower(): score.get(name) for name in ("STATUS", "SCORE", "EXPLANATION")},
         "details": json.loads(score.get("DETAILS") or "null", parse_constant=str),

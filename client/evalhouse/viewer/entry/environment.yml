@@ -3,7 +3,7 @@ name: evalhouse_viewer
 channels: [snowflake]
 dependencies:
   - python=3.11
-  - streamlit=1.51.0
+  - streamlit=1.52.2
   - jinja2
   - pandas
   - pyarrow

@@ -1,0 +1,115 @@
+"""The words that lead a comparison. Only a gate that passed, with nothing known against it, is called safe."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from evalhouse.comparison.diff import Comparison
+from evalhouse.comparison.diff_parts import MetricDiff
+from evalhouse.comparison.gate import GateResult
+from evalhouse.comparison.wording import describe_verdict, format_count
+from evalhouse.reports.findings import rank_metrics
+from evalhouse_core.compare_options import LOST_ALLOWANCE
+from evalhouse_core.compare_results import LEFT_OUT
+from evalhouse_core.verdicts import ConfigMatch, GateVerdict, Verdict
+
+_LOSSES = ("n_crashed", "n_missing_cases", "n_unscored", "n_relabelled", "n_reworded")
+
+
+@dataclass(frozen=True)
+class Headline:
+    """A title, its reasons, and notes in smaller print. `tone` names its colour in the style sheet."""
+
+    tone: str
+    title: str
+    reasons: list[str]
+    notes: list[str]
+
+
+def write_headline(diff: Comparison, gate: GateResult | None) -> Headline:
+    """The gate's verdict in words or, with no gate, what changed."""
+    metrics = rank_metrics(diff)
+    notes = list(_describe_conditions(diff, metrics))
+    if gate is None:
+        reasons = [f"{describe_verdict(metric)} {metric.cases}" for metric in metrics]
+        notes.insert(0, "No margins were set, so this does not say whether it is safe to ship.")
+        return Headline(*_judge_changes(diff, metrics), reasons, notes)
+    gated = {check.metric for check in gate.checks}
+    others = [metric for metric in metrics if metric.metric_name not in gated]
+    reasons = list(dict.fromkeys(check.reason for check in gate.all_checks if check.verdict == gate.verdict))
+    reasons += [f"No margin: {describe_verdict(metric)}" for metric in others if metric.verdict == Verdict.WORSE]
+    if others:
+        notes.insert(0, f"No margin was set for {_list_names(others)}.")
+    return Headline(*_judge_gate(diff, gate, metrics, others), reasons, notes)
+
+
+def _judge_gate(
+    diff: Comparison, gate: GateResult, metrics: Sequence[MetricDiff], ungated: Sequence[MetricDiff]
+) -> tuple[str, str]:
+    a, b = f"“{diff.run_a}”", f"“{diff.run_b}”"
+    names = join_words(dict.fromkeys(check.metric for check in gate.all_checks if check.verdict == gate.verdict))
+    if gate.verdict == GateVerdict.FAIL:
+        return "worse", f"Do not ship: {b} fails the gate against {a} on {names}"
+    if not gate.passed:
+        obstacle = _find_obstacle(diff, [metric for metric in metrics if metric not in ungated])
+        return "warning", obstacle or f"Not enough data: {b} may lose too much against {a} on {names}"
+    if worse := _having(ungated, Verdict.WORSE):
+        return "warning", f"{b} passes the gate, but is worse than {a} on {_list_names(worse)}, with no margin set"
+    return "safe", f"Ship: {b} passes the gate against {a} on {names}"
+
+
+def _judge_changes(diff: Comparison, metrics: Sequence[MetricDiff]) -> tuple[str, str]:
+    a, b = f"“{diff.run_a}”", f"“{diff.run_b}”"
+    alike = [metric for metric in metrics if metric.config_match != ConfigMatch.DIFFERENT]
+    worse, better = _having(alike, Verdict.WORSE), _having(alike, Verdict.BETTER)
+    if worse:
+        gains = f", and better on {_list_names(better)}" if better else ""
+        return "worse", f"{b} is worse than {a} on {_list_names(worse)}{gains}"
+    if obstacle := _find_obstacle(diff, metrics):
+        return "warning", obstacle
+    if better:
+        return "better", f"{b} is better than {a} on {_list_names(better)}"
+    return "unclear", f"These cases cannot tell whether {b} is better or worse than {a}"
+
+
+def _find_obstacle(diff: Comparison, metrics: Sequence[MetricDiff]) -> str | None:
+    """Why the means say little, whatever they are."""
+    if differing := [metric for metric in metrics if metric.config_match == ConfigMatch.DIFFERENT]:
+        return f"Not comparable: “{diff.run_a}” and “{diff.run_b}” define {_list_names(differing)} differently"
+    for metric in metrics:
+        lost = {LEFT_OUT[name][1]: count for name in _LOSSES if (count := getattr(metric, name))}
+        total = sum(lost.values()) + metric.n_inputs
+        if sum(lost.values()) > LOST_ALLOWANCE * total:
+            causes = join_words(f"{count:,} {why}" for why, count in lost.items())
+            return f"Not safe to ship “{diff.run_b}”: of {format_count(total, 'case')}, {causes}"
+    return None
+
+
+def _describe_conditions(diff: Comparison, metrics: Sequence[MetricDiff]) -> Iterator[str]:
+    """What was held equal, and what could not be."""
+    options = diff.request.options
+    equal = [f"the cases (paired by {options.match_on.replace('_', ' ')})", "the expected answers that a metric reads"]
+    if same := [metric for metric in metrics if metric.config_match == ConfigMatch.SAME]:
+        equal.append(f"the definition, with any judge, of {'each metric' if same == metrics else _list_names(same)}")
+    yield f"Held equal: {'; '.join(equal)}."
+    if unknown := [metric for metric in metrics if metric.config_match == ConfigMatch.UNKNOWN]:
+        yield (
+            f"Evalhouse cannot tell whether both runs scored {_list_names(unknown)} in the same way: the scores were "
+            "imported, or their code could not be read."
+        )
+    if options.cluster_by:
+        yield f"Cases with the same {options.cluster_by} were resampled together."
+
+
+def _having(metrics: Iterable[MetricDiff], verdict: Verdict) -> list[MetricDiff]:
+    return [metric for metric in metrics if metric.verdict == verdict]
+
+
+def _list_names(metrics: Iterable[MetricDiff]) -> str:
+    return join_words(metric.metric_name for metric in metrics)
+
+
+def join_words(words: Iterable[str], most: int = 4) -> str:
+    """Such as 'a, b and c', or 'a, b, c and 9 more'."""
+    listed = list(words)
+    *rest, last = listed if len(listed) <= most else [*listed[: most - 1], f"{len(listed) - most + 1} more"]
+    return f"{', '.join(rest)} and {last}" if rest else last

@@ -1,0 +1,42 @@
+"""A comparison's downloads. They hold what the open tab shows."""
+
+import io
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import pandas as pd
+import streamlit as st
+
+from evalhouse.comparison.diff import Comparison
+from evalhouse.comparison.gate import GateResult
+from evalhouse.reports.html_report import Section, render_report
+from evalhouse_core.csv_export import write_csv
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What a tab shows: a few words for a file's name, the rows of all its pages, and its sections of a report."""
+
+    name: str
+    fetch_rows: Callable[[], Iterable[pd.DataFrame]]
+    fetch_sections: Callable[[], list[Section]]
+
+
+def draw_exports(diff: Comparison, gate: GateResult | None, shown: Shown) -> None:
+    """Draw the export buttons. A file is made only on request, since a list may be long."""
+    files: dict[str, tuple[str, str, Callable[[], str | bytes]]] = {
+        "CSV": ("csv", "text/csv", lambda: _make_csv(shown)),
+        "report": ("html", "text/html", lambda: render_report(diff, gate, shown.fetch_sections())),
+    }
+    stem = re.sub(r"[^\w.-]+", "-", f"{diff.run_b:.70}-against-{diff.run_a:.70}-{shown.name:.70}")
+    for what, (suffix, mime, make) in files.items():
+        place = st.empty()
+        if place.button(f"Export {what}"):
+            place.download_button(f"Save {what}", make(), f"{stem}.{suffix}", mime, type="primary", on_click="ignore")
+
+
+def _make_csv(shown: Shown) -> bytes:
+    buffer = io.BytesIO()
+    write_csv(shown.fetch_rows(), buffer)
+    return buffer.getvalue()
