@@ -39,7 +39,7 @@ def clears_floor(scores: Floats, floor: float) -> bool:
 
 
 def pass_fail(mean: float, floor: float, random: Random, n: int) -> bool:
-    return clears_floor(1.0 * (random.random(n) < mean), floor)
+    return clears_floor((random.random(n) < mean).astype(float), floor)
 
 
 def four_points(random: Random, n: int) -> bool:

@@ -6,7 +6,7 @@ A new field of `CompareOptions` also needs an argument of `Run.compare` and a fi
 import re
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, StrictBool, Tag, model_validator
 
 from evalhouse_core.errors import InvalidArgumentError, format_names
 
@@ -29,6 +29,10 @@ Names = Annotated[
 Confidence = Annotated[float, Field(ge=0.5, le=0.999)]
 Score = Annotated[float, BeforeValidator(_refuse_bool)]
 Amount = Annotated[float, BeforeValidator(_refuse_bool), Field(ge=0)]
+_PassScore = Annotated[
+    Annotated[Score, Tag("number")] | Annotated[dict[str, Score], Tag("by_metric")],
+    Discriminator(lambda given: "by_metric" if isinstance(given, dict) else "number"),
+]
 
 
 class _StrictOptions(BaseModel):
@@ -78,7 +82,7 @@ class GateOptions(CompareOptions):
     relative_margins: dict[str, Amount] = {}
     floors: dict[str, Score] = {}
     must_pass: str | None = Field(default=None, min_length=1)
-    pass_score: Score | dict[str, Score] | None = None
+    pass_score: _PassScore | None = None
     max_lost: Amount = Field(default=LOST_ALLOWANCE, lt=1)
     trust_unknown: StrictBool = False
     new_cases: Literal["count", "ignore"] = "count"

@@ -90,6 +90,7 @@ def test_limits_that_make_no_sense_are_refused(house):
         ({"floors": {"m": 0}}, "would let anything pass"),
         ({"floors": {"m": True}}, "give a number"),
         ({"floors": {"m": 0.5}, "pass_score": 1}, "needs must_pass"),
+        ({"must_pass": "critical", "pass_score": "high"}, r"\] pass_score.number cannot be 'high'"),
         ({"floors": {"raw": 0.5}, "must_pass": "critical"}, "no declared range"),
         ({"margins": {"m": "2%"}}, "not for a score on a scale"),
         ({"margins": {"raw": "100%"}}, "would let anything pass"),

@@ -120,11 +120,11 @@ def _check_floor(
 
     if name in (asked.corrected_by or {}):
         decision.reasons.append("The floor holds for the judge's own scores, with no correction.")
-    figures = find_worst_figures(levels) if levels else (None, None, None)
+    mean, lower, upper = find_worst_figures(levels) if levels else (None, None, None)
     cases, unscored = (round(scored.tallies[it]) if scored else 0 for it in ("CASES", "UNSCORED"))
     said = name, decision.verdict.value, " ".join(decision.reasons)
     return FloorCheck(
-        *said, floor, metric.higher_is_better, *figures, cases, unscored, decision.more_inputs, confidence
+        *said, floor, metric.higher_is_better, mean, lower, upper, cases, unscored, decision.more_inputs, confidence
     )
 
 
