@@ -139,7 +139,7 @@ def test_a_folder_of_evaluations_is_never_mixed_into_one_run(app, tmp_path):
 
 def test_the_tasks_of_one_harness_run_are_one_run(app, tmp_path):
     row = {"doc_id": 0, "target": "1", "resps": [[["-1.5", "False"]]], "filtered_resps": [["-1.5", "False"]]}
-    row |= {"filter": "none", "metrics": ["acc", "perplexity"], "acc": 1.0, "perplexity": -1.5}
+    row |= {"filter": "none", "metrics": ["acc", "perplexity", "f1"], "acc": 1.0, "perplexity": -1.5, "f1": [1, 0]}
     for task in ("arc_easy", "piqa"):
         write_lines(tmp_path / f"small/samples_{task}_2026-01-02T10-00-00.5.jsonl", [row | {"doc": {"q": task}}])
     write_lines(tmp_path / "small/results_2026-01-02T10-00-00.5.json", [{"results": {}, "configs": {}, "n-shot": {}}])
@@ -297,6 +297,7 @@ def test_an_unknown_layout_is_refused_with_a_mapping_that_reads_it(cli, tmp_path
         ("a.json", b'{"version": 2, "status": "error", "eval": {"task": "t"}}', "no results of any case"),
         ("a.json", b'{"version": 2, "status": "error", "eval": {"task": "t"}, "samples": [1]}', "has the row 1"),
         ("a.json", b"[]", "has no rows"),
+        ("a.csv", b"user_input;response;reference;f\nq;a;a;1\nq;a;a;0,5\n", "'f' in a.csv holds '0,5', which is no number"),
         ("a.json", b"[1]", "not an object"),
         ("a.csv", b"question,answer\nq,a\n", "--map input=question --map output=answer"),
     ],

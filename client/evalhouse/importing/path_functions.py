@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import jmespath
@@ -67,8 +68,8 @@ def _divide(value: Any, divisor: float) -> float | None:
 def _seconds_between(start: Any, end: Any) -> float | None:
     """The seconds from one time to another. A time with no zone is UTC."""
     with suppress(ValueError):
-        if isinstance(start, str) and isinstance(end, str):
-            return float(pd.Timestamp(_decode(end)).value - pd.Timestamp(_decode(start)).value) / 1e9
+        if isinstance(start, str | datetime) and isinstance(end, str | datetime) and start and end:
+            return float(pd.Timestamp(end).value - pd.Timestamp(start).value) / 1e9
     return None
 
 

@@ -52,8 +52,14 @@ class ConvertedRun:
 
     def configure(self, run_name: str, dataset_name: str, expected_from: str | None) -> RunConfig:
         """The run that takes the file. It warns of scores that are left out."""
-        if unread := [f"{name}={column.unread}"[:80] for name, column in self.scores.items() if column.unread]:
-            warnings.warn(f"Scores that are no numbers were left out, such as {format_names(unread)}.", stacklevel=3)
+        unread = {name: column for name, column in self.scores.items() if column.unread}
+        for name in (name for name, column in unread.items() if column.count or column.scale != ScoreScale()):
+            raise InvalidDataError(
+                f"The score {name!r} in {dataset_name} holds {unread[name].unread!r:.80}, which is no number. "
+                "Correct that, or give a mapping."
+            )
+        if unread:
+            warnings.warn(f"These scores hold no numbers, and were left out: {format_names(unread)}.", stacklevel=3)
         if len(set(map(normalize_column_name, self.scores))) < len(self.scores):
             raise InvalidDataError(f"Two of the scores {format_names(self.scores)} are spelt alike. Rename one.")
         metadata = {normalize_column_name(key): key for key in sorted(self.keys) if key.startswith("metadata.")}

@@ -86,13 +86,14 @@
     input: only(doc)
     output: when(type(resps[0][0]) == 'string', resps[0][0]) || when(!resps, filtered_resps[0])
     ground_truth_output: target
+  # For a metric of a whole task, such as BLEU or a classifier's F1, a row holds a list of ingredients and no score.
   scores: >-
     add_suffix(
-      when(metrics, pick(@, metrics)) || omit(@, ['doc_id', 'doc', 'target', 'arguments', 'resps', 'filtered_resps',
-        'filter', 'metrics', 'doc_hash', 'prompt_hash', 'target_hash']),
+      map_values(&when(type(@) == 'number' || type(@) == 'boolean' || type(@[0]) == 'boolean', @),
+        when(metrics, pick(@, metrics)) || omit(@, ['doc_id', 'doc', 'target', 'arguments', 'resps', 'filtered_resps',
+          'filter', 'metrics', 'doc_hash', 'prompt_hash', 'target_hash'])),
       when(filter != 'none', filter))
-  # These are computed over a whole task: what a row holds for them is not its score.
-  ignored: "(mcc|bleu|chrf.*|ter|.*perplexity|bits_per_byte|brier_score|bypass)(,.*)?"
+  ignored: "(perplexity|bypass)(,.*)?"  # Under `perplexity` is a log-likelihood.
   scales: {"(acc|acc_norm|acc_bytes|acc_mutual_info|exact_match)(,.*)?": proportion}
   metadata: "{task: _file.task}"
 
@@ -146,19 +147,21 @@
 - name: Langfuse  # The table of traces. Each score has a column, with a list of its values.
   detect: has(@, ['id', 'timestamp', 'userId', 'sessionId', 'bookmarked', 'input', 'output'])
   columns: [timestamp, userId, sessionId, bookmarked]
+  rows: "[map_values(&decode(@), @)]"
   fields:
-    input: question(decode(input))
-    output: answer(decode(output))
-  scores: &langfuse_score_columns map_values(&when(type(decode(@)[0]) == 'number', decode(@)), omit(@, ['input', 'output', 'metadata', 'tags']))
+    input: question(input)
+    output: answer(output)
+  scores: &langfuse_score_columns >-
+    map_values(&when(type(@[0]) == 'number', @), omit(@, ['input', 'output', 'metadata', 'tags']))
   metadata: *langfuse_metadata
 
 - name: Langfuse  # Observations, of which each root is a request.
   detect: has(@, ['traceId', 'parentObservationId', 'startTime', 'type'])
   columns: [traceId, parentObservationId, startTime]
-  rows: "[@][?isRootObservation == `true` || !parentObservationId]"
+  rows: "[map_values(&decode(@), @)][?to_string(isRootObservation) == 'true' || !parentObservationId]"
   fields:
-    input: question(decode(input))
-    output: answer(decode(output))
+    input: question(input)
+    output: answer(output)
     error: when(level == 'ERROR', statusMessage || 'ERROR')
     latency: seconds_between(startTime, endTime)
   scores: *langfuse_score_columns

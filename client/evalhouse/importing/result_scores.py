@@ -18,7 +18,7 @@ _SCALES: dict[ScaleName, ScoreScale] = {
     "bounded": ScoreScale(min_score=0, max_score=1),
     "cosine": ScoreScale(higher_is_better=True, min_score=-1, max_score=1),
 }
-_TRUTHS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0} | dict.fromkeys(("", "na", "n/a", "null", "none"), math.nan)
 _ROUNDING = 1e-6  # A sum of weights, or a cosine, may pass 1 by this much.
 
 
@@ -68,7 +68,7 @@ def read_scores(known: ResultFormat, row: dict[str, Any], columns: dict[str, Sco
         if isinstance(value, str) and value in known.grades:
             column.scale, value = _SCALES["proportion"], known.grades[value]
         try:
-            numbers = [number for item in _list_values(value) if math.isfinite(number := _to_float(item))]
+            numbers = [number for item in _list_values(value) if not math.isnan(number := _to_float(item))]
         except (TypeError, ValueError, OverflowError):
             column.unread = value
         else:
@@ -87,7 +87,7 @@ def _list_values(value: Any) -> list[Any]:
 
 
 def _to_float(value: Any) -> float:
-    return _TRUTHS[value.lower()] if isinstance(value, str) and value.lower() in _TRUTHS else float(value)
+    return float(_WORDS.get(value.strip().lower(), value) if isinstance(value, str) else value)
 
 
 def _name_score(given: str) -> str:

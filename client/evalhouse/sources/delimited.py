@@ -87,7 +87,7 @@ def _parse_header(lines: list[str], start: int, separator: str) -> _Header:
 
 
 def _read_rows(source: SourceFile, header: _Header, quoted: bool) -> Iterator[list[str]]:
-    width = len(header.names)
+    width, last_name = len(header.names), header.names[-1]
     with source.open_delimited() as file:
         heading = list(islice(file, header.line))[-1]
         reader = csv.reader(
@@ -100,7 +100,7 @@ def _read_rows(source: SourceFile, header: _Header, quoted: bool) -> Iterator[li
         start = header.line + 1
         try:
             for row in reader:
-                if any(map(str.strip, row)) and not _is_header(row, header):
+                if any(map(str.strip, row)) and not (last_name in row[-1] and _is_header(row, header)):
                     if len(row) < width or any(map(str.strip, row[width:])):
                         raise csv.Error(f"it has {len(row)} cells and the header has {width}")
                     yield row
