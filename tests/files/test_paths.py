@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import evalhouse as eh
+from evalhouse_udfs.cell_paths import read_paths
 from tests.support.runs import add_run
 
 pytestmark = pytest.mark.slow
@@ -74,6 +75,11 @@ def test_a_path_that_no_row_has_is_refused(embedded, tmp_path, source):
 def test_an_output_stays_whole_if_an_object_is_expected(embedded, tmp_path, source):
     run = start(embedded, tmp_path, source, {"output": "result", "ground_truth_output": "inputs"})
     assert sorted(run.get_records()["output"]) == ['{"answer":"007"}', '{"answer":null}']
+
+
+def test_a_sql_null_in_an_array_as_snowflake_writes_it():
+    batch = pd.DataFrame([['{"A":[undefined,"is \\"undefined"]}', '{"key":"A"}']])
+    assert json.loads(read_paths(batch)[0]) == {"key": [None, 'is "undefined']}
 
 
 def test_a_columns_name_comes_before_a_path_and_text_is_no_wrapper(embedded):

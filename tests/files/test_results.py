@@ -113,6 +113,39 @@ def test_two_files_give_a_paired_verdict_in_three_commands(cli, tmp_path):
     assert [cli("gate", "app", "before", it, "--margin", "success=0.1").code for it in ("same", "after")] == [0, 1]
 
 
+@pytest.mark.parametrize(
+    ("good", "bad", "metric"),
+    [("promptfoo_good.json", "promptfoo_bad.json", "right"), ("inspect_good.json", "inspect_bad.eval", "match")],
+)
+def test_the_files_of_two_models_pair(app, good, bad, metric):
+    baseline, candidate = (app.import_results(DATA / "tools" / name, run_name=name) for name in (good, bad))
+
+    (row,) = baseline.compare(candidate, metrics=metric).summary().to_dict("records")
+
+    assert (row["mean_delta"], row["n_crashed"]) == (-0.5, 1)
+
+
+def test_files_of_one_name_in_two_folders_are_two_runs(app, tmp_path):
+    paths = [write_deepeval(tmp_path / name / "out.json", 0.0, True) for name in ("a", "b")]
+    assert [run.describe()["records"] for run in app.import_results(paths, run_name="r")] == [50, 50]
+
+
+def test_a_deepeval_conversation_is_one_record(app, tmp_path):
+    said = zip(["user", "assistant"] * 2, ["Refund order 7", "Sure?", "Yes", "Done."], strict=True)
+    case = {"turns": [{"role": role, "content": text} for role, text in said], "success": True}
+    document = {"testCases": [], "conversationalTestCases": [case], "metricsScores": []}
+
+    run = app.import_results(write_lines(tmp_path / "a.json", [{"testRunData": document}]), run_name="r")
+
+    assert read(run, "input", "output") == {"input": ["Refund order 7\n\nYes"], "output": ["Done."]}
+
+
+def test_an_alias_is_not_a_run_to_add_to(app):
+    app.import_results(DATA / "small/inspect.json", run_name="r").promote("released")
+    with pytest.raises(eh.ConflictError, match="alias of run 'r'"):
+        app.import_results(DATA / "small/inspect.json", run_name="released", append=True)
+
+
 def test_each_prompt_and_model_is_a_run_and_importing_again_adds_nothing(app):
     for _ in range(2):
         runs = app.import_results(DATA / "tools/promptfoo_grid.jsonl", run_name="n")
@@ -222,8 +255,12 @@ def test_each_turn_of_a_chat_is_a_record(app, tmp_path):
     found = read(run, "input", "output", "session_id", "tool_calls")
     assert found["input"] == ["Refund order 7", "Yes"] * 2
     assert found["output"] == ["Sure?", "Done."] * 2
-    assert found["session_id"] == ["a:1", "a:1", "a:2", "a:2"]
+    assert [session[:3] for session in found["session_id"]] == ["a:1", "a:1", "a:2", "a:2"]
     assert [[call["name"] for call in calls] for calls in found["tool_calls"]] == [[], ["refund"]] * 2
+
+    write_lines(tmp_path / "a.jsonl", [{"messages": [*messages[:-1], {"role": "assistant", "content": "No."}]}])
+    app.import_results(tmp_path / "a.jsonl", run_name="r", append=True)
+    assert len(set(read(run, "session_id")["session_id"])) == 3
 
 
 ASKED, ANSWERED = {"messages": [{"role": "user", "content": "When do you open?"}]}, {"answer": "At nine."}

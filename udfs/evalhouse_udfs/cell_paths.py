@@ -4,6 +4,7 @@ The client reads files and DataFrames with this code and READ_PATHS reads tables
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -26,6 +27,7 @@ MAY_FIND_NOTHING = "record_root.error"  # For any other key, a path that no row 
 
 # In these nodes of a parsed path, only the first child reads the row. The others read that child's result.
 _CHAINS = {"subexpression", "index_expression", "projection", "value_projection", "filter_projection", "pipe"}
+_TEXT_OR_UNDEFINED = re.compile(r'("(?:[^"\\]|\\.)*")|undefined')
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,8 @@ def read_paths(batch: pd.DataFrame) -> "pd.Series[str]":
 def _read_row(row_json: object, paths_json: object) -> str | None:
     if not isinstance(row_json, str) or not isinstance(paths_json, str):
         return None
+    if "undefined" in row_json:  # Snowflake writes this for a SQL NULL in an array.
+        row_json = _TEXT_OR_UNDEFINED.sub(lambda match: match[1] or "null", row_json)
     row = json.loads(row_json)
     found = {
         key: row.get(source) if isinstance(source, str) else CellPath(**source).read(row)

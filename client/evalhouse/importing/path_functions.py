@@ -1,5 +1,6 @@
 """The functions that the paths in result_formats.yml may call, beside those of JMESPath."""
 
+import hashlib
 import json
 from collections import defaultdict
 from contextlib import suppress
@@ -95,7 +96,11 @@ def _answer(value: Any) -> Any:
 
 
 def _turns(messages: Any) -> list[dict[str, Any]]:
-    """A chat's turns: what the user said, the last reply and the tool calls. A lone turn has no number."""
+    """A chat's turns: what the user said, the last reply and the tool calls. A lone turn has no number.
+
+    `digest` tells the chat from another that a later file has in the same place.
+    """
+    digest = hashlib.sha256(json.dumps(messages, sort_keys=True).encode()).hexdigest()[:8]
     turns: list[tuple[list[ChatMessage], list[ChatMessage]]] = []
     for message in read_messages(messages, "user"):
         if message.role == "user" and message.text:  # With no text, it carries the results of tools.
@@ -110,6 +115,7 @@ def _turns(messages: Any) -> list[dict[str, Any]]:
             "output": replies[-1].text if replies else None,
             "tool_calls": [call for reply in replies for _, call in reply.calls],
             "turn": number if len(turns) > 1 else None,
+            "digest": digest,
         }
         for number, (asked, replies) in enumerate(turns, 1)
     ]

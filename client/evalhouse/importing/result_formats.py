@@ -40,7 +40,7 @@ class ResultFormat(BaseModel):
         detect: Holds for the first document of such a file.
         columns: Names that show where the header of a CSV file is.
         rows: The rows in a document. A path over a row also sees `_document` and `_file`.
-        file_name: A pattern whose groups join the `name`, the `folder` and the document's `number` in `_file`.
+        file_name: A pattern whose groups join `name`, `folder`, `path` and the document's `number` in `_file`.
         run: Rows belong to one run if these are equal. Those that differ name the runs.
         same_record: A file's rows for which this is equal are one record, with the scores of them all.
         fields: The value for each key of a dataset spec.
@@ -95,7 +95,8 @@ def open_results(file: SourceFile) -> tuple[ResultFormat, Iterator[dict[str, Any
 def list_rows(known: ResultFormat, file: SourceFile, documents: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """The rows of a file's documents. Each also has `_document` and `_file`."""
     named = re.fullmatch(known.file_name, file.path.name)
-    about = {"name": file.name.partition(file.ending)[0], "folder": file.path.resolve().parent.name}
+    path = file.path.resolve()
+    about = {"name": file.name.partition(file.ending)[0], "folder": path.parent.name, "path": str(path)}
     about |= named.groupdict() if named else {}
     for number, document in enumerate(documents, 1):
         for row in evaluate_path(known.rows, document) or ():

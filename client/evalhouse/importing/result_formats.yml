@@ -5,7 +5,7 @@
   detect: results.version && results.results[0].vars != null
   rows: results.results
   <<: &promptfoo_row
-    run: [_file.name, provider.label || provider.id, prompt.label, promptIdx]
+    run: [_file.name, _file.path, provider.label || provider.id, prompt.label, promptIdx]
     fields:
       input: only(vars) || prompt.raw
       output: response.output
@@ -34,7 +34,7 @@
 - name: Inspect
   detect: version && eval.task && status
   rows: samples
-  run: [_document.eval.model, _document.eval.task, _file.name]
+  run: [_document.eval.model, _document.eval.task, _file.name, _file.path]
   fields:
     input_id: id
     input: question(input)
@@ -53,7 +53,7 @@
 - name: DeepEval
   detect: has(testRunData || @, ['testCases', 'metricsScores'])
   rows: (testRunData || @).[testCases, conversationalTestCases][]
-  run: [_file.name]
+  run: [_file.name, _file.path]
   fields:
     input: input || question(turns)
     output: not_null(actualOutput, answer(turns))
@@ -80,7 +80,7 @@
 - name: lm-evaluation-harness
   detect: has(@, ['doc_id', 'doc', 'filtered_resps'])
   file_name: samples_(?P<task>.+)_(?P<time>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl.*
-  run: [_file.folder, _file.time || _file.name]
+  run: [_file.folder, _file.time || _file.name, _file.time || _file.path]
   same_record: doc_id  # Each filter has a row of its own.
   fields:
     input: only(doc)
@@ -106,7 +106,7 @@
     has(@, ['user_input', 'response']) &&
     keys(pick(@, ['retrieved_contexts', 'reference', 'answer_relevancy', 'rubrics']))
   columns: [user_input, response, retrieved_contexts, reference]
-  run: [_file.name]
+  run: [_file.name, _file.path]
   fields:
     input: user_input
     output: response
@@ -137,7 +137,8 @@
       latency: latency
       cost: totalCost
     scores: >-
-      by_name(scores[?!observationId && (!dataType || dataType == 'NUMERIC' || dataType == 'BOOLEAN')], &name, &value)
+      by_name(scores[?name && !observationId && (!dataType || dataType == 'NUMERIC' || dataType == 'BOOLEAN')],
+        &name, &value)
     metadata: &langfuse_metadata "{session: sessionId, release: release, version: version}"
 
 - name: Langfuse  # Traces, as its API returns them.
@@ -191,6 +192,6 @@
     input: input
     output: output
     tool_calls: tool_calls
-    conversation_id: when(turn, join(':', [_file.name, to_string(_file.number)]))
+    conversation_id: when(turn, join(':', [_file.name, to_string(_file.number), digest]))
     turn: turn
   metadata: _document.metadata
