@@ -334,7 +334,11 @@ def test_an_unknown_layout_is_refused_with_a_mapping_that_reads_it(cli, tmp_path
         ("a.json", b'{"version": 2, "status": "error", "eval": {"task": "t"}}', "no results of any case"),
         ("a.json", b'{"version": 2, "status": "error", "eval": {"task": "t"}, "samples": [1]}', "has the row 1"),
         ("a.json", b"[]", "has no rows"),
-        ("a.csv", b"user_input;response;reference;f\nq;a;a;1\nq;a;a;0,5\n", "'f' in a.csv holds '0,5', which is no number"),
+        (
+            "a.csv",
+            b"user_input;response;reference;f\nq;a;a;1\nq;a;a;0,5\n",
+            "'f' in a.csv holds '0,5', which is no number",
+        ),
         ("a.json", b"[1]", "not an object"),
         ("a.csv", b"question,answer\nq,a\n", "--map input=question --map output=answer"),
     ],
