@@ -55,7 +55,7 @@ class ScoreColumn:
 
 def read_scores(known: ResultFormat, row: dict[str, Any], columns: dict[str, ScoreColumn]) -> dict[str, float]:
     """A row's scores by name. `columns` learns of them."""
-    found = {}
+    found: dict[str, float] = {}
     directions = evaluate_path(known.directions, row) or {}
     for given, value in _flatten(evaluate_path(known.scores, row) or {}):
         if given.startswith(("_document", "_file")) or re.fullmatch(known.ignored, given):
