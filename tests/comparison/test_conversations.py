@@ -144,6 +144,10 @@ def test_a_datasets_conversations_pair_by_id_with_their_trials(embedded):
     logs = scored(embedded, "logs", logged, SPEC | {"INPUT_ID": "id"}, expected_from="golden")
     assert gate(baseline, logs) == ("inconclusive", {"inputs": 39, "reworded": 1})
 
+    trials = pd.concat([rows.assign(chat=rows["chat"] + " again"), logged])
+    logs = scored(embedded, "trials", trials, SPEC | {"INPUT_ID": "id"}, expected_from="golden")
+    assert gate(baseline, logs) == ("inconclusive", {"inputs": 39, "reworded": 1})
+
     golden.remove(["5:1", "5:2", "5:3"])
     put(golden, id=["6:2"], input=["Another order"])
     candidate = dataset_run(embedded, "b", answer, [SOLVED])

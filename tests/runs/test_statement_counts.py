@@ -88,12 +88,12 @@ OTHER_STEPS = {
     "GET_DATASET_VERSIONS": 3,
     "GET_DATASET_CASES": 3,
     "DIFF_DATASET": 4,
-    "UPDATE_RUN_DATASET": 23,
+    "UPDATE_RUN_DATASET": 24,
     "DELETE_DATASET": 8,
-    "RUN_AGENT": 36,  # And one for each further question.
-    "IMPORT_EVALUATION": 26,
-    "RESUME_RUN": 39,
-    "RESTART_RUN": 46,
+    "RUN_AGENT": 37,  # And one for each further question.
+    "IMPORT_EVALUATION": 22,
+    "RESUME_RUN": 40,
+    "RESTART_RUN": 47,
     "RECORD_GATE": 7,
     "GET_VERDICTS": 3,
     "PROMOTE_RUN": 9,

@@ -112,7 +112,7 @@ def select_cases(
     carried |= {"CLUSTER": sides.cluster} if runs.has_clusters else {}
     carried |= {"CASE_ID": F.col("CASE_ID")} if retired is not None else {}
     counted = {"IDS": sides.counted_id} if runs.repeats else {}
-    counted |= {"VARIANTS": sides.variant} if sides.splits else {}
+    counted |= {"VARIANTS": sides.split_by} if sides.splits else {}
     shown = {"RECORD": F.col("RECORD_ID"), "ROW": F.coalesce(F.col("ROW_INDEX"), F.lit(0))} if examples else {}
 
     trials = _select_trials(runs, metrics, sample_ends, carried | counted | shown)

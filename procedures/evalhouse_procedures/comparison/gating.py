@@ -40,7 +40,8 @@ _WAYS_BACK = {
     CaseStatus.UNSCORED: "Compute the metric again to score what failed.",
     CaseStatus.MISSING: "Run the candidate on all the baseline's cases.",
     CaseStatus.RELABELLED: "Score both runs against the same expected answers, as update_dataset does.",
-    CaseStatus.REWORDED: "Bring the baseline up to date with update_dataset and start, or pass match_on='input_id'.",
+    CaseStatus.REWORDED: "Bring the baseline up to date with update_dataset and start, or pass match_on='input_id'. "
+    "A conversation needs the same number of turns in both runs.",
 }
 
 

@@ -13,6 +13,7 @@ from evalhouse_procedures.storage.cases import (
     IS_CONVERSATION,
     IS_RECORD,
     LACKS_KEYS,
+    TURN_COUNT,
     case_key,
     given_id,
     group_key,
@@ -114,7 +115,9 @@ class Sides:
     def wording(self) -> Column:
         """What a record was asked. A revised case has another in each run, though its input may be the same."""
         marks = [] if self.revised is None else [F.when(F.col("REVISED_ID").is_not_null(), F.col("RUN_ID"))]
-        return F.coalesce(*marks, case_key(), F.lit(""))
+        # Of a conversation's trials, the one with the fewest turns sorts first, and so stands for them all.
+        of_conversation = F.concat((TURN_COUNT + 10**6).cast(TEXT), case_key())
+        return F.coalesce(*marks, of_conversation, case_key(), F.lit(""))
 
     @property
     def variant(self) -> Column:
@@ -122,6 +125,11 @@ class Sides:
         if not self.share_dataset and self.options.match_on == "input":
             return F.col("EXPECTED_KEY")
         return F.concat(F.coalesce("EXPECTED_KEY", F.lit("")), self.wording)
+
+    @property
+    def split_by(self) -> Column:
+        """The variant that makes a case of its own. A conversation's trial that was cut short is not one."""
+        return F.when(~IS_CONVERSATION, self.variant)
 
     @property
     def counted_id(self) -> Column:
@@ -149,7 +157,7 @@ class Sides:
         if self.revised is not None:
             rows = rows.join(self.revised, F.col("CASE_ID") == F.col("REVISED_ID"), "left")
         keys = {"PAIR_KEY": self.key, "SLICE": read_metadata(self.slice_by) if self.slice_by else F.lit(NO_VALUE)}
-        keys |= {"SPLIT_BY": self.variant} if self.splits else {}
+        keys |= {"SPLIT_BY": self.split_by} if self.splits else {}
         keep = [*SCORE_KEY, "PARTITION_TYPE"]
         rows = project(rows if where is None else rows.filter(where), keep, {**keys, **columns})
         if self.splits:

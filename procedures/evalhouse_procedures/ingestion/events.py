@@ -44,7 +44,7 @@ _READER = "SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS"
 _COLUMNS = [*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS]
 _IS_SPAN = F.col("RECORD_TYPE") == "SPAN"
 _LONGEST_REQUEST = timedelta(days=1)
-_NO_MAPPING = SpanMapping()
+_NO_MAPPING = SpanMapping(input=None, output=None)
 _FIRST_LOOK = 100  # spans; nearly always one of them has text, and the rest need not be read
 _TEXT_FIELDS = ("root_input", "root_output", "input", "output", "input_messages", "output_messages")
 

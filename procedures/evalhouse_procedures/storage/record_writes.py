@@ -26,7 +26,7 @@ def join_conversations(store: Store, run: StoredRun, records: DataFrame, *, with
         stored = select_records(store, [run.run_id]).join(records.select("SESSION_ID"), "SESSION_ID", "semi")
         rows = rows.union_all(stored.join(records.select("RECORD_ID"), "RECORD_ID", "anti").select(list(COLUMNS)))
     keyed = rows.join(select_turn_keys(rows).drop("KEYED_RUN"), F.col("RECORD_ID") == F.col("KEYED_RECORD"), "left")
-    return keyed.select([F.col(f"NEW_{name}").alias(name) if name in TURN_KEYS else name for name in COLUMNS])
+    return project(keyed, [], {name: F.col(f"NEW_{name}" if name in TURN_KEYS else name) for name in COLUMNS})
 
 
 def save_records(
@@ -84,8 +84,11 @@ def _merge(
         changes = changes.union_all(project(removed, key, blanks | {"STAYS": F.lit(False)}))
     source, new = rename_source(changes)
     stays = new.pop("STAYS")
-    clauses = [F.when_not_matched().insert(new), F.when_matched(stays).update(new), F.when_matched().delete()]
-    store.table(table).merge(source, match_source(run, new, key), clauses)
+    store.table(table).merge(
+        source,
+        match_source(run, new, key),
+        [F.when_not_matched().insert(new), F.when_matched(stays).update(new), F.when_matched().delete()],
+    )
 
 
 def rename_source(rows: DataFrame) -> tuple[DataFrame, dict[str, Column]]:
