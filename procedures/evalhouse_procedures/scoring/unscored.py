@@ -124,7 +124,7 @@ def prepare_metrics(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]
                 f"{name!r} needs {selector}, which no {kind.replace('trace', 'record')} of run {run.run_name!r} has. "
                 "Supply it in the dataset_spec or the traces, or leave the metric out."
                 + " If the app called no tool at all, log [] to say so."
-                * (selector.field == "tool_calls")
+                * ((kind, selector.field) == ("trace", "tool_calls"))
             )
     _discard_skipped_tool_results(store, run, metrics)
     priced = [_set_currency(metric, found["CURRENCY"], found["LAST_CURRENCY"]) for metric in metrics]
