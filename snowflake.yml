@@ -699,6 +699,37 @@ entities:
     returns: variant
     meta: {use_mixins: [python, procedure, reads_only]}
 
+  evaluate:
+    type: procedure
+    identifier: <% ctx.env.home %>.EVALUATE
+    handler: evalhouse_procedures.evaluation.evaluating.evaluate
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: source, type: variant}
+      - {name: metrics, type: variant, default: null}
+      - {name: against, type: varchar, default: null}
+      - {name: margins, type: variant, default: null}
+      - {name: options, type: variant, default: null}
+      - {name: raise_unless_pass, type: boolean, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
+  score_and_gate:
+    type: procedure
+    identifier: <% ctx.env.home %>.SCORE_AND_GATE
+    handler: evalhouse_procedures.evaluation.early_stopping.score_and_gate
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: baseline, type: varchar, default: null}
+      - {name: candidate, type: varchar, default: null}
+      - {name: margins, type: variant, default: null}
+      - {name: options, type: variant, default: null}
+      - {name: raise_unless_pass, type: boolean, default: null}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure]}
+
   check_gate:
     type: procedure
     identifier: <% ctx.env.home %>.CHECK_GATE

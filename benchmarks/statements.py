@@ -277,6 +277,28 @@ def pair_steps(house: eh.House, count: int) -> Iterator[str]:
     yield "A pairwise gate"
 
 
+def evaluation_steps(house: eh.House, count: int) -> Iterator[str]:
+    """EVALUATE on logged rows with one code metric, and a judged gate. The judge is the embedded warehouse's."""
+
+    def make_logs(wrong_from: int) -> pd.DataFrame:
+        return pd.DataFrame([{"INPUT": n, "OUTPUT": 2 * n % wrong_from, "EXPECTED": 2 * n} for n in range(count)])
+
+    shared: dict[str, Any] = {"app_name": "sums", "metrics": ["exact_match"]}
+    gate: dict[str, Any] = {"against": "released", "margins": {"exact_match": 0.1}}
+    baseline = eh.evaluate(make_logs(2 * count), **shared, connector=house).run
+    baseline.promote("released")
+    for step, wrong_from in (("EVALUATE", 2 * count), ("EVALUATE, with the worst regressions", count)):
+        with house.upload(make_logs(wrong_from)) as table:
+            yield ""
+            house.call("EVALUATE", source={"table": table}, **shared, **gate)
+            yield step
+    yield ""
+    candidate = eh.evaluate(make_logs(count), **shared, **gate, connector=house).run
+    yield "The same from Python"
+    baseline.score_and_gate(candidate, {"coherence": 0.5})
+    yield "SCORE_AND_GATE"
+
+
 def readme_steps(house: eh.House, count: int) -> Iterator[str]:
     """The README's example, and then a gate where the candidate has new cases."""
     spec = {"INPUT": "question", "OUTPUT": "answer", "GROUND_TRUTH_OUTPUT": "expected"}

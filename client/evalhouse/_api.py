@@ -6,7 +6,10 @@ from evalhouse.comparison.diff_parts import ItemDiff as ItemDiff
 from evalhouse.comparison.diff_parts import MetricDiff as MetricDiff
 from evalhouse.comparison.gate import GateResult as GateResult
 from evalhouse.comparison.pair_verdict import PairVerdict as PairVerdict
+from evalhouse.comparison.scored_gate import ScoredGate as ScoredGate
 from evalhouse.dataset import Dataset as Dataset
+from evalhouse.evaluation import Evaluation as Evaluation
+from evalhouse.evaluation import evaluate as evaluate
 from evalhouse.house import House as House
 from evalhouse.house import connect as connect
 from evalhouse.live_runs import trace_with_run as trace_with_run

@@ -11,6 +11,7 @@ import pandas as pd
 
 from evalhouse.comparison.gate import GateResult, SingleRunRequest, check_gate
 from evalhouse.comparison.pair_verdict import PairVerdict, estimate_pairs, judge_pairs
+from evalhouse.comparison.scored_gate import ScoredGate, score_and_gate
 from evalhouse.connection import RunRef
 from evalhouse.procedure_results import parse_json_columns, show_warnings
 from evalhouse.reports.findings import fetch_overview
@@ -402,6 +403,28 @@ class Run(RunRef):
         options = validate_model(CompareOptions, {**given, "candidate_app": other.app_name})
         names = self.app_name, self.run_name, other.run_name
         return PinnedRequest(self.house, *names, options, self.run_id, other.run_id)
+
+    def score_and_gate(
+        self,
+        other: "Run",
+        margins: Mapping[str, float | str] | None = None,
+        *,
+        metrics: Sequence[MetricLike] = (),
+        max_credits: float | None = None,
+        **options: Any,
+    ) -> ScoredGate:
+        """Score this run, the baseline, and a candidate, with only as many judge calls as their gate needs.
+
+        Args:
+            other: The candidate.
+            margins: As for `RunDiff.gate`. A metric keeps the definition that either run has for it, if one has.
+            metrics: Definitions of gated metrics, or more metrics to score on the same cases.
+            max_credits: Stop before the judge calls could cost more. Repeating the call resumes it.
+            options: Those of `RunDiff.gate` and `compare`; and `replace`, `sample`, `use_cache` and `batch_size`.
+        """
+        specs = [spec for _, spec in attach_specs(metrics)]
+        request = self._request_comparison(other, {})
+        return score_and_gate(request, margins, metrics=specs, max_credits=max_credits, **options)
 
     def gate(
         self,

@@ -103,6 +103,8 @@ OTHERWISE = {
     "UPDATE_RUN_DATASET": {"run_name": "on golden"},
     "TOOL_CALL_LIST": {"cell": "[]"},
     "READ_PATHS": {"row_json": '{"A": 1}', "paths_json": '{"score.a": "A"}'},
+    "EVALUATE": {"source": {"run": "b"}, "against": "a", "margins": {"s": 0.5}},
+    "SCORE_AND_GATE": {"baseline": "a", "candidate": "b", "margins": {"s": 0.5}},
     "COPY_TRACES": {"run_name": "copy"},
     "CREATE_MONITOR": {"metrics": ["latency"]},
     "JUDGE_PROMPT": {"definition": JUDGE.as_json()},

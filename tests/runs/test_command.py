@@ -62,11 +62,14 @@ def test_the_demo_finds_the_regression_and_its_sql_does_the_same(cli):
     shown = cli("demo").out
     assert "token_f1 is worse" in shown
     assert "Worst regressions" in shown
+    assert "Gate: FAIL for candidate against baseline" in shown
     expected = json.loads(cli("compare", "help-desk-demo", "baseline", "candidate", "--format", "json").out)
 
-    statements = shown[shown.index("CALL CREATE_RUN") : shown.rindex(";") + 1].replace("help-desk-demo", "by-sql")
+    statements = shown[shown.index("CALL PUT_DATASET_CASES") : shown.rindex(";") + 1].replace(
+        "help-desk-demo", "by-sql"
+    )
     assert cli("sql", statements).code == 0
-    by_sql = json.loads(cli("compare", "by-sql", "baseline", "candidate", "--format", "json").out)
+    by_sql = json.loads(cli("compare", "by-sql", "released", "candidate", "--format", "json").out)
     assert by_sql == expected
 
 

@@ -5,7 +5,16 @@ The counts are cold, and include the CALL. A new procedure needs a step in bench
 
 import pytest
 
-from benchmarks.statements import costs, judge_steps, label_steps, observe_cold, other_steps, pair_steps, readme_steps
+from benchmarks.statements import (
+    costs,
+    evaluation_steps,
+    judge_steps,
+    label_steps,
+    observe_cold,
+    other_steps,
+    pair_steps,
+    readme_steps,
+)
 from evalhouse_deploy import manifest
 from evalhouse_procedures.scoring import judging
 
@@ -121,6 +130,12 @@ PAIR_STEPS = {
     "A pairwise comparison": 7,
     "A pairwise gate": 7,
 }
+EVALUATION_STEPS = {
+    "EVALUATE": 28,
+    "EVALUATE, with the worst regressions": 29,
+    "The same from Python": 28,
+    "SCORE_AND_GATE": 62,  # With one look.
+}
 README_STEPS = {
     "Two runs made, ingested and scored": 48,
     "Their comparison": 6,
@@ -180,6 +195,11 @@ def test_pairwise_judging_takes_a_fixed_number_for_each_batch(embedded, judge, r
     assert round_trips(costs(embedded, records, pair_steps)) == PAIR_STEPS
 
 
+@pytest.mark.parametrize("records", [50, 100])
+def test_an_evaluation_takes_a_fixed_number(embedded, judge, records):
+    assert round_trips(costs(embedded, records, evaluation_steps)) == EVALUATION_STEPS
+
+
 def test_doctor_takes_a_bounded_number_apart_from_waiting_for_its_task(embedded, judge):
     with observe_cold(embedded) as sent:
         embedded.frame("DOCTOR")
@@ -188,7 +208,7 @@ def test_doctor_takes_a_bounded_number_apart_from_waiting_for_its_task(embedded,
 
 
 def test_every_procedure_has_a_pinned_count():
-    steps = {*MAIN_STEPS, *OTHER_STEPS, *LABEL_STEPS, *PAIR_STEPS, "DOCTOR"}
+    steps = {*MAIN_STEPS, *OTHER_STEPS, *LABEL_STEPS, *PAIR_STEPS, *EVALUATION_STEPS, "DOCTOR"}
     within = {name for step, names in CALLED_WITHIN.items() if step in steps for name in names}
     declared = {routine.name for routine in manifest.load_routines() if routine.kind == "procedure"}
     assert declared - steps - within == set()

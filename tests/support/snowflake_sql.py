@@ -56,7 +56,9 @@ def problems_of(sql, defined=(), *, thorough=False):
     unknown = {name for before, name in calls if not before} - FUNCTIONS - _BEFORE_A_BRACKET - set(defined)
     if tree is not None:
         unknown -= {alias.name.upper() for alias in tree.find_all(exp.TableAlias)}
-        names = {name.name.upper() for name in tree.find_all(exp.Identifier) if not name.quoted}
+        unquoted = [name for name in tree.find_all(exp.Identifier) if not name.quoted]
+        # sqlglot also reads an object constant's keys, which are strings, as names.
+        names = {name.name.upper() for name in unquoted if not isinstance(name.parent, exp.PropertyEQ)}
         problems += [f"uses the reserved word {name} as a name" for name in sorted(names & RESERVED)]
     problems += [f"calls {name}, which is not in {FUNCTIONS_FILE.name}" for name in sorted(unknown)]
     if (body := re.match(r"(?is)\s*CREATE [A-Z ]*FUNCTION.*?\$\$(.*)\$\$", sql)) and not re.search(

@@ -20,6 +20,7 @@ from evalhouse_core.verdicts import GateVerdict
 
 if TYPE_CHECKING:
     from evalhouse.comparison.compare_request import CompareRequest
+    from evalhouse.comparison.gate import GateResult
 
 Confidence = Annotated[float, Option(help="The level of the intervals.")]
 
@@ -150,6 +151,15 @@ class LimitFlags:
         return {"margins": None, "must_pass": self.must_pass, **read}
 
 
+@dataclass(frozen=True)
+class VerdictFlags:
+    """How a gate's result is shown."""
+
+    markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write Markdown, for a pull request.")] = None
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None
+    output: FormatOption = Format.TABLE
+
+
 def gate(
     app_name: AppName,
     baseline: Annotated[str, Argument(help="The run to compare with; or the only run, for a gate with no --margin.")],
@@ -157,8 +167,10 @@ def gate(
     *,
     limits: LimitFlags,
     record: Annotated[bool, Option("--record", help="Keep the verdict, for `evalhouse verdicts`.")] = False,
-    markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write Markdown, for a pull request.")] = None,
-    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    score: Annotated[
+        bool, Option("--score", help="Score what is lacking first, and stop the judges once the gate is settled.")
+    ] = False,
+    max_credits: Annotated[float | None, Option(help="With --score, stop before judging could cost more.")] = None,
     max_lost: Annotated[
         float | None, Option(help="The share of the cases that may be lost or changed.", show_default="0.01")
     ] = None,
@@ -169,21 +181,31 @@ def gate(
         bool, Option("--trust-unknown", help="Accept a metric whose code could not be read.")
     ] = False,
     flags: Annotated[CompareFlags, Without({"metrics", "tolerance"})],
+    shown: VerdictFlags,
     where: HouseFlags,
-    output: FormatOption = Format.TABLE,
 ) -> None:
     """Hold a run to margins, floors and must-pass cases. Exits 0 (pass), 1 (fail), 3 (inconclusive) or 2 (error)."""
     from evalhouse.comparison.gate import SingleRunRequest, check_gate
+    from evalhouse.comparison.scored_gate import score_and_gate
 
+    if max_credits is not None and not score:
+        raise InvalidArgumentError("--max-credits caps the judging of --score. Without that, a gate spends nothing.")
     asked: dict[str, Any] = limits.parse()
     asked |= {"max_lost": max_lost, "new_cases": new_cases, "trust_unknown": trust_unknown}
     with open_request(RunNames(app_name, baseline, baseline if candidate is None else candidate), flags, where) as both:
-        result = check_gate(SingleRunRequest(**vars(both)) if candidate is None else both, record=record, **asked)
-    for path, render in ((markdown, result.to_markdown), (junit, result.to_junit)):
+        request = SingleRunRequest(**vars(both)) if candidate is None else both
+        ask = score_and_gate if score else check_gate
+        result = ask(request, record=record, max_credits=max_credits, **asked)
+    exit_with_verdict(result, shown)
+
+
+def exit_with_verdict(result: "GateResult", shown: VerdictFlags) -> None:
+    """Write and print a gate's result, and end the command with its verdict's exit code."""
+    for path, render in ((shown.markdown, result.to_markdown), (shown.junit, result.to_junit)):
         if path is not None:
             with open_atomically(path) as file:
                 file.write(render().encode())
-    if output is Format.JSON:
+    if shown.output is Format.JSON:
         print_json(asdict(result))
     else:
         print(result)

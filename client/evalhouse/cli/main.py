@@ -16,6 +16,7 @@ from evalhouse.cli import (
     dataset_commands,
     demo_command,
     deploy_commands,
+    evaluate_command,
     label_commands,
     pairs_command,
     release_commands,
@@ -35,6 +36,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     demo_command.demo,
+    evaluate_command.evaluate,
     run_commands.ingest,
     score_command.score,
     score_command.restore,

@@ -55,7 +55,7 @@ def score(
         raise InvalidArgumentError("--with goes with neither --estimate nor --no-wait. Those take one run.")
     if must_pass and (others or estimate):
         raise InvalidArgumentError("--must-pass goes with neither --with nor --estimate.")
-    asked = [_parse_metric(text) for text in metrics]
+    asked = [parse_metric_argument(text) for text in metrics]
     options: dict[str, Any] = {"replace": replace, "use_cache": cache, "sample": sample}
     with where.open() as house, warnings.catch_warnings():
         app = App(app_name=app_name, connector=house)
@@ -101,7 +101,8 @@ def restore(
         print_frame(run.get_metric_versions().drop(columns="definition"), output)
 
 
-def _parse_metric(text: str) -> "MetricLike":
+def parse_metric_argument(text: str, folder: Path = Path()) -> "MetricLike":
+    """A metric from its name, its definition in JSON, or FILE.py:NAME, where the file's path starts from `folder`."""
     from evalhouse.scoring.metric import Metric
 
     if text.lstrip().startswith("{"):
@@ -112,8 +113,13 @@ def _parse_metric(text: str) -> "MetricLike":
     file, _, name = text.rpartition(":")
     if not file.endswith(".py"):
         return text
-    sys.path.insert(0, str(Path(file).resolve().parent))  # As when Python runs the file: it can import its neighbours.
-    found = runpy.run_path(file).get(name)
+    found = load_from_file(folder / file, name)
     if not isinstance(found, Metric) and not callable(found):
         raise NotFoundError(f"{file} has no function or Metric named {name!r}.")
     return found if isinstance(found, Metric) else Metric(found, name=name)
+
+
+def load_from_file(file: Path, name: str) -> Any:
+    """Run a Python file, and return what it has under a name, or None."""
+    sys.path.insert(0, str(file.resolve().parent))  # As when Python runs the file: it can import its neighbours.
+    return runpy.run_path(str(file)).get(name)

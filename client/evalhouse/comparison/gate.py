@@ -136,13 +136,20 @@ def check_gate(
     request: CompareRequest, margins: Mapping[str, float | str] | None, *, record: bool = False, **options: object
 ) -> GateResult:
     """Ask the warehouse for the gate's verdict. `options` are the fields that `GateOptions` adds to the request's."""
-    # The procedure refuses the list, and shows it.
-    sent = None if margins is None else dict(margins) if isinstance(margins, Mapping) else [margins]
-    plain = {name: dict(value) if isinstance(value, Mapping) else value for name, value in options.items()}
-    arguments = {"margins": sent, **request.to_arguments(**plain)}
+    arguments = {"margins": to_margins_argument(margins), **request.to_arguments(**to_plain_options(options))}
     if record:
         return GateResult.read(request.house.call("RECORD_GATE", request_id=uuid.uuid4().hex, **arguments))
     return GateResult.read(request.house.call("CHECK_GATE", **arguments))
+
+
+def to_margins_argument(margins: object) -> object:
+    """Margins as a procedure takes them. Anything but a mapping goes in a list, which it refuses and shows."""
+    return None if margins is None else dict(margins) if isinstance(margins, Mapping) else [margins]
+
+
+def to_plain_options(options: Mapping[str, object]) -> dict[str, object]:
+    """The options with each mapping as a dict, which can be sent as JSON."""
+    return {name: dict(value) if isinstance(value, Mapping) else value for name, value in options.items()}
 
 
 class SingleRunRequest(CompareRequest):

@@ -9,7 +9,7 @@ from evalhouse.connection import RunRef
 from evalhouse.scoring.callables import abandon_job, score_locally
 from evalhouse.scoring.job_progress import show_job_progress
 from evalhouse.scoring.metric import Metric
-from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.errors import InvalidArgumentError, NotFinishedError
 from evalhouse_core.names import pin_runs
 from evalhouse_core.scoring_options import Ending
 
@@ -92,7 +92,7 @@ class SharedScoringReport(str):
 def run_scoring_job(run: RunRef, metrics: Sequence[MetricLike], options: Mapping[str, Any]) -> ScoringReport:
     """Score a run: first in the warehouse, then here for Python callables. `options` are fields of `ScoringOptions`."""
     asked = attach_specs(metrics)
-    remote = [_get_name(spec) for it, spec in asked if not _is_callable(it)]
+    remote = [get_spec_name(spec) for it, spec in asked if not _is_callable(it)]
     with show_job_progress(run, remote if options["wait"] else []):
         summary = run.call("COMPUTE_METRICS", metrics=[spec for _, spec in asked], options=_add_request_id(options))
     _score_callables([(run, summary)], asked, options["sample"], None)
@@ -115,6 +115,20 @@ def run_shared_job(
         [(by_name[it["run_name"]], it) for it in summary["runs"]], asked, options["sample"], summary["call_id"]
     )
     return _warn(SharedScoringReport.from_summary(summary))
+
+
+def finish_client_jobs(
+    runs: Sequence[RunRef], jobs: Sequence[Mapping[str, str]], asked: Sequence[tuple[MetricLike, Any]], call_id: str
+) -> None:
+    """Compute the Python callables for each job that EVALUATE left: a `run_name` and its `client_job_id`."""
+    by_name = {run.run_name: run for run in runs}
+    summaries: list[dict[str, Any]] = [{**job, "state": Ending.FINISHED, "metrics": [], "warnings": []} for job in jobs]
+    _score_callables([(by_name[it["run_name"]], it) for it in summaries], asked, 1.0, call_id)
+    for summary in summaries:
+        if summary["state"] == Ending.CANCELLED:
+            raise NotFinishedError(f"The scoring of run {summary['run_name']!r} was cancelled. Call again to go on.")
+        for text in summary["warnings"]:
+            warnings.warn(f"Run {summary['run_name']!r}: {text}", ScoringWarning, stacklevel=3)
 
 
 def _add_request_id(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -168,5 +182,6 @@ def attach_specs(metrics: Sequence[MetricLike]) -> list[tuple[MetricLike, Any]]:
     return [(metric, metric.spec() if isinstance(metric, Metric) else metric) for metric in listed]
 
 
-def _get_name(spec: str | Mapping[str, Any]) -> str:
+def get_spec_name(spec: str | Mapping[str, Any]) -> str:
+    """The name under which a metric's results are stored."""
     return spec if isinstance(spec, str) else str(spec.get("name") or spec.get("builtin"))

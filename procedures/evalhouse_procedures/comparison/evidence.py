@@ -79,16 +79,16 @@ class Evidence:
         """The share of the baseline's scored cases that have no score in the candidate, for any reason."""
         return round(self.tally("UNCOVERED") / max(self.tally("COVERED_A"), 1), 12)
 
-    def measure_loss(self, *, with_new: bool) -> tuple[float, int]:
+    def measure_loss(self, *, with_new: bool, of_all: bool = False) -> tuple[float, int]:
         """The share that counts against the allowance, and the number of cases that it is a share of.
 
         It is taken of the baseline's cases in the sample, and of all cases. The larger counts, so that neither new
-        nor unsampled cases can water a loss down.
+        nor unsampled cases can water a loss down. `of_all` gives the second, which a larger sample cannot lower.
         """
         parts = ["INSIDE", "OUTSIDE", *(["NEW"] if with_new else [])]
         totals = [
             [sum(self.tally(f"{what}_{part}") for part in some) for what in ("LOST", "DUE")]
-            for some in (parts[:1], parts)
+            for some in ([parts] if of_all else [parts[:1], parts])
         ]
         return max((round(lost / max(due, 1), 12), round(due)) for lost, due in totals)
 

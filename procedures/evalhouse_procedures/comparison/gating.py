@@ -11,9 +11,11 @@ from evalhouse_core.compare_results import GateCheck, describe_cases, describe_c
 from evalhouse_core.errors import GateError, InvalidArgumentError
 from evalhouse_core.names import check_name
 from evalhouse_core.statistics.change import Change
+from evalhouse_core.statistics.looks import find_early_confidence
 from evalhouse_core.statistics.ratio_change import UNSEEN_FACTOR, RatioChange
 from evalhouse_core.validation import validate_model
 from evalhouse_core.verdicts import CaseStatus, ConfigMatch, GateVerdict
+from evalhouse_procedures.comparison.added_cases import excuse_added_cases
 from evalhouse_procedures.comparison.corrected_gate import decide_corrected, resolve_margins
 from evalhouse_procedures.comparison.corrections import CorrectedEvidence, correct_evidence, load_scales
 from evalhouse_procedures.comparison.decisions import SAYS, Decision, combine_verdicts, settle
@@ -33,7 +35,7 @@ from evalhouse_procedures.storage.store import Store, fetch_together, none_if_sq
 
 MAX_UNFINISHED = 0.1
 # Whoever gates on a sample can score more and gate again, so it is held to the level of an early look (Haybittle-Peto).
-SAMPLE_CONFIDENCE = 0.998
+SAMPLE_CONFIDENCE = find_early_confidence(0.95)
 
 _WAYS_BACK = {
     CaseStatus.CRASHED: "Start the candidate again to retry its crashes.",
@@ -107,6 +109,7 @@ def decide_gate(runs: PairedRuns, asked: GateOptions, sample_confidence: float =
     for metric in compared:
         _check_margin(metric, scales.get(metric.name), asked)
     progress = count_runs(sides.store, [sides.baseline, sides.candidate])
+    progress[0] = excuse_added_cases(sides, progress[0])
     limits = Limits.of(runs, gated, asked)
 
     evidence = correct_evidence(runs, gather_evidence(runs, compared, sample_confidence), scales) if compared else []

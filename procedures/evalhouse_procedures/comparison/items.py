@@ -51,7 +51,12 @@ def compare_items(
     """
     asked = validate_model(ItemSelection, none_if_sql_null(selection) or {})
     runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options), asked.slice_by)
-    (pair,) = runs.get_named([check_name(metric, "metric")])
+    return select_items(runs, check_name(metric, "metric"), asked)
+
+
+def select_items(runs: PairedRuns, metric: str, asked: ItemSelection) -> DataFrame:
+    """COMPARE_ITEMS for runs that are paired already."""
+    (pair,) = runs.get_named([metric])
     a, b = get_scores(0)
     # With one trial of each case, both ways list the same changes, and that by record is cheaper.
     by_case = asked.by_case or (pair.is_pairwise and asked.only == "lost")  # Neither record of such a pair has a score.

@@ -1,5 +1,6 @@
 """Procedures that make, get, change and cancel a run."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -32,17 +33,24 @@ def create_run(session: Session, app_name: str, app_version: str, config: Any, h
     `config` holds the fields of `RunConfig`. Repeating the call returns the same run; a name that is taken by a run
     of another version or configuration is refused.
     """
-    store = Store(session, home)
     asked = validate_model(RunConfig, none_if_sql_null(config))
-    with store.locked():
+    return make_run(Store(session, home), app_name, app_version, asked)[0].metadata()
+
+
+def make_run(
+    store: Store, app_name: str, app_version: str, asked: RunConfig, *, is_fresh: bool = False
+) -> tuple[StoredRun, bool]:
+    """CREATE_RUN's run, and whether it is new. A fresh name is one that nobody else can have, so it needs no lock."""
+    with nullcontext() if is_fresh else store.locked():
         namesakes = select_named_runs(store, app_name, [asked.run_name]).select("RUN_ID")
         existing, (judge,) = fetch_together(namesakes, select_default_judge(store))
         if not existing:
             judged = asked.model_copy(update={"llm_judge_name": asked.llm_judge_name or judge["VALUE"]})
             run = _attach_dataset(store, new_run(store, app_name, app_version, judged))
             insert_run(store, run)
-            return run.metadata()
-        stored = load_run_to_fill(store, app_name, asked.run_name).metadata()
+            return run, True
+        run = load_run_to_fill(store, app_name, asked.run_name)
+    stored = run.metadata()
     derived = {"app_parameters", *(["dataset_spec"] if asked.source_type == "DATASET" else [])}
     wanted = {"app_version": app_version} | asked.model_dump(mode="json", exclude_none=True, exclude=derived)
     if differing := [name for name, value in wanted.items() if stored[name] != value]:
@@ -50,7 +58,7 @@ def create_run(session: Session, app_name: str, app_version: str, config: Any, h
             f"App {app_name!r} already has a run {asked.run_name!r}, with another {format_names(differing)}. "
             "Choose another name, or delete that run."
         )
-    return stored
+    return run, False
 
 
 def _attach_dataset(store: Store, run: StoredRun) -> StoredRun:

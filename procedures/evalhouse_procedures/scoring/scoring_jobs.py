@@ -93,7 +93,7 @@ def score_prepared(
         if _score_at_once(store, report, prepared, options):
             return report.summary(store)
         with plan_requests(store, run, metrics, options) as plan:
-            probe_models(store, plan.called if plan else {}, options, prices, run)
+            probe_models(store, plan.called if plan and not prepared.is_probed else {}, options, prices, run)
             with _lock_and_bind(store, report, metrics, options):
                 job = Job.open(store, run, JobKind.SCORING)
             with closing_job(job, run):

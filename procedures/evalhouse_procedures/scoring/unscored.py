@@ -89,6 +89,7 @@ class Prepared(NamedTuple):
 
     metrics: list[NamedMetric]
     records: int
+    is_probed: bool = False  # The judges have just answered, and need no trial call.
 
 
 def prepare_metrics(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> Prepared:

@@ -1,0 +1,71 @@
+"""Read the file that `evalhouse evaluate` takes into the arguments of `evaluate`."""
+
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from evalhouse.cli.score_command import load_from_file, parse_metric_argument
+from evalhouse_core.errors import InvalidArgumentError, NotFoundError
+
+_IN_WAREHOUSE = ("table", "function", "agent", "agent_version")
+
+
+def read_evaluation_file(path: Path) -> dict[str, Any]:
+    """The file's keys, with its app and its metrics loaded. The paths in it start from its own folder."""
+    settings, folder = _read_yaml(path), path.parent
+    source = {key: settings.pop(key) for key in _IN_WAREHOUSE if key in settings}
+    app, logs, cases, dataset = (_pop_text(settings, key, path) for key in ("app", "logs", "cases", "dataset"))
+    if (app is None) + (logs is None) + (not source or (app is not None and source.keys() == {"table"})) != 2:
+        raise InvalidArgumentError(f"{path} needs one source of answers: app, logs, table, function or agent.")
+    if cases is not None and (dataset is not None or "table" in source):
+        raise InvalidArgumentError(f"{path} names its cases twice: keep one of cases, dataset and table.")
+    if "connector" in settings:
+        raise InvalidArgumentError(f"{path} cannot name a connector: pass --connection or --local.")
+    named = {"dataset": dataset} if dataset else {}
+    metrics = settings.pop("metrics", None) or []
+    return settings | {
+        "app": _load_app(app, folder) if app else folder / logs if logs else source,
+        "dataset": folder / cases if cases else (named | (source if app else {})) or None,
+        "metrics": [
+            parse_metric_argument(metric, folder) if isinstance(metric, str) else metric
+            for metric in (metrics if isinstance(metrics, list) else [metrics])
+        ],
+    }
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise NotFoundError(f"There is no file {str(path)!r}. Write one with app_name, app, dataset and metrics.")
+    try:
+        settings = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise InvalidArgumentError(f"{path} is not YAML: {error}") from None
+    if not isinstance(settings, dict) or not all(isinstance(key, str) for key in settings):
+        raise InvalidArgumentError(f"{path} must hold keys and their values, such as `app_name: support`.")
+    return settings
+
+
+def _pop_text(settings: dict[str, Any], key: str, path: Path) -> str | None:
+    value = settings.pop(key, None)
+    if value is None or (isinstance(value, str) and value):
+        return value
+    raise InvalidArgumentError(f"{key} cannot be {value!r:.200} in {path}: give a name or a path.")
+
+
+def _load_app(target: str, folder: Path) -> object:
+    """The object that FILE.py:NAME or package.module:NAME names."""
+    place, _, name = target.rpartition(":")
+    if not place:
+        raise InvalidArgumentError(f"app cannot be {target!r}: write FILE.py:NAME, or package.module:NAME.")
+    if place.endswith(".py"):
+        if (found := load_from_file(folder / place, name)) is None:
+            raise NotFoundError(f"{place} has nothing named {name!r}.")
+        return found
+    sys.path.insert(0, str(folder.resolve()))
+    try:
+        return pkgutil.resolve_name(target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise NotFoundError(f"The app {target!r} cannot be imported: {error}.") from None
