@@ -1435,6 +1435,17 @@ entities:
     returns: variant
     meta: {use_mixins: [python, procedure, reads_only]}
 
+  get_last_gate:
+    type: procedure
+    identifier: <% ctx.env.home %>.GET_LAST_GATE
+    handler: evalhouse_procedures.browsing.last_gate.get_last_gate
+    signature:
+      - {name: app_name, type: varchar}
+      - {name: run_name, type: varchar}
+      - {name: home, type: varchar, default: <% ctx.env.home %>}
+    returns: variant
+    meta: {use_mixins: [python, procedure, reads_only]}
+
   # The viewer in Snowsight. It runs with its owner's rights, so only `evalhouse deploy --ui` installs it.
   # That command puts the files of client/evalhouse/viewer/entry/ at the root of the project that it deploys.
 

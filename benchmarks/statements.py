@@ -176,6 +176,7 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
         "GET_SCORE_DISTRIBUTION": run,
         "FIND_RECORDS": run | {"selection": {"search": "the policy", "failed": "any", "sort": "exact_match_asc"}},
         "GET_CONVERSATIONS": run | {"session_ids": ["one"]},
+        "GET_LAST_GATE": run,
         "GET_ACTIVITY": {"run_ids": [scored.run_id]},
         "ADD_LABEL": run | {"name": "human", "record_id": record_id, "score": 1.0},
         "GET_JUDGE_USAGE": run,

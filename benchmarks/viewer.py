@@ -1,78 +1,118 @@
-"""How long each page of the viewer takes to appear in Chromium, with two large runs in an embedded folder.
+"""How long each page of the viewer takes to appear in Chromium, with many large runs in an embedded folder.
 
-python -m benchmarks.viewer [RECORDS]
+python -m benchmarks.viewer [--runs 30] [--records 100000] [--folder FOLDER]
+
+A named folder is filled once and kept. CPU seconds are the server's, over all its threads (Linux).
 """
 
-import sys
+import argparse
+import os
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import evalhouse as eh
-from benchmarks.workload import SPEC, Stopwatch, logs, print_table
-from tests.viewer.browsing import chromium, press, settle, viewer, visit
+from benchmarks.workload import SPEC, logs, print_table
+from tests.viewer.browsing import chromium, move, press, viewer, visit, wait_for
 
-_SCORES = {f"SCORE.{name}": name for name in ("passed", "grade", "similarity")}
-_RUNS = ("baseline", "candidate")
+_HIGHEST = {"passed": 1, "grade": 3, "similarity": 1}
+_INGESTED = 3
 
 
-def fill(folder: Path, count: int) -> None:
+def fill(folder: Path, runs: int, records: int) -> None:
+    """Ingest the first runs, and copy their rows for the others, which is far quicker. Each run is promoted."""
+    spec = SPEC | {f"SCORE.{name}": name for name in _HIGHEST} | {"METADATA.topic": "topic", "COST.COST": "cost"}
     with eh.connect(folder) as house:
-        app = eh.App(app_name="large", connector=house)
-        for name in _SCORES.values():
-            house.register_metric(name, {"kind": "imported", "higher_is_better": True})
-        for seed, name in enumerate(_RUNS):
-            spec = SPEC | _SCORES | {"METADATA.topic": "topic"}
-            config = eh.RunConfig(run_name=name, dataset_name="logs", mode="LOG_INGESTION", dataset_spec=spec)
-            app.add_run(config).start(logs(count, seed))
+        for name, highest in _HIGHEST.items():
+            scale = {"min_score": 0, "max_score": highest, "higher_is_better": True}
+            house.register_metric(name, {"kind": "imported", **scale})
+        app, made = eh.App(app_name="large", connector=house), []
+        for number in range(runs):
+            config = eh.RunConfig(
+                run_name=f"run-{number}", dataset_name="logs", mode="LOG_INGESTION", dataset_spec=spec
+            )
+            made.append(run := app.add_run(config))
+            if number < _INGESTED:
+                run.start(logs(records, number).assign(cost=0.001 * (number + 1)))
+            for table in ("RECORDS", "RUN_METRICS", "SCORES") if number >= _INGESTED else ():
+                name, source = f"{house.home}.{table}", made[number % _INGESTED].run_id
+                copy = f"SELECT * REPLACE ('{run.run_id}' AS RUN_ID) FROM {name} WHERE RUN_ID = '{source}'"
+                house.query(f"INSERT INTO {name} {copy}")
+            run.promote("released" if number < runs - 1 else "newest")
+        golden, cases = house.dataset("golden"), logs(records, 0)
+        for rows in (cases, cases[:100].assign(expected="corrected")):
+            golden.put(rows, {"INPUT": "question", "GROUND_TRUTH_OUTPUT": "expected"})
 
 
-def browse(folder: Path) -> Stopwatch:
-    """Each time runs from the click until the page is whole. None is answered from the viewer's memory."""
-    watch = Stopwatch()
-    with viewer(folder.with_name("log"), "--local", folder, "--no-browser") as server, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1360, "height": 900})
-        page.set_default_timeout(300_000)
+def read_cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
-        def timed(step: str, button: str, shown: str) -> None:
-            with watch(step):
+
+def browse(folder: Path, log: Path) -> list[tuple[str, str, str]]:
+    """Each time runs from the click until the page is whole, in the order in which a person would click."""
+    rows = []
+    with viewer(log, "--local", folder, "--no-browser") as server, chromium() as browser:
+        page = browser.new_page(viewport={"width": 1280, "height": 900})
+        page.set_default_timeout(600_000)
+
+        @contextmanager
+        def timed(step: str, words: str) -> Iterator[None]:
+            wall, cpu = time.perf_counter(), read_cpu_seconds(server.pid)
+            yield
+            wait_for(page, words)
+            rows.append((step, f"{time.perf_counter() - wall:.1f}", f"{read_cpu_seconds(server.pid) - cpu:.1f}"))
+
+        def click(step: str, button: str, words: str) -> None:
+            with timed(step, words):
                 press(page, button)
-                page.locator(shown).first.wait_for()
-                settle(page)
 
-        with watch("First visit, with Streamlit's own start"):
-            visit(page, server)
-        with watch("Runs"):
-            press(page, "Refresh")
-            page.wait_for_selector('[data-test-script-state="running"]')
-            settle(page)
-        timed("A run: distributions and the first 25 records", "Open", ".line")
-        timed("The next 25 records", "Next", "text=26 to 50")
-        with watch("Search"):
-            page.get_by_placeholder("Search inputs").fill("case 777?")
-            page.keyboard.press("Enter")
-            page.get_by_text("1 to 1", exact=True).wait_for()
-            settle(page)
-        timed("A record", "Open", "text=Retrieved contexts")
-        page.get_by_role("button", name="Close", exact=True).click()
-        page.wait_for_url(lambda url: "record" not in url)
-        settle(page)
-        timed("Compare: the verdict and the worst 10 regressions", "Compare", ".item")
-        timed("The next 10 regressions", "Next", "text=11 to 20")
-        timed("20 slices", "Slices", "text=topic 19")
-    return watch
+        def enter(step: str, label: str, text: str, words: str) -> None:
+            with timed(step, words):
+                page.get_by_label(label).fill(text)
+                page.keyboard.press("Enter")
+
+        with timed("First visit, with Streamlit's own start: datasets", "Version 2"):
+            visit(page, server, view="datasets")
+        click("What changed in a dataset", "What changed", "relabelled")
+        click("Runs", "Runs", "mean, with its")
+        click("A run", "Open", "1 to 25 of")
+        click("Its next 25 records", "Next", "26 to 50 of")
+        click("Its worst records", "Worst first", "Records where")
+        enter("Search", "Search", "case 777?", "1 to 1 of 1")
+        click("A record", "Open", "Retrieved contexts")
+        with timed("Compare: the gate and each metric", "Margin 0."):
+            press(page, "Compare runs")
+        enter("Another margin", "Margin 1", "0.05", "Margin 0.05.")
+        click("The worst 10 regressions", "Cases", "1 to 10 of")
+        click("The next 10", "Next", "11 to 20 of")
+        click("20 slices", "Slices", "1 to 20 of 20")
+        with timed("A slice's regressions", "Only the cases"):
+            page.get_by_role("button", name="regressed").first.click()
+        click("Review: 50 drawn cases", "Review", "Answer to label")
+        click("Sweep", "Sweep", "A filled dot")
+        click("Releases", "Releases", "shared cases")
+        move(page, "Version 2", view="datasets")
+        press(page, "Refresh")
+        with timed("A link straight to regressions, with nothing cached", "1 to 10 of"):
+            move(page, "Cases", view="compare", tab="cases")
+    return rows
 
 
 def main() -> None:
-    count = int(sys.argv[1]) if sys.argv[1:] else 100_000
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=30)
+    parser.add_argument("--records", type=int, default=100_000)
+    parser.add_argument("--folder", type=Path)
+    asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary, "warehouse")
-        fill(folder, count)
-        watch = browse(folder)
-        with eh.connect(folder) as house, watch("The report"):
-            baseline, candidate = map(eh.App(app_name="large", connector=house).get_run, _RUNS)
-            size = len(baseline.compare(candidate).to_html().encode())
-    print_table([f"Two runs of {count:,} records, 3 metrics", "Seconds"], [(s, f"{t:.1f}") for s, t in watch.items()])
-    print(f"The report takes {size / 1000:.0f} kB.")
+        folder = asked.folder or Path(temporary, "warehouse")
+        if not folder.exists():
+            fill(folder, asked.runs, asked.records)
+        rows = browse(folder, Path(temporary, "log"))
+    print_table([f"{asked.runs} runs of {asked.records:,} records, 3 metrics", "Seconds", "CPU seconds"], rows)
 
 
 if __name__ == "__main__":

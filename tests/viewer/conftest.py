@@ -48,6 +48,7 @@ def sampled_folder(installed_folder, tmp_path_factory, bait):
             samples.gated(house)
             samples.wide(house)
             samples.chatting(house)
+            samples.released(house)
             samples.versioned(house)
             samples.stepwise(house)
             samples.monitored(house)

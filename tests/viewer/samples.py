@@ -159,6 +159,15 @@ def chatting(house):
     )
 
 
+def released(house):
+    """Three releases of a sweep's runs, each cheaper than the last; the second is as good as the first."""
+    house.register_metric("right", UNIT_SCORE)
+    for model, wrong, cost, size in (("large", 5, 0.004, 100), ("medium", 5, 0.001, 100), ("small", 40, 0.0002, 120)):
+        rows = {"input": [f"case {n}" for n in range(size)], "score.right": [float(n >= wrong) for n in range(size)]}
+        rows |= {"cost.cost": [cost] * size, "cost.cost_currency": ["USD"] * size}
+        log_run(house, model, rows, app_name="swept", params={"model": model}).promote("released")
+
+
 def versioned(house):
     """A dataset whose second version corrects one answer and adds a case."""
     golden, spec = house.dataset("golden"), {"INPUT_ID": "id", "INPUT": "q", "GROUND_TRUTH_OUTPUT": "a"}

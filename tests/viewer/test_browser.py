@@ -182,6 +182,16 @@ def test_twelve_metrics_and_long_names_stay_readable(page):
     assert find_flaws(page) == []
 
 
+def test_the_releases_a_sweep_and_a_datasets_changes_are_readable(page):
+    for words, address in (
+        ("the cases changed", {"view": "releases"}),
+        ("unbeaten", {"view": "sweep"}),
+        ("ask anew", {"view": "datasets", "tab": "changes"}),
+    ):
+        move(page, words, app="swept", **address)
+        assert find_flaws(page) == []
+
+
 def test_a_long_traces_failed_and_slowest_steps_are_one_click_away(page):
     move(page, "Answer and scores", app="long", record_run="traced", record="long")
     press(page, "Timeline (1 failed)")

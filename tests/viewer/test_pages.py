@@ -18,7 +18,7 @@ pytest.importorskip("streamlit")
 import streamlit as st
 from streamlit.testing.v1 import AppTest
 
-from evalhouse.viewer import navigation
+from evalhouse.viewer import navigation, run_budget
 from evalhouse.viewer.cached_reader import READING, Reader
 from evalhouse.viewer.host import Host
 
@@ -308,7 +308,13 @@ def test_several_candidates_each_get_a_verdict_and_a_row(visit_in, embedded):
         log_run(embedded, name, {"input": list(map(str, range(40))), "score.s": [score] * 40})
     app = visit_in(embedded, view="compare", baseline="base", candidate=["down", "up"], tab="cases")
     text = text_of(app)
-    for words in ("Do not ship: “down”", "Ship: “up”", "s down worse 0.500 0", "s up better 0.500 1.00"):
+    for words in (
+        "Do not ship: “down”",
+        "Ship: “up”",
+        "Corrected for trying 2 candidates.",
+        "s down worse 0.500 0",
+        "s up better 0.500 1.00",
+    ):
         assert words in text
     assert "Candidate · down 0" in text
     assert "No case is on the list “regressed”" in text_of(app.selectbox("control-of").select("up").run())
@@ -354,6 +360,68 @@ def test_a_viewer_that_may_not_write_offers_no_way_to(visit_in, sampled):
     assert "only reads" in text_of(visit_in(sampled, None, view="review"))
     for address in ({"view": "compare"}, {"record_run": "after", "record": "after-0"}):
         assert not {"Review", "Add"} & {button.label for button in visit_in(sampled, None, **address).button}
+
+
+def test_a_comparison_starts_from_the_recorded_gate_and_no_other_limits_turn_its_failure_green(visit_in, changeable):
+    limits = {"margins": {"right": 0.5}, "floors": {"right": 0.1}, "must_pass": "critical", "max_lost": 0.02}
+    assert diff_of(changeable, "gated", "base", "taxed").gate(record=True, **limits).verdict == "fail"
+    app = visit_in(changeable, **GATED, candidate="taxed")
+    assert (headline_of(app)[0], "UTC said fail" in text_of(app)) == ("worse", True)
+    assert app.number_input("control-max_lost").value == 0.02
+    assert "It is unknown." in text_of(press(visit_in(changeable, **app.query_params), "Open"))
+    tone, text = headline_of(app.selectbox("control-must_pass").select("").run())
+    assert (tone, "did not pass its recorded gate" in text) == ("warning", True)
+    tone, text = headline_of(visit_in(changeable, **GATED, candidate="equal"))
+    assert (tone, "Floor 0.1." in text, "Must score 1." in text) == ("safe", True, True)
+
+
+def test_the_releases_are_a_chart_that_marks_changed_cases_and_leads_to_what_changed(visit):
+    app = visit(app="swept", view="releases")
+    page = page_of(app)
+    assert "on 100 shared cases" in page.text
+    assert "0.950 in large, and 0.600 in small. At 3, the cases changed." in page.text
+    assert [left for (left,) in page.styles("period") + page.styles("period marked")] == [0, 50, 100]
+    assert "Params that changed: model from medium to small." in text_of(press(app, "What changed"))
+    assert "has been promoted" in text_of(visit(app="odd", view="releases"))
+
+
+def test_a_sweep_puts_quality_against_cost_and_marks_the_runs_that_nothing_beats(visit):
+    page = page_of(visit(app="swept", view="sweep"))
+    assert "0 Cost, USD a record 0.004" in page.text
+    assert ([x for x, _ in page.styles("point")], [x for x, _ in page.styles("point frontier")]) == ([100], [25, 5])
+    assert "small unbeaten worse than the first" in page.text
+    assert "cannot be drawn: no cost is known" in text_of(visit(app="gated", view="sweep"))
+
+
+def test_large_runs_wait_for_a_click(visit, monkeypatch):
+    monkeypatch.setattr(run_budget, "_RECORDS", 100)
+    for view in ("runs", "sweep", "releases"):
+        app = visit(app="swept", view=view)
+        assert ("large" in text_of(app)) == (view != "sweep")
+        before = text_of(app)
+        assert len(text_of(press(app, "These runs are large, so the scores are of the last 2. Read all 3"))) > len(
+            before
+        )
+
+
+def test_a_pairwise_metric_is_gated_and_a_judges_scale_is_shown(visit_in, embedded, judge):
+    rows = {"input": [f"question {n}" for n in range(30)]}
+    a, b = (
+        log_run(embedded, name, rows | {"output": [answer] * 30}) for name, answer in (("a", "SPLENDID"), ("b", "DIRE"))
+    )
+    for run in (a, b):
+        run.compute_metrics(["coherence"])
+    app = visit_in(embedded, view="compare")
+    assert "The judge's 0 to 3 is stored as 0 to 1" in text_of(app)
+
+    def prefer_splendid(request):
+        is_first = request.prompt.find("SPLENDID") < request.prompt.find("DIRE")
+        return {"reason": "It is kinder.", "winner": "first" if is_first else "second"}
+
+    judge.reply = prefer_splendid
+    a.judge_pairs(b, criteria="Which is kinder?")
+    assert "Do not ship: “b” fails the gate against “a” on preference" in text_of(app.run())
+    assert "It is kinder." in text_of(press(app, "30 regressed"))
 
 
 def test_a_datasets_versions_lead_to_their_cases_and_differences(visit):

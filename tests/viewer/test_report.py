@@ -10,7 +10,7 @@ import evalhouse as eh
 from evalhouse.comparison.wording import format_figure
 from evalhouse_deploy.embedded import observe
 from tests.support.runs import log_run
-from tests.viewer.samples import INVENTED, UNSUPPORTED, Page, diff_of, marked_up_names, markup
+from tests.viewer.samples import INVENTED, LONG_NAMES, UNSUPPORTED, Page, diff_of, marked_up_names, markup
 
 pytestmark = pytest.mark.slow
 
@@ -28,6 +28,45 @@ def test_the_report_has_the_verdict_the_figures_the_slices_and_the_worst_items(d
     assert "By topic" in text
     assert "Worst regressions: 10 of 14" in text
     assert f"{INVENTED} Why 1. The sources bear it out. 2. {UNSUPPORTED}" in text
+
+
+def test_the_report_leads_with_the_gate_and_has_the_history(sampled):
+    diff = diff_of(sampled, "swept", "medium", "small")
+    text = Page(diff.to_html(margins={"right": 0.05}, floors={"right": 0.1}, new_cases="ignore")).text
+    parts = [
+        "Do not ship: “small”",
+        "right margin 0.05 fails",
+        "right floor 0.1 passes",
+        "What changed",
+        "The releases of",
+    ]
+    assert sorted(parts, key=text.index) == parts
+    assert "0.950 in large, and 0.600 in small" in text
+
+
+def test_the_report_shows_what_was_expected_and_the_contexts_that_changed(sampled):
+    text = Page(diff_of(sampled, "agent", "old", "new").to_html()).text
+    assert "Expected In Leeds." in text
+    assert "removed Order 7 left Leeds." in text
+
+
+@pytest.mark.parametrize(
+    ("runs", "title"),
+    [
+        (("gated", "base", "crashed"), "Not safe to ship “crashed”: of 100 cases, 20 crashed"),
+        (("rubric", "lenient", "strict"), "Not comparable"),
+        (("gated", "base", "equal"), "These cases cannot tell whether “equal” is better or worse than “base”"),
+        (("gated", "taxed", "base"), "“base” is better than “taxed”"),
+    ],
+)
+def test_with_no_gate_nothing_is_called_safe(sampled, runs, title):
+    page = Page(diff_of(sampled, *runs)._repr_html_())
+    assert page.text.startswith(title)
+    assert not any("tone-safe" in element.get("class", "") for element in page.elements)
+
+
+def test_a_report_of_twelve_metrics_by_a_hundred_slices_has_them_all(sampled):
+    assert diff_of(sampled, "wide", *LONG_NAMES).to_html(slice_by="part", worst=0).count("the worst 15 of 100") == 12
 
 
 def test_the_plot_puts_each_delta_and_interval_on_the_axis(diff):
@@ -98,10 +137,12 @@ def test_the_command_writes_the_report_without_streamlit(sampled_folder, tmp_pat
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     assert (
-        run("report", "support", "before", "after", "-m", "token_f1", "--worst", "2").stdout == "Wrote report.html.\n"
+        run("report", "support", "before", "after", "-m", "token_f1", "--worst", "2", "--margin", "token_f1=0.5").stdout
+        == "Wrote report.html.\n"
     )
     text = Page((tmp_path / "report.html").read_text(encoding="utf-8")).text
     assert "Worst regressions: 2 of 14" in text
+    assert "Ship: “after” passes the gate" in text
     assert "groundedness" not in text
     refused = run("ui")
     assert (refused.returncode, '".[ui]"' in refused.stderr) == (2, True)

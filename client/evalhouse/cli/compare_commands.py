@@ -247,14 +247,20 @@ def report(
         Option(metavar="COLUMN", help="Metadata to slice by; repeatable.", show_default="up to three with few values"),
     ] = None,
     worst: Annotated[int, Option(help="Regressions to show for each metric. 0 leaves records' text out.")] = 10,
+    limits: LimitFlags,
+    max_lost: Annotated[float | None, Option(help="As for gate.", show_default="0.01")] = None,
+    new_cases: Annotated[str, Option(metavar="count|ignore", help="As for gate.")] = "count",
+    trust_unknown: Annotated[bool, Option("--trust-unknown", help="As for gate.")] = False,
     flags: CompareFlags,
     where: HouseFlags,
 ) -> None:
-    """Write a comparison as one HTML file, which opens offline."""
+    """Write a comparison as one HTML file, which opens offline. With limits, it leads with the gate's verdict."""
     from evalhouse.run_diff import RunDiff
 
+    allowed = {"max_lost": max_lost, "new_cases": new_cases, "trust_unknown": trust_unknown}
+    asked = {} if limits == LimitFlags() else limits.parse() | allowed
     with open_request(names, flags, where) as request:
-        RunDiff(request).to_html(file, slice_by=slice_by, worst=worst)
+        RunDiff(request).to_html(file, slice_by=slice_by, worst=worst, **asked)
     print(make_printable(f"Wrote {file}."))
 
 

@@ -36,12 +36,13 @@ class Comparison:
         warnings: What a reader should know before trusting the figures.
     """
 
-    def __init__(self, request: CompareRequest) -> None:
+    def __init__(self, request: CompareRequest, summary: pd.DataFrame | None = None) -> None:
+        """Fetch the summary, unless these runs' rows of a sweep are given in its place."""
         self.request = request
         self.run_a = self.run_a_name = request.baseline
         self.run_b = self.run_b_name = request.candidate
         self.confidence = request.options.confidence
-        self._summary = request.house.frame("COMPARE_RUNS", **request.to_arguments())
+        self._summary = request.house.frame("COMPARE_RUNS", **request.to_arguments()) if summary is None else summary
         self.metrics: dict[str, MetricDiff] = {}
         for row in to_rows(self._summary):
             name = row.pop("metric")

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+from evalhouse.comparison.wording import format_figure
 
 Row = Mapping[str, Any]
 _STEPS = (1, 1.5, 2, 3, 4, 5, 6, 8, 10)
@@ -80,11 +82,59 @@ def place_spans(spans: Sequence[Row]) -> list[tuple[float, float] | None]:
     return [pair and (scale.percent(pair[0]), scale.percent(pair[1])) for pair in times]
 
 
-def place_periods(periods: Sequence[Row]) -> tuple[Scale, list[tuple[float, Row]]]:
-    """The axis for a metric's means over time, and each scored period with its position in time, in percent."""
-    scored = [period for period in periods if period["mean_score"] is not None]
-    ends = [period["mean_score"] + side * (period["standard_error"] or 0) for period in scored for side in (-1, 1)]
-    time = Scale.over(period["period_start"].timestamp() for period in periods)
-    return _round_ends(Scale.over(ends)), [
-        (time.percent(period["period_start"].timestamp()), period) for period in scored
+class Point(NamedTuple):
+    """A mean on a line chart, `place` percent along it."""
+
+    place: float
+    mean: float
+    lower: float
+    upper: float
+    title: str
+    label: str = ""
+    is_marked: bool = False
+
+
+def place_periods(periods: Sequence[Row], time_format: str) -> tuple[Scale, list[Point]]:
+    """A metric's scored periods by their time, each with a standard error either side, and the axis for them."""
+    time, points = Scale.over(period["period_start"].timestamp() for period in periods), []
+    for period in periods:
+        start, mean, error = period["period_start"], period["mean_score"], period["standard_error"] or 0
+        if mean is not None:
+            title = f"{start:{time_format}}: {format_figure(mean)}, {period['scored']} of {period['records']} scored"
+            points.append(Point(time.percent(start.timestamp()), mean, mean - error, mean + error, title))
+    return _fit_points(points)
+
+
+def place_releases(rows: Sequence[Row]) -> tuple[Scale, list[Point]]:
+    """A metric's rows of a history at equal steps, each with its interval, and the axis for them."""
+    steps, points = Scale(0, len(rows) - 1), []
+    for step, row in enumerate(rows):
+        if (mean := row["mean"]) is not None:
+            lower, upper = _collect([row], "ci_lower", "ci_upper") or (mean, mean)
+            title, changed = (
+                f"{row['run_name']}: {format_figure(mean)}",
+                row["dataset_changed"] or row["metric_changed"],
+            )
+            points.append(Point(steps.percent(step), mean, lower, upper, title, str(row["promotion"]), changed))
+    return _fit_points(points)
+
+
+def _fit_points(points: list[Point]) -> tuple[Scale, list[Point]]:
+    return _round_ends(Scale.over(end for point in points for end in (point.lower, point.upper))), points
+
+
+def place_runs(rows: Sequence[Row], price: str) -> tuple[Scale, Scale, list[tuple[int, float, Row]]]:
+    """The axes of a sweep, across and up, and each run that belongs on them with its rank and its quality.
+
+    A run belongs if it has the first one's version of the metric, and a score on the cases that the runs share.
+    """
+    currency = next((row["cost_currency"] for row in rows if row["cost_currency"]), None)
+    quality = "mean" if len(rows) == 1 else "shared_mean"
+    points = [
+        (rank, row[quality], row)
+        for rank, row in enumerate(rows, 1)
+        if None not in (row[price], row[quality]) and row["metric_version"] == rows[0]["metric_version"]
+        if price != "mean_cost" or row["cost_currency"] == currency
     ]
+    across = Scale(0, _round_up(max((row[price] for _, _, row in points), default=0)))
+    return across, _round_ends(Scale.over(height for _, height, _ in points)), points

@@ -10,6 +10,7 @@ from evalhouse.comparison.wording import describe_verdict, format_count
 from evalhouse.reports.findings import rank_metrics
 from evalhouse_core.compare_options import LOST_ALLOWANCE
 from evalhouse_core.compare_results import LEFT_OUT
+from evalhouse_core.run_params import format_param
 from evalhouse_core.verdicts import ConfigMatch, GateVerdict, Verdict
 
 _LOSSES = ("n_crashed", "n_missing_cases", "n_unscored", "n_relabelled", "n_reworded")
@@ -96,6 +97,10 @@ def _describe_conditions(diff: Comparison, metrics: Sequence[MetricDiff]) -> Ite
             f"Evalhouse cannot tell whether both runs scored {_list_names(unknown)} in the same way: the scores were "
             "imported, or their code could not be read."
         )
+    if changed := [
+        f"{name} from {format_param(a)} to {format_param(b)}" for name, (a, b) in diff.changed_params.items()
+    ]:
+        yield f"Params that changed: {'; '.join(changed)}."
     if options.cluster_by:
         yield f"Cases with the same {options.cluster_by} were resampled together."
 

@@ -10,15 +10,18 @@ from evalhouse.atomic_file import open_atomically
 from evalhouse.comparison.diff import Comparison
 from evalhouse.comparison.diff_parts import MetricDiff
 from evalhouse.comparison.gate import GateResult
+from evalhouse.connection import to_rows
 from evalhouse.reports import findings
-from evalhouse.reports.headline import write_headline
+from evalhouse.reports.headline import Headline, write_headline
 from evalhouse.reports.rendering import render_macro
 from evalhouse_core.errors import InvalidArgumentError, LimitExceededError
+from evalhouse_core.names import DEFAULT_ALIAS
 from evalhouse_core.version import __version__
 
 MOST_ITEMS = 100
 _DEFAULT_SLICINGS = 3
 _MOST_SLICES = 15
+_MOST_RELEASES = 10
 
 
 @dataclass(frozen=True)
@@ -41,26 +44,48 @@ def write_report(
     """Write the report to a path, or return it. `RunDiff.to_html` describes the arguments."""
     if type(worst) is not int or not 0 <= worst <= MOST_ITEMS:
         raise InvalidArgumentError(f"worst cannot be {worst!r}: give 0 to {MOST_ITEMS}. The CSV export has every row.")
+
+    def render() -> str:
+        return render_report(diff, write_headline(diff, gate), gate, fetch_sections(diff, slice_by, worst))
+
     if path is None:
-        return render_report(diff, gate, fetch_sections(diff, slice_by, worst))
+        return render()
     with open_atomically(path) as file:
-        file.write(render_report(diff, gate, fetch_sections(diff, slice_by, worst)).encode())
+        file.write(render().encode())
     return None
 
 
-def render_report(diff: Comparison, gate: GateResult | None, sections: Sequence[Section]) -> str:
-    """The report's HTML: the verdict and the figures, and then the sections."""
+def render_report(
+    diff: Comparison,
+    headline: Headline,
+    gate: GateResult | None,
+    sections: Sequence[Section],
+    with_history: bool = True,
+) -> str:
+    """The report's HTML: the verdict, the figures and the history, and then the sections."""
     page = render_macro(
         "report.page",
         diff,
-        headline=write_headline(diff, gate),
+        headline=headline,
         gate=gate,
         changes=findings.merge_summaries([diff]),
         definitions=findings.fetch_differing_definitions(diff),
         sections=sections,
+        history=_fetch_history(diff) if with_history else {},
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC by Evalhouse {__version__}",
     )
     return str(page).strip()
+
+
+def _fetch_history(diff: Comparison) -> dict[str, list[findings.Row]]:
+    """The compared metrics over the last releases of the baseline's alias, or else of the default one, by alias."""
+    house, app_name = diff.request.house, diff.request.app_name
+    runs = house.call("GET_RUNS", app_name=app_name)
+    own = [alias for run in runs if diff.run_a in (run["run_name"], *run["aliases"]) for alias in run["aliases"]]
+    for alias in own or [DEFAULT_ALIAS for run in runs if DEFAULT_ALIAS in run["aliases"]]:
+        rows = to_rows(house.frame("GET_HISTORY", app_name=app_name, alias=alias, releases=_MOST_RELEASES))
+        return {alias: [row for row in rows if row["metric"] in diff.metrics]}
+    return {}
 
 
 def fetch_sections(diff: Comparison, slice_by: str | Sequence[str] | None, worst: int) -> list[Section]:

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from evalhouse.comparison import wording
 from evalhouse.reports import charts, text_changes
 from evalhouse_core.record_fields import RECORD_FIELDS, FieldType
+from evalhouse_core.run_params import format_params
 from evalhouse_core.text import replace_surrogates
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -80,6 +81,7 @@ _environment.filters |= {
     "cost": format_cost,
     "figure": lambda *arguments: spell_out(wording.format_figure(*arguments)),
     "p_value": wording.format_p_value,
+    "params": format_params,
     "parsed": json.loads,
     "spelt_out": spell_out,
     "share": format_share,

@@ -14,6 +14,7 @@ from evalhouse_core.errors import ForbiddenError
 OF_RUNS = frozenset(
     {
         "CHECK_GATE",
+        "COMPARE_CANDIDATES",
         "COMPARE_CONFIGS",
         "COMPARE_ITEMS",
         "COMPARE_RUNS",
@@ -36,7 +37,10 @@ READING = OF_RUNS | {
     "GET_ACTIVITY",
     "GET_DATASET_CASES",
     "GET_DATASET_VERSIONS",
+    "GET_HISTORY",
+    "GET_LAST_GATE",
     "GET_METRICS_OVER_TIME",
+    "GET_PROMOTIONS",
     "GET_RUN_LOGS",
     "GET_RUNS",
     "LIST_APPS",
@@ -47,7 +51,7 @@ READING = OF_RUNS | {
 WRITING = {"ADD_LABEL": "labeller", "ADD_DATASET_RECORDS": "added_by"}
 """The only writes, each with the argument that names the person."""
 
-_NEVER_CACHED = ("GET_RUN_LOGS", "LIST_MONITORS")  # Their rows are written without the lock.
+_NEVER_CACHED = ("GET_LAST_GATE", "GET_RUN_LOGS", "LIST_MONITORS")  # Their rows are written without the lock.
 _MOST_ANSWERS = 100
 
 

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import pandas as pd
 import streamlit as st
 
-from evalhouse.comparison.diff import Comparison
-from evalhouse.comparison.gate import GateResult
 from evalhouse.reports.html_report import Section, render_report
+from evalhouse.viewer.verdicts import Gated
 from evalhouse_core.csv_export import write_csv
 
 
@@ -21,13 +20,19 @@ class Shown:
     name: str
     fetch_rows: Callable[[], Iterable[pd.DataFrame]]
     fetch_sections: Callable[[], list[Section]]
+    with_history: bool = False
 
 
-def draw_exports(diff: Comparison, gate: GateResult | None, shown: Shown) -> None:
+def draw_exports(gated: Gated, shown: Shown) -> None:
     """Draw the export buttons. A file is made only on request, since a list may be long."""
+    diff = gated.diff
+
+    def make_report() -> str:
+        return render_report(diff, gated.headline, gated.gate, shown.fetch_sections(), shown.with_history)
+
     files: dict[str, tuple[str, str, Callable[[], str | bytes]]] = {
         "CSV": ("csv", "text/csv", lambda: _make_csv(shown)),
-        "report": ("html", "text/html", lambda: render_report(diff, gate, shown.fetch_sections())),
+        "report": ("html", "text/html", make_report),
     }
     stem = re.sub(r"[^\w.-]+", "-", f"{diff.run_b:.70}-against-{diff.run_a:.70}-{shown.name:.70}")
     for what, (suffix, mime, make) in files.items():

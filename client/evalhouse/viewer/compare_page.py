@@ -1,38 +1,16 @@
 """A baseline against one or more candidates: the gate first, and then the metrics, cases and slices behind it."""
 
-from dataclasses import dataclass
-
 import streamlit as st
 
-from evalhouse.comparison.compare_request import CompareRequest
-from evalhouse.comparison.diff import Comparison
-from evalhouse.comparison.gate import GateResult
-from evalhouse.reports import findings
-from evalhouse.reports.headline import write_headline
+from evalhouse.reports.findings import merge_summaries
 from evalhouse.viewer import address, compare_settings, compare_tabs, controls
 from evalhouse.viewer.cached_reader import Reader
 from evalhouse.viewer.compare_exports import Shown, draw_exports
-from evalhouse.viewer.compare_settings import Settings
-from evalhouse.viewer.controls import NO_LABEL, add_row, show, show_errors
-from evalhouse.viewer.gate_limits import Limits, read_limits
+from evalhouse.viewer.controls import NO_LABEL, add_row, show
 from evalhouse.viewer.job_progress import draw_progress
 from evalhouse.viewer.named_runs import list_runs
-from evalhouse_core.verdicts import GateVerdict
-
-_MOST_REASONS = 3
-_MARGIN_HINT = (
-    "A margin of 0 accepts no loss, which even an equal candidate cannot show. Set each metric's margin to the loss "
-    "that you can bear, such as 0.02 or 10%."
-)
-
-
-@dataclass(frozen=True)
-class Gated:
-    """One candidate's comparison, what its gate asks, and the verdict."""
-
-    diff: Comparison
-    limits: Limits
-    gate: GateResult | None
+from evalhouse.viewer.recorded_gate import adopt_last_gate
+from evalhouse.viewer.verdicts import Gated, draw_verdicts
 
 
 def draw(reader: Reader, app_name: str) -> None:
@@ -51,40 +29,16 @@ def draw(reader: Reader, app_name: str) -> None:
         return
     states = reader.watch([run["run_id"] for run in (baseline, *candidates)])
     metrics = sorted({name for state in states.values() for name in state["metrics"]})
+    adopt_last_gate(reader, candidates[0], metrics)
     with bar, st.popover("Options"):
         settings = compare_settings.choose_settings(reader, baseline, candidates[0], metrics)
 
     with controls.reset_container("comparison", (reader.revision, settings.options)):
-        found = {}
-        for candidate in candidates:
-            with show_errors():
-                request = compare_settings.make_request(reader, baseline, candidate, settings.options)
-                found[request.candidate] = draw_verdict(request, states[baseline["run_id"]]["metrics"], settings)
+        found = draw_verdicts(reader, baseline, candidates, states[baseline["run_id"]]["metrics"], settings)
         if len(found) > 1:
-            _draw_candidates([it.diff for it in found.values()])
-        if found:
-            _draw_causes(reader, found)
-
-
-def draw_verdict(request: CompareRequest, baseline_metrics: dict[str, str], settings: Settings) -> Gated:
-    """Compare and gate one candidate, and draw the headline."""
-    diff, gate = Comparison(request), None
-    compared = [metric.metric_name for metric in findings.rank_metrics(diff)]
-    limits = read_limits(baseline_metrics, compared, settings.must_pass)
-    with st.container(gap=None):
-        if asked := limits.to_arguments():
-            with show_errors():
-                gate = diff.gate(**asked, **settings.gate_options)
-        headline = write_headline(diff, gate)
-        if gate is not None and any(it.verdict == GateVerdict.INCONCLUSIVE and not it.margin for it in gate.checks):
-            headline.notes.insert(0, _MARGIN_HINT)
-        show("comparison.verdict", headline, diff.warnings, _MOST_REASONS)
-    return Gated(diff, limits, gate)
-
-
-def _draw_candidates(diffs: list[Comparison]) -> None:
-    show("comparison.changes", findings.merge_summaries(diffs), diffs[0].confidence, ("metric", "run"))
-    show("parts.aside", "Each candidate is tested on its own. The more you try, the likelier one wins by chance.")
+            rows = merge_summaries([it.diff for it in found])
+            show("comparison.changes", rows, settings.options.confidence, ("metric", "run"))
+        _draw_causes(reader, {it.diff.run_b: it for it in found})
 
 
 def _draw_causes(reader: Reader, found: dict[str, Gated]) -> None:
@@ -107,4 +61,4 @@ def _draw_causes(reader: Reader, found: dict[str, Gated]) -> None:
             shown = (compare_tabs.draw_cases if tab == "cases" else compare_tabs.draw_slices)(chosen.diff)
     if shown:
         with bar:
-            draw_exports(chosen.diff, chosen.gate, shown)
+            draw_exports(chosen, shown)

@@ -78,6 +78,7 @@ def choose_settings(reader: Reader, baseline: Row, candidate: Row, metrics: list
     chosen = {
         "match_on": controls.choose_one("Pair records by (match_on)", "match_on", pairings),
         "cluster_by": controls.choose_one("Resample by (cluster_by)", "cluster_by", clusters) or None,
+        "confidence": controls.enter_number("Level of the intervals", "confidence", 0.95, 0.5, 0.999, format="%g"),
         "metric_directions": directions,
         "corrected_by": dict.fromkeys(corrected, labels) or None,
     }

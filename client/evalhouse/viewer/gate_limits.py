@@ -54,6 +54,10 @@ def read_limits(baseline_metrics: dict[str, str], compared: list[str], must_pass
     """
     of_records = [name for name, level in sorted(baseline_metrics.items()) if level == PartitionType.TRACE]
     texts = {kind: _read_pairs(kind) for kind in _BOXES}
+    metrics = list(dict.fromkeys([*compared, *of_records]))
+    # A margin of 0 that was filled in for other runs is dropped. Any other limit stays, for the gate to refuse.
+    given = {name: text for name, text in texts["margin"].items() if name in metrics or text not in ("", "0")}
+    texts["margin"] = dict.fromkeys(metrics, "0") | given
+    address.fill_in(margin=[f"{name}={text}" for name, text in texts["margin"].items()])
     named = [name for pairs in texts.values() for name, text in pairs.items() if text]
-    texts["margin"] = dict.fromkeys([*compared, *of_records], "0") | texts["margin"]
-    return Limits(list(dict.fromkeys([*compared, *of_records, *named])), texts, must_pass)
+    return Limits(list(dict.fromkeys([*metrics, *named])), texts, must_pass)

@@ -7,7 +7,17 @@ from typing import Any
 import streamlit as st
 
 from evalhouse.reports.rendering import render_style
-from evalhouse.viewer import address, compare_page, dataset_page, record_page, review_page, run_list_page, run_page
+from evalhouse.viewer import (
+    address,
+    compare_page,
+    dataset_page,
+    record_page,
+    release_page,
+    review_page,
+    run_list_page,
+    run_page,
+    sweep_page,
+)
 from evalhouse.viewer.cached_reader import Reader
 from evalhouse.viewer.controls import NO_LABEL, add_row, add_space, reset_container, show, show_errors
 from evalhouse.viewer.host import SNOWSIGHT
@@ -21,9 +31,17 @@ _PAGES: dict[str, Callable[[Reader, str], None]] = {
     "record": record_page.draw,
     "compare": compare_page.draw,
     "review": review_page.draw,
+    "sweep": sweep_page.draw,
+    "releases": release_page.draw,
     "datasets": dataset_page.draw,
 }
-_IN_THE_BAR = {"runs": "Runs", "compare": "Compare runs", "datasets": "Datasets"}
+_IN_THE_BAR = {
+    "runs": "Runs",
+    "compare": "Compare runs",
+    "sweep": "Sweep",
+    "releases": "Releases",
+    "datasets": "Datasets",
+}
 _MOST_REDRAWS = 2
 
 
@@ -62,7 +80,7 @@ def draw() -> None:
 def _draw_top_bar(apps: list[str], app_name: str) -> None:
     st.html('<b style="font-size:1.25rem">Evalhouse</b>', width="content")
     st.session_state["app"] = app_name if app_name in apps else None
-    look: dict[str, Any] = {**NO_LABEL, "width": 200, "placeholder": "No app"}
+    look: dict[str, Any] = {**NO_LABEL, "width": 170, "placeholder": "No app"}
     st.selectbox("App", apps, key="app", on_change=lambda: address.go_to(app=st.session_state.app), **look)
     for view, label in _IN_THE_BAR.items():
         st.button(label, type="tertiary", on_click=address.go_to, kwargs={"view": None if view == "runs" else view})

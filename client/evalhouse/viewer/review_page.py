@@ -9,9 +9,9 @@ from evalhouse.connection import to_rows
 from evalhouse.reports.findings import Row
 from evalhouse.viewer import address, compare_settings, controls
 from evalhouse.viewer.cached_reader import Reader
-from evalhouse.viewer.compare_page import draw_verdict
 from evalhouse.viewer.controls import add_row, show, show_errors
 from evalhouse.viewer.named_runs import list_runs
+from evalhouse.viewer.verdicts import draw_verdicts
 from evalhouse_core.errors import ForbiddenError, NotFoundError
 from evalhouse_core.names import pin_runs
 from evalhouse_core.statuses import PartitionType
@@ -68,9 +68,7 @@ def draw(reader: Reader, app_name: str) -> None:
         return
     corrected = {**(settings.options.corrected_by or {}), judge: labels}
     settings = replace(settings, options=settings.options.model_copy(update={"corrected_by": corrected}))
-    gated = draw_verdict(
-        compare_settings.make_request(reader, baseline, candidates[0], settings.options), own, settings
-    )
+    (gated,) = draw_verdicts(reader, baseline, candidates[:1], own, settings)
     with add_row():
         to = {"view": "compare", "corrected": list(corrected)}
         st.button("Open the corrected comparison", type="primary", on_click=address.update, kwargs=to)

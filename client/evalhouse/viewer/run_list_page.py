@@ -9,9 +9,9 @@ from evalhouse.viewer.cached_reader import Reader
 from evalhouse.viewer.controls import NO_LABEL, Pager, add_row, reset_container, show, show_errors
 from evalhouse.viewer.job_progress import draw_progress
 from evalhouse.viewer.named_runs import list_runs
+from evalhouse.viewer.run_budget import count_affordable, offer_the_rest
 
-_FEWEST_RUNS, _MOST_RUNS = 3, 10
-_RECORDS_A_PAGE = 300_000  # The means take time with the records, so a page holds fewer runs if they are large.
+PAGE = 10
 
 
 def draw(reader: Reader, app_name: str) -> None:
@@ -19,7 +19,7 @@ def draw(reader: Reader, app_name: str) -> None:
     runs = list(list_runs(reader, app_name).values())
     with show_errors():
         _draw_monitors(reader, app_name)
-    pager = Pager(_choose_page_size(reader, runs))
+    pager = Pager(PAGE)
     with add_row():
         show("parts.title", "Runs", "Each metric's mean, with its 95% interval. Compare runs to tell them apart.")
         wanted = controls.enter_text("Find", "find", placeholder="Name, version or label", width=200, **NO_LABEL)
@@ -29,32 +29,26 @@ def draw(reader: Reader, app_name: str) -> None:
 
     shown = rest[: pager.size]
     idle = [run for run in shown if not reader.is_busy(run["run_id"])]
-    reader.watch([run["run_id"] for run in idle])
+    read = idle[: count_affordable(reader, idle)]
+    reader.watch([run["run_id"] for run in read])
     with reset_container("runs", reader.revision):
         if busy := [run for run in shown if run not in idle]:
             draw_progress(reader.host, busy)
             for place, run in enumerate(busy):
                 label = "Open the run in progress" if len(busy) == 1 else f"Open run {place + 1} of those in progress"
                 st.button(label, on_click=address.go_to, kwargs={"run": run["run_name"]})
-        names = [run["run_name"] for run in idle]
-        board = to_rows(reader.frame("LEADERBOARD", app_name=app_name, run_names=names)) if idle else []
+        names = [run["run_name"] for run in read]
+        board = to_rows(reader.frame("LEADERBOARD", app_name=app_name, run_names=names)) if read else []
+        offer_the_rest(len(read), len(idle))
         for place, run in enumerate(idle):
             with st.container(border=True, horizontal=True):
                 show("runs.listed", run, board)
-                with st.container(width=100):
+                with st.container(width=100 if run in read else "content", horizontal=run not in read):
                     to = {"run": run["run_name"]}
-                    st.button("Open", key=f"run-{place}", width="stretch", on_click=address.go_to, kwargs=to)
+                    st.button("Open", key=f"run-{place}", width=100, on_click=address.go_to, kwargs=to)
                     draw_compare_button(run["run_name"], key=f"compare-{place}", disabled=len(runs) < 2)
         if not rest:
             pager.draw_below(0, None, "No run matches.")
-
-
-def _choose_page_size(reader: Reader, runs: list[Row]) -> int:
-    if len(runs) <= _FEWEST_RUNS:
-        return _FEWEST_RUNS
-    newest = reader.watch([run["run_id"] for run in runs[:_FEWEST_RUNS]])
-    largest = max(1, *(run["records"] for run in newest.values()))
-    return min(max(_RECORDS_A_PAGE // largest, _FEWEST_RUNS), _MOST_RUNS)
 
 
 def _list_words(run: Row) -> str:

@@ -36,7 +36,7 @@ def draw(reader: Reader, app_name: str) -> None:
         if reader.is_busy(run["run_id"]):
             draw_progress(reader.host, [run])
         else:
-            _draw_scores(reader, names)
+            _draw_scores(reader, names, run["aliases"])
     with st.container(horizontal=True, horizontal_alignment="distribute"):
         tab = controls.choose_tab("tab", {"records": "Records", "time": "Over time", "logs": "Logs"})
         draw_compare_button(run["run_name"])
@@ -48,10 +48,10 @@ def draw(reader: Reader, app_name: str) -> None:
         _draw_records(reader, names, sorted(state["metrics"]))
 
 
-def _draw_scores(reader: Reader, names: dict[str, Any]) -> None:
+def _draw_scores(reader: Reader, names: dict[str, Any], aliases: list[str]) -> None:
     run, board = fetch_overview(reader.house, **names)
     bins = to_rows(reader.frame("GET_SCORE_DISTRIBUTION", **names))
-    show("runs.summary", run, board)
+    show("runs.summary", run | {"aliases": aliases}, board)  # They move with no change to the run.
     if run["errors"]:
         controls.draw_link(
             f"Show the {run['errors']:,} on which the app failed", "app", **_UNFILTERED | {"failed": "app"}

@@ -66,6 +66,7 @@ def _select_parts(store: Store, run_ids: list[str]) -> list[DataFrame]:
     # Whole numbers add up to the same total in any order.
     of_scores = {"TOTAL": (F.count, F.col("RECORD_ID")), "SUMMED": (F.sum, F.floor(F.col("SCORE") * 1e6))}
     states = {"CANCELLED": F.col("CANCELLED_AT").is_not_null(), "DELETED": F.col("DELETED_AT").is_not_null()}
+    states["SETTINGS"] = F.md5(F.col("CONFIG"))
     return [
         aggregate(records, ["RUN_ID"], of_records),
         metrics.select("RUN_ID", "METRIC", "PARTITION_TYPE", "VERSION", "CALL_ID"),
