@@ -302,7 +302,7 @@ def test_the_report_opens_offline_and_prints_whole(browser, sampled, bait, tmp_p
         page.goto((tmp_path / "wide.html").as_uri())
         assert find_flaws(page) == []
         page.emulate_media(media="print")
-        page.set_viewport_size({"width": 718, "height": 1000})  # A4, the narrower, less its margins.
+        page.set_viewport_size({"width": 703, "height": 1000})  # A4, the narrower, less its margins.
         assert page.evaluate(FLAWS) == []
         for paper in ("A4", "Letter"):
             sheets = PdfReader(io.BytesIO(page.pdf(format=paper))).pages

@@ -218,6 +218,7 @@ def test_a_regression_shows_its_conversation_what_was_expected_and_what_changed(
         ({"candidate": "crashed", "margin": "right=0.1"}, "warning", "Not safe to ship “crashed”: of 100 cases, 20 cr"),
         ({"candidate": "half", "margin": "right=0.1"}, "warning", "Not safe to ship “half”: of 100 cases, 50 missing"),
         ({"candidate": "half", "margin": "right="}, "warning", "Not safe to ship “half”"),
+        ({"candidate": "half", "margin": "right=", "floor": "right=0.1"}, "warning", "Not safe to ship “half”"),
         ({"app": "rubric", "baseline": "lenient", "candidate": "strict"}, "warning", "Not comparable"),
     ],
 )

@@ -55,6 +55,8 @@ def _judge_gate(
         return "warning", obstacle or f"Not enough data: {b} may lose too much against {a} on {names}"
     if worse := _having(ungated, Verdict.WORSE):
         return "warning", f"{b} passes the gate, but is worse than {a} on {_list_names(worse)}, with no margin set"
+    if obstacle := _find_obstacle(diff, ungated):
+        return "warning", f"{obstacle}. It passes only the limits that were set"
     return "safe", f"Ship: {b} passes the gate against {a} on {names}"
 
 

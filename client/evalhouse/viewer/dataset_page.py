@@ -18,7 +18,7 @@ def draw(reader: Reader, app_name: str) -> None:
         return
     bar = add_row(vertical_alignment="bottom")
     with bar:
-        name = controls.choose_one("Dataset", "dataset", names, clears=("version", "since"), width=260)
+        name = controls.choose_one("Dataset", "dataset", names, clears=("version", "since"), width=220)
         tab = controls.choose_tab("tab", {"versions": "Versions", "cases": "Cases", "changes": "Changes"})
     versions = to_rows(reader.frame("GET_DATASET_VERSIONS", dataset_name=name))[::-1]
     numbers, pager = [str(row["version"]) for row in versions], Pager(PAGE)

@@ -16,7 +16,7 @@ from evalhouse.viewer.controls import show, show_errors
 from evalhouse.viewer.gate_limits import Limits, read_limits
 from evalhouse.viewer.recorded_gate import add_recorded_verdict
 from evalhouse_core.names import pin_runs
-from evalhouse_core.verdicts import GateVerdict
+from evalhouse_core.verdicts import ConfigMatch, GateVerdict
 
 _MOST_REASONS = 3
 _MARGIN_HINT = (
@@ -79,6 +79,10 @@ def _fetch_sweep(reader: Reader, baseline: Row, candidates: list[Row], settings:
 
 def _add_notes(headline: Headline, gate: GateResult | None, candidates: int) -> Headline:
     unsettled = [it for it in gate.checks if it.verdict == GateVerdict.INCONCLUSIVE] if gate is not None else []
-    notes = [_MARGIN_HINT] if any(not check.margin for check in unsettled) else []
+    notes = (
+        [_MARGIN_HINT]
+        if any(not check.margin and check.config_match != ConfigMatch.DIFFERENT for check in unsettled)
+        else []
+    )
     notes += [f"Corrected for trying {candidates} candidates."] if candidates > 1 else []
     return replace(headline, notes=[*notes, *headline.notes])
