@@ -99,6 +99,10 @@ def evaluate(
         max_credits: Stop before the judge calls could cost more.
         options: EVALUATE's other options, such as `app_version`, `must_pass`, `trials` and `promote`.
     """
+    if "stop_at_estimate" in options:
+        raise InvalidArgumentError(
+            "stop_at_estimate is for SQL. To see the cost and spend nothing, pass max_credits=0."
+        )
     owner = _choose_app(app, app_name, connector, options.get("app_version"))
     source, rows = _describe_source(app, owner, dataset, columns)
     asked = attach_specs(metrics)

@@ -5,22 +5,18 @@ pytest loads it in every project that has Evalhouse installed, so it imports no 
 
 import sys
 import traceback
-from collections.abc import Generator
 
 import pytest
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call() -> Generator[None]:
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(call: "pytest.CallInfo[None]") -> None:
     """Add a note to a failed assertion for each gate that did not pass, among the values in its frame."""
-    try:
-        return (yield)
-    except AssertionError as error:
-        if "evalhouse.comparison.gate" in sys.modules:
-            *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-            for text in _describe_gates(list(frame.f_locals.values())):
-                error.add_note(text)
-        raise
+    error = call.excinfo.value if call.excinfo else None
+    if isinstance(error, AssertionError) and "evalhouse.comparison.gate" in sys.modules:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        for text in _describe_gates(list(frame.f_locals.values())):
+            error.add_note(text)
 
 
 def _describe_gates(values: list[object]) -> list[str]:

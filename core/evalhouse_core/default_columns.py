@@ -19,6 +19,8 @@ _OTHER_NAMES = {
     "cost.num_completion_tokens": ("completion_tokens",),
     "cost.num_tokens": ("total_tokens",),
 }
+# In logs, these are the app's own answer, and an id that may differ from run to run.
+_IN_CASES = {_EXPECTED: "answer", "record_root.input_id": "id"}
 USUAL_NAMES = {
     field.spec_key: (field.spec_key.partition(".")[2], *_OTHER_NAMES.get(field.spec_key, ()))
     for field in RECORD_FIELDS
@@ -33,7 +35,7 @@ def infer_dataset_spec(
     """Map the columns that have a usual name, and keep the others as metadata.
 
     `given` maps keys to columns of other names, or to None for a key that is to stay empty. Rows without
-    `has_results` are cases, in which `answer` can only be the expected one.
+    `has_results` are cases, in which `answer` is the expected one and `id` the case's.
     """
     chosen = validate_dataset_spec({key: column for key, column in (given or {}).items() if column is not None})
     taken = {found for column in chosen.values() for found in find_column(column, columns)}
@@ -42,7 +44,7 @@ def infer_dataset_spec(
     usual = {key: names for key, names in USUAL_NAMES.items() if has_results or not find_result_keys({key: "any"})}
     for key, (own, *others) in usual.items():
         found = find_column(own, free) or [column for name in others for column in find_column(name, free)]
-        found = found or (find_column("answer", free) if key == _EXPECTED and not has_results else [])
+        found = found or (find_column(_IN_CASES[key], free) if key in _IN_CASES and not has_results else [])
         if key in settled or not found:
             continue
         if len(found) > 1:

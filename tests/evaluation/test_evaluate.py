@@ -199,7 +199,9 @@ def test_the_command_reads_a_file_whose_paths_start_from_its_folder(cli, tmp_pat
     assert (ended.code, "Worst regressions" in ended.out) == (1, True)
     assert "gate: fail" in (tmp_path / "gate.md").read_text()
 
-    for text, message in [("logs: a.csv\napp: a.py:b", "one source"), ("- a", "must hold keys"), ("a: [", "not YAML")]:
+    (tmp_path / "quitter.py").write_text("raise SystemExit(0)")
+    mistakes = {"logs: a.csv\napp: a.py:b": "one source", "- a": "must hold keys", "app: quitter.py:ask": "sys.exit(0)"}
+    for text, message in mistakes.items():
         file.write_text(text)
         ended = cli("evaluate", file)
         assert (ended.code, message in ended.err) == (2, True)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from evalhouse.cli.compare_commands import VerdictFlags, exit_with_verdict
 from evalhouse.cli.flags import HouseFlags
+from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.text import make_printable
 
 
@@ -31,10 +32,13 @@ def evaluate(
     from evalhouse.cli.evaluation_file import read_evaluation_file
 
     flags = {"app_version": app_version, "run_name": run_name, "max_credits": max_credits, "promote": promote}
-    settings = read_evaluation_file(file)
-    settings |= {name: value for name, value in flags.items() if value is not None}
-    with where.open(create=True) as house:
-        result = evaluation.evaluate(**settings, connector=house)
+    try:
+        settings = read_evaluation_file(file)
+        settings |= {name: value for name, value in flags.items() if value is not None}
+        with where.open(create=True) as house:
+            result = evaluation.evaluate(**settings, connector=house)
+    except SystemExit as stop:  # Its exit code would be taken for a verdict.
+        raise InvalidArgumentError(f"The app or a metric called sys.exit({stop.code!r}) before the verdict.") from None
     for note in result.notes:
         print(make_printable(note), file=sys.stderr)
     exit_with_verdict(result.gate, shown)
