@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -27,7 +27,7 @@ from evalhouse.tracing.main_method import find_main_method
 from evalhouse.tracing.traced_function import get_signature
 from evalhouse_core.compare_options import CompareOptions
 from evalhouse_core.default_columns import USUAL_NAMES, infer_dataset_spec
-from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.errors import InvalidArgumentError, InvalidDataError
 from evalhouse_core.evaluation_request import RUN_KEYS, Stage, make_run_name
 from evalhouse_core.text import make_printable
 
@@ -215,8 +215,13 @@ def _is_file_name(text: str) -> bool:
 
 
 def _to_row_source(rows: Any) -> RowSource:
-    is_dicts = isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows)
-    return pd.DataFrame(list(rows), dtype=object) if is_dicts else rows
+    """A list of dicts as a DataFrame, in which a missing value does not turn whole numbers into floats."""
+    if not isinstance(rows, list | tuple) or not all(isinstance(row, Mapping) for row in rows):
+        return cast(RowSource, rows)
+    if not rows:
+        raise InvalidDataError("The list of rows is empty.")
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pd.DataFrame({name: [row.get(name) for row in rows] for name in names}, dtype=object).infer_objects()
 
 
 def _list_columns(rows: RowSource, columns: Mapping[str, str | None] | None) -> list[str]:
