@@ -221,7 +221,9 @@ def _to_row_source(rows: Any) -> RowSource:
     if not rows:
         raise InvalidDataError("The list of rows is empty.")
     names = dict.fromkeys(name for row in rows for name in row)
-    return pd.DataFrame({name: [row.get(name) for row in rows] for name in names}, dtype=object).infer_objects()
+    cells = {name: [row.get(name) for row in rows] for name in names}
+    is_mixed = {name: len(set(map(type, column))) > 1 for name, column in cells.items()}
+    return pd.DataFrame({name: pd.Series(it, dtype=object if is_mixed[name] else None) for name, it in cells.items()})
 
 
 def _list_columns(rows: RowSource, columns: Mapping[str, str | None] | None) -> list[str]:

@@ -160,6 +160,12 @@ def test_mistakes_are_refused_before_the_app_is_called_and_leave_no_run(embedded
     assert (calls, eh.App(app_name="sums", connector=embedded).list_runs()) == ([], [])
 
 
+def test_numbers_in_a_list_of_dicts_stay_as_they_are_written(evaluate):
+    cases = [{"input": 1, "expected": 2}, {"input": 2}]
+    records = evaluate(lambda number: 2 * number, cases).run.get_record_details()
+    assert (records["output"].tolist(), records["ground_truth_output"][0]) == (["2", "4"], "2")
+
+
 def test_usual_column_names_need_no_mapping():
     def infer(*columns, has_results=True, given=None):
         spec = infer_dataset_spec(columns, given, has_results=has_results)
