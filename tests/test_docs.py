@@ -31,7 +31,7 @@ VERDICT_EXITS = (0, 1, 3)
 def run_command(arguments):
     with pytest.raises(SystemExit) as ended:
         main(arguments)
-    assert ended.value.code in (VERDICT_EXITS if arguments[0] == "gate" else (0,)), arguments
+    assert ended.value.code in (VERDICT_EXITS if arguments[0] in ("gate", "evaluate") else (0,)), arguments
 
 
 def run_shell(code):

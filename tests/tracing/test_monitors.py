@@ -1,4 +1,4 @@
-"""Monitors, the metrics over time, and the worked task graph."""
+"""Monitors, the metrics over time, and the nightly task."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -236,7 +236,7 @@ def test_metrics_over_time_agree_with_numpy(embedded):
     assert [str(start) for start in table["period_start"]] == ["2026-01-01 00:00:00", "2026-01-02 00:00:00"]
 
 
-def test_the_nightly_graph_passes_a_good_app_and_stops_a_bad_one(embedded, priced):
+def test_the_nightly_task_passes_a_good_app_and_stops_a_bad_one(embedded, priced):
     def fair_or_zero(request, fair=priced.reply):
         reply = fair(request)
         reply = reply if isinstance(reply, dict) else json.loads(reply)
@@ -251,7 +251,7 @@ def test_the_nightly_graph_passes_a_good_app_and_stops_a_bad_one(embedded, price
     baseline = log_run(
         embedded, "baseline", {"input": questions, "output": answers, "truth": answers}, app_name="support"
     )
-    baseline.compute_metrics(["correctness"])
+    baseline.promote("released")
     for statement in statements(Path(__file__).parents[2] / "sql/examples/nightly_gate.sql") * 2:
         embedded.query(statement)
 
@@ -264,5 +264,6 @@ def test_the_nightly_graph_passes_a_good_app_and_stops_a_bad_one(embedded, price
 
     good, bad = night("UPPER(Q)"), night("'WRONG ANSWER'")
 
-    assert (good["NAME"], good["STATE"], bad["NAME"]) == ("NIGHTLY_GATE", "SUCCEEDED", "NIGHTLY_GATE")
+    assert (good["NAME"], good["STATE"], bad["NAME"]) == ("NIGHTLY", "SUCCEEDED", "NIGHTLY")
     assert "EH_GATE_NOT_PASSED" in bad["ERROR_MESSAGE"]
+    assert baseline.app.verdicts()["verdict"].tolist() == ["pass", "fail"]
