@@ -92,12 +92,14 @@ def browse(folder: Path, log: Path) -> list[tuple[str, str, str]]:
         with timed("A slice's regressions", "Only the cases"):
             page.get_by_role("button", name="regressed").first.click()
         click("Review: 50 drawn cases", "Review", "Answer to label")
-        click("Sweep", "Sweep", "A filled dot")
         click("Releases", "Releases", "shared cases")
-        move(page, "Version 2", view="datasets")
-        press(page, "Refresh")
-        with timed("A link straight to regressions, with nothing cached", "1 to 10 of"):
-            move(page, "Cases", view="compare", tab="cases")
+        for step, words, address in (
+            ("Sweep, with nothing cached", "A filled dot", {"view": "sweep"}),
+            ("A link straight to regressions, with nothing cached", "1 to 10 of", {"view": "compare", "tab": "cases"}),
+        ):
+            visit(page, server, view="datasets")
+            with timed(step, words):
+                move(page, words, **address)
     return rows
 
 

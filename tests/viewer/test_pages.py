@@ -16,7 +16,7 @@ from tests.viewer.samples import GATED, SCRIPT, UNIT_SCORE, UNSUPPORTED, WIDE_ME
 pytest.importorskip("streamlit")
 
 import streamlit as st
-from streamlit.testing.v1 import AppTest
+from streamlit.testing.v1 import AppTest, element_tree
 
 from evalhouse.viewer import navigation, run_budget
 from evalhouse.viewer.cached_reader import READING, Reader
@@ -27,6 +27,10 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def visit_in(monkeypatch):
+    if st.__version__.startswith("1.52."):  # Snowsight's. Its AppTest takes the open tab's name for a list of letters.
+        value = element_tree.ButtonGroup.value.fget
+        monkeypatch.setattr(element_tree.ButtonGroup, "value", property(lambda tabs: [value(tabs)]))
+
     def visit_in(house, writer="tester", **address):
         monkeypatch.setattr(navigation, "host", Host(lambda: nullcontext(house), lambda: writer))
         app = AppTest.from_file(str(SCRIPT), default_timeout=120)

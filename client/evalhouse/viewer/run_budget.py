@@ -1,6 +1,6 @@
 """How many runs a page takes the means of. That takes time with their records, so large runs wait for a click."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from evalhouse.reports.findings import Row
 from evalhouse.viewer import address, controls
@@ -17,6 +17,11 @@ def count_affordable(reader: Reader, runs: Sequence[Row]) -> int:
     first = reader.watch([run["run_id"] for run in runs[:_FEWEST_RUNS]])
     largest = max(1, *(run["records"] for run in first.values()))
     return min(max(_RECORDS // largest, _FEWEST_RUNS), len(runs))
+
+
+def are_large(states: Mapping[str, Row]) -> bool:
+    """Whether the runs that `Reader.watch` described use up a page's budget."""
+    return bool(sum(state["records"] for state in states.values()) >= _RECORDS)
 
 
 def offer_the_rest(shown: int, total: int) -> None:
