@@ -150,11 +150,9 @@ def call_all(kind, zips, folder, connection=None):
     link_packages(folder, packages)
     calls = {}
     for routine in routines:
-        given = OTHERWISE.get(routine.name, {})
-        arguments = {
-            each.name: [each.type, given.get(each.name, read_default(each) if each.default else VALUES[each.name])]
-            for each in routine.signature
-        }
+        defaults = {each.name: read_default(each) for each in routine.signature if each.default}
+        given = VALUES | defaults | OTHERWISE.get(routine.name, {})
+        arguments = {each.name: [each.type, given[each.name]] for each in routine.signature}
         calls[routine.name] = {"handler": routine.handler, "arguments": arguments}
     path = os.pathsep.join([*(str(zips / f"{name.rstrip('/')}.zip") for name in artifacts), str(folder)])
     done = subprocess.run(
