@@ -236,6 +236,21 @@ def test_a_margin_is_set_on_the_page_and_kept_in_the_address(visit):
     assert headline_of(app)[0] == headline_of(visit(**app.query_params))[0] == "safe"
 
 
+def test_a_margin_can_be_a_share_and_the_metrics_export_with_their_limits(visit, monkeypatch):
+    app = visit(view="compare", margin=["token_f1=50%", "context_relevance=", "nothing=0.1"])
+    assert "Neither run has a metric 'nothing'" in text_of(app)
+    assert export(app, "CSV", monkeypatch).metric.tolist()[-1] == "nothing"
+    assert "Margin 50%." in text_of(app.text_input("control-margin-nothing").input("").run())
+    rows = export(app, "CSV", monkeypatch).set_index("metric")
+    assert rows.loc["groundedness", ["mean_delta", "margin", "gate"]].tolist() == [-0.175, "0", "fail"]
+    assert "Worst regressions: 10 of 14" in export(app, "report", monkeypatch)
+
+
+def test_unclear_beside_a_small_p_value_says_why(visit):
+    text = text_of(visit(**GATED, candidate="crashed"))
+    assert "unclear although its p-value is small" in text.partition("right unclear p <0.001")[2]
+
+
 def test_a_candidate_cannot_pass_by_lacking_a_metric(visit_in, embedded):
     for name in "st":
         embedded.register_metric(name, UNIT_SCORE)
