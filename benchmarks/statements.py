@@ -294,7 +294,8 @@ def evaluation_steps(house: eh.House, count: int) -> Iterator[str]:
             house.call("EVALUATE", source={"table": table}, **shared, **gate)
             yield step
     yield ""
-    candidate = eh.evaluate(make_logs(count), **shared, **gate, connector=house).run
+    # No answer is the baseline's, since a cache hit that is shuffled to the front takes a step of its own.
+    candidate = eh.evaluate(make_logs(count).assign(OUTPUT=-1), **shared, **gate, connector=house).run
     yield "The same from Python"
     baseline.score_and_gate(candidate, {"coherence": 0.5})
     yield "SCORE_AND_GATE"
