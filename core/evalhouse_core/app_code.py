@@ -1,6 +1,5 @@
 """What can be seen of the code that answers a run's calls."""
 
-import hashlib
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -17,8 +16,3 @@ class AppCode(BaseModel):
     parts: dict[str, str] = {}  # A digest for each function, module and value, by which a refusal names what changed.
     git_commit: str | None = None
     definition: str | None = None  # A SQL function's body.
-
-
-def digest_text(text: str) -> str:
-    """16 hex digits."""
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]

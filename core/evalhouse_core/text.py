@@ -1,5 +1,6 @@
 """Values as text that is safe to store or to print."""
 
+import hashlib
 import json
 import re
 from typing import Any
@@ -32,3 +33,8 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_
 def json_text(value: object) -> str:
     """Compact JSON. NumPy values become Python's, and anything else that JSON lacks becomes its text."""
     return replace_surrogates(_ENCODER.encode(value))
+
+
+def digest_text(text: str) -> str:
+    """A hash of the text, as 16 hex digits."""
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]

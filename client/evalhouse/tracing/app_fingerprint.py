@@ -36,7 +36,8 @@ from evalhouse.source_code import (
 from evalhouse.tracing.app_modules import digest_modules, digest_package, find_imports
 from evalhouse.tracing.app_state import AppState, find_state
 from evalhouse.tracing.masking import is_secret_name
-from evalhouse_core.app_code import AppCode, digest_text
+from evalhouse_core.app_code import AppCode
+from evalhouse_core.text import digest_text
 
 _MAX_DEPTH = 100
 _SCALARS = (type(None), bool, int, float, complex, bytes, Decimal, Enum)

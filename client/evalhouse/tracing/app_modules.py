@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from evalhouse.source_code import is_library_file
-from evalhouse_core.app_code import digest_text
+from evalhouse_core.text import digest_text
 
 
 def digest_modules(names: Iterable[str]) -> dict[str, str]:

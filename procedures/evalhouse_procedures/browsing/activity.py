@@ -1,11 +1,11 @@
 """GET_ACTIVITY: whether anything is being written, so that a reader can tell if its answers belong together."""
 
-import hashlib
 from typing import Any
 
 from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 
+from evalhouse_core.text import digest_text
 from evalhouse_procedures.browsing.record_filters import parse_ids
 from evalhouse_procedures.storage.cases import IS_RECORD
 from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, is_in, project
@@ -38,7 +38,7 @@ def get_activity(session: Session, run_ids: Any, home: str) -> dict[str, Any]:
         runs[run_id] = {
             "records": sum(int(row["TOTAL"]) for row in own[0]),
             "metrics": {row["METRIC"]: row["PARTITION_TYPE"] for row in own[1]},
-            "revision": hashlib.sha256(repr(described).encode()).hexdigest()[:16],
+            "revision": digest_text(repr(described)),
         }
     return {
         "written_at": written[0]["WRITTEN_AT"],

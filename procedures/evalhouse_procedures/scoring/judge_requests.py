@@ -17,8 +17,7 @@ from evalhouse_procedures.storage.judge_replies import is_reusable
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 from evalhouse_udfs.metrics.definitions import Judge, NamedMetric
-from evalhouse_udfs.metrics.pair_prompts import get_reply_format
-from evalhouse_udfs.metrics.prompts import ITEM_MARK, model_parameters, request_digest
+from evalhouse_udfs.metrics.prompts import ITEM_MARK, model_parameters, request_digest, response_format
 
 _BYTES_A_TOKEN = 4
 _TOKENS_A_VERDICT = 50
@@ -69,7 +68,7 @@ def max_extra_tokens(judge: Judge) -> tuple[int, int]:
 
 
 def _schema_bytes(judge: Judge) -> int:
-    return len(json.dumps(get_reply_format(judge)))
+    return len(json.dumps(response_format(judge)))
 
 
 def estimate_metrics(

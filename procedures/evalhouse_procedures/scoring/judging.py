@@ -34,8 +34,7 @@ from evalhouse_procedures.storage.judge_replies import (
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.store import Store, new_id, now
 from evalhouse_udfs.metrics.definitions import Judge, NamedMetric
-from evalhouse_udfs.metrics.pair_prompts import get_reply_format
-from evalhouse_udfs.metrics.prompts import build_second_request, model_parameters, request_digest
+from evalhouse_udfs.metrics.prompts import build_second_request, model_parameters, request_digest, response_format
 
 _FIRST_BATCH_SIZE = 64
 _STATEMENT_SECONDS = 45  # Batches grow until one statement takes this long: Cortex is slow on small ones.
@@ -136,7 +135,7 @@ def probe_models(
 
     None is made if two tries of each could take more than half of what `max_credits` leaves.
     """
-    kinds = {(request_digest(judge), judge.kind): name for name, judge in sorted(judges.items(), reverse=True)}
+    kinds = {request_digest(judge): name for name, judge in sorted(judges.items(), reverse=True)}
     tried = {name: judges[name] for name in sorted(kinds.values())}
     request_id = options.request_id or new_id()
     if tried and options.max_credits is not None:
@@ -304,7 +303,7 @@ class Judging:
     def _ask(self, name: str, requests: DataFrame, called_at: Column, parts: int) -> DataFrame:
         """Rows of JUDGE_REPLIES for one judge's requests; with `parts`, its second ones for records of so many."""
         judge, requests = self.plan.judges[name], requests.filter(F.col("PAYER") == name)
-        ending, schema = build_second_request(judge, parts) if parts else ("", get_reply_format(judge))
+        ending, schema = build_second_request(judge, parts) if parts else ("", response_format(judge))
         if parts:
             prompt = F.concat(F.col("PROMPT"), F.lit(ending))
             requests = project(requests.filter(F.col("PARTS") == parts), ["REPLY_KEY"], {"LONGER": prompt})

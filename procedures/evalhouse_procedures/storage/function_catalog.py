@@ -1,6 +1,5 @@
 """Functions of the user's own: what Snowflake's catalog says of them, and how a statement that calls one can fail."""
 
-import hashlib
 from collections.abc import Collection
 from typing import Any
 
@@ -8,6 +7,7 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import quote_identifier, split_identifier, unquote_identifier
+from evalhouse_core.text import digest_text
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.store import Store
 from evalhouse_procedures.storage.transactions import LOCK_WAIT_ABORTED
@@ -39,7 +39,7 @@ def find_functions(store: Store, database: str, names: Collection[tuple[str, str
 def digest_function(row: dict[str, Any]) -> str:
     """A digest of a function's signature and body."""
     content = [row.get(column) for column in ("ARGUMENT_SIGNATURE", "DATA_TYPE", "HANDLER", "FUNCTION_DEFINITION")]
-    return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+    return digest_text(repr(content))
 
 
 def read_failure(error: SnowparkSQLException) -> str:

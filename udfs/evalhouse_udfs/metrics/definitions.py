@@ -1,6 +1,5 @@
 """The kinds of metric. A definition holds everything that decides a score; its version is its hash."""
 
-import hashlib
 import json
 import re
 from functools import cached_property
@@ -19,6 +18,7 @@ from pydantic import (
 
 from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_core.statuses import PartitionType
+from evalhouse_core.text import digest_text
 from evalhouse_udfs.metrics.selectors import SelectorSpec
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -67,7 +67,7 @@ class Definition(BaseModel):
 
     @property
     def version(self) -> str:
-        return hashlib.sha256(self.as_json().encode()).hexdigest()[:16]
+        return digest_text(self.as_json())
 
     def replace(self, **fields: object) -> Self:
         """A copy with other values for some fields."""

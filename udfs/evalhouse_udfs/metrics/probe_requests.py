@@ -4,8 +4,8 @@ from typing import Any
 
 from evalhouse_udfs.metrics.definitions import Judge, PairJudge
 from evalhouse_udfs.metrics.outcomes import Outcome
-from evalhouse_udfs.metrics.pair_prompts import build_pair_prompt, get_reply_format, read_pair_reply
-from evalhouse_udfs.metrics.prompts import build_prompt, build_second_request, make_up_arguments
+from evalhouse_udfs.metrics.pair_prompts import build_pair_prompt, read_pair_reply
+from evalhouse_udfs.metrics.prompts import build_prompt, build_second_request, make_up_arguments, response_format
 from evalhouse_udfs.metrics.reply_parsing import read_reply
 
 PROBE_TEXT = "The ferry leaves the harbour at noon."
@@ -15,9 +15,9 @@ _TEXTS = {False: PROBE_TEXT, True: f"{PROBE_TEXT} Tickets are sold on board."}
 def build_probe(judge: Judge, again: bool) -> tuple[str, dict[str, Any]]:
     """The prompt and the schema. `again` gives another record, and asks for parts as a job's second request does."""
     if isinstance(judge, PairJudge):
-        return str(build_pair_prompt(judge, _make_up_pair(again))), get_reply_format(judge)
+        return str(build_pair_prompt(judge, _make_up_pair(again))), response_format(judge)
     prompt = build_prompt(judge, make_up_arguments(judge, _TEXTS[again]))
-    ending, schema = build_second_request(judge, 1) if again and judge.has_parts else ("", get_reply_format(judge))
+    ending, schema = build_second_request(judge, 1) if again and judge.has_parts else ("", response_format(judge))
     return prompt + ending, schema
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import reprlib
+from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
@@ -55,20 +56,26 @@ def read_reply(judge: Judge, arguments: Arguments, reply: str | None) -> Outcome
     Its details also give the number of `parts`, if `build_second_request` may still get a verdict for each.
     """
     try:
-        answer = json.loads(reply or "null")
-        if isinstance(answer, dict) and isinstance(answer.get("value"), str):  # The docs leave its type open.
-            answer["value"] = json.loads(answer["value"])
-        verdict = _structured_output(answer)
-        _check_prompt_not_cut(judge, arguments, answer)
+        verdict = read_verdict(reply, lambda: build_prompt(judge, arguments))
         if judge.has_parts:
             return _read_parts(judge, arguments.parts, verdict)
         score = _read_score(judge, verdict)
         details = json.dumps(_name_category(judge, verdict)) if judge.categories else None
-        return Outcome(ScoreStatus.SCORED, score, _read_reason(verdict), details)
+        return Outcome(ScoreStatus.SCORED, score, read_reason(verdict), details)
     except (ValueError, RecursionError) as error:
         why = str(error) if isinstance(error, _Unreadable) else "the judge's reply is not JSON"
         may_mend = 0 < len(arguments.parts) <= _MOST_PARTS_ASKED_AGAIN and not isinstance(error, _NoAnswer)
         return make_failure(why, {"reply": reply} | ({"parts": len(arguments.parts)} if may_mend else {}))
+
+
+def read_verdict(reply: str | None, make_prompt: Callable[[], str]) -> Any:
+    """The JSON that the judge wrote. Raises ValueError if there is none, or if the judge did not get all the prompt."""
+    answer = json.loads(reply or "null")
+    if isinstance(answer, dict) and isinstance(answer.get("value"), str):  # The docs leave its type open.
+        answer["value"] = json.loads(answer["value"])
+    verdict = _structured_output(answer)
+    _check_prompt_not_cut(answer, make_prompt)
+    return verdict
 
 
 def is_invalid_output(error: str) -> bool:
@@ -86,7 +93,7 @@ def _structured_output(reply: Any) -> Any:
     raise _Unreadable("the judge gave no structured reply")
 
 
-def _check_prompt_not_cut(judge: Judge, arguments: Arguments, reply: Any) -> None:
+def _check_prompt_not_cut(reply: Any, make_prompt: Callable[[], str]) -> None:
     """Fail a reply whose prompt the server silently cut.
 
     It reports fewer tokens than the prompt can have; or just a context window's worth, for more text than fits there.
@@ -96,7 +103,7 @@ def _check_prompt_not_cut(judge: Judge, arguments: Arguments, reply: Any) -> Non
             fills_window = -tokens % _WINDOW_STEP <= 1
             if not fills_window and tokens < _FEWEST_TRUSTED:
                 return
-            prompt = build_prompt(judge, arguments)
+            prompt = make_prompt()
             if len(_PIECE.findall(prompt)) > tokens or (fills_window and len(prompt) > tokens * _CHARACTERS_IN_A_TOKEN):
                 raise _NoAnswer(
                     f"the record is too long for the judge, which read {tokens} tokens of {len(prompt):,} characters"
@@ -114,7 +121,7 @@ def _read_parts(judge: Judge, parts: list[dict[str, Any]], reply: Any) -> Outcom
     if not all(map(_is_number, numbers)) or sorted(numbers) != list(range(1, len(parts) + 1)):
         raise _Unreadable(f"the judge gave verdicts for items {reprlib.repr(numbers)}, not for 1 to {len(parts)}")
     verdicts = [
-        {"item": int(verdict["item"]), "score": _read_part_score(judge, verdict), "reason": _read_reason(verdict)}
+        {"item": int(verdict["item"]), "score": _read_part_score(judge, verdict), "reason": read_reason(verdict)}
         | {"text": _excerpt(judge, part), **_name_category(judge, verdict)}
         for verdict, part in zip(sorted(found, key=lambda verdict: verdict["item"]), parts, strict=True)
     ]
@@ -149,7 +156,8 @@ def _name_category(judge: Judge, verdict: dict[str, Any]) -> dict[str, str]:
     return {"category": verdict["score"]} if judge.categories else {}
 
 
-def _read_reason(verdict: dict[str, Any]) -> str:
+def read_reason(verdict: dict[str, Any]) -> str:
+    """The reason in a verdict. Raises ValueError if it has none."""
     if not isinstance(reason := verdict.get("reason"), str):
         raise _Unreadable("the judge's reply has no reason")
     return reason

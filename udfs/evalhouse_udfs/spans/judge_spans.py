@@ -9,7 +9,7 @@ from evalhouse_udfs.spans.attributes import SpanAttributes as A
 from evalhouse_udfs.spans.conventions import EVALUATION_OF
 from evalhouse_udfs.spans.step import Step
 
-UNREADABLE = -1.0
+_FAILURE_MARK = -1.0
 
 _STATUS = "ai.observability.eval_root.status"
 _SCORED_PART = ("ai.observability.eval_root.args_metadata.", "ai.observability.eval_root.span_group", EVALUATION_OF)
@@ -30,8 +30,8 @@ def read_score(spans: list[Step], lowest: float | None) -> dict[str, Any]:
     scores = []
     for root in roots:
         score = to_number(root.attributes.get(A.EVAL_ROOT.SCORE))
-        is_trulens = EVALUATION_OF not in root.attributes
-        if problem := root.error or _read_failure(root) or _find_problem(score, lowest if is_trulens else UNREADABLE):
+        least = _FAILURE_MARK if EVALUATION_OF in root.attributes else lowest  # Only TruLens writes the mark.
+        if problem := root.error or _read_failure(root) or _find_problem(score, least):
             return direction | {"explanation": problem}
         scores.append(score or 0.0)
     return direction | {"score": fmean(scores), "explanation": _join_explanations(roots, spans)}
@@ -53,7 +53,7 @@ def _read_failure(root: Step) -> str | None:
 def _find_problem(score: float | None, lowest: float | None) -> str | None:
     if score is None or abs(score) > 1e100:
         return "The imported result has no score."
-    if score == UNREADABLE and (lowest is None or lowest > UNREADABLE):
+    if score == _FAILURE_MARK and (lowest is None or lowest > _FAILURE_MARK):
         return "The imported score is -1, which TruLens writes for a reply that it could not read."
     return None
 

@@ -8,9 +8,9 @@ import pandas as pd
 from msgspec.json import encode
 from pydantic_core import from_json
 
+from evalhouse_udfs.spans.attached_evaluations import build_score_spans
 from evalhouse_udfs.spans.attribute_values import drop_none, to_number, to_text
 from evalhouse_udfs.spans.conventions import GROUPING
-from evalhouse_udfs.spans.evaluations import build_score_spans
 from evalhouse_udfs.spans.ground_truth import unwrap_ground_truth
 from evalhouse_udfs.spans.judge_spans import read_score
 from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES, MAX_RECORD_SPANS

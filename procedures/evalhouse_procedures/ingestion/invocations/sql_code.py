@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from evalhouse_core.app_code import AppCode, digest_text
+from evalhouse_core.app_code import AppCode
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import unquote_identifier
 from evalhouse_core.self_contained import find_sql_calls
+from evalhouse_core.text import digest_text
 from evalhouse_procedures.storage.function_catalog import digest_function, find_functions, qualify_function
 from evalhouse_procedures.storage.store import Store
 
