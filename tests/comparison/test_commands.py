@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 import pytest
 
 import evalhouse as eh
-from evalhouse.cli.compare_commands import CompareFlags, ExportFlags
+from evalhouse.cli.compare_commands import ExportFlags
+from evalhouse.cli.compare_flags import CompareFlags
 from evalhouse_core.compare_options import CompareOptions, ExportFilters
 from tests.comparison.support import declare, scored_run
 

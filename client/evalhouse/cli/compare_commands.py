@@ -2,61 +2,22 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from evalhouse.atomic_file import open_atomically
-from evalhouse.cli.flags import AppName, HouseFlags, Without, parse_pairs
-from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
+from evalhouse.cli.compare_flags import CompareFlags, RunNames, open_request
+from evalhouse.cli.flags import Confidence, HouseFlags, Without
+from evalhouse.cli.gate_command import LimitFlags
+from evalhouse.cli.printing import Format, FormatOption, print_frame
 from evalhouse.terminal_output import escape_for_terminal
-from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.text import make_printable
-from evalhouse_core.verdicts import GateVerdict
 
-if TYPE_CHECKING:
-    from evalhouse.comparison.compare_request import CompareRequest
-    from evalhouse.comparison.gate import GateResult
-
-Confidence = Annotated[float, Option(help="The level of the intervals.")]
-
-EXIT_CODES = {GateVerdict.PASS: 0, GateVerdict.FAIL: 1, GateVerdict.INCONCLUSIVE: 3}
 _RANKED = ["metric", "app_name", "run_name", "mean", "ci_lower", "ci_upper", "coverage"]
 _USAGE = ["mean_latency", "p95_latency", "mean_tokens", "mean_cost", "cost_currency"]
-
-
-@dataclass(frozen=True)
-class RunNames:
-    """The arguments that name the two runs."""
-
-    app_name: AppName
-    baseline: Annotated[str, Argument(help="The run to compare with.")]
-    candidate: Annotated[str, Argument(help="The run with the change.")]
-
-
-@dataclass(frozen=True)
-class CompareFlags:
-    """The fields of `CompareOptions`, as flags. Reading them from that model would make `--help` load pydantic."""
-
-    metrics: Annotated[
-        list[str] | None, Option("--metric", "-m", metavar="NAME", help="Only this metric; repeatable.")
-    ] = None
-    tolerance: Annotated[float, Option(help="How far an item may worsen before it counts as regressed.")] = 0.0
-    metric_directions: Annotated[
-        list[str] | None, Option("--direction", metavar="NAME=higher|lower", help="Which way a metric is better.")
-    ] = None
-    match_on: Annotated[str, Option(metavar="input|input_id", help="What pairs the records.")] = "input"
-    cluster_by: Annotated[str | None, Option(metavar="COLUMN", help="Metadata whose inputs are not independent.")] = (
-        None
-    )
-    confidence: Confidence = 0.95
-    corrected_by: Annotated[
-        list[str] | None, Option(metavar="METRIC=LABELS", help="Correct a judge with people's labels; repeatable.")
-    ] = None
 
 
 @dataclass(frozen=True)
@@ -72,24 +33,6 @@ class ExportFlags:
     regressions_only: Annotated[bool, Option("--regressions-only", help="Keep rows that regressed.")] = False
     sort: Annotated[str | None, Option(metavar="ORDER", help="Such as accuracy__delta_asc.")] = None
     include_text: Annotated[bool, Option("--include-text", help="Add the input and both outputs.")] = False
-
-
-@contextmanager
-def open_request(names: RunNames, flags: CompareFlags, where: HouseFlags) -> Iterator["CompareRequest"]:
-    """Open the installation, and yield the request that the flags describe."""
-    from evalhouse.comparison.compare_request import CompareRequest
-    from evalhouse_core.compare_options import CompareOptions
-    from evalhouse_core.validation import validate_model
-
-    directions = {}
-    for name, way in parse_pairs(flags.metric_directions, "--direction").items():
-        if way not in ("higher", "lower"):
-            raise InvalidArgumentError(f"--direction cannot be {way!r} for {name!r}: write higher or lower.")
-        directions[name] = way == "higher"
-    pairs = {"metric_directions": directions, "corrected_by": parse_pairs(flags.corrected_by, "--corrected-by") or None}
-    options = validate_model(CompareOptions, asdict(flags) | pairs)
-    with where.open() as house:
-        yield CompareRequest(house, **asdict(names), options=options)
 
 
 def compare(
@@ -117,106 +60,6 @@ def compare(
         print(diff.to_text(worst))
         if slices is not None:
             print(make_printable(f"\nBy {slice_by}\n{format_changes(to_rows(slices), diff.confidence)}"))
-
-
-@dataclass(frozen=True)
-class LimitFlags:
-    """What a gate asks of the candidate."""
-
-    margins: Annotated[
-        list[str] | None,
-        Option("--margin", metavar="NAME=LOSS", help="The loss that can be borne, such as 0.02 or 10%; repeatable."),
-    ] = None
-    floors: Annotated[
-        list[str] | None, Option("--floor", metavar="NAME=MEAN", help="The worst mean that can be borne; repeatable.")
-    ] = None
-    must_pass: Annotated[
-        str | None, Option(metavar="COLUMN", help="The metadata that marks the cases which may not fail.")
-    ] = None
-    pass_score: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=SCORE", help="What those cases need; repeatable.", show_default="the best score"),
-    ] = None
-
-    def parse(self) -> dict[str, Any]:
-        """The arguments of `RunDiff.gate`."""
-        pairs = {"margins": "--margin", "floors": "--floor", "pass_score": "--pass-score"}
-        read = {
-            field: {name: _parse_number(flag, name, text) for name, text in parse_pairs(values, flag).items()}
-            for field, flag in pairs.items()
-            if (values := getattr(self, field))
-        }
-        if not read:
-            raise InvalidArgumentError("A gate needs a --margin or a --floor.")
-        return {"margins": None, "must_pass": self.must_pass, **read}
-
-
-@dataclass(frozen=True)
-class VerdictFlags:
-    """How a gate's result is shown."""
-
-    markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write Markdown, for a pull request.")] = None
-    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None
-    output: FormatOption = Format.TABLE
-
-
-def gate(
-    app_name: AppName,
-    baseline: Annotated[str, Argument(help="The run to compare with; or the only run, for a gate with no --margin.")],
-    candidate: Annotated[str | None, Argument(help="The run with the change.")] = None,
-    *,
-    limits: LimitFlags,
-    record: Annotated[bool, Option("--record", help="Keep the verdict, for `evalhouse verdicts`.")] = False,
-    score: Annotated[
-        bool, Option("--score", help="Score what is lacking first, and stop the judges once the gate is settled.")
-    ] = False,
-    max_credits: Annotated[float | None, Option(help="With --score, stop before judging could cost more.")] = None,
-    max_lost: Annotated[
-        float | None, Option(help="The share of the cases that may be lost or changed.", show_default="0.01")
-    ] = None,
-    new_cases: Annotated[
-        str, Option(metavar="count|ignore", help="Whether the cases that the baseline lacks count.")
-    ] = "count",
-    trust_unknown: Annotated[
-        bool, Option("--trust-unknown", help="Accept a metric whose code could not be read.")
-    ] = False,
-    flags: Annotated[CompareFlags, Without({"metrics", "tolerance"})],
-    shown: VerdictFlags,
-    where: HouseFlags,
-) -> None:
-    """Hold a run to margins, floors and must-pass cases. Exits 0 (pass), 1 (fail), 3 (inconclusive) or 2 (error)."""
-    from evalhouse.comparison.gate import SingleRunRequest, check_gate
-    from evalhouse.comparison.scored_gate import score_and_gate
-
-    if max_credits is not None and not score:
-        raise InvalidArgumentError("--max-credits caps the judging of --score. Without that, a gate spends nothing.")
-    asked: dict[str, Any] = limits.parse()
-    asked |= {"max_lost": max_lost, "new_cases": new_cases, "trust_unknown": trust_unknown}
-    with open_request(RunNames(app_name, baseline, baseline if candidate is None else candidate), flags, where) as both:
-        request = SingleRunRequest(**vars(both)) if candidate is None else both
-        ask = score_and_gate if score else check_gate
-        result = ask(request, record=record, max_credits=max_credits, **asked)
-    exit_with_verdict(result, shown)
-
-
-def exit_with_verdict(result: "GateResult", shown: VerdictFlags) -> None:
-    """Write and print a gate's result, and end the command with its verdict's exit code."""
-    for path, render in ((shown.markdown, result.to_markdown), (shown.junit, result.to_junit)):
-        if path is not None:
-            with open_atomically(path) as file:
-                file.write(render().encode())
-    if shown.output is Format.JSON:
-        print_json(asdict(result))
-    else:
-        print(result)
-    raise Exit(EXIT_CODES[GateVerdict(result.verdict)])
-
-
-def _parse_number(flag: str, name: str, text: str) -> float | str:
-    try:
-        return text if flag == "--margin" and text.endswith("%") else float(text)
-    except ValueError:
-        raise InvalidArgumentError(f"{flag} cannot be {text!r} for {name!r}: write a number such as 0.02.") from None
 
 
 def export(
@@ -248,17 +91,13 @@ def report(
     ] = None,
     worst: Annotated[int, Option(help="Regressions to show for each metric. 0 leaves records' text out.")] = 10,
     limits: LimitFlags,
-    max_lost: Annotated[float | None, Option(help="As for gate.", show_default="0.01")] = None,
-    new_cases: Annotated[str, Option(metavar="count|ignore", help="As for gate.")] = "count",
-    trust_unknown: Annotated[bool, Option("--trust-unknown", help="As for gate.")] = False,
     flags: CompareFlags,
     where: HouseFlags,
 ) -> None:
     """Write a comparison as one HTML file, which opens offline. With limits, it leads with the gate's verdict."""
     from evalhouse.run_diff import RunDiff
 
-    allowed = {"max_lost": max_lost, "new_cases": new_cases, "trust_unknown": trust_unknown}
-    asked = {} if limits == LimitFlags() else limits.parse() | allowed
+    asked = limits.parse_if_given()
     with open_request(names, flags, where) as request:
         RunDiff(request).to_html(file, slice_by=slice_by, worst=worst, **asked)
     print(make_printable(f"Wrote {file}."))

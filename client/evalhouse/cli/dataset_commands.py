@@ -1,15 +1,23 @@
 """`evalhouse dataset`: the commands that keep a dataset, and that make and update runs on it."""
 
-import pkgutil
-import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
-from evalhouse.cli.flags import AppName, FileFlags, HouseFlags, expand_flag_groups, parse_pairs
-from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
-from evalhouse_core.errors import InvalidArgumentError, NotFoundError
+from evalhouse.cli.flags import (
+    AppName,
+    AppVersion,
+    FileFlags,
+    HouseFlags,
+    RunName,
+    SourceFiles,
+    SourceTable,
+    build_group,
+    parse_pairs,
+)
+from evalhouse.cli.printing import Format, FormatOption, print_frame, print_result
+from evalhouse.cli.user_code import load_app
+from evalhouse_core.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,13 +25,12 @@ if TYPE_CHECKING:
     from evalhouse.dataset import Dataset
 
 _Name = Annotated[str, Argument(metavar="DATASET", help="The dataset's name.")]
-_RunName = Annotated[str, Argument(metavar="RUN", help="The run's name.")]
 
 
 def _put(
     name: _Name,
-    files: Annotated[list[Path] | None, Argument(help="Files or folders that `ingest` can read.")] = None,
-    table: Annotated[str | None, Option(help="A table or view to read instead of a file.")] = None,
+    files: SourceFiles = None,
+    table: SourceTable = None,
     columns: Annotated[
         list[str] | None,
         Option("--map", "-m", metavar="KEY=COLUMN", help="Such as input=question or ground_truth_output=answer."),
@@ -60,18 +67,16 @@ def _remove(
 def _add_records(
     name: _Name,
     app_name: AppName,
-    run_name: _RunName,
+    run_name: RunName,
     ids: Annotated[list[str], Argument(metavar="RECORD_ID...", help="The records' ids.")],
     *,
     where: HouseFlags,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Make cases of a run's records. Their outputs do not become expected answers."""
-    from evalhouse.app import App
-
-    with where.open() as house:
-        dataset, run = house.dataset(name), App(app_name=app_name, connector=house).get_run(run_name)
-        _print_version(dataset, dataset.add_records(run, ids), output)
+    with where.open_app(app_name) as app:
+        dataset = app.house.dataset(name)
+        _print_version(dataset, dataset.add_records(app.get_run(run_name), ids), output)
 
 
 def _list(*, where: HouseFlags, output: FormatOption = Format.TABLE) -> None:
@@ -116,55 +121,49 @@ def _run(
     app_name: AppName,
     run_name: Annotated[str, Argument(metavar="RUN", help="The run to make or go on with.")],
     call: Annotated[
-        str | None, Option(metavar="MODULE:NAME", help="The Python app, importable from the current folder.")
+        str | None, Option(metavar="MODULE:NAME", help="The Python app, in a module or in FILE.py.")
     ] = None,
     function: Annotated[str | None, Option(help="A SQL function to use as the app instead.")] = None,
-    app_version: Annotated[str, Option("--app-version", help="The app's version.")] = "base",
+    app_version: AppVersion = "base",
     trials: Annotated[int, Option(help="How often the app is called for each case.")] = 1,
     *,
     where: HouseFlags,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Call an app for each case that a run has not answered. A new run takes the dataset's newest version."""
-    from evalhouse.app import App
+    from evalhouse.procedure_results import show_warnings
     from evalhouse_core.run_config import RunConfig
 
     if (call is None) == (function is None):
         raise InvalidArgumentError("Give either --call or --function.")
     config = RunConfig(run_name=run_name, dataset_name=name, source_type="DATASET", trials=trials)
-    main = None if call is None else _import_app(call)
-    with where.open() as house:
-        run = App(main, app_name=app_name, app_version=app_version, connector=house).add_run(config)
+    main = None if call is None else load_app(call)
+    with where.open_app(app_name, app=main, app_version=app_version) as app:
+        run = app.add_run(config)
         if function is None:
             run.start()
         else:
-            run.call("START_RUN", app_function=function)
+            show_warnings(run.call("START_RUN", app_function=function))
         described = run.describe()
-    if output is Format.JSON:
-        print_json(described)
-    else:
-        print(
-            f"Run {run_name!r} of {app_name!r} holds {described['records']:,} records of version "
-            f"{described['dataset_version']} ({described['status']})."
-        )
+    text = (
+        f"Run {run_name!r} of {app_name!r} holds {described['records']:,} records of version "
+        f"{described['dataset_version']} ({described['status']})."
+    )
+    print_result(described, text, output)
 
 
 def _update_run(
-    app_name: AppName, run_name: _RunName, *, where: HouseFlags, output: FormatOption = Format.TABLE
+    app_name: AppName, run_name: RunName, *, where: HouseFlags, output: FormatOption = Format.TABLE
 ) -> None:
     """Give a run the expected answers and metadata of its dataset's newest version. The app is not called."""
-    from evalhouse.app import App
-
-    with where.open() as house:
-        counts = App(app_name=app_name, connector=house).get_run(run_name).update_dataset()
-    if output is Format.JSON:
-        print_json(counts)
-    else:
-        print(
-            f"Run {run_name!r} is on version {counts['dataset_version']}. "
-            f"Records relabelled: {counts['relabelled']:,}; retired: {counts['retired']:,}; "
-            f"pending: {counts['pending']:,}. Scores outdated: {sum(counts['outdated_scores'].values()):,}."
-        )
+    with where.open_app(app_name) as app:
+        counts = app.get_run(run_name).update_dataset()
+    text = (
+        f"Run {run_name!r} is on version {counts['dataset_version']}. "
+        f"Records relabelled: {counts['relabelled']:,}; retired: {counts['retired']:,}; "
+        f"pending: {counts['pending']:,}. Scores outdated: {sum(counts['outdated_scores'].values()):,}."
+    )
+    print_result(counts, text, output)
 
 
 def _delete(
@@ -179,20 +178,10 @@ def _delete(
     print(f"Dataset {name!r} was {'purged' if purge else 'deleted'}.")
 
 
-def _import_app(name: str) -> object:
-    sys.path.insert(0, str(Path.cwd()))
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise NotFoundError(f"--call {name} cannot be imported: {error}. Write MODULE:NAME.") from None
-
-
 def _print_version(dataset: "Dataset", version: int, output: Format) -> None:
     cases = int(dataset.versions().set_index("version")["cases"][version])
-    if output is Format.JSON:
-        print_json({"dataset_name": dataset.name, "version": version, "cases": cases})
-    else:
-        print(f"Dataset {dataset.name!r} is at version {version}, with {cases:,} cases.")
+    text = f"Dataset {dataset.name!r} is at version {version}, with {cases:,} cases."
+    print_result({"dataset_name": dataset.name, "version": version, "cases": cases}, text, output)
 
 
 def _print_filled(frame: "pd.DataFrame", output: Format) -> None:
@@ -200,6 +189,5 @@ def _print_filled(frame: "pd.DataFrame", output: Format) -> None:
     print_frame(frame if output is Format.JSON or frame.empty else frame.dropna(axis="columns", how="all"), output)
 
 
-group = Typer(no_args_is_help=True, rich_markup_mode=None, help="Keep a versioned set of cases, and run an app on it.")
-for _command in (_put, _remove, _add_records, _list, _versions, _cases, _diff, _run, _update_run, _delete):
-    group.command(_command.__name__.strip("_").replace("_", "-"))(expand_flag_groups(_command))
+_COMMANDS = _put, _remove, _add_records, _list, _versions, _cases, _diff, _run, _update_run, _delete
+group = build_group("Keep a versioned set of cases, and run an app on it.", *_COMMANDS)

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evalhouse.cli.compare_commands import VerdictFlags, exit_with_verdict
-from evalhouse.cli.flags import HouseFlags
+from evalhouse.cli.flags import HouseFlags, MaxCredits
+from evalhouse.cli.gate_command import VerdictFlags, exit_with_verdict
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.text import make_printable
 
@@ -18,7 +18,7 @@ def evaluate(
     run_name: Annotated[
         str | None, Option(metavar="NAME", help="Name the run, or resume it.", show_default="the time")
     ] = None,
-    max_credits: Annotated[float | None, Option(help="Stop before the judge calls could cost more.")] = None,
+    max_credits: MaxCredits = None,
     promote: Annotated[str | None, Option(metavar="ALIAS", help="Point this alias at the run, if it passes.")] = None,
     *,
     shown: VerdictFlags,

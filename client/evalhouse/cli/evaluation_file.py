@@ -1,13 +1,11 @@
 """Read the file that `evalhouse evaluate` takes into the arguments of `evaluate`."""
 
-import pkgutil
-import sys
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from evalhouse.cli.score_command import load_from_file, parse_metric_argument
+from evalhouse.cli.user_code import load_app, parse_metric_argument
 from evalhouse_core.errors import InvalidArgumentError, NotFoundError
 
 _IN_WAREHOUSE = ("table", "function", "agent", "agent_version")
@@ -27,7 +25,7 @@ def read_evaluation_file(path: Path) -> dict[str, Any]:
     named = {"dataset": dataset} if dataset else {}
     metrics = settings.pop("metrics", None) or []
     return settings | {
-        "app": _load_app(app, folder) if app else folder / logs if logs else source,
+        "app": load_app(app, folder) if app else folder / logs if logs else source,
         "dataset": folder / cases if cases else (named | (source if app else {})) or None,
         "metrics": [
             parse_metric_argument(metric, folder) if isinstance(metric, str) else metric
@@ -53,19 +51,3 @@ def _pop_text(settings: dict[str, Any], key: str, path: Path) -> str | None:
     if value is None or (isinstance(value, str) and value):
         return value
     raise InvalidArgumentError(f"{key} cannot be {value!r:.200} in {path}: give a name or a path.")
-
-
-def _load_app(target: str, folder: Path) -> object:
-    """The object that FILE.py:NAME or package.module:NAME names."""
-    place, _, name = target.rpartition(":")
-    if not place:
-        raise InvalidArgumentError(f"app cannot be {target!r}: write FILE.py:NAME, or package.module:NAME.")
-    if place.endswith(".py"):
-        if (found := load_from_file(folder / place, name)) is None:
-            raise NotFoundError(f"{place} has nothing named {name!r}.")
-        return found
-    sys.path.insert(0, str(folder.resolve()))
-    try:
-        return pkgutil.resolve_name(target)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise NotFoundError(f"The app {target!r} cannot be imported: {error}.") from None

@@ -9,16 +9,27 @@ from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from evalhouse_core.errors import InvalidArgumentError, NotFoundError
 from evalhouse_core.names import DEFAULT_FOLDER, DEFAULT_HOME
 
 if TYPE_CHECKING:
+    from evalhouse.app import App
     from evalhouse.house import House
     from evalhouse.sources.source_files import Files
 
 AppName = Annotated[str, Argument(metavar="APP", help="The app's name.")]
+RunName = Annotated[str, Argument(metavar="RUN", help="The run's name.")]
+AppVersion = Annotated[str, Option("--app-version", help="The app's version.")]
+SourceFiles = Annotated[list[Path] | None, Argument(help="Files or folders that `ingest` can read.")]
+SourceTable = Annotated[str | None, Option(help="A table or view to read instead of a file.")]
+MetricNames = Annotated[
+    list[str] | None, Option("--metric", "-m", metavar="NAME", help="Only this metric; repeatable.")
+]
+Confidence = Annotated[float, Option(help="The level of the intervals.")]
+MaxCredits = Annotated[float | None, Option(help="Stop before the judge calls could cost more.")]
+UseCache = Annotated[bool, Option("--cache/--no-cache", help="Reuse the judge's stored replies.")]
 ConnectionName = Annotated[
     str | None, Option("--connection", "-c", metavar="NAME", help="A connection of the Snowflake CLI.")
 ]
@@ -50,6 +61,14 @@ class HouseFlags:
             )
         with connect(folder, connection_name=self.connection, home=self.home) as house:
             yield house
+
+    @contextmanager
+    def open_app(self, app_name: str, **options: Any) -> Iterator["App"]:
+        """Open the installation, and yield one of its apps. `options` are those of `App`."""
+        from evalhouse.app import App
+
+        with self.open() as house:
+            yield App(app_name=app_name, connector=house, **options)
 
 
 @dataclass(frozen=True)
@@ -94,6 +113,14 @@ def expand_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__annotations__ = {flag.name: flag.annotation for flag in flags}
     vars(run)["__signature__"] = inspect.Signature([flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags])
     return run
+
+
+def build_group(purpose: str, *commands: Callable[..., None]) -> Typer:
+    """A group of subcommands. Each is named as its function, less any underscore at either end."""
+    group = Typer(no_args_is_help=True, rich_markup_mode=None, help=purpose)
+    for command in commands:
+        group.command(command.__name__.strip("_").replace("_", "-"))(expand_flag_groups(command))
+    return group
 
 
 def parse_pairs(values: list[str] | None, option: str) -> dict[str, str]:

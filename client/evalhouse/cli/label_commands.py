@@ -1,28 +1,27 @@
 """`evalhouse labels`: the commands that draw cases for review, store people's labels and measure a judge by them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from evalhouse.atomic_file import open_atomically
-from evalhouse.cli.compare_commands import CompareFlags, RunNames, open_request
-from evalhouse.cli.flags import AppName, FileFlags, HouseFlags, Without, expand_flag_groups, parse_pairs
-from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
+from evalhouse.cli.compare_flags import CompareFlags, RunNames, open_request
+from evalhouse.cli.flags import (
+    AppName,
+    FileFlags,
+    HouseFlags,
+    RunName,
+    SourceFiles,
+    SourceTable,
+    Without,
+    build_group,
+    parse_pairs,
+)
+from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json, print_result
 from evalhouse_core.text import make_printable
 
-if TYPE_CHECKING:
-    from evalhouse.house import House
-    from evalhouse.run import Run
-
-_RunName = Annotated[str, Argument(metavar="RUN", help="The run's name.")]
 _Name = Annotated[str, Argument(metavar="LABELS", help="The labels' name, such as human.")]
-
-
-def _get_run(house: "House", app_name: str, run_name: str) -> "Run":
-    from evalhouse.app import App
-
-    return App(app_name=app_name, connector=house).get_run(run_name)
 
 
 def _declare(
@@ -67,10 +66,10 @@ def _draw(
 
 def _add(
     app_name: AppName,
-    run_name: _RunName,
+    run_name: RunName,
     name: _Name,
-    files: Annotated[list[Path] | None, Argument(help="Files or folders that `ingest` can read.")] = None,
-    table: Annotated[str | None, Option(help="A table or view to read instead of a file.")] = None,
+    files: SourceFiles = None,
+    table: SourceTable = None,
     labeller: Annotated[str | None, Option(help="Who gave the labels, for rows that do not say.")] = None,
     columns: Annotated[
         list[str] | None, Option("--map", "-m", metavar="FIELD=COLUMN", help="Such as score=rating.")
@@ -81,33 +80,31 @@ def _add(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Attach labels to a run's records. A label replaces its labeller's earlier one."""
-    with where.open() as house:
-        run = _get_run(house, app_name, run_name)
+    with where.open_app(app_name) as app:
+        run = app.get_run(run_name)
         named = parse_pairs(columns, "--map")
         added = run.add_labels(name, reading.choose(files), table=table, labeller=labeller, columns=named)
-    if output is Format.JSON:
-        print_json(added)
-    else:
-        skipped = f"Skipped {added['blank']:,} blank rows and {added['other_runs']:,} of other runs."
-        print(f"Stored {added['labels']:,} labels, which replaced {added['replaced']:,}. {skipped}")
+    stored = f"Stored {added['labels']:,} labels, which replaced {added['replaced']:,}."
+    skipped = f"Skipped {added['blank']:,} blank rows and {added['other_runs']:,} of other runs."
+    print_result(added, f"{stored} {skipped}", output)
 
 
 def _list(
     app_name: AppName,
-    run_name: _RunName,
+    run_name: RunName,
     name: Annotated[str | None, Argument(metavar="[LABELS]", help="The labels' name; all by default.")] = None,
     *,
     where: HouseFlags,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """List the labels of a run's records."""
-    with where.open() as house:
-        print_frame(_get_run(house, app_name, run_name).get_labels(name), output)
+    with where.open_app(app_name) as app:
+        print_frame(app.get_run(run_name).get_labels(name), output)
 
 
 def _remove(
     app_name: AppName,
-    run_name: _RunName,
+    run_name: RunName,
     name: _Name,
     labeller: Annotated[str | None, Option(help="Only this person's.")] = None,
     record_ids: Annotated[list[str] | None, Option("--record", metavar="ID", help="Only this record's.")] = None,
@@ -115,14 +112,14 @@ def _remove(
     where: HouseFlags,
 ) -> None:
     """Delete the labels of a run's records."""
-    with where.open() as house:
-        removed = _get_run(house, app_name, run_name).remove_labels(name, labeller=labeller, record_ids=record_ids)
+    with where.open_app(app_name) as app:
+        removed = app.get_run(run_name).remove_labels(name, labeller=labeller, record_ids=record_ids)
     print(f"Removed {removed:,} labels.")
 
 
 def _agreement(
     app_name: AppName,
-    run_name: _RunName,
+    run_name: RunName,
     metric: Annotated[str, Argument(help="The judge's metric.")],
     name: _Name,
     versus: Annotated[str | None, Option(help="Another metric, or a replaced version, to show beside it.")] = None,
@@ -132,11 +129,10 @@ def _agreement(
     where: HouseFlags,
 ) -> None:
     """Print, as JSON, how well a metric agrees with labels, and the labellers with each other."""
-    with where.open() as house:
-        run = _get_run(house, app_name, run_name)
+    with where.open_app(app_name) as app:
+        run = app.get_run(run_name)
         print_json(run.judge_agreement(metric, name, threshold=threshold, worst=worst, versus=versus))
 
 
-group = Typer(no_args_is_help=True, rich_markup_mode=None, help="Have people label records, and check a judge by them.")
-for _command in (_declare, _draw, _add, _list, _remove, _agreement):
-    group.command(_command.__name__.strip("_"))(expand_flag_groups(_command))
+_COMMANDS = _declare, _draw, _add, _list, _remove, _agreement
+group = build_group("Have people label records, and check a judge by them.", *_COMMANDS)

@@ -17,6 +17,7 @@ from evalhouse.cli import (
     demo_command,
     deploy_commands,
     evaluate_command,
+    gate_command,
     label_commands,
     pairs_command,
     release_commands,
@@ -26,6 +27,7 @@ from evalhouse.cli import (
     ui_command,
 )
 from evalhouse.cli.flags import expand_flag_groups
+from evalhouse.cli.printing import print_warning
 from evalhouse_core.errors import EvalhouseError
 from evalhouse_core.text import make_printable
 from evalhouse_core.version import __version__
@@ -43,7 +45,7 @@ for command in (
     run_commands.runs,
     compare_commands.compare,
     pairs_command.judge_pairs,
-    compare_commands.gate,
+    gate_command.gate,
     release_commands.promote,
     release_commands.history,
     release_commands.verdicts,
@@ -78,10 +80,6 @@ def _read_global_options(
     """Find out whether a change made your LLM app better or worse."""
 
 
-def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"Warning: {make_printable(message)}", file=sys.stderr)
-
-
 class _LogPrinter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         print(make_printable(self.format(record)), file=sys.stderr)
@@ -93,7 +91,7 @@ def main(arguments: list[str] | None = None) -> None:
     logger.addHandler(printer)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _print_warning
+            warnings.showwarning = print_warning
             app(arguments, prog_name="evalhouse")
     except (EvalhouseError, OSError) as error:
         print(f"Error: {make_printable(error)}", file=sys.stderr)

@@ -3,8 +3,9 @@
 import json
 import shutil
 import sys
+from collections.abc import Mapping
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -27,6 +28,24 @@ FormatOption = Annotated[Format, Option("--format", case_sensitive=False, help="
 def print_json(value: object) -> None:
     """Print a result as JSON."""
     print(json.dumps(value, indent=2, default=str))
+
+
+def print_result(value: object, text: object, output: Format) -> None:
+    """Print a result as JSON, or its text for people."""
+    if output is Format.JSON:
+        print_json(value)
+    else:
+        print(make_printable(text))
+
+
+def describe_run(described: Mapping[str, Any]) -> str:
+    """A sentence on a run, from what DESCRIBE_RUN returns."""
+    return "Run {run_name!r} of {app_name!r} holds {records:,} records ({status}).".format_map(described)
+
+
+def print_warning(message: object, *_: object, **__: object) -> None:
+    """Print a warning to standard error. It can stand in for `warnings.showwarning`."""
+    print(f"Warning: {make_printable(message)}", file=sys.stderr)
 
 
 def print_frame(frame: "pd.DataFrame", output: Format) -> None:

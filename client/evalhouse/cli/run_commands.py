@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from evalhouse.cli.flags import AppName, FileFlags, HouseFlags, parse_pairs, parse_params
-from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
+from evalhouse.cli.flags import AppName, AppVersion, FileFlags, HouseFlags, SourceTable, parse_pairs, parse_params
+from evalhouse.cli.printing import Format, FormatOption, describe_run, print_frame, print_result
 from evalhouse_core.errors import InvalidArgumentError, WarehouseError, from_sql_error
 from evalhouse_core.text import make_printable
 
@@ -35,7 +35,7 @@ def ingest(
         list[Path] | None,
         Argument(help="Files or folders: CSV, Excel, JSON, JSON Lines, Parquet, another tool's results, or OTLP JSON."),
     ] = None,
-    table: Annotated[str | None, Option(help="A table or view to read instead of a file.")] = None,
+    table: SourceTable = None,
     agent: Annotated[
         str | None, Option(metavar="DB.SCHEMA.NAME", help="An agent whose Snowflake events to read instead.")
     ] = None,
@@ -51,7 +51,7 @@ def ingest(
             help="Such as input=question or score.f1=scores.f1. For traces: input=ATTRIBUTE[:PATH].",
         ),
     ] = None,
-    app_version: Annotated[str, Option("--app-version", help="The app's version.")] = "base",
+    app_version: AppVersion = "base",
     label: Annotated[str | None, Option(help="Groups comparable runs.")] = None,
     description: Annotated[str | None, Option(help="Free text.")] = None,
     params: Annotated[
@@ -90,11 +90,7 @@ def ingest(
         for run in made if (description, label, judge, settings) != (None, None, None, None) else ():
             run.update(description, label, llm_judge_name=judge, params=settings)
         described = [run.describe() for run in made]
-    if output is Format.JSON:
-        print_json(described[0] if len(made) == 1 else described)
-    else:
-        for it in described:
-            print(f"Run {it['run_name']!r} of {app_name!r} holds {it['records']:,} records ({it['status']}).")
+    print_result(described[0] if len(made) == 1 else described, "\n".join(map(describe_run, described)), output)
 
 
 def runs(

@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit
 
-from evalhouse.cli.compare_commands import EXIT_CODES, CompareFlags, Confidence, LimitFlags, RunNames, open_request
-from evalhouse.cli.flags import AppName, HouseFlags
-from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json
+from evalhouse.cli.compare_flags import CompareFlags, RunNames, open_request
+from evalhouse.cli.flags import AppName, Confidence, HouseFlags
+from evalhouse.cli.gate_command import EXIT_CODES, LimitFlags
+from evalhouse.cli.printing import Format, FormatOption, print_frame, print_result
 from evalhouse_core.verdicts import GateVerdict
 
 
@@ -16,9 +17,6 @@ def sweep(
     candidates: Annotated[list[str], Argument(metavar="CANDIDATE...", help="All the runs that were tried.")],
     *,
     limits: LimitFlags,
-    max_lost: Annotated[float | None, Option(help="As for gate.", show_default="0.01")] = None,
-    new_cases: Annotated[str | None, Option(metavar="count|ignore", help="As for gate.", show_default="count")] = None,
-    trust_unknown: Annotated[bool, Option("--trust-unknown", help="As for gate.")] = False,
     flags: CompareFlags,
     where: HouseFlags,
     output: FormatOption = Format.TABLE,
@@ -26,17 +24,13 @@ def sweep(
     """Compare many runs with one, correcting for their number. With limits, exits as `gate` would for the best."""
     from evalhouse.sweep import Sweep
 
-    asked = {} if limits == LimitFlags() else limits.parse()
-    asked |= {"max_lost": max_lost, "new_cases": new_cases, "trust_unknown": trust_unknown or None}
+    asked = limits.parse_if_given()
     margins = asked.pop("margins", None)
     with open_request(RunNames(app_name, baseline, candidates[0]), flags, where) as request:
         arguments = request.to_arguments(**asked)
         del arguments["candidate"]
         result = request.house.call("COMPARE_CANDIDATES", candidates=candidates, margins=margins, **arguments)
-    if output is Format.JSON:
-        print_json(result)
-    else:
-        print(Sweep(result))
+    print_result(result, Sweep(result), output)
     verdicts = {gate["verdict"] for gate in result["gates"]}
     for best in (GateVerdict.PASS, GateVerdict.INCONCLUSIVE, GateVerdict.FAIL):
         if best in verdicts:
