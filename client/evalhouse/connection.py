@@ -78,6 +78,11 @@ class Connection:
         """The folder, or the account and schema. It identifies the installation across processes."""
         return str(self.folder or f"{self.session.connection.account}/{self.home}")
 
+    @property
+    def can_bind_rows(self) -> bool:
+        """Whether rows may travel in a CALL. With pyformat, the connector would write them into its text."""
+        return not (self.always_upload or self.session.connection.is_pyformat)
+
     def close(self) -> None:
         """Flush buffered spans, and close the session unless the caller supplied it."""
         try:
@@ -135,8 +140,7 @@ class Connection:
         """Yield the argument that takes rows to a procedure: `<name>_rows` if they are few, or else `<name>_table`."""
         rest = iter(frames)
         first = list(islice(rest, 1))
-        can_bind = not (self.always_upload or self.session.connection.is_pyformat)
-        if first and can_bind and (rows := to_inline_rows(first[0])):
+        if first and self.can_bind_rows and (rows := to_inline_rows(first[0])):
             first += islice(rest, 1)
             if len(first) == 1:
                 yield {f"{name}_rows": rows}

@@ -60,14 +60,6 @@ def connect(
 class House(Connection):
     """An open installation. Use it as a context manager, or `close` it."""
 
-    def dataset(self, name: str) -> Dataset:
-        """The dataset of that name. Its first `put` makes it."""
-        return Dataset(self, name)
-
-    def list_datasets(self) -> pd.DataFrame:
-        """The datasets, each with its newest version and its number of cases."""
-        return self.frame("LIST_DATASETS")
-
     def __init__(self, session: Session, home: str, **options: Any) -> None:
         super().__init__(session, home, **options)
         self.live_delivery = LiveDelivery(self)
@@ -85,6 +77,14 @@ class House(Connection):
         result = super().query(statement)
         self.live_delivery.note_statement(statement)
         return result
+
+    def dataset(self, name: str) -> Dataset:
+        """The dataset of that name. Its first `put` makes it."""
+        return Dataset(self, name)
+
+    def list_datasets(self) -> pd.DataFrame:
+        """The datasets, each with its newest version and its number of cases."""
+        return self.frame("LIST_DATASETS")
 
     def register_metric(
         self, metric: str | Metric, definition: Mapping[str, Any] | None = None, *, replace: bool = False

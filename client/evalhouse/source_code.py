@@ -11,6 +11,7 @@ import sysconfig
 import time
 from collections.abc import Iterator
 from types import CodeType, FunctionType
+from typing import Any
 
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _LOADED_AT = time.time()
@@ -23,6 +24,11 @@ def is_own_module(module_name: str | None) -> bool:
         return True
     path = getattr(sys.modules.get(module_name or ""), "__file__", None) or ""
     return package not in sys.stdlib_module_names and not is_library_file(path)
+
+
+def is_evalhouse_module(module_name: str | None) -> bool:
+    """Whether a module is in one of the packages that an app or a metric can import from Evalhouse."""
+    return (module_name or "").partition(".")[0] in ("evalhouse", "evalhouse_core", "evalhouse_udfs")
 
 
 def is_library_file(path: str) -> bool:
@@ -40,7 +46,9 @@ def parse_file(function: FunctionType) -> ast.Module | None:
         return None
     edited = os.path.isfile(code.co_filename) and os.path.getmtime(code.co_filename) > _LOADED_AT
     return (
-        None if edited and code not in walk_code(compile(source, code.co_filename, "exec", dont_inherit=True)) else tree
+        None
+        if edited and code not in _walk_code(compile(source, code.co_filename, "exec", dont_inherit=True))
+        else tree
     )
 
 
@@ -79,19 +87,32 @@ def _defines(node: ast.AST, code: CodeType) -> bool:
     return all(start <= first and last <= end for first, last in spans)
 
 
-def walk_code(code: CodeType) -> Iterator[CodeType]:
+def _walk_code(code: CodeType) -> Iterator[CodeType]:
     """The code, and that of every function inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from walk_code(constant)
+            yield from _walk_code(constant)
+
+
+def find_names(code: CodeType) -> set[str]:
+    """The names of the globals and the attributes that the code, or a function inside it, uses."""
+    return {name for each in _walk_code(code) for name in each.co_names}
+
+
+def find_globals(function: FunctionType, node: ast.AST | None) -> dict[str, Any]:
+    """The global variables that a function uses, by name. Its syntax tree tells them from attributes."""
+    names = find_names(function.__code__) & function.__globals__.keys()
+    if node:
+        names &= {found.id for found in ast.walk(node) if isinstance(found, ast.Name)}
+    return {name: function.__globals__[name] for name in sorted(names)}
 
 
 def list_instructions(code: CodeType) -> list[object]:
     """What stands in for code that has no source. It holds only for one version of Python."""
     return [
         (each.co_code, each.co_names, [it for it in each.co_consts if not isinstance(it, CodeType)])
-        for each in walk_code(code)
+        for each in _walk_code(code)
     ]
 
 

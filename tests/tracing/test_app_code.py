@@ -89,6 +89,21 @@ def load(tmp_path, monkeypatch):
     sys.modules.pop("support_app", None)
 
 
+def test_a_module_whose_name_starts_like_ours_is_part_of_the_app(tmp_path, monkeypatch):
+    def ask(question):
+        from evalhouse_prompts import PROMPT
+
+        return PROMPT + question
+
+    monkeypatch.syspath_prepend(tmp_path)
+    fingerprints = set()
+    for prompt in ("Be brief.", "Be rude."):
+        (tmp_path / "evalhouse_prompts.py").write_text(f"PROMPT = {prompt!r}")
+        importlib.invalidate_caches()
+        fingerprints.add(read_app_code(ask).fingerprint)
+    assert len(fingerprints) == 2
+
+
 @pytest.mark.parametrize("as_module", [False, True])
 @pytest.mark.parametrize(
     ("old", "new", "part"),

@@ -28,11 +28,8 @@ class HelpDesk:
         def get_searched_text(title: str) -> str:
             return title if self.titles_only else " ".join([title, *_ARTICLES[title].values()])
 
-        return list(
-            _ARTICLES[
-                max(_ARTICLES, key=lambda title: _count_shared_stems(question, get_searched_text(title)))
-            ].values()
-        )
+        best = max(_ARTICLES, key=lambda title: _count_shared_stems(question, get_searched_text(title)))
+        return list(_ARTICLES[best].values())
 
     def answer_all(self) -> pd.DataFrame:
         """Answer every question of the golden set."""

@@ -25,7 +25,7 @@ from evalhouse_udfs.spans.attribute_values import parse_json
 ScaleName = Literal["proportion", "error_rate", "bounded", "cosine"]
 
 # Only for the mapping that a refusal suggests.
-_USUAL_NAMES = {
+_SUGGESTED_NAMES = {
     "input": ("input", "question", "query", "prompt", "user_input", "q"),
     "output": ("output", "response", "model_answer", "completion", "prediction", "reply", "answer"),
     "ground_truth_output": ("expected", "expected_output", "expected_answer", "reference", "ground_truth", "target"),
@@ -151,5 +151,5 @@ def _unknown_layout_error(file: SourceFile, first: dict[str, Any]) -> InvalidDat
 def _suggest_mapping(row: dict[str, Any], in_lists: bool) -> dict[str, str]:
     plain = [path for path, value in walk_fields(row) if not isinstance(value, dict | list)]
     by_name = {normalize_column_name(it.rpartition(".")[2]): it for it in plain[::-1] if in_lists or "[" not in it}
-    found = {key: [by_name[name] for name in names if name in by_name] for key, names in _USUAL_NAMES.items()}
+    found = {key: [by_name[name] for name in names if name in by_name] for key, names in _SUGGESTED_NAMES.items()}
     return {key: paths[0] for key, paths in found.items() if paths}

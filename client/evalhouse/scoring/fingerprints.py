@@ -26,8 +26,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evalhouse.source_code import find_attribute_paths, is_own_module, list_instructions, parse_function, walk_code
+from evalhouse.source_code import (
+    find_attribute_paths,
+    find_globals,
+    find_names,
+    is_own_module,
+    list_instructions,
+    parse_function,
+)
 from evalhouse_core.self_contained import IMPURE_BUILTINS, is_pure_module, is_pure_python
+from evalhouse_core.text import digest_text
 
 _SELF_DESCRIBING = (
     type(None), bool, int, float, complex, str, bytes, range, Decimal, Fraction, Enum, PurePath, np.generic,
@@ -55,8 +63,7 @@ def fingerprint(function: object, *settings: object) -> Fingerprint:
         text = describer.describe([function, *settings])
     except RecursionError:
         text, describer.complete = "", False
-    digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
-    return Fingerprint(digest, describer.complete, frozenset(describer.libraries))
+    return Fingerprint(digest_text(text), describer.complete, frozenset(describer.libraries))
 
 
 class _Describer:
@@ -136,11 +143,8 @@ class _Describer:
         mutated = set(_find_mutated_names(node)) if node else set()
         self._mutated |= mutated
         self.complete &= node is not None and is_pure_python(node) and set(vars(function)) <= {"__wrapped__"}
-        names = {name for code in walk_code(function.__code__) for name in code.co_names}
-        variables = {
-            name: function.__globals__[name] for name in _find_global_names(node, names) & set(function.__globals__)
-        }
-        variables |= inspect.getclosurevars(function).nonlocals
+        names = find_names(function.__code__)
+        variables = find_globals(function, node) | dict(inspect.getclosurevars(function).nonlocals)
         for name, module in list(variables.items()):
             if isinstance(module, ModuleType) and is_own_module(module.__name__):
                 variables |= {f"{name}.{used}": vars(module)[used] for used in names & set(vars(module))}
@@ -248,11 +252,6 @@ def _is_handwritten(member: object) -> bool:
         and function.__code__.co_filename != "<string>"
         and is_own_module(function.__globals__.get("__name__"))
     )
-
-
-def _find_global_names(node: ast.AST | None, names: set[str]) -> set[str]:
-    """The names that the code uses as variables, not as attributes."""
-    return names & {found.id for found in ast.walk(node) if isinstance(found, ast.Name)} if node else names
 
 
 def _find_mutated_names(node: ast.AST) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-_CALL = "ai.observability.call"
+from evalhouse_udfs.spans.attributes import SpanAttributes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +57,9 @@ class Selector:
         """The selector as SQL callers write it."""
         attribute = self.span_attribute
         if argument := self.function_attribute:
-            attribute = f"{_CALL}.return" if argument == "return" else f"{_CALL}.kwargs.{argument}"
+            attribute = (
+                SpanAttributes.CALL.RETURN if argument == "return" else f"{SpanAttributes.CALL.KWARGS}.{argument}"
+            )
         spans = {"span_type": self.span_type, "span_name": self.span_name, "function_name": self.function_name}
         flags = {"each": not self.collect_list, "optional": not self.ignore_none_values}
         return {"field": self.field, "span_attribute": attribute, **spans, **flags}

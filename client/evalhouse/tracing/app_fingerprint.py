@@ -27,11 +27,13 @@ from pydantic import BaseModel
 
 from evalhouse.source_code import (
     find_attribute_paths,
+    find_globals,
+    find_names,
+    is_evalhouse_module,
     is_own_module,
     list_instructions,
     parse_file,
     parse_function,
-    walk_code,
 )
 from evalhouse.tracing.app_modules import digest_modules, digest_package, find_imports
 from evalhouse.tracing.app_state import AppState, find_state
@@ -128,7 +130,7 @@ class _AppReader:
             return str(value.__name__)
         if issubclass(kind, type):
             return self._read_class(value)
-        if inspect.getattr_static(value, "__wrapped__", None) is not None and not _is_users(kind.__module__):
+        if inspect.getattr_static(value, "__wrapped__", None) is not None and not _is_app_module(kind.__module__):
             return self.read(value.__wrapped__)
         return str(value.__qualname__) if kind is FunctionType else None
 
@@ -138,17 +140,13 @@ class _AppReader:
         source = self.read([ast.unparse(node) if node else list_instructions(code), function.__doc__])
         self.parts[function.__qualname__].add(source)
         self.modules |= set(find_imports(node, function.__globals__.get("__package__") or "")) if node else set()
-        names = sorted({name for each in walk_code(code) for name in each.co_names})
-        used = {found.id for found in ast.walk(node) if isinstance(found, ast.Name)} if node else names
-        variables = {
-            name: function.__globals__[name] for name in names if name in used and name in function.__globals__
-        }
+        names, variables = find_names(code), find_globals(function, node)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # The variable has no value yet.
                 variables[name] = cell.cell_contents
         texts = [source, self.read([function.__defaults__, function.__kwdefaults__]), self._read_named(variables, "")]
         for alias, module in variables.items():
-            if issubclass(type(module), ModuleType) and _is_users(module.__name__):
+            if issubclass(type(module), ModuleType) and _is_app_module(module.__name__):
                 for path in find_attribute_paths(node, alias) if node else ():
                     self.modules |= set(accumulate([module.__name__, *path], "{}.{}".format))
                 members = {
@@ -160,12 +158,12 @@ class _AppReader:
     def _read_class(self, cls: type) -> str:
         if not self._note_module(cls.__module__):
             return cls.__qualname__
-        members = {name: member for name, member in vars(cls).items() if _is_written(name, member)}
+        members = {name: member for name, member in vars(cls).items() if _is_in_source(name, member)}
         return self.read(cls.__bases__) + self._read_named(members, f"{cls.__name__}.", (".",))
 
     def _read_object(self, value: Any, kind: type) -> str:
         attributes = _list_attributes(value)
-        if _is_users(kind.__module__) or kind in (SimpleNamespace, Namespace):
+        if _is_app_module(kind.__module__) or kind in (SimpleNamespace, Namespace):
             return self.read(kind) + self._read_named(attributes, f"{kind.__name__}.", (".",))
         declared = _is_declared(kind)
         settings = {
@@ -179,10 +177,8 @@ class _AppReader:
         """Read variables, or with the prefix "." attributes. Secrets and working state are left out."""
         texts = []
         for name, value in sorted(values.items()):
-            keys, is_code = (
-                [prefix + name for prefix in prefixes],
-                issubclass(type(value), FunctionType | type | ModuleType),
-            )
+            keys = [prefix + name for prefix in prefixes]
+            is_code = issubclass(type(value), FunctionType | type | ModuleType)
             if any(self._state.holds(key, value) for key in keys) or (is_secret_name(name) and not is_code):
                 continue
             texts.append((name, self._state.find_origin(keys) or self.read(value)))
@@ -192,17 +188,16 @@ class _AppReader:
 
     def _note_module(self, name: str | None) -> bool:
         """Whether the module is the user's. If so, and it was imported, its whole source will count."""
-        if (own := _is_users(name)) and name != "__main__" and name in sys.modules:
+        if (own := _is_app_module(name)) and name != "__main__" and name in sys.modules:
             self.modules.add(str(name))
         return own
 
 
-def _is_users(module_name: str | None) -> bool:
-    package = (module_name or "").partition(".")[0]
-    return is_own_module(module_name) and package not in ("evalhouse", "evalhouse_core", "evalhouse_udfs")
+def _is_app_module(module_name: str | None) -> bool:
+    return is_own_module(module_name) and not is_evalhouse_module(module_name)
 
 
-def _is_written(name: str, member: object) -> bool:
+def _is_in_source(name: str, member: object) -> bool:
     """False for what Python, `abc`, `dataclass` and pydantic add to a class."""
     if not name.startswith(("__", "_abc_")):
         return True

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from evalhouse.source_code import is_library_file
+from evalhouse.source_code import is_evalhouse_module, is_library_file
 from evalhouse_core.text import digest_text
 
 
@@ -16,7 +16,7 @@ def digest_modules(names: Iterable[str]) -> dict[str, str]:
     seen = set(waiting)
     while waiting:
         name = waiting.pop()
-        if (path := _find_file(name)) is None or is_library_file(str(path)) or name.startswith("evalhouse"):
+        if (path := _find_file(name)) is None or is_library_file(str(path)) or is_evalhouse_module(name):
             continue
         try:
             tree = ast.parse(path.read_bytes())

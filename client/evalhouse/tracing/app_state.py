@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import FunctionType
 
-from evalhouse.source_code import walk_code
+from evalhouse.source_code import find_names
 
 _MUTATORS = frozenset(
     {"add", "append", "appendleft", "clear", "discard", "extend", "insert", "move_to_end", "pop", "popitem", "remove"}
@@ -46,7 +46,7 @@ def find_state(functions: Mapping[FunctionType, ast.AST | None], files: Iterable
     state = AppState()
     for function in _find_answering(functions, main):
         code, node = function.__code__, functions[function]
-        outer = {*code.co_freevars, *(name for each in walk_code(code) for name in each.co_names)}
+        outer = {*code.co_freevars, *find_names(code)}
         outer -= {*code.co_varnames, *code.co_cellvars}
         aliases = dict(_find_aliases(node)) if node else {}
         for found in ast.walk(node) if node else ():
@@ -70,7 +70,7 @@ def _find_answering(functions: Iterable[FunctionType], main: str) -> set[Functio
     waiting, found, named = set(functions), set[FunctionType](), {main}
     while more := {function for function in waiting if _may_run(function, named)}:
         found, waiting = found | more, waiting - more
-        named |= {name for function in more for code in walk_code(function.__code__) for name in code.co_names}
+        named |= {name for function in more for name in find_names(function.__code__)}
     return found
 
 

@@ -34,12 +34,11 @@ def send_spans(
 def append_spans(house: Connection, spans: list[FinishedSpan], *, must_upload: bool, **names: str) -> dict[str, Any]:
     """Send live spans, and return what APPEND_SPANS does. `names` are its other arguments.
 
-    A small batch travels in the CALL, unless the connector would write it into the statement's text.
+    A small batch travels in the CALL, where the connection allows that.
     """
     rows = to_event_rows(spans)
     text = rows.to_json(orient="records", date_format="iso", date_unit="us", force_ascii=False)
-    must_upload = must_upload or house.always_upload
-    if not (must_upload or house.session.connection.is_pyformat or len(text.encode()) > _MOST_BYTES_IN_CALL):
+    if house.can_bind_rows and not must_upload and len(text.encode()) <= _MOST_BYTES_IN_CALL:
         return dict(house.call("APPEND_SPANS", spans=text, **names))
     with house.upload(rows) as table:
         return dict(house.call("APPEND_SPANS", spans_table=table, **names))
