@@ -520,7 +520,7 @@ entities:
   get_run_logs:
     type: procedure
     identifier: <% ctx.env.home %>.GET_RUN_LOGS
-    handler: evalhouse_procedures.scoring.job_reports.get_run_logs
+    handler: evalhouse_procedures.runs.status.get_run_logs
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}

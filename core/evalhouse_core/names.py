@@ -1,4 +1,4 @@
-"""What may name an app, a run or a Snowflake object."""
+"""What may name an app, a run or a Snowflake object, and how names and texts are quoted in SQL."""
 
 import re
 import unicodedata
@@ -78,3 +78,8 @@ def quote_identifier(name: str) -> str:
 def unquote_identifier(identifier: str) -> str:
     """The name that Snowflake stores for a one-part identifier: unquoted, or else in upper case."""
     return identifier[1:-1].replace('""', '"') if identifier.startswith('"') else identifier.upper()
+
+
+def quote_literal(text: str) -> str:
+    """A string literal, for the statements that take no bound values."""
+    return "'" + text.replace("\\", "\\\\").replace("'", "''") + "'"

@@ -20,9 +20,8 @@ from evalhouse_procedures.storage.dataset_versions import (
     open_dataset,
     select_dataset_cases,
 )
-from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest, flag, project
+from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest, flag, project, semi_join
 from evalhouse_procedures.storage.records import COLUMNS
-from evalhouse_procedures.storage.span_rows import semi_join
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 _READ = ("INPUT_ID", "ROW_INDEX", *CASE_FIELDS)

@@ -5,7 +5,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.health_checks import Skip, expect
 from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.evaluations import fetch_span_facts, select_evaluation
-from evalhouse_procedures.ingestion.events import EventSource, select_events
+from evalhouse_procedures.ingestion.event_sources import CORTEX_AGENT, EventSource, select_events
 from evalhouse_procedures.ingestion.invocations.agent_replies import ask_agent
 from evalhouse_procedures.ingestion.invocations.agent_versions import find_agent_version, list_versions
 from evalhouse_procedures.ingestion.native_metrics import UNJUDGED, NativeMetrics
@@ -30,7 +30,7 @@ def check_reply(store: Store, agent: str) -> str:
 
 def check_evaluation(store: Store, agent: str) -> str:
     """Check that the scores of the agent's latest evaluation run have a status, and that its events name the judge."""
-    source = validate_arguments(EventSource, agent=agent, agent_type="CORTEX AGENT")
+    source = validate_arguments(EventSource, agent=agent, agent_type=CORTEX_AGENT)
     judged = select_events(store, source).filter(attribute(*conventions.METRIC_NAMES) != UNJUDGED)
     runs = judged.select(attribute(*conventions.RUN_NAMES).alias("RUN"), "TIMESTAMP").filter(F.col("RUN").is_not_null())
     if not (latest := runs.sort(F.col("TIMESTAMP").desc()).limit(1).collect()):

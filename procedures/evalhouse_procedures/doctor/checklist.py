@@ -9,6 +9,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.health_checks import REPORT_IT, Check, Finding, Health, run_checks
 from evalhouse_procedures.doctor import agent_checks, facts, installation, write_facts
 from evalhouse_procedures.doctor.trial_evaluation import APP, Evaluation
+from evalhouse_procedures.ingestion.event_sources import CORTEX_AGENT
 from evalhouse_procedures.storage.expressions import COUNT, TEXT, make_schema
 from evalhouse_procedures.storage.store import Store
 
@@ -66,7 +67,7 @@ def _list_checks(
     yield Check("redaction", partial(installation.redaction, store, agent, agent_type), _REDACTION_FIX, _READ)
     wrappers = partial(installation.wrappers, store, agent, agent_type)
     yield Check("wrappers", wrappers, _WRAPPERS_FIX, ("redaction",), Health.WARNING)
-    if agent and (agent_type or "").upper().replace("_", " ") == "CORTEX AGENT":
+    if agent and (agent_type or "").upper().replace("_", " ") == CORTEX_AGENT:
         yield Check("agent", partial(agent_checks.check_reply, store, agent), _AGENT_FIX, _READ, Health.WARNING)
         yield Check("threads", partial(facts.threads, store), _THREADS_FIX, _READ, Health.WARNING)
         yield Check("evaluations", partial(agent_checks.check_evaluation, store, agent), needs=_READ)

@@ -5,14 +5,15 @@ import platform
 from snowflake.snowpark import __version__ as snowpark_version
 
 from evalhouse_core.health_checks import Skip, expect
+from evalhouse_core.names import quote_literal
 from evalhouse_core.tables import LAST_MIGRATION, TABLES, VIEWS
 from evalhouse_core.validation import validate_arguments
 from evalhouse_core.version import __version__
-from evalhouse_procedures.ingestion.events import GATEWAY, EventSource, check_readable
+from evalhouse_procedures.ingestion.event_sources import GATEWAY, EventSource
+from evalhouse_procedures.ingestion.events import check_readable
 from evalhouse_procedures.scoring import cortex
 from evalhouse_procedures.storage.settings import default_judge
 from evalhouse_procedures.storage.store import Store
-from evalhouse_procedures.storage.tasks import quote_literal
 from evalhouse_udfs.metrics.definitions import Judge
 
 

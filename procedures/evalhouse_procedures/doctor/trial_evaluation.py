@@ -10,12 +10,12 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import EvalhouseError, NotFoundError, from_sql_error
 from evalhouse_core.health_checks import expect
+from evalhouse_core.names import quote_literal
 from evalhouse_procedures.runs.deletion import remove_run
 from evalhouse_procedures.storage.jobs import select_live_jobs
 from evalhouse_procedures.storage.run_counts import count_runs
 from evalhouse_procedures.storage.runs import list_stored_runs, load_run
 from evalhouse_procedures.storage.store import Store, new_id, now
-from evalhouse_procedures.storage.tasks import quote_literal
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
 APP = "evalhouse doctor"

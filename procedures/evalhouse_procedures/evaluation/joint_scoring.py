@@ -10,8 +10,8 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import format_names
 from evalhouse_core.scoring_options import Ending, ScoringOptions
 from evalhouse_core.statistics.looks import list_looks
+from evalhouse_procedures.scoring.judge_checks import load_prices_for_cap
 from evalhouse_procedures.scoring.judge_requests import build_requests, estimate_requests, find_judges
-from evalhouse_procedures.scoring.judging import load_prices_for_cap
 from evalhouse_procedures.scoring.scoring_jobs import open_client_job, score_prepared
 from evalhouse_procedures.scoring.unscored import (
     PartOptions,

@@ -3,11 +3,11 @@
 from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.storage.expressions import NUMBER, TEXT, project
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, project, semi_join
 from evalhouse_procedures.storage.label_rows import FEEDBACK, UNNAMED, save_feedback
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
-from evalhouse_procedures.storage.span_rows import attribute, semi_join
+from evalhouse_procedures.storage.span_rows import attribute
 from evalhouse_procedures.storage.store import Store
 
 

@@ -12,7 +12,13 @@ from evalhouse_core.errors import ConflictError, InvalidArgumentError, NotFoundE
 from evalhouse_core.names import check_name
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_core.validation import validate_arguments
-from evalhouse_procedures.ingestion.events import GATEWAY, EventSource, explain_denial, select_events
+from evalhouse_procedures.ingestion.event_sources import (
+    CORTEX_AGENT,
+    GATEWAY,
+    EventSource,
+    explain_denial,
+    select_events,
+)
 from evalhouse_procedures.ingestion.native_metrics import (
     UNJUDGED,
     NativeMetrics,
@@ -26,7 +32,6 @@ from evalhouse_procedures.storage.record_writes import save_records, save_result
 from evalhouse_procedures.storage.records import build_records, imported_result, select_records
 from evalhouse_procedures.storage.run_metrics import (
     bind_metrics,
-    check_ranges,
     definition_columns,
     find_unbound,
     make_imported_bindings,
@@ -35,6 +40,7 @@ from evalhouse_procedures.storage.run_metrics import (
     select_versions,
 )
 from evalhouse_procedures.storage.runs import StoredRun, find_run_to_fill, insert_run, lock_run, select_named_runs
+from evalhouse_procedures.storage.score_ranges import check_ranges
 from evalhouse_procedures.storage.span_rows import attribute
 from evalhouse_procedures.storage.store import Store, fetch_together
 from evalhouse_udfs.spans import conventions
@@ -63,7 +69,7 @@ def import_evaluation(
     `app_version` defaults to the agent's.
     """
     store = Store(session, home)
-    chosen = {"source_run": check_name(source_run, "source_run"), "agent_type": agent_type or "CORTEX AGENT"}
+    chosen = {"source_run": check_name(source_run, "source_run"), "agent_type": agent_type or CORTEX_AGENT}
     source = validate_arguments(EventSource, agent=agent, **chosen)
     if source.agent_type == GATEWAY:
         raise InvalidArgumentError("An AI Gateway has no evaluation runs. Import its spans with IMPORT_EVENTS.")

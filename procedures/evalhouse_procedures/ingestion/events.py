@@ -1,22 +1,27 @@
 """IMPORT_EVENTS: a run from the spans that Snowflake holds for an agent or an AI Gateway."""
 
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, Self
+from datetime import timedelta
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
-from snowflake.snowpark.exceptions import SnowparkSQLException
 
-from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, NotFoundError, format_names
-from evalhouse_core.names import split_identifier, unquote_identifier
+from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, format_names
 from evalhouse_core.validation import validate_arguments, validate_model
 from evalhouse_procedures.ingestion.agent_feedback import import_feedback, is_feedback
+from evalhouse_procedures.ingestion.event_sources import (
+    CORTEX_AGENT,
+    IS_SPAN,
+    EventSource,
+    explain_denial,
+    nothing_found_error,
+    select_events,
+)
 from evalhouse_procedures.ingestion.native_metrics import NativeMetrics, declare_native_metrics, describe_judge_span
 from evalhouse_procedures.ingestion.spans.batches import SpanBatch, add_spans, check_spans
+from evalhouse_procedures.ingestion.spans.event_rows import EVENT_COLUMNS
 from evalhouse_procedures.ingestion.spans.span_mapping import (
     SpanMapping,
     attach_mapping,
@@ -27,76 +32,15 @@ from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_
 from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, project, union
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun, load_run
-from evalhouse_procedures.storage.span_rows import (
-    OPTIONAL_COLUMNS,
-    REQUIRED_COLUMNS,
-    add_span_keys,
-    attribute,
-    is_app_span,
-)
+from evalhouse_procedures.storage.span_rows import add_span_keys, attribute, is_app_span
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 from evalhouse_udfs.spans import conventions
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
-GATEWAY = "AI GATEWAY"
-_GATEWAY_READER = "AGENT_TRACE_TABLE"
-_READER = "SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS"
-_COLUMNS = [*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS]
-_IS_SPAN = F.col("RECORD_TYPE") == "SPAN"
 _LONGEST_REQUEST = timedelta(days=1)
 _NO_MAPPING = SpanMapping(input=None, output=None)
 _FIRST_LOOK = 100  # spans; nearly always one of them has text, and the rest need not be read
 _TEXT_FIELDS = ("root_input", "root_output", "input", "output", "input_messages", "output_messages")
-
-
-class EventSource(BaseModel):
-    """Which of an agent's records to import. Times with no zone are UTC."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    agent: str
-    agent_type: Literal["EXTERNAL AGENT", "CORTEX AGENT", "AI GATEWAY"] = "EXTERNAL AGENT"
-    source_run: str | None = None
-    agent_version: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
-
-    @field_validator("agent_type", mode="before")
-    @classmethod
-    def _normalize_type(cls, value: object) -> object:
-        return value.upper().replace("_", " ") if isinstance(value, str) else value
-
-    @field_validator("since", "until", mode="before")
-    @classmethod
-    def _parse_time(cls, time: object) -> object:
-        """Parse ISO 8601 here: pydantic would take 20260102 for seconds, and refuse a space before the offset."""
-        return (
-            datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", time.strip().upper())) if isinstance(time, str) else time
-        )
-
-    @field_validator("since", "until")
-    @classmethod
-    def _to_utc(cls, time: datetime | None) -> datetime | None:
-        return time.astimezone(UTC).replace(tzinfo=None) if time and time.tzinfo else time
-
-    @model_validator(mode="after")
-    def _check_window(self) -> Self:
-        if self.since and self.until and self.since >= self.until:
-            raise InvalidArgumentError(f"since ({self.since}) must come before until ({self.until}).")
-        return self
-
-    @model_validator(mode="after")
-    def _check_agent(self) -> Self:
-        if self.agent_type == GATEWAY and len(self.name_parts) != 1:
-            raise InvalidArgumentError(f"agent cannot be {self.agent!r}: give the gateway's name, such as SNOWFLAKE.")
-        if self.agent_type != GATEWAY and len(self.name_parts) != 3:
-            raise InvalidArgumentError(f"agent cannot be {self.agent!r}: give its full name, as DATABASE.SCHEMA.NAME.")
-        return self
-
-    @property
-    def name_parts(self) -> list[str]:
-        """The parts of the agent's name, as Snowflake stores them."""
-        return [unquote_identifier(part) for part in split_identifier(self.agent, "agent")]
 
 
 def import_events(
@@ -152,37 +96,13 @@ def import_agent_events(store: Store, run: StoredRun, source: EventSource) -> di
 
 
 def _add_feedback(store: Store, run: StoredRun, source: EventSource, events: DataFrame) -> dict[str, int]:
-    return {"feedback": import_feedback(store, run, events)} if source.agent_type == "CORTEX AGENT" else {}
+    return {"feedback": import_feedback(store, run, events)} if source.agent_type == CORTEX_AGENT else {}
 
 
 def check_readable(store: Store, source: EventSource) -> None:
     """Refuse an agent whose events, or their text, this role cannot read."""
     with _read(store, source, None):
         pass
-
-
-def select_events(store: Store, source: EventSource) -> DataFrame:
-    """All of the agent's or the gateway's events."""
-    names = source.name_parts
-    reader, *arguments = (
-        (_GATEWAY_READER, *names) if source.agent_type == GATEWAY else (_READER, *names, source.agent_type)
-    )
-    return store.session.table_function(reader, *map(F.lit, arguments))
-
-
-@contextmanager
-def explain_denial(source: EventSource) -> Iterator[None]:
-    """Turn Snowflake's refusal to read the source into one that names the privilege."""
-    try:
-        yield
-    except SnowparkSQLException as error:
-        if "not authorized" not in str(error) and "nsufficient privileges" not in str(error):
-            raise
-        privilege = "USAGE" if source.agent_type == "EXTERNAL AGENT" else "MONITOR"
-        raise ForbiddenError(
-            f"Cannot read the events of {source.agent_type.lower()} {source.agent}. Check its name, and that your "
-            f"role has SNOWFLAKE.CORTEX_USER and {privilege} on it. Snowflake said: {error.message}"
-        ) from None
 
 
 def _add_events(
@@ -211,11 +131,11 @@ def _read(
     with ExitStack() as stack:
         with explain_denial(source):
             events = stack.enter_context(store.scratch(_select_candidates(store, source, mapping)))
-        rows = events.filter(_IS_SPAN)
+        rows = events.filter(IS_SPAN)
         chosen = _select_chosen(store, rows, source, run)
         if one_version:
             _check_one_version(store, chosen, source, run)
-        yield check_spans(chosen, _COLUMNS), _read_version(rows, chosen, source, mapping), events
+        yield check_spans(chosen, EVENT_COLUMNS), _read_version(rows, chosen, source, mapping), events
 
 
 def _check_one_version(store: Store, chosen: DataFrame, source: EventSource, run: StoredRun | None) -> None:
@@ -263,15 +183,15 @@ def _matches(source: EventSource) -> Column:
 
 def _select_candidates(store: Store, source: EventSource, mapping: SpanMapping) -> DataFrame:
     """The spans that may belong to a chosen record, and the users' feedback, which can come at any later time."""
-    events = select_events(store, source).filter(_IS_SPAN | is_feedback())
+    events = select_events(store, source).filter(IS_SPAN | is_feedback())
     if source.since:
         events = events.filter(F.col("TIMESTAMP") >= F.lit(source.since))
     possible = F.coalesce(_matches(source), F.lit(True))
     if source.until:
         possible &= F.col("TIMESTAMP") < F.lit(source.until + _LONGEST_REQUEST)
     events = attach_mapping(events, mapping) if mapping.sources else events
-    rows = add_span_keys(events, [*_COLUMNS, "RECORD_TYPE", "VALUE"], ["run_name", "app_version"])
-    return rows.filter(possible | ~is_app_span() | ~_IS_SPAN)
+    rows = add_span_keys(events, [*EVENT_COLUMNS, "RECORD_TYPE", "VALUE"], ["run_name", "app_version"])
+    return rows.filter(possible | ~is_app_span() | ~IS_SPAN)
 
 
 def _select_chosen(store: Store, rows: DataFrame, source: EventSource, run: StoredRun | None) -> DataFrame:
@@ -314,22 +234,3 @@ def _read_version(rows: DataFrame, chosen: DataFrame, source: EventSource, mappi
             "If their text is in attributes of the app's own, name those in a mapping."
         )
     return None
-
-
-def nothing_found_error(store: Store, source: EventSource) -> NotFoundError:
-    """The error for a source with no record that matches. It lists the runs, versions and times that exist."""
-    names = [attribute(*conventions.RUN_NAMES).alias("RUN"), attribute(*conventions.VERSIONS).alias("VERSION")]
-    spans = select_events(store, source).filter(_IS_SPAN).select(*names, "TIMESTAMP").group_by("RUN", "VERSION")
-    found = spans.agg(F.min("TIMESTAMP").alias("EARLIEST"), F.max("TIMESTAMP").alias("LATEST")).collect()
-    what = f"{source.agent_type.capitalize()} {source.agent}"
-    if not found:
-        return NotFoundError(
-            f"{what} has no spans. Check its name and agent_type; TruLens stores app names in upper case, "
-            "and new spans can take two minutes to arrive."
-        )
-    runs, versions = (sorted({row[name] for row in found} - {None}) for name in ("RUN", "VERSION"))
-    return NotFoundError(
-        f"{what} has no record that matches. Its runs: {format_names(runs)}. "
-        f"Its versions: {format_names(versions)}. Its spans "
-        f"go from {min(row['EARLIEST'] for row in found)} to {max(row['LATEST'] for row in found)} UTC."
-    )

@@ -8,9 +8,11 @@ from typing import Any
 from snowflake.snowpark import Column, Row
 from snowflake.snowpark import functions as F
 
+from evalhouse_procedures.ingestion.event_sources import CORTEX_AGENT
 from evalhouse_procedures.storage.expressions import by_metric, is_in
-from evalhouse_procedures.storage.run_metrics import check_imported_scores, definition_columns
+from evalhouse_procedures.storage.run_metrics import definition_columns
 from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.score_ranges import declare_range, is_undeclared
 from evalhouse_procedures.storage.span_rows import attribute
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.definitions import Imported
@@ -36,7 +38,7 @@ class NativeMetrics:
         for row in rows:
             name, kind = row["METRIC"], row["METRIC_TYPE"]
             if kind is None:
-                is_system = agent_type == "CORTEX AGENT" and name in _AGENT_METRICS
+                is_system = agent_type == CORTEX_AGENT and name in _AGENT_METRICS
             else:
                 is_system = kind.lower() == "system" and name in (*_AGENT_METRICS, *_APP_METRICS)
             if is_system:
@@ -48,7 +50,7 @@ class NativeMetrics:
     def declare(self, binding: dict[str, Any]) -> dict[str, Any]:
         """A new row of RUN_METRICS with its judges and, for a system metric with no range, the range of 0 to 1."""
         name = binding["METRIC"]
-        declared = _PROPORTION if name in self.system and _is_undeclared(binding) else {}
+        declared = _PROPORTION if name in self.system and is_undeclared(binding, True) else {}
         return binding | declared | {"JUDGE": _SEPARATOR.join(sorted(self.judges.get(name, ()))) or None}
 
 
@@ -64,15 +66,8 @@ def declare_native_metrics(store: Store, run: StoredRun, native: NativeMetrics) 
     held = {row["METRIC"]: row for row in bindings.filter(run.rows & (F.col("KIND") == "imported")).collect()}
     if judges := _merge_judges(held, native.judges):
         bindings.update({"JUDGE": by_metric(judges)}, run.rows & is_in("METRIC", judges))
-    if names := sorted(name for name in native.system & held.keys() if _is_undeclared(held[name])):
-        check_imported_scores(store, [run.run_id], [_PROPORTION | {"METRIC": name} for name in names])
-        theirs = run.rows & is_in("METRIC", names)
-        bindings.update({column: F.lit(value) for column, value in _PROPORTION.items()}, theirs)
-        store.table("SCORES").update({"VERSION": F.lit(_PROPORTION["VERSION"])}, theirs)
-
-
-def _is_undeclared(binding: Row | Mapping[str, Any]) -> bool:
-    return binding["MIN_SCORE"] is binding["MAX_SCORE"] is None and binding["HIGHER_IS_BETTER"] in (None, True)
+    if names := sorted(name for name in native.system & held.keys() if is_undeclared(held[name], True)):
+        declare_range(store, [run.run_id], names, _PROPORTION)
 
 
 def _merge_judges(held: Mapping[str, Row], found: Mapping[str, set[str]]) -> dict[str, Column]:

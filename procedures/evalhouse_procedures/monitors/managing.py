@@ -11,12 +11,13 @@ from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgument
 from evalhouse_core.names import check_identifier, check_name
 from evalhouse_core.text import json_text
 from evalhouse_core.validation import validate_arguments
-from evalhouse_procedures.ingestion.events import EventSource, check_readable
+from evalhouse_procedures.ingestion.event_sources import EventSource
+from evalhouse_procedures.ingestion.events import check_readable
 from evalhouse_procedures.ingestion.spans.trace_runs import open_trace_run
 from evalhouse_procedures.monitors.monitor_rows import TASK_PREFIX, Monitor, MonitorConfig, load_monitor, load_monitors
 from evalhouse_procedures.monitors.rounds import OVERLAP
+from evalhouse_procedures.scoring.judge_checks import load_prices_for_cap
 from evalhouse_procedures.scoring.judge_requests import find_judges
-from evalhouse_procedures.scoring.judging import load_prices_for_cap
 from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TIME, make_schema
 from evalhouse_procedures.storage.runs import find_runs, match_names

@@ -11,7 +11,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import NotFoundError, format_names, suggest_name
 from evalhouse_core.scoring_options import ScoringOptions
-from evalhouse_procedures.ingestion.events import EventSource
+from evalhouse_procedures.ingestion.event_sources import EventSource
 from evalhouse_procedures.storage.store import Store
 
 TASK_PREFIX = "MONITOR_"

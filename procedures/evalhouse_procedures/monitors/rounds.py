@@ -8,10 +8,10 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import NotFinishedError, WarehouseError
 from evalhouse_core.scoring_options import Ending
+from evalhouse_procedures.ingestion.event_sources import describe_silent_source
 from evalhouse_procedures.ingestion.events import import_agent_events
 from evalhouse_procedures.ingestion.spans.trace_runs import open_trace_run
 from evalhouse_procedures.monitors.monitor_rows import Monitor, load_monitor
-from evalhouse_procedures.monitors.silent_sources import describe_silent_source
 from evalhouse_procedures.scoring.scoring_jobs import score_run
 from evalhouse_procedures.scoring.usage import credits_spent
 from evalhouse_procedures.storage.jobs import select_live_jobs

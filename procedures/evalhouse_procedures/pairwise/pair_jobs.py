@@ -22,8 +22,10 @@ from evalhouse_procedures.comparison.summary import build_summary_rows
 from evalhouse_procedures.pairwise.answer_pairs import select_answer_pairs, select_unjudged
 from evalhouse_procedures.pairwise.pair_storage import bind_pair_metric, check_pair_binding, save_pair_results
 from evalhouse_procedures.scoring.job_reports import STOPPED
+from evalhouse_procedures.scoring.judge_checks import load_prices_for_cap, probe_models
 from evalhouse_procedures.scoring.judge_requests import ESTIMATE_SCHEMA, add_prompts, estimate_requests, find_judges
-from evalhouse_procedures.scoring.judging import Judging, load_prices_for_cap, number_requests, probe_models
+from evalhouse_procedures.scoring.judging import Judging
+from evalhouse_procedures.scoring.request_plans import number_requests
 from evalhouse_procedures.scoring.scoring_jobs import closing_job
 from evalhouse_procedures.scoring.usage import sum_usage
 from evalhouse_procedures.storage.expressions import round_figure

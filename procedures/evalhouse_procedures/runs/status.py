@@ -1,14 +1,16 @@
-"""Procedures that report runs' statuses and counts."""
+"""Procedures that report runs' statuses, counts and logs."""
 
 from typing import Any
 
 from snowflake.snowpark import DataFrame, Session
+from snowflake.snowpark import functions as F
 
+from evalhouse_core.statuses import JobState
 from evalhouse_procedures.storage.code_history import describe_code
-from evalhouse_procedures.storage.expressions import COUNT, TEXT, TIME, make_schema
+from evalhouse_procedures.storage.expressions import COUNT, TEXT, TIME, make_schema, union
 from evalhouse_procedures.storage.run_counts import RunCounts, count_runs
 from evalhouse_procedures.storage.runs import list_stored_runs, load_run
-from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.store import Store, now
 
 _LISTING = make_schema(
     {"app_name app_version run_name label status metrics": TEXT, "records errors": COUNT, "created_at": TIME}
@@ -47,3 +49,15 @@ def _to_row(progress: RunCounts) -> list[object]:
     names = [run.app_name, run.app_version, run.run_name, run.config.label]
     state = [progress.status.value, ", ".join(progress.metrics())]
     return [*names, *state, progress.records(), progress.errors, run.created_at]
+
+
+def get_run_logs(session: Session, app_name: str, run_name: str, home: str) -> DataFrame:
+    """Return a run's warnings and errors, oldest first, with one for each job whose worker died."""
+    store = Store(session, home)
+    run = load_run(store, app_name, run_name)
+    logs = store.table("LOGS").filter(run.rows).select("LOGGED_AT", "SEVERITY", "MESSAGE")
+    expired = (F.col("STATE") == JobState.RUNNING.value) & (F.col("LEASE_UNTIL") <= F.lit(now()))
+    message = F.concat(F.lit("The worker of the "), F.col("KIND"), F.lit(" job died. Repeat the call to resume it."))
+    dead = store.table("JOBS").filter(run.rows & expired)
+    deaths = dead.select("LEASE_UNTIL", F.lit("ERROR").alias("SEVERITY"), message.alias("MESSAGE"))
+    return union([logs, deaths]).sort("LOGGED_AT")

@@ -10,13 +10,13 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_chain, wait_fixed
 
 from evalhouse_core.errors import JudgeUnavailableError
+from evalhouse_core.names import quote_literal
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.scoring.judge_requests import max_extra_tokens
 from evalhouse_procedures.storage.expressions import COUNT, TEXT, make_schema, project, union
-from evalhouse_procedures.storage.function_catalog import read_failure
 from evalhouse_procedures.storage.judge_replies import PROBE_KEY, is_transient
+from evalhouse_procedures.storage.sql_errors import read_failure
 from evalhouse_procedures.storage.store import Store, now
-from evalhouse_procedures.storage.tasks import quote_literal
 from evalhouse_udfs.metrics.definitions import Judge
 from evalhouse_udfs.metrics.probe_requests import build_probe, read_probe
 from evalhouse_udfs.metrics.prompts import model_parameters

@@ -4,17 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from snowflake.snowpark import DataFrame, Session
-from snowflake.snowpark import functions as F
-
 from evalhouse_core.scoring_options import Ending
-from evalhouse_core.statuses import JobState
 from evalhouse_procedures.scoring.usage import Usage
-from evalhouse_procedures.storage.expressions import union
 from evalhouse_procedures.storage.jobs import log
 from evalhouse_procedures.storage.run_counts import count_runs
-from evalhouse_procedures.storage.runs import StoredRun, load_run
-from evalhouse_procedures.storage.store import Store, now
+from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.definitions import Client, NamedMetric
 
 STOPPED = {
@@ -74,15 +69,3 @@ class JobReport:
                     "Their details give the cause; repeat the call to try them again."
                 )
         return warnings
-
-
-def get_run_logs(session: Session, app_name: str, run_name: str, home: str) -> DataFrame:
-    """Return a run's warnings and errors, oldest first, with one for each job whose worker died."""
-    store = Store(session, home)
-    run = load_run(store, app_name, run_name)
-    logs = store.table("LOGS").filter(run.rows).select("LOGGED_AT", "SEVERITY", "MESSAGE")
-    expired = (F.col("STATE") == JobState.RUNNING.value) & (F.col("LEASE_UNTIL") <= F.lit(now()))
-    message = F.concat(F.lit("The worker of the "), F.col("KIND"), F.lit(" job died. Repeat the call to resume it."))
-    dead = store.table("JOBS").filter(run.rows & expired)
-    deaths = dead.select("LEASE_UNTIL", F.lit("ERROR").alias("SEVERITY"), message.alias("MESSAGE"))
-    return union([logs, deaths]).sort("LOGGED_AT")

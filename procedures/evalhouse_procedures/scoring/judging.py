@@ -3,26 +3,23 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from snowflake.snowpark import Column, DataFrame, Row, Window
+from snowflake.snowpark import Column, DataFrame, Row
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
-from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.scoring_options import MAX_BATCH_SIZE, Ending, ScoringOptions
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.scoring import cortex
-from evalhouse_procedures.scoring.judge_requests import build_requests, find_judges, max_extra_tokens, prompt_bytes
+from evalhouse_procedures.scoring.judge_requests import max_extra_tokens, prompt_bytes
+from evalhouse_procedures.scoring.request_plans import TO_CALL, RequestPlan
 from evalhouse_procedures.scoring.saving import compute_outcomes, save_results
-from evalhouse_procedures.scoring.usage import Price, load_prices, sum_usage
+from evalhouse_procedures.scoring.usage import Price, sum_usage
 from evalhouse_procedures.storage.expressions import COUNT, TEXT, flag, is_in, project, union
-from evalhouse_procedures.storage.function_catalog import read_failure
 from evalhouse_procedures.storage.jobs import LEASE, Job, select_live_jobs
 from evalhouse_procedures.storage.judge_replies import (
     error_text,
@@ -32,120 +29,17 @@ from evalhouse_procedures.storage.judge_replies import (
     reject_replies,
 )
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
-from evalhouse_procedures.storage.store import Store, new_id, now
-from evalhouse_udfs.metrics.definitions import Judge, NamedMetric
-from evalhouse_udfs.metrics.prompts import build_second_request, model_parameters, request_digest, response_format
+from evalhouse_procedures.storage.sql_errors import read_failure
+from evalhouse_procedures.storage.store import Store, now
+from evalhouse_udfs.metrics.definitions import Judge
+from evalhouse_udfs.metrics.prompts import build_second_request, model_parameters, response_format
 
 _FIRST_BATCH_SIZE = 64
 _STATEMENT_SECONDS = 45  # Batches grow until one statement takes this long: Cortex is slow on small ones.
-_TO_CALL = F.col("TO_CALL") == 1
 _OUTAGE_CALLS = 16  # When this many calls of a batch all fail every try, the judge is down.
 _MOST_UNREADABLE = 32
 
 _PartCounts = Mapping[str, Sequence[int]]  # For each metric, the numbers of parts that its records have.
-
-
-@dataclass(frozen=True)
-class RequestPlan:
-    """The judge requests of a job. Calls are numbered from 1 in POSITION; another row has the number of the last call.
-
-    So a cache hit is stored only when the job reaches it. Hits are the unchanged answers, and a job that stored all of
-    them and then stopped would hide a loss.
-    """
-
-    judges: dict[str, Judge]
-    rows: DataFrame
-    calls: dict[str, int]
-    cache_hits: dict[str, int]
-    before_calls: int  # How many rows come before the first call.
-    made_at: datetime
-
-    @property
-    def called(self) -> dict[str, Judge]:
-        """The judges that have calls to make."""
-        return {name: self.judges[name] for name, count in self.calls.items() if count}
-
-
-@contextmanager
-def plan_requests(
-    store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions
-) -> Iterator[RequestPlan | None]:
-    """Work out the requests once, into a temporary table. None if no metric is a judge."""
-    if not (judges := find_judges(metrics)):
-        yield None
-        return
-    requests = build_requests(store, run, [metric for metric in metrics if metric.name in judges], options)
-    with number_requests(store, judges, requests, options) as plan:
-        yield plan
-
-
-@contextmanager
-def number_requests(
-    store: Store, judges: dict[str, Judge], requests: DataFrame, options: ScoringOptions
-) -> Iterator[RequestPlan]:
-    """Put the rows of `build_requests` in the order in which they are sent, in a temporary table."""
-    made_at = now()
-    # A capped job must stop at a prefix of the sampling order. Others shuffle, so that two at once seldom collide.
-    order = F.col("ORDER_KEY")
-    if options.max_credits is None:
-        order = F.sha2(F.concat(order, F.lit(new_id())), 256)
-    in_order = (order, "RECORD_ID", "METRIC")
-    places = {
-        "PLACE": F.row_number().over(Window.order_by(*in_order)),
-        "PLACE_IN_KIND": F.row_number().over(Window.partition_by("TO_CALL").order_by(*in_order)),
-    }
-    own_place = F.col("PLACE_IN_KIND")
-    position = F.when(_TO_CALL, own_place).otherwise(F.col("PLACE") - own_place)
-    with store.scratch(project(project(requests, ["*"], places), ["*"], {"POSITION": position})) as rows:
-        leading = F.sum(flag(F.col("POSITION") == 0))
-        totals = F.sum("TO_CALL").alias("CALLS"), F.count("REPLY_KEY").alias("ASKED"), leading.alias("BEFORE_CALLS")
-        counts = rows.group_by("METRIC").agg(*totals).collect()
-        calls = {name: int(to_call) for name, to_call, _, _ in counts}
-        hits = {name: int(asked) - calls[name] for name, _, asked, _ in counts}
-        yield RequestPlan(judges, rows, calls, hits, sum(int(row["BEFORE_CALLS"]) for row in counts), made_at)
-
-
-def load_prices_for_cap(store: Store, judges: dict[str, Judge], options: ScoringOptions) -> dict[str, Price]:
-    """Each judge metric's price, if the job has `max_credits`. A model with no price is then refused."""
-    if options.max_credits is None or not judges:
-        return {}
-    table = load_prices(store)
-    for judge in judges.values():
-        if str(judge.model).lower() not in table:
-            raise InvalidArgumentError(
-                f"max_credits cannot be kept, since the model {judge.model!r} has no price. "
-                f"Add its row to {store.name('JUDGE_PRICES')}."
-            )
-    return {name: table[str(judge.model).lower()] for name, judge in judges.items()}
-
-
-def name_request(options: ScoringOptions) -> ScoringOptions:
-    """The options with a `request_id`, by which a job knows its trial calls as its own."""
-    return options if options.request_id else options.model_copy(update={"request_id": new_id()})
-
-
-def probe_models(
-    store: Store,
-    judges: Mapping[str, Judge],
-    options: ScoringOptions,
-    prices: Mapping[str, Price],
-    run: StoredRun | None = None,
-) -> None:
-    """Make a trial call for each kind of request, at the cost of `run`.
-
-    None is made if two tries of each could take more than half of what `max_credits` leaves.
-    """
-    kinds = {request_digest(judge): name for name, judge in sorted(judges.items(), reverse=True)}
-    tried = {name: judges[name] for name in sorted(kinds.values())}
-    request_id = options.request_id or new_id()
-    if tried and options.max_credits is not None:
-        spent = sum(usage.charged for usage in sum_usage(store, F.col("REQUEST_ID") == request_id))
-        most = 2 * sum(prices[name].of(*cortex.bound_probe_tokens(judge)) for name, judge in tried.items())
-        if most > (options.max_credits - spent) / 2:
-            return
-    payer = {"RUN_ID": run.run_id, "REQUEST_ID": request_id} if run else None
-    for model in sorted({str(judge.model) for judge in tried.values()}):
-        cortex.probe(store, {name: judge for name, judge in tried.items() if judge.model == model}, payer)
 
 
 class _Tally(NamedTuple):
@@ -193,11 +87,11 @@ class Judging:
             if not (count := self._count_affordable(start, size)):
                 return Ending.CAPPED
             batch = (F.col("POSITION") >= start) & (F.col("POSITION") < start + count)
-            seconds = self._call(self.plan.rows.filter(batch & _TO_CALL))
+            seconds = self._call(self.plan.rows.filter(batch & TO_CALL))
             replies = self._recent_replies()
             if any(self.plan.cache_hits.values()):
                 replies = self.store.table("JUDGE_REPLIES").filter(self.own | is_reusable())
-            self._read(batch & (_TO_CALL | ~is_in("METRIC", self.errors)), replies)
+            self._read(batch & (TO_CALL | ~is_in("METRIC", self.errors)), replies)
             start += count
             in_time = int(count * _STATEMENT_SECONDS / max(seconds, 0.001))
             size = self.options.batch_size or max(_FIRST_BATCH_SIZE, min(in_time, 4 * size, MAX_BATCH_SIZE))
@@ -224,7 +118,7 @@ class Judging:
         """How many of the next calls fit under the cap even if each uses all the tokens that it can."""
         if self.options.max_credits is None:
             return size
-        coming = self.plan.rows.filter(_TO_CALL & (F.col("POSITION") >= start) & (F.col("POSITION") < start + size))
+        coming = self.plan.rows.filter(TO_CALL & (F.col("POSITION") >= start) & (F.col("POSITION") < start + size))
         return len(self._find_affordable(project(coming, ["*"], {"PARTS": F.lit(0)})))
 
     def _find_affordable(self, requests: DataFrame) -> list[int]:
@@ -366,7 +260,7 @@ class Judging:
         if not parts or not (self._has_lease or self.job.renew()):
             return
         wanted = failures.filter(F.col("PARTS").is_not_null()).select("REPLY_KEY", "PARTS").distinct()
-        requests = self.plan.rows.filter(batch & _TO_CALL).join(wanted, "REPLY_KEY")
+        requests = self.plan.rows.filter(batch & TO_CALL).join(wanted, "REPLY_KEY")
         if self.options.max_credits is not None:
             requests = requests.filter(F.col("POSITION") <= max(self._find_affordable(requests), default=0))
         self._call(requests, parts)

@@ -8,9 +8,10 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.metric_names import check_distinct_names
 from evalhouse_procedures.scoring.resolution import complete_definition
-from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TRUTH, is_in, make_schema
-from evalhouse_procedures.storage.run_metrics import check_imported_scores, definition_columns, load_registered
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TRUTH, make_schema
+from evalhouse_procedures.storage.run_metrics import definition_columns, load_registered
 from evalhouse_procedures.storage.runs import select_live_runs
+from evalhouse_procedures.storage.score_ranges import declare_range, is_undeclared
 from evalhouse_procedures.storage.store import Store, none_if_sql_null, now
 from evalhouse_udfs.metrics.catalog import BUILTINS
 from evalhouse_udfs.metrics.definitions import Client, Definition, Imported, NamedMetric
@@ -56,25 +57,12 @@ def register_metric(session: Session, name: str, definition: Any, replace: bool 
 def _declare(store: Store, name: str, definition: Definition, replace: bool) -> int:
     """Apply a direction and range to runs that imported this score earlier. Returns the number of runs."""
     imported = (F.col("METRIC") == name) & (F.col("KIND") == "imported")
-    bindings = (
-        store.table("RUN_METRICS").filter(imported).join(select_live_runs(store).select("RUN_ID"), "RUN_ID").collect()
-    )
-    chosen = [
-        row
-        for row in bindings
-        if replace
-        or (
-            row["MIN_SCORE"] is row["MAX_SCORE"] is None
-            and row["HIGHER_IS_BETTER"] in (None, definition.higher_is_better)
-        )
-    ]
+    live = select_live_runs(store).select("RUN_ID")
+    bindings = store.table("RUN_METRICS").filter(imported).join(live, "RUN_ID").collect()
+    chosen = [row for row in bindings if replace or is_undeclared(row, definition.higher_is_better)]
     for level in sorted({row["PARTITION_TYPE"] for row in chosen}):  # What the scores are of stays as it was imported.
         run_ids = [row["RUN_ID"] for row in chosen if row["PARTITION_TYPE"] == level]
-        columns = definition_columns(definition.replace(partition_type=level))
-        check_imported_scores(store, run_ids, [columns | {"METRIC": name}])
-        theirs = (F.col("METRIC") == name) & is_in("RUN_ID", run_ids)
-        store.table("RUN_METRICS").update({column: F.lit(value) for column, value in columns.items()}, theirs)
-        store.table("SCORES").update({"VERSION": F.lit(columns["VERSION"])}, theirs)
+        declare_range(store, run_ids, [name], definition_columns(definition.replace(partition_type=level)))
     return len(chosen)
 
 

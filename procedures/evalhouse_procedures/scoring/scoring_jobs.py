@@ -16,22 +16,16 @@ from evalhouse_core.scoring_options import Ending, ScoringOptions
 from evalhouse_core.statuses import JobKind, JobState
 from evalhouse_core.validation import validate_model
 from evalhouse_procedures.scoring.job_reports import JobReport
+from evalhouse_procedures.scoring.judge_checks import load_prices_for_cap, name_request, probe_models
 from evalhouse_procedures.scoring.judge_requests import find_judges
-from evalhouse_procedures.scoring.judging import (
-    Judging,
-    RequestPlan,
-    load_prices_for_cap,
-    name_request,
-    plan_requests,
-    probe_models,
-)
+from evalhouse_procedures.scoring.judging import Judging
+from evalhouse_procedures.scoring.request_plans import RequestPlan, plan_requests
 from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.scoring.saving import compute_outcomes, fetch_outcomes, save_results
 from evalhouse_procedures.scoring.unscored import Prepared, prepare_metrics, select_unscored
 from evalhouse_procedures.scoring.usage import Price, sum_usage
 from evalhouse_procedures.scoring.user_functions import FailureSearch, call_user_function, inspect_function
 from evalhouse_procedures.storage.expressions import TEXT
-from evalhouse_procedures.storage.function_catalog import read_failure
 from evalhouse_procedures.storage.jobs import Job, log, resume, select_live_jobs
 from evalhouse_procedures.storage.judge_replies import forget_replies
 from evalhouse_procedures.storage.run_metrics import (
@@ -43,6 +37,7 @@ from evalhouse_procedures.storage.run_metrics import (
 )
 from evalhouse_procedures.storage.runs import StoredRun, find_runs, load_run, lock_run
 from evalhouse_procedures.storage.settings import select_judge_server
+from evalhouse_procedures.storage.sql_errors import read_failure
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 from evalhouse_procedures.storage.tasks import create_task, drop_task, task_states
 from evalhouse_udfs.metrics.definitions import Client, Code, Definition, Function, NamedMetric, load_definition

@@ -16,13 +16,9 @@ from evalhouse_core.errors import InvalidArgumentError, NotFoundError, format_na
 from evalhouse_core.names import quote_identifier
 from evalhouse_core.self_contained import is_pure_python, is_pure_sql
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TRUTH, digest, make_schema
-from evalhouse_procedures.storage.function_catalog import (
-    digest_function,
-    find_functions,
-    qualify_function,
-    read_failure,
-)
+from evalhouse_procedures.storage.function_catalog import digest_function, find_functions, qualify_function
 from evalhouse_procedures.storage.jobs import Job
+from evalhouse_procedures.storage.sql_errors import read_failure
 from evalhouse_procedures.storage.store import Store, new_id
 from evalhouse_udfs.metrics.definitions import Function
 

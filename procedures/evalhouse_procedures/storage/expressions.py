@@ -113,3 +113,8 @@ def by_metric(values: dict[str, Column]) -> Column:
     for name, value in rest:
         choice = choice.when(F.col("METRIC") == name, value)
     return choice
+
+
+def semi_join(rows: DataFrame, column: str, others: DataFrame) -> DataFrame:
+    """Keep the rows whose value in `column` also occurs in that column of `others`."""
+    return rows.filter(F.col(column).isin(others.select(column)))

@@ -1,18 +1,13 @@
-"""Functions of the user's own: what Snowflake's catalog says of them, and how a statement that calls one can fail."""
+"""What Snowflake's catalog says of the user's own functions."""
 
 from collections.abc import Collection
 from typing import Any
-
-from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import quote_identifier, split_identifier, unquote_identifier
 from evalhouse_core.text import digest_text
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.store import Store
-from evalhouse_procedures.storage.transactions import LOCK_WAIT_ABORTED
-
-_INTERRUPTED = (604, 630, LOCK_WAIT_ABORTED)  # Snowflake's codes: cancelled, timed out, or never given its lock.
 
 
 def qualify_function(store: Store, name: str) -> tuple[str, str, str]:
@@ -40,10 +35,3 @@ def digest_function(row: dict[str, Any]) -> str:
     """A digest of a function's signature and body."""
     content = [row.get(column) for column in ("ARGUMENT_SIGNATURE", "DATA_TYPE", "HANDLER", "FUNCTION_DEFINITION")]
     return digest_text(repr(content))
-
-
-def read_failure(error: SnowparkSQLException) -> str:
-    """Why a statement failed. If it was stopped from outside, the function is not at fault: the error is raised."""
-    if error.sql_error_code in _INTERRUPTED:
-        raise error
-    return error.raw_message or error.message

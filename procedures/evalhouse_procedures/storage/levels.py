@@ -9,10 +9,10 @@ from evalhouse_core.errors import InvalidDataError
 from evalhouse_core.record_fields import CASE_COLUMNS, CONTENT_COLUMNS
 from evalhouse_core.statuses import PartitionType
 from evalhouse_procedures.storage.cases import turn_order
-from evalhouse_procedures.storage.expressions import is_in, project, sum_hashes
+from evalhouse_procedures.storage.expressions import is_in, project, semi_join, sum_hashes
 from evalhouse_procedures.storage.records import COLUMNS, RECORD_ORDER, build_records, select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
-from evalhouse_procedures.storage.span_rows import SPAN_KEY, semi_join, span_key
+from evalhouse_procedures.storage.span_rows import SPAN_KEY, span_key
 from evalhouse_procedures.storage.span_selection import add_span_fields, select_app_spans
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES

@@ -7,11 +7,10 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark.types import DataType
 
 from evalhouse_procedures.storage.cases import TURN_KEYS, select_turn_keys
-from evalhouse_procedures.storage.expressions import NUMBER, TEXT, project
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, project, semi_join
 from evalhouse_procedures.storage.histories import select_outdated
 from evalhouse_procedures.storage.records import COLUMNS, select_records
 from evalhouse_procedures.storage.runs import StoredRun
-from evalhouse_procedures.storage.span_rows import semi_join
 from evalhouse_procedures.storage.store import Store
 
 _RESULT_KEY = ["RECORD_ID", "METRIC"]

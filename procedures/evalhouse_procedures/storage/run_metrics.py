@@ -1,13 +1,13 @@
 """Rows of METRICS and RUN_METRICS: registered definitions, and the definition that each run's metric is bound to."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from snowflake.snowpark import DataFrame, Row
 from snowflake.snowpark import functions as F
 
-from evalhouse_core.errors import ConflictError, InvalidDataError, format_names
+from evalhouse_core.errors import ConflictError, format_names
 from evalhouse_core.metric_names import check_distinct_names, check_metric_names
 from evalhouse_core.statuses import PartitionType
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TRUTH, is_in, make_schema
@@ -173,37 +173,6 @@ def _conflict_error(old: Row, new: dict[str, Any]) -> ConflictError:
     return ConflictError(
         f"The run's metric {name!r} has {cause}. Pass replace to set them aside, or give this metric another name."
     )
-
-
-def check_imported_scores(store: Store, run_ids: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
-    """Refuse if a stored score of these runs is outside the range that one of the rows declares for its metric."""
-
-    def find_names(run_id: str) -> list[str]:
-        return [run["RUN_NAME"] for run in store.table("RUNS").filter(F.col("RUN_ID") == run_id).collect()]
-
-    if run_ids:
-        check_ranges(store.table("SCORES").filter(is_in("RUN_ID", run_ids)), rows, find_names)
-
-
-def check_ranges(scores: DataFrame, rows: Sequence[dict[str, Any]], find_names: Callable[[str], list[str]]) -> None:
-    """`check_imported_scores` for any rows of SCORES. `find_names` gives a run's name for its id."""
-    outside = F.lit(False)
-    ranged = {row["METRIC"]: row for row in rows if row["MIN_SCORE"] is not None or row["MAX_SCORE"] is not None}
-    if not ranged:
-        return
-    for name, row in ranged.items():
-        if row["MIN_SCORE"] is not None:
-            outside |= (F.col("METRIC") == name) & (F.col("SCORE") < row["MIN_SCORE"])
-        if row["MAX_SCORE"] is not None:
-            outside |= (F.col("METRIC") == name) & (F.col("SCORE") > row["MAX_SCORE"])
-    for found in scores.filter(F.col("SCORE").is_not_null() & outside).limit(1).collect():
-        row = ranged[found["METRIC"]]
-        raise InvalidDataError(
-            f"{found['METRIC']!r} has the score {found['SCORE']:g} "
-            f"in run {format_names(find_names(found['RUN_ID']))}, "
-            f"outside its range (min_score {row['MIN_SCORE']}, max_score {row['MAX_SCORE']}). "
-            "Register a range that holds it, or correct the scores."
-        )
 
 
 def select_shared_calls(store: Store, run: StoredRun) -> DataFrame:

@@ -106,11 +106,6 @@ def pack_groups(spans: DataFrame, key: Sequence[str]) -> DataFrame:
     return groups.select(*key, F.concat(F.lit("["), F.coalesce("PACKED", F.lit("")), F.lit("]")).alias("SPANS"))
 
 
-def semi_join(rows: DataFrame, column: str, others: DataFrame) -> DataFrame:
-    """Keep the rows whose value in `column` also occurs in that column of `others`."""
-    return rows.filter(F.col(column).isin(others.select(column)))
-
-
 def record_columns(fields: Column, names: Sequence[str]) -> dict[str, Column]:
     """Columns of RECORDS from the object that RECORD_FIELDS or SPAN_FIELDS gave."""
     return {name: fields[name.lower()].cast(COLUMNS[name]) for name in names}

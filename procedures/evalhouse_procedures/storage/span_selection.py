@@ -7,17 +7,10 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
 from evalhouse_core.statuses import PartitionType
-from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.expressions import TEXT, semi_join
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun
-from evalhouse_procedures.storage.span_rows import (
-    REQUIRED_COLUMNS,
-    SPAN_KEY,
-    pack_records,
-    pack_span,
-    record_columns,
-    semi_join,
-)
+from evalhouse_procedures.storage.span_rows import REQUIRED_COLUMNS, SPAN_KEY, pack_records, pack_span, record_columns
 from evalhouse_procedures.storage.store import Store
 
 _OUTLINE = ("PARENT_SPAN_ID", "SPAN_NAME", "SPAN_TYPE", "FUNCTION_NAME")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from evalhouse_core.errors import InvalidArgumentError
-from evalhouse_core.names import check_identifier
+from evalhouse_core.names import check_identifier, quote_literal
 from evalhouse_procedures.storage.store import Store
 
 _LONGEST_TIMEOUT_MS = 7 * 24 * 3600 * 1000  # A task is stopped after one hour unless it says otherwise.
@@ -20,11 +20,6 @@ def check_schedule(schedule: str) -> None:
             f"schedule cannot be {schedule!r}: give SECONDS, MINUTES or HOURS, from 10 seconds to 8 days, "
             "or five cron fields and a time zone, such as 'USING CRON 0 * * * * UTC'."
         )
-
-
-def quote_literal(text: str) -> str:
-    """A string literal, for the statements that take no bound values."""
-    return "'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 def create_task(

@@ -6,10 +6,10 @@ from typing import Any
 
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
+from evalhouse_core.names import quote_literal
 from evalhouse_core.text import MAX_TEXT_LENGTH, json_text
-from evalhouse_procedures.storage.function_catalog import read_failure
+from evalhouse_procedures.storage.sql_errors import read_failure
 from evalhouse_procedures.storage.store import Store
-from evalhouse_procedures.storage.tasks import quote_literal
 from evalhouse_udfs.spans.attribute_values import as_list, drop_none, get_fields, read_contexts, to_count, to_text
 
 Answer = dict[str, Any]  # Columns of RECORDS by their names in lower case, and the reply's `warnings`.

@@ -9,7 +9,7 @@ from evalhouse_core.app_code import AppCode
 from evalhouse_core.errors import InvalidArgumentError, NotFoundError, format_names
 from evalhouse_core.names import check_name, split_identifier, unquote_identifier
 from evalhouse_core.text import digest_text
-from evalhouse_procedures.storage.function_catalog import read_failure
+from evalhouse_procedures.storage.sql_errors import read_failure
 from evalhouse_procedures.storage.store import Store, new_id
 
 _LIVE = "LIVE"

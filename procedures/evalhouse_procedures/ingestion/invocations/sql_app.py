@@ -19,9 +19,9 @@ from evalhouse_procedures.ingestion.invocations.planned_calls import CALL_ORDER,
 from evalhouse_procedures.ingestion.invocations.sql_code import read_sql_code
 from evalhouse_procedures.ingestion.source_tables import Source, read_source
 from evalhouse_procedures.storage.expressions import TEXT
-from evalhouse_procedures.storage.function_catalog import read_failure
 from evalhouse_procedures.storage.jobs import Job
 from evalhouse_procedures.storage.runs import StoredRun, load_run_to_fill
+from evalhouse_procedures.storage.sql_errors import read_failure
 from evalhouse_procedures.storage.store import Store
 
 _FIRST_BATCH = 200

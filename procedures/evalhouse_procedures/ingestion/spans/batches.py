@@ -20,6 +20,7 @@ from evalhouse_procedures.ingestion.spans.imported_scores import prepare_scores
 from evalhouse_procedures.ingestion.spans.run_state import RunState, read_state
 from evalhouse_procedures.ingestion.spans.score_spans import add_score_spans, may_hold_evaluation, scores_a_session
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run
+from evalhouse_procedures.storage.expressions import semi_join
 from evalhouse_procedures.storage.jobs import log
 from evalhouse_procedures.storage.levels import refresh_levels
 from evalhouse_procedures.storage.record_writes import join_conversations, save_records, save_results
@@ -31,7 +32,6 @@ from evalhouse_procedures.storage.span_rows import (
     has_no_record_id,
     is_app_span,
     is_placed,
-    semi_join,
     span_key,
 )
 from evalhouse_procedures.storage.store import Store

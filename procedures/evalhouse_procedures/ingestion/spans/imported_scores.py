@@ -14,8 +14,9 @@ from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, is_in, make_schema
 from evalhouse_procedures.storage.levels import SESSION_PREFIX
 from evalhouse_procedures.storage.records import imported_result
-from evalhouse_procedures.storage.run_metrics import check_ranges, make_imported_bindings
+from evalhouse_procedures.storage.run_metrics import make_imported_bindings
 from evalhouse_procedures.storage.runs import StoredRun
+from evalhouse_procedures.storage.score_ranges import check_ranges
 from evalhouse_procedures.storage.span_rows import pack_groups, pack_span
 from evalhouse_procedures.storage.store import Store
 

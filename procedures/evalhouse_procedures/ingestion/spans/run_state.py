@@ -6,10 +6,9 @@ from snowflake.snowpark import DataFrame
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.statuses import Mode
-from evalhouse_procedures.storage.expressions import TEXT, sum_hashes, union
+from evalhouse_procedures.storage.expressions import TEXT, semi_join, sum_hashes, union
 from evalhouse_procedures.storage.purges import select_purges
 from evalhouse_procedures.storage.runs import StoredRun, select_live_runs, select_named_runs
-from evalhouse_procedures.storage.span_rows import semi_join
 from evalhouse_procedures.storage.store import Store
 
 

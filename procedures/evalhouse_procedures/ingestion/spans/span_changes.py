@@ -11,7 +11,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.record_fields import CONTENT_COLUMNS, PLANNED_COLUMNS
 from evalhouse_core.statuses import Mode
 from evalhouse_procedures.ingestion.invocations.planned_calls import join_planned
-from evalhouse_procedures.storage.expressions import TEXT, Measures, project, union
+from evalhouse_procedures.storage.expressions import TEXT, Measures, project, semi_join, union
 from evalhouse_procedures.storage.record_writes import match_source, rename_source
 from evalhouse_procedures.storage.records import build_records
 from evalhouse_procedures.storage.runs import StoredRun
@@ -23,7 +23,6 @@ from evalhouse_procedures.storage.span_rows import (
     is_app_span,
     pack_records,
     record_columns,
-    semi_join,
     span_key,
 )
 from evalhouse_procedures.storage.store import Store, new_id

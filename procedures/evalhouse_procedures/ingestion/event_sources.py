@@ -1,0 +1,126 @@
+"""An agent or an AI Gateway whose events Snowflake holds: naming it, reading it, and saying why it gave nothing."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, field_validator, model_validator
+from snowflake.snowpark import DataFrame
+from snowflake.snowpark import functions as F
+from snowflake.snowpark.exceptions import SnowparkSQLException
+
+from evalhouse_core.errors import ForbiddenError, InvalidArgumentError, NotFoundError, format_names
+from evalhouse_core.names import split_identifier, unquote_identifier
+from evalhouse_procedures.storage.span_rows import attribute
+from evalhouse_procedures.storage.store import Store
+from evalhouse_udfs.spans import conventions
+
+GATEWAY, CORTEX_AGENT = "AI GATEWAY", "CORTEX AGENT"
+_GATEWAY_READER = "AGENT_TRACE_TABLE"
+_READER = "SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS"
+IS_SPAN = F.col("RECORD_TYPE") == "SPAN"
+
+
+class EventSource(BaseModel):
+    """Which of an agent's records to import. Times with no zone are UTC."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    agent: str
+    agent_type: Literal["EXTERNAL AGENT", "CORTEX AGENT", "AI GATEWAY"] = "EXTERNAL AGENT"
+    source_run: str | None = None
+    agent_version: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    @field_validator("agent_type", mode="before")
+    @classmethod
+    def _normalize_type(cls, value: object) -> object:
+        return value.upper().replace("_", " ") if isinstance(value, str) else value
+
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _parse_time(cls, time: object) -> object:
+        """Parse ISO 8601 here: pydantic would take 20260102 for seconds, and refuse a space before the offset."""
+        return (
+            datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", time.strip().upper())) if isinstance(time, str) else time
+        )
+
+    @field_validator("since", "until")
+    @classmethod
+    def _to_utc(cls, time: datetime | None) -> datetime | None:
+        return time.astimezone(UTC).replace(tzinfo=None) if time and time.tzinfo else time
+
+    @model_validator(mode="after")
+    def _check_window(self) -> Self:
+        if self.since and self.until and self.since >= self.until:
+            raise InvalidArgumentError(f"since ({self.since}) must come before until ({self.until}).")
+        return self
+
+    @model_validator(mode="after")
+    def _check_agent(self) -> Self:
+        if self.agent_type == GATEWAY and len(self.name_parts) != 1:
+            raise InvalidArgumentError(f"agent cannot be {self.agent!r}: give the gateway's name, such as SNOWFLAKE.")
+        if self.agent_type != GATEWAY and len(self.name_parts) != 3:
+            raise InvalidArgumentError(f"agent cannot be {self.agent!r}: give its full name, as DATABASE.SCHEMA.NAME.")
+        return self
+
+    @property
+    def name_parts(self) -> list[str]:
+        """The parts of the agent's name, as Snowflake stores them."""
+        return [unquote_identifier(part) for part in split_identifier(self.agent, "agent")]
+
+
+def select_events(store: Store, source: EventSource) -> DataFrame:
+    """All of the agent's or the gateway's events."""
+    names = source.name_parts
+    reader, *arguments = (
+        (_GATEWAY_READER, *names) if source.agent_type == GATEWAY else (_READER, *names, source.agent_type)
+    )
+    return store.session.table_function(reader, *map(F.lit, arguments))
+
+
+@contextmanager
+def explain_denial(source: EventSource) -> Iterator[None]:
+    """Turn Snowflake's refusal to read the source into one that names the privilege."""
+    try:
+        yield
+    except SnowparkSQLException as error:
+        if "not authorized" not in str(error) and "nsufficient privileges" not in str(error):
+            raise
+        privilege = "USAGE" if source.agent_type == "EXTERNAL AGENT" else "MONITOR"
+        raise ForbiddenError(
+            f"Cannot read the events of {source.agent_type.lower()} {source.agent}. Check its name, and that your "
+            f"role has SNOWFLAKE.CORTEX_USER and {privilege} on it. Snowflake said: {error.message}"
+        ) from None
+
+
+def nothing_found_error(store: Store, source: EventSource) -> NotFoundError:
+    """The error for a source with no record that matches. It lists the runs, versions and times that exist."""
+    names = [attribute(*conventions.RUN_NAMES).alias("RUN"), attribute(*conventions.VERSIONS).alias("VERSION")]
+    spans = select_events(store, source).filter(IS_SPAN).select(*names, "TIMESTAMP").group_by("RUN", "VERSION")
+    found = spans.agg(F.min("TIMESTAMP").alias("EARLIEST"), F.max("TIMESTAMP").alias("LATEST")).collect()
+    what = f"{source.agent_type.capitalize()} {source.agent}"
+    if not found:
+        return NotFoundError(
+            f"{what} has no spans. Check its name and agent_type; TruLens stores app names in upper case, "
+            "and new spans can take two minutes to arrive."
+        )
+    runs, versions = (sorted({row[name] for row in found} - {None}) for name in ("RUN", "VERSION"))
+    return NotFoundError(
+        f"{what} has no record that matches. Its runs: {format_names(runs)}. "
+        f"Its versions: {format_names(versions)}. Its spans "
+        f"go from {min(row['EARLIEST'] for row in found)} to {max(row['LATEST'] for row in found)} UTC."
+    )
+
+
+def describe_silent_source(store: Store, source: EventSource) -> str | None:
+    """Tell a misspelt agent from a quiet one: the error if it, or its chosen version, has never had a span."""
+    versions = select_events(store, source).select(attribute(*conventions.VERSIONS).alias("VERSION"))
+    wanted = source.agent_version
+    found = (versions.limit(1) if wanted is None else versions.distinct()).collect()
+    if any(wanted is None or (row["VERSION"] or "base").upper() == wanted.upper() for row in found):
+        return None
+    return str(nothing_found_error(store, source))
