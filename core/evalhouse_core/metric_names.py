@@ -5,17 +5,17 @@ from collections.abc import Iterable
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.record_fields import DETAIL_COLUMNS
 
-MAX_NAME_LENGTH = 128
+_LONGEST_NAME = 128
 
 
 def check_metric_names(names: Iterable[str]) -> None:
     """Refuse any name that a user's metric cannot have, and any two that differ only in case."""
     names = list(names)
     for name in names:
-        if not name or name != name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
+        if not name or name != name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
             raise InvalidArgumentError(
                 f"{name[:200]!r} cannot name a metric. "
-                f"Use 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end."
+                f"Use 1 to {_LONGEST_NAME} printable characters, with no space at either end."
             )
         if "__" in name:
             raise InvalidArgumentError(

@@ -10,7 +10,7 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 import evalhouse as eh
 from evalhouse_core.errors import ConflictError, InvalidArgumentError, NotFoundError, WarehouseError
 from evalhouse_procedures.ingestion.invocations import cortex_agent
-from evalhouse_procedures.ingestion.invocations.agent_replies import read_reply
+from evalhouse_procedures.ingestion.invocations.agent_replies import read_agent_reply
 from tests.support.cortex_agents import add_evaluation, add_version, reply, requests
 from tests.support.traces import AGENT
 
@@ -154,18 +154,18 @@ def test_a_cancelled_run_keeps_the_answers_that_were_paid_for(embedded, monkeypa
     ],
 )
 def test_a_reply_that_is_not_the_versions_whole_answer_is_an_error(given, cause):
-    assert cause in read_reply(given and json.dumps(given))["error"]
+    assert cause in read_agent_reply(given and json.dumps(given))["error"]
 
 
 def test_an_answer_that_ends_in_half_a_character_is_still_an_answer():
-    assert read_reply(json.dumps(reply("Sure \ud83d")))["output"].startswith("Sure")
+    assert read_agent_reply(json.dumps(reply("Sure \ud83d")))["output"].startswith("Sure")
 
 
 def test_a_table_is_part_of_the_answer_and_citations_stand_for_hidden_results():
     table = {"result_set": {"resultSetMetaData": {"rowType": [{"name": "N"}]}, "data": [["7"]]}}
     cited = {"type": "text", "text": "See:", "annotations": [{"type": "cortex_search_citation", "text": "Seven."}] * 2}
 
-    answer = read_reply(json.dumps({"content": [cited, {"type": "table", "table": table}]}))
+    answer = read_agent_reply(json.dumps({"content": [cited, {"type": "table", "table": table}]}))
 
     assert (answer["output"], answer["retrieved_contexts"]) == ('See:\n\n["N"]\n["7"]', ["Seven."])
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalhouse_core.statistics.histogram import Floats, Histogram, make_random
+from evalhouse_core.statistics.interval import DRAWS
 from evalhouse_core.statistics.shared_draws import draw_shared
 
-DRAWS = 10_000
 MAX_ENUMERATED = 2**16
 SMALLEST_SAMPLED_P = 1e-6
 

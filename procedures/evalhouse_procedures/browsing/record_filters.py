@@ -14,7 +14,7 @@ from evalhouse_procedures.storage.records import SCORE_KEY, select_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
-SESSION_PREFIX = "session of "
+SESSION_OWNER_PREFIX = "session of "
 
 
 def parse_ids(ids: Any, what: str) -> list[str] | None:
@@ -39,10 +39,10 @@ def holds_text(search: str, *columns: str) -> Column:
 
 def session_owner() -> Column:
     """The OWNER of the results of a record's session."""
-    return F.concat(F.lit(SESSION_PREFIX), F.col("SESSION_ID"))
+    return F.concat(F.lit(SESSION_OWNER_PREFIX), F.col("SESSION_ID"))
 
 
-def select_targets(store: Store, run: StoredRun) -> DataFrame:
+def _select_targets(store: Store, run: StoredRun) -> DataFrame:
     """SCORE_KEY and PARTITION_TYPE of all that a metric can score. OWNER is its record's id, or `session_owner`."""
     level = F.col("PARTITION_TYPE")
     owner = (
@@ -53,15 +53,15 @@ def select_targets(store: Store, run: StoredRun) -> DataFrame:
     return project(select_records(store, [run.run_id], None), [*SCORE_KEY, "PARTITION_TYPE"], {"OWNER": owner})
 
 
-def select_results(store: Store, run: StoredRun, wanted: Column, how: str = "inner") -> DataFrame:
-    """`select_targets`, joined with the wanted rows of SCORES."""
+def select_owned_results(store: Store, run: StoredRun, wanted: Column, how: str = "inner") -> DataFrame:
+    """`_select_targets`, joined with the wanted rows of SCORES."""
     scores = store.table("SCORES").filter(run.rows & wanted)
     parts = scores.select(*SCORE_KEY, "METRIC", "STATUS", "SCORE", "EXPLANATION")
-    results: DataFrame = select_targets(store, run).join(parts, SCORE_KEY, how)
+    results: DataFrame = _select_targets(store, run).join(parts, SCORE_KEY, how)
     return results
 
 
 def owns_any(results: DataFrame) -> Column:
-    """Whether a record, one of its spans or its session has one of these rows of `select_results`."""
+    """Whether a record, one of its spans or its session has one of these rows of `select_owned_results`."""
     owners = results.select("OWNER")
     return F.col("RECORD_ID").isin(owners) | session_owner().isin(owners)

@@ -10,7 +10,7 @@ from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_core.names import quote_identifier
 from evalhouse_core.record_fields import DETAIL_COLUMNS, OVERVIEW_COLUMNS, RESULT_SUFFIXES
 from evalhouse_core.statuses import PartitionType, ScoreStatus
-from evalhouse_procedures.browsing.record_filters import holds_text, owns_any, parse_ids, select_results
+from evalhouse_procedures.browsing.record_filters import holds_text, owns_any, parse_ids, select_owned_results
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.pages import check_page
 from evalhouse_procedures.storage.records import RECORD_ORDER, select_records
@@ -42,7 +42,7 @@ def get_records(
     if search:
         records = records.filter(holds_text(search, "INPUT", "OUTPUT", "ERROR"))
     if failed_only:
-        failures = select_results(store, run, F.col("STATUS") == ScoreStatus.FAILED.value)
+        failures = select_owned_results(store, run, F.col("STATUS") == ScoreStatus.FAILED.value)
         records = records.filter(F.col("ERROR").is_not_null() | owns_any(failures))
     rows, columns = _join_scores(store, run, records, OVERVIEW_COLUMNS, {"": "SCORE"})
     return _take_page(store, rows, columns, sort, row_offset, row_limit)

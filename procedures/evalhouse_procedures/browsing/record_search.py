@@ -52,7 +52,7 @@ def find_records(session: Session, app_name: str, run_name: str, selection: Any,
     page = store.select_sorted(rows, [F.col("RECORD_ID"), F.col("SESSION_ID")], order, asked.limit, asked.offset)
     found = page.collect()
 
-    owners = {row[0]: [row[0], *([filters.SESSION_PREFIX + row[1]] if row[1] else [])] for row in found}
+    owners = {row[0]: [row[0], *([filters.SESSION_OWNER_PREFIX + row[1]] if row[1] else [])] for row in found}
     (counted,), records, results = fetch_together(
         matching.agg(F.count("RECORD_ID").alias("TOTAL")),
         _select_texts(store, run, list(owners)),
@@ -76,17 +76,17 @@ def _get_level(metrics: Mapping[str, Row], name: str) -> str:
 def _build_filter(store: Store, run: StoredRun, metrics: Mapping[str, Row], asked: RecordSelection) -> Column:
     wanted = F.lit(True)
     if asked.search.strip():
-        errors = filters.select_results(store, run, _FAILED & filters.holds_text(asked.search, "EXPLANATION"))
+        errors = filters.select_owned_results(store, run, _FAILED & filters.holds_text(asked.search, "EXPLANATION"))
         wanted &= filters.holds_text(asked.search, "INPUT", "OUTPUT", "ERROR") | filters.owns_any(errors)
     if asked.failed:
         tests = {
             "app": F.col("ERROR").is_not_null(),
             "tool": F.col("RECORD_ID").isin(_select_failed_tools(store, run)),
-            "metric": filters.owns_any(filters.select_results(store, run, _FAILED)),
+            "metric": filters.owns_any(filters.select_owned_results(store, run, _FAILED)),
         }
         wanted &= tests.get(asked.failed, tests["app"] | tests["tool"] | tests["metric"])
     if asked.metric:
-        results = filters.select_results(store, run, F.col("METRIC") == asked.metric, "left")
+        results = filters.select_owned_results(store, run, F.col("METRIC") == asked.metric, "left")
         has_status = F.coalesce(F.col("STATUS"), F.lit("missing")) == asked.status
         level = F.col("PARTITION_TYPE") == _get_level(metrics, asked.metric)
         wanted &= filters.owns_any(results.filter(level & has_status))
@@ -112,7 +112,7 @@ def _sort_records(
     value = F.col("LATENCY")
     if name != "latency":
         owner = filters.session_owner() if _get_level(metrics, name) == PartitionType.SESSION else F.col("RECORD_ID")
-        results = filters.select_results(store, run, F.col("METRIC") == name)
+        results = filters.select_owned_results(store, run, F.col("METRIC") == name)
         means, value = aggregate(results, ["OWNER"], {"MEAN": (F.avg, F.col("SCORE"))}), F.col("MEAN")
         rows = project(rows, [*RECORD_ORDER, "SESSION_ID"], {"OWNER": owner}).join(means, "OWNER", "left")
     return rows, [value.asc_nulls_last() if direction == "asc" else value.desc_nulls_last(), *order]
@@ -134,7 +134,7 @@ def _select_totals(store: Store, run: StoredRun, owners: list[str]) -> DataFrame
         "MEAN": (F.avg, F.col("SCORE")),
         "FAILURE": (F.min, F.when(_FAILED, _shorten("EXPLANATION"))),
     }
-    results = filters.select_results(store, run, F.lit(True)).filter(is_in("OWNER", owners))
+    results = filters.select_owned_results(store, run, F.lit(True)).filter(is_in("OWNER", owners))
     return aggregate(results, ["OWNER", "METRIC", "STATUS"], measures)
 
 

@@ -22,7 +22,7 @@ from evalhouse_udfs.metrics.definitions import Imported
 MAX_DRAWN = 10_000
 """The most clusters that a draw holds. The procedure fetches one row for each."""
 
-CASE = ["SLICE", "PAIR_KEY"]
+REVIEW_CASE = ["SLICE", "PAIR_KEY"]
 _RECORD = ["RUN_ID", "RECORD_ID"]
 
 
@@ -35,10 +35,10 @@ class _ReviewedMetric(MetricPair):
 
 
 def select_answered(runs: PairedRuns) -> DataFrame:
-    """Both runs' records on which the app did not crash, each with its CASE and its cluster's ORDER_KEY."""
+    """Both runs' records on which the app did not crash, each with its REVIEW_CASE and its cluster's ORDER_KEY."""
     columns = {"ORDER_KEY": runs.sides.review_key, "ANSWERED": flag(F.col("ERROR").is_null())}
     rows = runs.sides.select_rows(columns, IS_RECORD)
-    return rows.filter(F.col("ANSWERED") == 1).select(*_RECORD, *CASE, "ORDER_KEY")
+    return rows.filter(F.col("ANSWERED") == 1).select(*_RECORD, *REVIEW_CASE, "ORDER_KEY")
 
 
 def select_review_cases(
@@ -51,10 +51,12 @@ def select_review_cases(
     unscored = Row(**definition_columns(Imported()))
     # No metric can be named "", so that finds no scores.
     reviewed = _ReviewedMetric(*((metric.name, metric.a, metric.b) if metric else ("", unscored, unscored)), None)
-    cases = select_cases(runs, [reviewed], sample_ends or {}).select(*CASE, "STATUS", "WEIGHT", "MEAN_A", "MEAN_B")
+    cases = select_cases(runs, [reviewed], sample_ends or {}).select(
+        *REVIEW_CASE, "STATUS", "WEIGHT", "MEAN_A", "MEAN_B"
+    )
     both = (F.col("ANSWERS_A") > 0) & (F.col("ANSWERS_B") > 0)
     paired = both & ~has_status(CaseStatus.RELABELLED, CaseStatus.REWORDED)
-    return project(cases.join(_select_case_labels(runs, labels), CASE), ["*"], {"PAIRED": flag(paired)})
+    return project(cases.join(_select_case_labels(runs, labels), REVIEW_CASE), ["*"], {"PAIRED": flag(paired)})
 
 
 def _select_case_labels(runs: PairedRuns, name: str) -> DataFrame:
@@ -63,17 +65,19 @@ def _select_case_labels(runs: PairedRuns, name: str) -> DataFrame:
     Where some people labelled all of a case's records, only they count, so that a strict labeller cannot weigh on one
     run alone. Otherwise SOLE names a labeller of each side.
     """
-    sides, case = runs.sides, Window.partition_by(*CASE)
+    sides, case = runs.sides, Window.partition_by(*REVIEW_CASE)
     records = project(select_answered(runs), ["*"], {"DUE": F.count("RECORD_ID").over(case)})
     labels = select_labels(sides.store, sides.run_ids, name).select(*_RECORD, "LABELLER", "SCORE")
-    given = F.count("SCORE").over(Window.partition_by(*CASE, "LABELLER"))
+    given = F.count("SCORE").over(Window.partition_by(*REVIEW_CASE, "LABELLER"))
     rows = project(records.join(labels, _RECORD, "left"), ["*"], {"GIVEN": given})
     rows = project(rows, ["*"], {"WHOLE": flag(F.col("GIVEN") == F.col("DUE"))})
     rows = project(rows, ["*"], {"ANY_WHOLE": F.max("WHOLE").over(case)}).filter(F.col("WHOLE") == F.col("ANY_WHOLE"))
 
     sole, score = F.when(F.col("WHOLE") == 0, F.col("LABELLER")), F.col("SCORE")
     ends = {"LEAST": (F.min, score), "MOST": (F.max, score)}
-    records = aggregate(rows, [*_RECORD, *CASE, "ORDER_KEY"], {"LABEL": (F.avg, score), "SOLE": (F.min, sole), **ends})
+    records = aggregate(
+        rows, [*_RECORD, *REVIEW_CASE, "ORDER_KEY"], {"LABEL": (F.avg, score), "SOLE": (F.min, sole), **ends}
+    )
     sided: Measures = {
         "ANSWERS": (F.count, F.col("RECORD_ID")),
         "LABEL": (F.avg, F.col("LABEL")),
@@ -82,7 +86,7 @@ def _select_case_labels(runs: PairedRuns, name: str) -> DataFrame:
     }
     measures = {f"{name}_{side}": (fold, sides.of(side, it)) for name, (fold, it) in sided.items() for side in "AB"}
     measures |= {name: (fold, F.col(name)) for name, (fold, _) in ends.items()}
-    cases = aggregate(records, CASE, {**measures, "UNLABELLED": (F.sum, flag(F.col("LABEL").is_null()))})
+    cases = aggregate(records, REVIEW_CASE, {**measures, "UNLABELLED": (F.sum, flag(F.col("LABEL").is_null()))})
     return project(cases, ["*"], {"ORDER_KEY": F.coalesce("ORDER_A", "ORDER_B")})
 
 

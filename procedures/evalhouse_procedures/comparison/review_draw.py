@@ -11,8 +11,8 @@ from evalhouse_procedures.comparison.corrections import correct_slice, fetch_met
 from evalhouse_procedures.comparison.evidence import gather_evidence
 from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs, parse_options
 from evalhouse_procedures.comparison.review_cases import (
-    CASE,
     MAX_DRAWN,
+    REVIEW_CASE,
     Review,
     fetch_reviews,
     select_answered,
@@ -77,7 +77,9 @@ def _plan(runs: PairedRuns, scale: LabelScale, margin: float) -> int:
 
 def _select_drawn(runs: PairedRuns, labels: str, count: int) -> DataFrame:
     """The records of the first clusters that hold `count` cases, with each cluster's PLACE."""
-    paired = select_review_cases(runs, labels, None).filter(F.col("PAIRED") == 1).select(*CASE, "ORDER_KEY", "WEIGHT")
+    paired = (
+        select_review_cases(runs, labels, None).filter(F.col("PAIRED") == 1).select(*REVIEW_CASE, "ORDER_KEY", "WEIGHT")
+    )
     order = Window.order_by("ORDER_KEY")
     sums = {
         "PLACE": F.dense_rank().over(order),
@@ -85,8 +87,8 @@ def _select_drawn(runs: PairedRuns, labels: str, count: int) -> DataFrame:
         "OWN": F.sum("WEIGHT").over(Window.partition_by("ORDER_KEY")),
     }
     is_drawn = (F.col("THROUGH") - F.col("OWN") < count) | (F.col("PLACE") <= MIN_LABELLED)
-    drawn = project(paired, CASE, sums).filter(is_drawn).select(*CASE, "PLACE")
-    records: DataFrame = select_answered(runs).join(drawn, CASE)
+    drawn = project(paired, REVIEW_CASE, sums).filter(is_drawn).select(*REVIEW_CASE, "PLACE")
+    records: DataFrame = select_answered(runs).join(drawn, REVIEW_CASE)
     return records.select(*_RECORD, "PLACE")
 
 

@@ -8,7 +8,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.health_checks import REPORT_IT, Check, Finding, Health, run_checks
 from evalhouse_procedures.doctor import agent_checks, facts, installation, write_facts
-from evalhouse_procedures.doctor.trial_evaluation import APP, Evaluation
+from evalhouse_procedures.doctor.trial_evaluation import APP, TrialEvaluation
 from evalhouse_procedures.ingestion.event_sources import CORTEX_AGENT
 from evalhouse_procedures.storage.expressions import COUNT, TEXT, make_schema
 from evalhouse_procedures.storage.store import Store
@@ -58,35 +58,37 @@ def _list_checks(
     store: Store, judge: str | None, agent: str | None, agent_type: str | None, client_version: str | None
 ) -> Iterator[Check]:
     reader, user = (f"GRANT DATABASE ROLE {store.home}_{role} TO ROLE <role>;" for role in ("READER", "USER"))
-    yield Check("read", partial(installation.read, store), f"{reader} If you have it, run `evalhouse deploy`.")
-    yield Check("version", partial(installation.version, store, client_version), _VERSION_FIX, _READ)
-    yield Check("write", partial(installation.write, store), f"To make runs: {user}", _READ, Health.WARNING)
-    yield Check("judge", partial(installation.judge, store, judge), _JUDGE_FIX, _READ)
-    shared = partial(facts.shared_judge_statement, store, judge)
+    yield Check("read", partial(installation.check_read, store), f"{reader} If you have it, run `evalhouse deploy`.")
+    yield Check("version", partial(installation.check_version, store, client_version), _VERSION_FIX, _READ)
+    yield Check("write", partial(installation.check_write, store), f"To make runs: {user}", _READ, Health.WARNING)
+    yield Check("judge", partial(installation.check_judge, store, judge), _JUDGE_FIX, _READ)
+    shared = partial(facts.check_shared_judge_statement, store, judge)
     yield Check("several judges", shared, f"Each judge then takes a statement. {REPORT_IT}", ("judge",), Health.WARNING)
-    yield Check("redaction", partial(installation.redaction, store, agent, agent_type), _REDACTION_FIX, _READ)
-    wrappers = partial(installation.wrappers, store, agent, agent_type)
+    yield Check("redaction", partial(installation.check_redaction, store, agent, agent_type), _REDACTION_FIX, _READ)
+    wrappers = partial(installation.check_wrappers, store, agent, agent_type)
     yield Check("wrappers", wrappers, _WRAPPERS_FIX, ("redaction",), Health.WARNING)
     if agent and (agent_type or "").upper().replace("_", " ") == CORTEX_AGENT:
         yield Check("agent", partial(agent_checks.check_reply, store, agent), _AGENT_FIX, _READ, Health.WARNING)
-        yield Check("threads", partial(facts.threads, store), _THREADS_FIX, _READ, Health.WARNING)
+        yield Check("threads", partial(facts.check_threads, store), _THREADS_FIX, _READ, Health.WARNING)
         yield Check("evaluations", partial(agent_checks.check_evaluation, store, agent), needs=_READ)
-    yield Check("quoted names", partial(facts.quoted_names, store), _QUOTES_FIX)
-    yield Check("floats", partial(facts.floats, store), severity=Health.WARNING)
-    yield Check("expressions", partial(facts.expressions, store))
-    yield Check("columns", partial(facts.known_columns, store), needs=_WRITE)
-    yield Check("small rows", partial(write_facts.small_rows, store), needs=_READ)
-    yield Check("transactions", partial(facts.transactions, store), needs=_WRITE)
-    yield Check("commits", partial(write_facts.commits, store), f"Turn AUTOCOMMIT on. {REPORT_IT}", _WRITE)
+    yield Check("quoted names", partial(facts.check_quoted_names, store), _QUOTES_FIX)
+    yield Check("floats", partial(facts.check_floats, store), severity=Health.WARNING)
+    yield Check("expressions", partial(facts.check_expressions, store))
+    yield Check("columns", partial(facts.check_known_columns, store), needs=_WRITE)
+    yield Check("small rows", partial(write_facts.check_small_rows, store), needs=_READ)
+    yield Check("transactions", partial(facts.check_transactions, store), needs=_WRITE)
+    yield Check("commits", partial(write_facts.check_commits, store), f"Turn AUTOCOMMIT on. {REPORT_IT}", _WRITE)
 
-    evaluation = Evaluation(store, judge)
-    yield Check("ingestion", evaluation.ingestion, needs=_WRITE)
-    yield Check("scoring", evaluation.scoring, needs=("ingestion",))
-    yield Check("comparison", evaluation.comparison, needs=("scoring",))
-    yield Check("pages", evaluation.pages, needs=("scoring",))
-    yield Check("export", evaluation.export, needs=("scoring",))
-    yield Check("refusals", evaluation.refusals, needs=_READ)
-    yield Check("traces", evaluation.traces, needs=_WRITE)
-    yield Check("verdicts", evaluation.verdicts, f"Try another judge. If all fail: {REPORT_IT}", ("ingestion", "judge"))
-    yield Check("tasks", evaluation.tasks, _TASKS_FIX, ("ingestion",), Health.WARNING)
-    yield Check("clean-up", evaluation.clean_up, f"Call DELETE_RUN with purge on the runs of {APP!r}.", _WRITE)
+    trial = TrialEvaluation(store, judge)
+    yield Check("ingestion", trial.check_ingestion, needs=_WRITE)
+    yield Check("scoring", trial.check_scoring, needs=("ingestion",))
+    yield Check("comparison", trial.check_comparison, needs=("scoring",))
+    yield Check("pages", trial.check_pages, needs=("scoring",))
+    yield Check("export", trial.check_export, needs=("scoring",))
+    yield Check("refusals", trial.check_refusals, needs=_READ)
+    yield Check("traces", trial.check_traces, needs=_WRITE)
+    yield Check(
+        "verdicts", trial.check_verdicts, f"Try another judge. If all fail: {REPORT_IT}", ("ingestion", "judge")
+    )
+    yield Check("tasks", trial.check_tasks, _TASKS_FIX, ("ingestion",), Health.WARNING)
+    yield Check("clean-up", trial.clean_up, f"Call DELETE_RUN with purge on the runs of {APP!r}.", _WRITE)

@@ -17,13 +17,13 @@ _SPLIT = float(2**27 + 1)
 _DOES_NOT_EXIST = 2003
 
 
-def quoted_names(store: Store) -> str:
+def check_quoted_names(store: Store) -> str:
     """Check that quoted names keep their case, since metric names become column names."""
     expect("A quoted name", list(store.sql('SELECT 1 AS "a"').collect()[0].as_dict()), ["a"])
     return "Quoted names keep their case."
 
 
-def floats(store: Store) -> str:
+def check_floats(store: Store) -> str:
     """Check that float arithmetic is not reordered. Repeatable means depend on that."""
     value = 0.1 + 0.2
     x, spread = F.col("X"), F.col("X") * _SPLIT
@@ -32,7 +32,7 @@ def floats(store: Store) -> str:
     return "Floats keep all their digits, and arithmetic is done as written."
 
 
-def expressions(store: Store) -> str:
+def check_expressions(store: Store) -> str:
     """Check the behaviour of VARIANT keys, JSON text, filters, clocks and error codes."""
     query = "SELECT TO_VARIANT('text')['key'] IS NULL, TO_JSON(OBJECT_CONSTRUCT('b', 1, 'a', 2)), SYSDATE()"
     no_key, keys, clock = store.sql(query).collect()[0]
@@ -52,7 +52,7 @@ def _error_code(store: Store) -> int | None:
     return None
 
 
-def known_columns(store: Store) -> str:
+def check_known_columns(store: Store) -> str:
     """Check what lets queries go without a describe, and long results travel as JSON."""
     schema = make_schema({"place": COUNT, "words": TEXT, "share": NUMBER, "even": TRUTH})
     rows = [(place, "a" * place or None, place / 8, place % 2 == 0) for place in range(MOST_SPELT_OUT + 1)]
@@ -68,7 +68,7 @@ def known_columns(store: Store) -> str:
     return "Queries have the columns and types that Snowpark is told."
 
 
-def transactions(store: Store) -> str:
+def check_transactions(store: Store) -> str:
     """Check that a failure rolls back a write made under the lock."""
     run_id = new_id()
     with suppress(InterruptedError), store.locked():
@@ -80,7 +80,7 @@ def transactions(store: Store) -> str:
     return "A failed write leaves nothing behind."
 
 
-def shared_judge_statement(store: Store, model: str | None) -> str:
+def check_shared_judge_statement(store: Store, model: str | None) -> str:
     """Check that each branch of a UNION ALL can call a judge, for its own rows alone. Here they have none."""
     prompts = store.literal_rows([["Unused."]], make_schema({"prompt": TEXT}))
     reply = cortex.ai_complete(model or default_judge(store), {"max_tokens": 1}, None).alias("REPLY")
@@ -89,7 +89,7 @@ def shared_judge_statement(store: Store, model: str | None) -> str:
     return "Several judges can share a statement."
 
 
-def threads(store: Store) -> str:
+def check_threads(store: Store) -> str:
     """Check that a procedure's threads can share its session."""
 
     def echo(number: int) -> object:

@@ -17,14 +17,14 @@ from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.definitions import Judge
 
 
-def read(store: Store) -> str:
+def check_read(store: Store) -> str:
     """Check that the role can read every table and view. Compiling the query is enough, so it reads no row."""
     queries = [f"SELECT 1 FROM {store.name(name)} WHERE FALSE" for name in (*TABLES, *VIEWS)]
     store.sql(" UNION ALL ".join(queries)).collect()
     return f"Your role can read the tables and views of {store.home}."
 
 
-def version(store: Store, client_version: str | None) -> str:
+def check_version(store: Store, client_version: str | None) -> str:
     """Check that the tables, the procedures and the client are of one release."""
     applied = sorted({row["VERSION"] for row in store.table("MIGRATIONS").collect()})
     expect("The applied migrations", applied, list(range(LAST_MIGRATION + 1)))
@@ -32,13 +32,13 @@ def version(store: Store, client_version: str | None) -> str:
     return f"Evalhouse {__version__}, on Python {platform.python_version()} and Snowpark {snowpark_version}."
 
 
-def write(store: Store) -> str:
+def check_write(store: Store) -> str:
     """Check that the role can take the write lock, which every writer needs."""
     with store.locked():
         return "Your role can make runs."
 
 
-def judge(store: Store, model: str | None) -> str:
+def check_judge(store: Store, model: str | None) -> str:
     """Check that the judge model answers with a readable verdict."""
     model = model or default_judge(store)
     cortex.probe(store, {"a rubric": Judge(criteria="The answer is clear.", model=model)})
@@ -51,13 +51,13 @@ def _source(agent: str | None, agent_type: str | None) -> EventSource:
     return validate_arguments(EventSource, agent=agent, agent_type=agent_type or None)
 
 
-def redaction(store: Store, agent: str | None, agent_type: str | None) -> str:
+def check_redaction(store: Store, agent: str | None, agent_type: str | None) -> str:
     """Check that an agent's events are not redacted, which Snowflake does without an error."""
     check_readable(store, _source(agent, agent_type))
     return f"No text of {agent} is withheld."
 
 
-def wrappers(store: Store, agent: str | None, agent_type: str | None) -> str:
+def check_wrappers(store: Store, agent: str | None, agent_type: str | None) -> str:
     """Check that Snowflake's event functions work inside our SQL functions, which its docs leave open."""
     source = _source(agent, agent_type)
     if source.agent_type == GATEWAY:

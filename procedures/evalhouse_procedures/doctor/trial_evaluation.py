@@ -31,15 +31,13 @@ _SPEC = {
 }
 
 
-class Evaluation:
+class TrialEvaluation:
     """Two runs of four records, of which the candidate gets two wrong, and one traced run. Each method is a check."""
 
     def __init__(self, store: Store, judge: str | None) -> None:
         self.store, self.judge, self.judged = store, judge, False
         self.id = new_id()
-        self.baseline, self.candidate, self.traced = (
-            f"{role} {self.id}" for role in ("baseline", "candidate", "traced")
-        )
+        self.baseline, self.candidate, self.traced = (f"{it} {self.id}" for it in ("baseline", "candidate", "traced"))
         self.both = f"'{APP}', '{self.baseline}', '{self.candidate}'"
 
     def _rows(self, procedure: str, arguments: str) -> list[Row]:
@@ -48,7 +46,7 @@ class Evaluation:
     def _call(self, procedure: str, arguments: str) -> Any:
         return json.loads(self._rows(procedure, arguments)[0][0])
 
-    def ingestion(self) -> str:
+    def check_ingestion(self) -> str:
         rows = [
             [f"What is the capital of {country}?", city, f"The capital of {country} is {city}.", answer]
             for (country, city), answer in zip(_CAPITALS.items(), _CANDIDATE_ANSWERS, strict=True)
@@ -63,13 +61,13 @@ class Evaluation:
                 expect("The records stored", self._call("START_RUN", f"'{APP}', '{name}'")["records"], len(rows))
         return "Two runs were read from a table."
 
-    def scoring(self) -> str:
+    def check_scoring(self) -> str:
         for name in (self.baseline, self.candidate):
             (metric,) = self._call("COMPUTE_METRICS", f"'{APP}', '{name}', ['exact_match']")["metrics"]
             expect("The records scored, and the error", (metric["scored"], metric["error"]), (len(_CAPITALS), None))
         return "The Python functions score records."
 
-    def comparison(self) -> str:
+    def check_comparison(self) -> str:
         query = (
             f"SELECT MEAN_DELTA, N_REGRESSED, CONFIG_MATCH FROM TABLE({self.store.name('COMPARE_RUNS')}({self.both}))"
         )
@@ -78,13 +76,13 @@ class Evaluation:
         expect("The gate's margin", check["margin"], 0.25)
         return "COMPARE_RUNS works in a FROM clause, and the gate reads its margins."
 
-    def pages(self) -> str:
+    def check_pages(self) -> str:
         arguments = f"app_name => '{APP}', run_name => (SELECT '{self.candidate}'), sort => 'output_desc'"
         outputs = [row["OUTPUT"] for row in self._rows("GET_RECORDS", arguments)]
         expect("A sorted page", outputs, sorted(_CANDIDATE_ANSWERS, reverse=True))
         return "A returned table keeps its order, and an argument can be a subquery."
 
-    def export(self) -> str:
+    def check_export(self) -> str:
         stage = self.store.name(f"DOCTOR_{self.id.upper()}")
         self.store.sql(f"CREATE TEMPORARY STAGE {stage}").collect()
         try:
@@ -95,7 +93,7 @@ class Evaluation:
         expect("The rows and files exported", (written["rows"], len(files)), (len(_CAPITALS), 1))
         return "A procedure can fetch through pandas and write to a stage."
 
-    def refusals(self) -> str:
+    def check_refusals(self) -> str:
         said = "no error"
         try:
             self._rows("GET_RUN", f"'{APP}', 'absent'")
@@ -104,7 +102,7 @@ class Evaluation:
         expect(f"The code in {said!r}", getattr(from_sql_error(said), "code", None), NotFoundError.code)
         return "A refusal reaches the caller with its code."
 
-    def traces(self) -> str:
+    def check_traces(self) -> str:
         root = SpanAttributes.RECORD_ROOT
         attributes = {SpanAttributes.SPAN_TYPE: "record_root", root.INPUT: "Ping?", root.OUTPUT: "Pong."}
         objects = ({"trace_id": self.id, "span_id": self.id[:16]}, {"name": "ask"}, attributes)
@@ -135,7 +133,7 @@ class Evaluation:
         query = f"SELECT RECORD_ID, OUTPUT FROM {self.store.name('RUN_RECORDS')} WHERE RUN_NAME = '{self.traced}'"
         expect("The record", [tuple(row) for row in self.store.sql(query).collect()], [("it's \\ é", "Pong.")])
 
-    def verdicts(self) -> str:
+    def check_verdicts(self) -> str:
         """Check both reply schemas: a verdict for each claim, and one for the whole answer."""
         arguments = f"'{APP}', '{self.baseline}', ['groundedness', 'coherence'], {{'use_cache': FALSE}}"
         for metric in self._call("COMPUTE_METRICS", arguments)["metrics"]:
@@ -150,7 +148,7 @@ class Evaluation:
         scores = self.store.table("SCORES").filter(load_run(self.store, APP, self.baseline).rows).collect()
         return next(f"{row['EXPLANATION']} {row['DETAILS']}" for row in scores if row["STATUS"] == "failed")
 
-    def tasks(self) -> str:
+    def check_tasks(self) -> str:
         metric = "coherence" if self.judged else "token_f1"
         self._call("COMPUTE_METRICS", f"'{APP}', '{self.candidate}', ['{metric}'], {{'wait': FALSE}}")
         run, deadline = load_run(self.store, APP, self.candidate), time.monotonic() + TASK_SECONDS

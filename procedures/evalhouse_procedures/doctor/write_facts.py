@@ -11,7 +11,7 @@ from evalhouse_udfs.keys import input_key
 _ODD_TEXT = 'it\'s \\n\n"e\u0301" \U0001f642'
 
 
-def commits(store: Store) -> str:
+def check_commits(store: Store) -> str:
     """Check that a write outside the lock is committed at once, whatever AUTOCOMMIT is."""
     run_id = new_id()
     store.insert("LOGS", RUN_ID=run_id, LOGGED_AT=now(), SEVERITY="INFO", MESSAGE="To be kept.")
@@ -22,7 +22,7 @@ def commits(store: Store) -> str:
     return "AUTOCOMMIT is off or unknown, so a write outside the lock takes two more round trips."
 
 
-def small_rows(store: Store) -> str:
+def check_small_rows(store: Store) -> str:
     """Check that rows travel unchanged as JSON, and that a UDF gives what its handler gives in the procedure."""
     rows = [(_ODD_TEXT, 2**62 + 1, 0.25, True), ("", None, None, False)]
     table = store.packed_rows(rows, make_schema({"words": TEXT, "whole": COUNT, "share": NUMBER, "is_true": TRUTH}))

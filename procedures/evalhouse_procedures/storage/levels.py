@@ -35,7 +35,7 @@ def session_record_id(session_id: Column) -> Column:
 
 def ensure_level(store: Store, run: StoredRun, partition_type: PartitionType) -> None:
     """Make the run's span or session rows, or bring them up to date. Call it outside the lock."""
-    if partition_type is not PartitionType.TRACE and not _replace(store, run, partition_type):
+    if partition_type is not PartitionType.TRACE and not _rebuild_level(store, run, partition_type):
         raise InvalidDataError(
             f"A {partition_type} metric has nothing to score: run {run.run_name!r} has no {_LACKING[partition_type]}."
         )
@@ -44,7 +44,7 @@ def ensure_level(store: Store, run: StoredRun, partition_type: PartitionType) ->
 def refresh_levels(store: Store, run: StoredRun, metrics: Sequence[Row], touched: DataFrame | None = None) -> None:
     """After records have changed, update the levels that these rows of RUN_METRICS score. Call it outside the lock."""
     for level in {PartitionType(metric["PARTITION_TYPE"]) for metric in metrics} - {PartitionType.TRACE}:
-        _replace(store, run, level, touched)
+        _rebuild_level(store, run, level, touched)
     of_sessions = [metric for metric in metrics if metric["PARTITION_TYPE"] == PartitionType.SESSION]
     if imported := [metric["METRIC"] for metric in of_sessions if metric["KIND"] == "imported"]:
         _attach_imported(store, run, imported)
@@ -58,7 +58,7 @@ def _attach_imported(store: Store, run: StoredRun, names: Sequence[str]) -> None
     store.table("SCORES").update({"CONTENT_HASH": F.col("SESSION_HASH")}, theirs, source)
 
 
-def _replace(store: Store, run: StoredRun, level: PartitionType, touched: DataFrame | None = None) -> int:
+def _rebuild_level(store: Store, run: StoredRun, level: PartitionType, touched: DataFrame | None = None) -> int:
     """Replace the rows of one level, or those that involve the touched RECORD_IDs. Returns how many were written."""
     records = select_records(store, [run.run_id])
     stale = run.rows & (F.col("PARTITION_TYPE") == level.value)

@@ -27,12 +27,14 @@ def ask_agent(store: Store, target: str, history: Sequence[tuple[str, str]], que
     # Snowflake takes only constants here, so a statement cannot apply the agent to a column.
     arguments = ", ".join(map(quote_literal, (target, json.dumps({"messages": messages}))))
     try:
-        return read_reply(store.sql(f"SELECT SNOWFLAKE.CORTEX.DATA_AGENT_RUN({arguments}) AS REPLY").collect()[0][0])
+        return read_agent_reply(
+            store.sql(f"SELECT SNOWFLAKE.CORTEX.DATA_AGENT_RUN({arguments}) AS REPLY").collect()[0][0]
+        )
     except SnowparkSQLException as error:
         return {"error": read_failure(error)}
 
 
-def read_reply(text: str | None) -> Answer:
+def read_agent_reply(text: str | None) -> Answer:
     """The answer, tool calls, contexts and tokens in a reply, or its error: Snowflake returns most errors."""
     try:
         reply = get_fields(json.loads(text or "null"))  # Unlike `parse_json`, it takes half of a cut emoji.
