@@ -2,15 +2,13 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from evalhouse_core.validation import StrictModel
 
 StartMode = Literal["start", "restart", "resume"]
 
 
-class AppCode(BaseModel):
+class AppCode(StrictModel):
     """Two apps are the same if their fingerprints are. The rest is for people to read."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     fingerprint: str
     parts: dict[str, str] = {}  # A digest for each function, module and value, by which a refusal names what changed.

@@ -6,9 +6,10 @@ A new field of `CompareOptions` also needs an argument of `Run.compare` and a fi
 import re
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, StrictBool, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, StrictBool, Tag, model_validator
 
 from evalhouse_core.errors import InvalidArgumentError, format_names
+from evalhouse_core.validation import StrictModel
 
 _PERCENT = re.compile(r"\s*(\d{1,6}(?:\.\d+)?)\s*%\s*")
 
@@ -35,18 +36,14 @@ _PassScore = Annotated[
 ]
 
 
-class _StrictOptions(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class LeaderboardOptions(_StrictOptions):
+class LeaderboardOptions(StrictModel):
     """Which runs a leaderboard shows, and the level of its intervals."""
 
     confidence: Confidence = 0.95
     run_names: Names | None = None
 
 
-class HistoryOptions(_StrictOptions):
+class HistoryOptions(StrictModel):
     """Which metrics and how many releases a history shows, and the level of its intervals."""
 
     confidence: Confidence = 0.95
@@ -54,7 +51,7 @@ class HistoryOptions(_StrictOptions):
     releases: int = Field(default=20, ge=1, le=200)
 
 
-class CompareOptions(_StrictOptions):
+class CompareOptions(StrictModel):
     """How two runs are paired and judged."""
 
     confidence: Confidence = 0.95
@@ -132,7 +129,7 @@ class GateOptions(CompareOptions):
 _OfCases = Literal["retired", "relabelled", "reworded", "crashed", "unscored", "gap", "not_applicable", "unsampled"]
 
 
-class ItemSelection(_StrictOptions):
+class ItemSelection(StrictModel):
     """Which item rows of one metric to return."""
 
     by: Literal["record", "case"] = "record"
@@ -158,7 +155,7 @@ class ItemSelection(_StrictOptions):
         return self
 
 
-class ExportFilters(_StrictOptions):
+class ExportFilters(StrictModel):
     """Which rows and columns an export holds, and their order."""
 
     row_status: Literal["matched", "new", "missing"] | None = None

@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, StrictBool, model_validator
+from pydantic import StrictBool, model_validator
 
 from evalhouse_core.compare_options import GateOptions
 from evalhouse_core.errors import InvalidArgumentError, format_names, suggest_name
 from evalhouse_core.inline_rows import InlineRows
 from evalhouse_core.run_config import RunConfig
+from evalhouse_core.validation import StrictModel
 
 SCORING_KEYS = frozenset({"max_credits", "sample", "use_cache", "batch_size", "request_id"})
 GATE_KEYS = frozenset(GateOptions.model_fields) - {"margins", "metrics"}
@@ -33,7 +34,7 @@ class Stage(StrEnum):
     FINISHED = "finished"
 
 
-class EvaluationSource(BaseModel):
+class EvaluationSource(StrictModel):
     """Where the answers to evaluate come from.
 
     Attributes:
@@ -44,8 +45,6 @@ class EvaluationSource(BaseModel):
         dataset_spec: For the Python client, the spec of the rows that it sends, as `table` or as `rows`.
         client: For the Python client, whether it calls the app itself.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     table: str | None = None
     dataset: str | None = None
@@ -82,10 +81,8 @@ class EvaluationSource(BaseModel):
         return self
 
 
-class EvaluationSteps(BaseModel):
+class EvaluationSteps(StrictModel):
     """The options that are EVALUATE's own."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     app_version: str = "base"
     stop_early: StrictBool = False

@@ -2,10 +2,11 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import model_validator
 
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.text import json_text
+from evalhouse_core.validation import StrictModel
 
 MAX_INLINE_ROWS = 500
 MAX_INLINE_BYTES = 128_000  # Escaped, and with what is derived from them, they must fit in a statement of 1 MB.
@@ -18,10 +19,8 @@ def fits_inline(rows: object) -> bool:
     return len(json_text(rows).encode()) <= MAX_INLINE_BYTES
 
 
-class InlineRows(BaseModel):
+class InlineRows(StrictModel):
     """The columns' names and types, and the rows. A float is written as text, which keeps all its digits."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     columns: list[tuple[str, InlineType]]
     rows: list[list[str | bool | int | None]]

@@ -2,17 +2,15 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from evalhouse_core.compare_options import CompareOptions
 from evalhouse_core.scoring_options import ScoringOptions
-from evalhouse_core.validation import validate_model
+from evalhouse_core.validation import StrictModel, validate_model
 
 
-class PairOptions(BaseModel):
+class PairOptions(StrictModel):
     """The options of JUDGE_PAIRS. Each is checked by the model that it is passed on to."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     model: Any = None
     temperature: Any = None

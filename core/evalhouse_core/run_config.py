@@ -18,15 +18,13 @@ from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_core.names import check_identifier, check_name
 from evalhouse_core.run_params import Params, check_params
 from evalhouse_core.statuses import Mode
-from evalhouse_core.validation import to_refusal
+from evalhouse_core.validation import StrictModel, to_refusal
 
 MAX_DESCRIPTION_LENGTH = 10_000
 
 
-class ScoreScale(BaseModel):
+class ScoreScale(StrictModel):
     """The direction and the range of a score that comes with a run's logs."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     higher_is_better: bool | None = None
     min_score: float | None = None

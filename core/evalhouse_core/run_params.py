@@ -19,7 +19,8 @@ _LONGEST_SHOWN = 60
 
 def check_params(params: Params | None) -> Params | None:
     """The params, sorted by name. A null is no param, as in Snowflake's objects, and none at all is None."""
-    kept = {check_name(name, "A param's name"): it for name, it in sorted((params or {}).items()) if it is not None}
+    given = sorted((params or {}).items())
+    kept: Params = {check_name(name, "A param's name"): it for name, it in given if it is not None}
     if len(kept) > MAX_PARAMS or len(json.dumps(kept, allow_nan=False, ensure_ascii=False)) > MAX_PARAMS_LENGTH:
         raise ValueError(f"give at most {MAX_PARAMS} params, of {MAX_PARAMS_LENGTH:,} characters in all")
     return kept or None

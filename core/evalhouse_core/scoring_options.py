@@ -3,27 +3,31 @@
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NaiveDatetime
+from pydantic import Field, NaiveDatetime
+
+from evalhouse_core.validation import StrictModel
 
 MAX_METRICS = 200
 MAX_BATCH_SIZE = 4096
 
 
-class ScoringOptions(BaseModel):
+class ScoringOptions(StrictModel):
     """How COMPUTE_METRICS goes about its work. None of it changes what a score means."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     replace: bool = False  # Set the run's results for these metrics aside first.
     use_cache: bool = True  # Reuse the judge's earlier replies to the same request.
-    max_credits: float | None = Field(None, ge=0)
-    sample: float = Field(1.0, gt=0, le=1)  # The share to score: a prefix of one random order, the same in every run.
+    max_credits: float | None = Field(default=None, ge=0)
+    sample: float = Field(
+        default=1.0, gt=0, le=1
+    )  # The share to score: a prefix of one random order, the same in every run.
     sample_by: Literal["case", "record"] = "case"  # A monitor samples records, so that no input is always left out.
-    must_pass: str | None = Field(None, min_length=1)  # Metadata that marks cases to score first, in any sample.
+    must_pass: str | None = Field(
+        default=None, min_length=1
+    )  # Metadata that marks cases to score first, in any sample.
     since: NaiveDatetime | None = None  # Score only the records that started at this time (UTC) or later.
-    batch_size: int | None = Field(None, ge=1, le=MAX_BATCH_SIZE)  # Judge calls a batch; by default it adapts.
+    batch_size: int | None = Field(default=None, ge=1, le=MAX_BATCH_SIZE)  # Judge calls a batch; by default it adapts.
     wait: bool = True
-    request_id: str | None = Field(None, max_length=64)  # Calls with the same one share one cap, and one task.
+    request_id: str | None = Field(default=None, max_length=64)  # Calls with the same one share one cap, and one task.
     require_attributes: bool = True  # Refuse a metric that needs something which no record has.
 
 

@@ -6,9 +6,9 @@ from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.text import digest_text
-from evalhouse_procedures.browsing.record_filters import parse_ids
+from evalhouse_procedures.storage.call_arguments import parse_ids
 from evalhouse_procedures.storage.cases import IS_RECORD
-from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, is_in, project
+from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, hash_to_number, is_in, project
 from evalhouse_procedures.storage.jobs import select_live_jobs
 from evalhouse_procedures.storage.store import Store, fetch_together
 
@@ -61,7 +61,7 @@ def _select_parts(store: Store, run_ids: list[str]) -> list[DataFrame]:
     )
     of_records = {
         "TOTAL": (F.sum, flag(IS_RECORD)),
-        "CONTENT": (F.sum, F.call_function("md5_number_lower64", F.col("CONTENT_HASH")) % 1_000_003),
+        "CONTENT": (F.sum, hash_to_number(F.col("CONTENT_HASH")) % 1_000_003),
     }
     # Whole numbers add up to the same total in any order.
     of_scores = {"TOTAL": (F.count, F.col("RECORD_ID")), "SUMMED": (F.sum, F.floor(F.col("SCORE") * 1e6))}

@@ -72,14 +72,12 @@ def list_metadata(session: Session, app_name: str, run_name: str, home: str) -> 
     `records` is how many of the sample have the column, and `distinct_values` how many values it takes there.
     """
     store = Store(session, home)
-    records = select_records(store, [load_run(store, app_name, run_name).run_id]).filter(
-        F.col("METADATA").is_not_null()
-    )
+    run = load_run(store, app_name, run_name)
+    records = select_records(store, [run.run_id]).filter(F.col("METADATA").is_not_null())
     values = defaultdict(list)
     for row in records.sort("INPUT_KEY", "RECORD_ID").limit(METADATA_SAMPLE).select("METADATA").collect():
         for name, value in json.loads(row[0]).items():
             values[name].append(json_text(value))
     rows = [[name, len(found), len(set(found))] for name, found in values.items()]
-    return store.literal_rows(rows, make_schema({"name": TEXT, "records": COUNT, "distinct_values": COUNT})).sort(
-        "NAME"
-    )
+    columns = make_schema({"name": TEXT, "records distinct_values": COUNT})
+    return store.literal_rows(rows, columns).sort("NAME")

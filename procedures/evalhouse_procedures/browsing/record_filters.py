@@ -1,28 +1,15 @@
 """Conditions that choose a run's records: by their text, or by a result on them, their spans or their session."""
 
-import operator
-from functools import reduce
-from typing import Any
-
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 
-from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.statuses import PartitionType
-from evalhouse_procedures.storage.expressions import project
+from evalhouse_procedures.storage.expressions import any_of, project
 from evalhouse_procedures.storage.records import SCORE_KEY, select_records
 from evalhouse_procedures.storage.runs import StoredRun
-from evalhouse_procedures.storage.store import Store, none_if_sql_null
+from evalhouse_procedures.storage.store import Store
 
 SESSION_OWNER_PREFIX = "session of "
-
-
-def parse_ids(ids: Any, what: str) -> list[str] | None:
-    """A procedure's list of ids, or None for NULL."""
-    listed = none_if_sql_null(ids)
-    if listed is not None and not (isinstance(listed, list) and all(isinstance(item, str) for item in listed)):
-        raise InvalidArgumentError(f"{what} cannot be {listed!r:.200}: give a list of ids.")
-    return listed
 
 
 def holds_text(search: str, *columns: str) -> Column:
@@ -34,7 +21,7 @@ def holds_text(search: str, *columns: str) -> Column:
         if len(words) > 1:
             found &= F.contains(F.regexp_replace(text, F.lit(r"\s+"), F.lit(" ")), F.lower(F.lit(" ".join(words))))
         tests.append(found)
-    return reduce(operator.or_, tests)
+    return any_of(tests)
 
 
 def session_owner() -> Column:

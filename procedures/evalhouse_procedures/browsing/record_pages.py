@@ -10,9 +10,9 @@ from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_core.names import quote_identifier
 from evalhouse_core.record_fields import DETAIL_COLUMNS, OVERVIEW_COLUMNS, RESULT_SUFFIXES
 from evalhouse_core.statuses import PartitionType, ScoreStatus
-from evalhouse_procedures.browsing.record_filters import holds_text, owns_any, parse_ids, select_owned_results
+from evalhouse_procedures.browsing.record_filters import holds_text, owns_any, select_owned_results
+from evalhouse_procedures.storage.call_arguments import check_page, parse_ids
 from evalhouse_procedures.storage.expressions import is_in
-from evalhouse_procedures.storage.pages import check_page
 from evalhouse_procedures.storage.records import RECORD_ORDER, select_records
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.store import Store

@@ -4,28 +4,27 @@ import json
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 from snowflake.snowpark import Column, DataFrame, Row, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_core.statuses import PartitionType, ScoreStatus
-from evalhouse_core.validation import validate_model
+from evalhouse_core.validation import StrictModel
 from evalhouse_procedures.browsing import record_filters as filters
+from evalhouse_procedures.storage.call_arguments import parse_object
 from evalhouse_procedures.storage.expressions import TEXT, aggregate, is_in, project
 from evalhouse_procedures.storage.records import RECORD_ORDER, select_records
 from evalhouse_procedures.storage.run_metrics import load_bindings
 from evalhouse_procedures.storage.runs import StoredRun, load_run
-from evalhouse_procedures.storage.store import Store, fetch_together, none_if_sql_null
+from evalhouse_procedures.storage.store import Store, fetch_together
 
 _LONGEST_TEXT = 1000
 _FAILED = F.col("STATUS") == ScoreStatus.FAILED.value
 
 
-class RecordSelection(BaseModel):
+class RecordSelection(StrictModel):
     """Which records to return, and in which order."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     search: str = ""
     failed: Literal["any", "app", "tool", "metric"] | None = None
@@ -44,7 +43,7 @@ def find_records(session: Session, app_name: str, run_name: str, selection: Any,
     or 'latency', and '_asc' or '_desc'), `limit` (25) and `offset`. A result on a span or a session counts for its
     records. Each record has its `failed_tools`, and `results`: for each metric and status a count and the mean score.
     """
-    store, asked = Store(session, home), validate_model(RecordSelection, none_if_sql_null(selection) or {})
+    store, asked = Store(session, home), parse_object(RecordSelection, selection)
     run = load_run(store, app_name, run_name)
     (metrics,) = load_bindings(store, [run])
     matching = select_records(store, [run.run_id]).filter(_build_filter(store, run, metrics, asked))

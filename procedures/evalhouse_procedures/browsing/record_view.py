@@ -9,7 +9,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import NotFoundError
 from evalhouse_core.record_fields import DETAIL_COLUMNS, JSON_COLUMNS
 from evalhouse_core.statuses import PartitionType
-from evalhouse_procedures.browsing.record_filters import parse_ids
+from evalhouse_procedures.storage.call_arguments import parse_ids
 from evalhouse_procedures.storage.cases import turn_order
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.records import select_records

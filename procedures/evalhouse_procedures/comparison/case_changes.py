@@ -1,8 +1,6 @@
 """Find the cases that are not the same in both runs: those that were relabelled, reworded or retired."""
 
-import operator
 from collections.abc import Sequence
-from functools import reduce
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
@@ -12,7 +10,7 @@ from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.comparison.sides import Sides
 from evalhouse_procedures.storage.cases import TURN_COUNT, get_expected_hash
-from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest
+from evalhouse_procedures.storage.expressions import TEXT, aggregate, any_of, digest
 
 _NEVER = F.lit(False)
 
@@ -60,7 +58,7 @@ class CaseChanges:
                 tests.append(F.coalesce(a, F.lit("")) != F.coalesce(b, F.lit("")))
             elif readers or metric.imported:
                 tests.append(a != b)
-        return F.coalesce(reduce(operator.or_, tests), F.lit(False)) if tests else _NEVER
+        return F.coalesce(any_of(tests), F.lit(False)) if tests else _NEVER
 
 
 def select_retired(sides: Sides) -> DataFrame | None:

@@ -18,7 +18,6 @@ from evalhouse_core.csv_export import write_csv
 from evalhouse_core.errors import InvalidArgumentError, InvalidFilterError, format_names, suggest_name
 from evalhouse_core.names import check_identifier, quote_identifier, unquote_identifier
 from evalhouse_core.statuses import PartitionType
-from evalhouse_core.validation import validate_model
 from evalhouse_procedures.comparison.item_rows import (
     ROW_ORDER,
     ROW_STATUS,
@@ -30,8 +29,8 @@ from evalhouse_procedures.comparison.item_rows import (
 )
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs, parse_options
-from evalhouse_procedures.storage.expressions import rounding_error
-from evalhouse_procedures.storage.store import none_if_sql_null
+from evalhouse_procedures.storage.call_arguments import parse_object
+from evalhouse_procedures.storage.expressions import any_of, rounding_error
 
 _STAGE_FILE = re.compile(r"@(?P<stage>[^/]+)(?P<folder>(?:/[\w=-][\w.=-]*)*)/(?P<file>[\w-][\w.-]*\.csv)")
 
@@ -47,7 +46,7 @@ def diff_rows(
     `COMPARE_RUNS`. The columns' names are in lower case, so quote them.
     """
     try:
-        asked = validate_model(ExportFilters, none_if_sql_null(filters) or {})
+        asked = parse_object(ExportFilters, filters)
     except InvalidArgumentError as error:
         raise InvalidFilterError(error.message) from None
     runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
@@ -137,25 +136,21 @@ def _build_filters(runs: PairedRuns, metrics: Sequence[MetricPair], asked: Expor
                     f"scorer_name cannot be {name!r}.{suggest_name(name, scores)} "
                     f"The export has {format_names(scores)}."
                 )
-        conditions.append(_any(score.is_not_null() for name in asked.scorer_name for score in scores[name]))
+        conditions.append(any_of(score.is_not_null() for name in asked.scorer_name for score in scores[name]))
     changes = dict(zip(scores, get_deltas(runs, metrics), strict=True))
     deltas = [(F.abs(changes[name]), rounding_error(*pair)) for name, pair in scores.items()]
     if asked.delta_min is not None:
         conditions.append(_largest(size + error for size, error in deltas) >= asked.delta_min)
     if asked.delta_max is not None:
-        conditions.append(_any(size.is_not_null() for size, _ in deltas))
+        conditions.append(any_of(size.is_not_null() for size, _ in deltas))
         conditions.append(_largest(size - error for size, error in deltas) <= asked.delta_max)
     if asked.regressions_only:
         tolerance = runs.sides.options.tolerance
         named = [metric for metric in metrics if metric.name in (asked.scorer_name or scores)]
         conditions.append(
-            _any(changes[it.name].is_not_null() & is_worse(it, *scores[it.name], tolerance) for it in named)
+            any_of(changes[it.name].is_not_null() & is_worse(it, *scores[it.name], tolerance) for it in named)
         )
     return conditions
-
-
-def _any(conditions: Iterable[Column]) -> Column:
-    return reduce(operator.or_, conditions)
 
 
 def _largest(sizes: Iterable[Column]) -> Column:

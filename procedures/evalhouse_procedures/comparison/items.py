@@ -7,7 +7,6 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.compare_options import ItemSelection
 from evalhouse_core.names import check_name
-from evalhouse_core.validation import validate_model
 from evalhouse_core.verdicts import CaseStatus
 from evalhouse_procedures.comparison.case_items import DETAILS, select_case_items
 from evalhouse_procedures.comparison.item_rows import (
@@ -21,8 +20,8 @@ from evalhouse_procedures.comparison.item_rows import (
 )
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import PairedRuns, pair_runs, parse_options
+from evalhouse_procedures.storage.call_arguments import parse_object
 from evalhouse_procedures.storage.expressions import TEXT
-from evalhouse_procedures.storage.store import none_if_sql_null
 
 LARGEST_PAGE = 1000
 MOST_READ_WHOLE = 2000  # Up to so many records, reading all their texts costs less than one more round trip.
@@ -49,7 +48,7 @@ def compare_items(
     compare it with. `slice_by` and `slice` keep the cases of one row of `COMPARE_SLICES`. `options` are those of
     `COMPARE_RUNS`.
     """
-    asked = validate_model(ItemSelection, none_if_sql_null(selection) or {})
+    asked = parse_object(ItemSelection, selection)
     runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options), asked.slice_by)
     return select_items(runs, check_name(metric, "metric"), asked)
 

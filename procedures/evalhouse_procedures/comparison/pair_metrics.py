@@ -7,7 +7,7 @@ from snowflake.snowpark import DataFrame
 from evalhouse_core.verdicts import CaseStatus
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.sides import Sides
-from evalhouse_procedures.storage.expressions import is_in
+from evalhouse_procedures.storage.expressions import is_in, union
 from evalhouse_procedures.storage.histories import leave_out_outdated
 from evalhouse_procedures.storage.pair_results import OrderCounts, select_pair_scores
 from evalhouse_procedures.storage.records import SCORE_KEY
@@ -29,7 +29,7 @@ def select_results(sides: Sides, metrics: Sequence[MetricPair], columns: Sequenc
     scores = leave_out_outdated(sides.store, sides.run_ids, scores, judges).select(columns)
     if not pairwise:
         return scores
-    return select_pair_scores(sides.store, sides.run_ids, pairwise).select(columns).union_all(scores)
+    return union([select_pair_scores(sides.store, sides.run_ids, pairwise).select(columns), scores])
 
 
 def count_answers(run: RunCounts) -> dict[str, int]:

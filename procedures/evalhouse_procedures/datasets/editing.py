@@ -32,7 +32,8 @@ from evalhouse_procedures.storage.store import Store, none_if_sql_null, now
 _SPEC_KEYS = {field.name: str(field.spec_key) for field in RECORD_FIELDS}
 
 
-def _parse_ids(ids: Any, what: str) -> list[str]:
+def _read_ids(ids: Any, what: str) -> list[str]:
+    """One id or a list of them, as text or whole numbers."""
     ids = none_if_sql_null(ids)
     listed = ids if isinstance(ids, list) else [ids]
     if not all(type(it) in (str, int) for it in listed):
@@ -45,7 +46,7 @@ def remove_dataset_cases(session: Session, dataset_name: str, case_ids: Any, hom
 
     An id that the dataset never had is refused. One that is retired already changes nothing.
     """
-    store, ids = Store(session, home), _parse_ids(case_ids, "case_ids")
+    store, ids = Store(session, home), _read_ids(case_ids, "case_ids")
     with store.locked():
         dataset, named = load_dataset(store, dataset_name), is_in("CASE_ID", ids)
         states = store.table("DATASET_CASES").filter(dataset.rows & named)
@@ -64,7 +65,7 @@ def add_dataset_records(
     brings its whole conversation. What the dataset has already is left as it is. Purging the run erases these cases.
     `added_by` names a person, and is kept with the version.
     """
-    store, ids = Store(session, home), _parse_ids(record_ids, "record_ids")
+    store, ids = Store(session, home), _read_ids(record_ids, "record_ids")
     added_by = None if added_by is None else check_name(added_by, "added_by")
     with store.locked():
         run, before = load_run(store, app_name, run_name), open_dataset(store, dataset_name)

@@ -4,6 +4,7 @@ from snowflake.snowpark import Column, DataFrame, Session, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.record_fields import ANSWER_COLUMNS, EXPECTED_COLUMNS, WORDING_COLUMNS
+from evalhouse_procedures.storage.call_arguments import check_page
 from evalhouse_procedures.storage.dataset_versions import (
     CASE_FIELDS,
     load_dataset,
@@ -12,7 +13,6 @@ from evalhouse_procedures.storage.dataset_versions import (
     select_states,
 )
 from evalhouse_procedures.storage.expressions import TEXT, digest, project
-from evalhouse_procedures.storage.pages import check_page
 from evalhouse_procedures.storage.store import Store
 
 _SHOWN = {

@@ -10,7 +10,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import format_names
 from evalhouse_core.scoring_options import Ending, ScoringOptions
 from evalhouse_core.statistics.looks import list_looks
-from evalhouse_procedures.scoring.judge_checks import load_prices_for_cap
+from evalhouse_procedures.scoring.judge_checks import load_prices_for_cap, name_request
 from evalhouse_procedures.scoring.judge_requests import build_requests, estimate_requests, find_judges
 from evalhouse_procedures.scoring.scoring_jobs import open_client_job, score_prepared
 from evalhouse_procedures.scoring.unscored import (
@@ -20,7 +20,7 @@ from evalhouse_procedures.scoring.unscored import (
     prepare_metrics,
     select_unscored,
 )
-from evalhouse_procedures.scoring.usage import sum_usage
+from evalhouse_procedures.scoring.usage import sum_credits, sum_usage
 from evalhouse_procedures.storage.cases import case_key, own_key, sample_key
 from evalhouse_procedures.storage.expressions import aggregate, flag, project, union
 from evalhouse_procedures.storage.records import select_records
@@ -69,7 +69,7 @@ class JointScoring:
     _works: list[_RunWork] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.options = self.options.model_copy(update={"request_id": self.options.request_id or self.call_id})
+        self.options = name_request(self.options, self.call_id)
         self.judges = find_judges(self.metrics)
         load_prices_for_cap(self.store, self.judges, self.options)
 
@@ -204,11 +204,7 @@ class JointScoring:
             if (metrics := work.choose(list(self.judges), end))
         ]
         rows = estimate_requests(self.store, requests, self.judges) if requests else []
-        credits = [row.credits for row in rows if row.calls]
-        return {
-            "calls": sum(row.calls for row in rows),
-            "credits": None if None in credits else float(sum(filter(None, credits))),
-        }
+        return {"calls": sum(row.calls for row in rows), "credits": sum_credits(it.credits for it in rows if it.calls)}
 
     def sum_up(self, ends: Mapping[str, str]) -> dict[str, Any]:
         """How many of the candidate's cases come before the last of the ends, what judging cost, and what it saved."""
@@ -217,13 +213,12 @@ class JointScoring:
         counts = F.count("CASE_KEY"), F.sum(flag(F.col("ORDER_KEY") < max(ends.values())))
         ((total, judged),) = cases.distinct().agg(*counts).collect()
         usage = sum_usage(self.store, F.col("REQUEST_ID") == self.options.request_id)
-        credits = [it.credits for it in usage]
         saved = self.estimate(ALL_CASES)
         return {
             "cases": int(total),
             "cases_judged": int(judged),
             "calls": sum(it.calls for it in usage),
-            "credits": None if None in credits else float(sum(filter(None, credits))),
+            "credits": sum_credits(it.credits for it in usage),
             "calls_saved": saved["calls"],
             "credits_saved": saved["credits"],
         }

@@ -124,7 +124,7 @@ def select_evaluation(store: Store, source: EventSource) -> tuple[DataFrame, lis
     }
     arguments = map(F.lit, [*source.name_parts, source.agent_type, source.source_run])
     rows = store.session.table_function(_READER, *arguments)
-    return rows.select([value.alias(name) for name, value in columns.items()]), list(columns)
+    return project(rows, [], columns), list(columns)
 
 
 def fetch_span_facts(store: Store, source: EventSource) -> list[Row]:
@@ -176,9 +176,8 @@ def _store_evaluation(
                 check_ranges(scores, bindings, lambda _: [wanted.run_name])
             with store.locked():
                 owners, now_bound, (counts,) = fetch_together(*_select_state(store, run, records))
-                if {row["RUN_ID"] for row in owners} != ({run.run_id} if existing else set()) or {*now_bound} != {
-                    *bound
-                }:
+                has_same_owner = {row["RUN_ID"] for row in owners} == ({run.run_id} if existing else set())
+                if not has_same_owner or set(now_bound) != set(bound):
                     continue
                 if counts["HELD"] > counts["SHARED"]:
                     raise ConflictError(

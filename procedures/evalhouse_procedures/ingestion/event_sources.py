@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, field_validator, model_validator
+from pydantic import field_validator, model_validator
 from snowflake.snowpark import DataFrame
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import ForbiddenError, InvalidArgumentError, NotFoundError, format_names
 from evalhouse_core.names import split_identifier, unquote_identifier
+from evalhouse_core.validation import StrictModel
 from evalhouse_procedures.storage.span_rows import attribute
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.spans import conventions
@@ -23,10 +24,8 @@ _READER = "SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS"
 IS_SPAN = F.col("RECORD_TYPE") == "SPAN"
 
 
-class EventSource(BaseModel):
+class EventSource(StrictModel):
     """Which of an agent's records to import. Times with no zone are UTC."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     agent: str
     agent_type: Literal["EXTERNAL AGENT", "CORTEX AGENT", "AI GATEWAY"] = "EXTERNAL AGENT"

@@ -9,7 +9,7 @@ from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, format_names
-from evalhouse_core.validation import validate_arguments, validate_model
+from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.agent_feedback import import_feedback, is_feedback
 from evalhouse_procedures.ingestion.event_sources import (
     CORTEX_AGENT,
@@ -29,11 +29,12 @@ from evalhouse_procedures.ingestion.spans.span_mapping import (
     check_mapping_unchanged,
 )
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
+from evalhouse_procedures.storage.call_arguments import parse_object
 from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, project, union
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.span_rows import add_span_keys, attribute, is_app_span
-from evalhouse_procedures.storage.store import Store, none_if_sql_null
+from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.spans import conventions
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
@@ -70,7 +71,7 @@ def import_events(
     choice = {"source_run": source_run, "agent_version": agent_version, "since": since, "until": until}
     source = validate_arguments(EventSource, agent=agent, agent_type=agent_type, **choice)
     run = find_trace_run(store, app_name, run_name, app_version)
-    named = validate_model(SpanMapping, none_if_sql_null(mapping) or {})
+    named = parse_object(SpanMapping, mapping)
     with _read(store, source, run, named, one_version=agent_version is None) as (batch, found, events):
         version = app_version or agent_version or (found if source_run else None)
         if run is None:

@@ -9,6 +9,7 @@ from snowflake.snowpark import types as T
 
 from evalhouse_core.names import quote_identifier
 from evalhouse_core.text import json_text
+from evalhouse_procedures.storage.expressions import build_object
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.cell_paths import EXPECTED_KEY, MAY_FIND_NOTHING, OUTPUT_KEY, CellPath, CellSources, list_columns
 
@@ -28,11 +29,11 @@ def add_path_columns(
         return table, {}, []
 
     sent = read | {key: sources[key] for key in [EXPECTED_KEY] if key in sources and OUTPUT_KEY in read}
-    cells = (part for name in list_columns(sent) for part in (F.lit(name), F.to_variant(quote_identifier(name))))
+    cells = {name: F.to_variant(quote_identifier(name)) for name in list_columns(sent)}
     described = {key: source if isinstance(source, str) else asdict(source) for key, source in sent.items()}
-    found = store.function("READ_PATHS", F.to_json(F.object_construct(*cells)), F.lit(json_text(described)))
+    found = store.function("READ_PATHS", F.to_json(build_object(cells)), F.lit(json_text(described)))
     values = {key: F.get(F.col(_FOUND), F.lit(key)) for key in read}
-    problems = [
+    problems: list[Column] = [
         F.when(
             F.count(values[key]).over(Window.partition_by()) == 0,
             F.lit(f"The path {path.text!r} for {key} finds nothing in any row. Keys match in their own letter case."),

@@ -1,15 +1,13 @@
 """Give stored records other expected answers and metadata, and keep the scores that read none of what changed."""
 
-import operator
 from collections.abc import Iterable, Mapping
-from functools import reduce
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.record_fields import ANSWER_COLUMNS, CONTENT_COLUMNS, EXPECTED_COLUMNS
 from evalhouse_procedures.storage.cases import build_expected_key
-from evalhouse_procedures.storage.expressions import digest, flag, project
+from evalhouse_procedures.storage.expressions import any_of, digest, flag, project
 from evalhouse_procedures.storage.records import COLUMNS, hash_content
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
@@ -82,7 +80,7 @@ def move_scores(store: Store, run: StoredRun, metrics: Mapping[str, NamedMetric]
     """The writing half of `carry_scores`, for one metric or more."""
     flags = {name: f"OUTDATES_{place}" for place, name in enumerate(metrics)}
     source = _select_moves(changes, {flags[name]: flag(_is_outdated(it.definition)) for name, it in metrics.items()})
-    holds = reduce(operator.or_, ((F.col("METRIC") == name) & (F.col(column) == 0) for name, column in flags.items()))
+    holds = any_of((F.col("METRIC") == name) & (F.col(column) == 0) for name, column in flags.items())
     store.table("SCORES").update({"CONTENT_HASH": F.col("NEW_CONTENT_HASH")}, run.rows & _HAS_OLD_HASH & holds, source)
 
 
@@ -105,7 +103,7 @@ def _is_outdated(definition: Definition) -> Column:
             build_expected_key({name: F.col(name)}) != build_expected_key({name: F.col(f"NEW_{name}")})
             for name in EXPECTED_COLUMNS
         ]
-        return reduce(operator.or_, tests)
+        return any_of(tests)
     read = [it for it in definition.selectors.values() if (it.field or "").upper() in ANSWER_COLUMNS]
     sides = [
         [F.col(f"{prefix}{it.field}".upper()) if it.key is None else F.col(f"{prefix}METADATA")[it.key] for it in read]

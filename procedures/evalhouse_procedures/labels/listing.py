@@ -5,12 +5,12 @@ from typing import Any
 from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
 
-from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import check_name
+from evalhouse_procedures.storage.call_arguments import parse_ids
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.label_rows import select_answers, select_labels
 from evalhouse_procedures.storage.runs import load_run, lock_run
-from evalhouse_procedures.storage.store import Store, none_if_sql_null
+from evalhouse_procedures.storage.store import Store
 
 
 def get_labels(session: Session, app_name: str, run_name: str, name: str | None, home: str) -> DataFrame:
@@ -28,10 +28,7 @@ def remove_labels(
 
     A label belongs to its answer, so other runs with that answer lose it too. Returns how many were `removed`.
     """
-    ids = none_if_sql_null(record_ids)
-    if ids is not None and not (isinstance(ids, list) and all(isinstance(each, str) for each in ids)):
-        raise InvalidArgumentError(f"record_ids cannot be {ids!r:.200}: give an array of ids.")
-    store = Store(session, home)
+    store, ids = Store(session, home), parse_ids(record_ids, "record_ids")
     run = load_run(store, app_name, run_name)
     chosen = F.lit(True) if ids is None else is_in("RECORD_ID", ids)
     answers = select_answers(store, [run.run_id]).filter(chosen).select("ANSWER_KEY")

@@ -5,28 +5,27 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 from snowflake.snowpark import Column, Row
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import NotFoundError, format_names, suggest_name
 from evalhouse_core.scoring_options import ScoringOptions
+from evalhouse_core.validation import StrictModel
 from evalhouse_procedures.ingestion.event_sources import EventSource
 from evalhouse_procedures.storage.store import Store
 
 TASK_PREFIX = "MONITOR_"
 
 
-class MonitorConfig(BaseModel):
+class MonitorConfig(StrictModel):
     """What CREATE_MONITOR was asked for."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     source: EventSource
     metrics: Any
     schedule: str = "60 MINUTES"
-    sample_rate: float = Field(1.0, gt=0, le=1)
-    max_credits_per_day: float = Field(1.0, ge=0)
+    sample_rate: float = Field(default=1.0, gt=0, le=1)
+    max_credits_per_day: float = Field(default=1.0, ge=0)
     warehouse: str | None = None
 
     def scoring(self, spent_today: float = 0.0, since: datetime | None = None, later: float = 0.0) -> ScoringOptions:

@@ -8,7 +8,7 @@ from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.scoring.unscored import find_share_end
 from evalhouse_procedures.storage.cases import IS_RECORD, sample_key
-from evalhouse_procedures.storage.expressions import digest, project
+from evalhouse_procedures.storage.expressions import build_object, digest, project
 from evalhouse_procedures.storage.histories import select_histories
 from evalhouse_procedures.storage.pair_results import of_pair
 from evalhouse_procedures.storage.records import SCORE_KEY
@@ -34,7 +34,7 @@ def select_answer_pairs(runs: PairedRuns) -> DataFrame:
     columns = {
         "PAIR_ID": digest([F.least(*_get_both("IDENTITY")), F.greatest(*_get_both("IDENTITY"))]),
         "PAIR_ORDER": F.least(*_get_both("ORDER_KEY")),
-        "SELECTED": F.to_json(_build_object(shown)),
+        "SELECTED": F.to_json(build_object(shown)),
     }
     pairs = project(first.join(second, same_case & meet, "left"), _RECORD, columns)
     return project(pairs, [*_RECORD, "PAIR_ID", "SELECTED"], {"ORDER_KEY": F.col("PAIR_ORDER")})
@@ -54,7 +54,7 @@ def _select_answers(runs: PairedRuns) -> DataFrame:
         shown["history"] = F.col("HISTORY")
     mark = F.when(F.col("CRASH").is_null(), digest([F.col("PAIR_KEY"), F.col("WORDING")]))
     kept = [*_RECORD, "ORDER_KEY", "CRASH"]
-    records = project(records, [*kept, "PLACE"], {"CASE_MARK": mark, "SHOWN": _build_object(shown)})
+    records = project(records, [*kept, "PLACE"], {"CASE_MARK": mark, "SHOWN": build_object(shown)})
     trials = Window.partition_by("RUN_ID", "CASE_MARK")
     numbers = {
         "TRIAL": F.row_number().over(trials.order_by("PLACE")) - 1,
@@ -66,10 +66,6 @@ def _select_answers(runs: PairedRuns) -> DataFrame:
 
 def _get_both(name: str) -> tuple[Column, Column]:
     return F.col(name), F.coalesce(f"OTHER_{name}", name)
-
-
-def _build_object(values: dict[str, Column]) -> Column:
-    return F.object_construct(*(part for name, value in values.items() for part in (F.lit(name), value)))
 
 
 def select_unjudged(runs: PairedRuns, pairs: DataFrame, metric: NamedMetric, options: ScoringOptions) -> DataFrame:

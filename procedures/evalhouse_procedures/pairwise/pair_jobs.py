@@ -27,13 +27,14 @@ from evalhouse_procedures.scoring.judge_requests import ESTIMATE_SCHEMA, add_pro
 from evalhouse_procedures.scoring.judging import Judging
 from evalhouse_procedures.scoring.request_plans import number_requests
 from evalhouse_procedures.scoring.scoring_jobs import closing_job
-from evalhouse_procedures.scoring.usage import sum_usage
+from evalhouse_procedures.scoring.usage import sum_credits, sum_usage
+from evalhouse_procedures.storage.call_arguments import parse_object
 from evalhouse_procedures.storage.expressions import round_figure
 from evalhouse_procedures.storage.jobs import Job, log, resume
 from evalhouse_procedures.storage.pair_results import OrderCounts
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import load_runs
-from evalhouse_procedures.storage.store import Store, none_if_sql_null
+from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.catalog import BUILTINS
 from evalhouse_udfs.metrics.definitions import NamedMetric, PairJudge
 from evalhouse_udfs.metrics.pair_prompts import stamp_pair_judge
@@ -68,11 +69,10 @@ def judge_pairs(
                 judging = Judging(job, sides.candidate, plan, chosen, prices, other_run=sides.baseline, save=save)
                 ending = judging.work(is_lease_new=True)
     usage = sum_usage(store, judging.own & sides.candidate.rows) if plan.called else []
-    credits = [each.credits for each in usage if each.credits is not None]
     return _report(runs, name, ending, judging.errors.get(name)) | {
         "calls": sum(each.calls for each in usage),
         "cache_hits": plan.cache_hits.get(name, 0),
-        "credits": sum(credits) if len(credits) == len(usage) else None,
+        "credits": sum_credits(each.credits for each in usage),
     }
 
 
@@ -94,7 +94,7 @@ def _prepare(
     store: Store, app_name: str, baseline: str, candidate: str, name: str, criteria: str, options: Any
 ) -> tuple[PairedRuns, NamedMetric, PairOptions]:
     """Refuse whatever can be refused before anything is written or spent."""
-    asked = validate_model(PairOptions, none_if_sql_null(options) or {})
+    asked = parse_object(PairOptions, options)
     check_metric_names([check_name(name, "name")])
     if name in BUILTINS:
         raise InvalidArgumentError(f"{name!r} is a built-in metric. Give this one another name, such as 'preference'.")

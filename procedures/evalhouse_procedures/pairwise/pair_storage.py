@@ -13,6 +13,7 @@ from evalhouse_procedures.pairwise.answer_pairs import make_order_id
 from evalhouse_procedures.scoring.saving import OUTCOME_COLUMNS
 from evalhouse_procedures.storage.expressions import TEXT, make_schema, project
 from evalhouse_procedures.storage.pair_results import of_pair
+from evalhouse_procedures.storage.record_writes import rename_source
 from evalhouse_procedures.storage.records import SCORE_KEY
 from evalhouse_procedures.storage.runs import lock_run, select_live_runs
 from evalhouse_udfs.metrics.definitions import NamedMetric, load_definition
@@ -68,11 +69,10 @@ def save_pair_results(sides: Sides, metric: NamedMetric, pairs: DataFrame, resul
     bound = store.table("PAIR_METRICS").filter(current).select("RUN_ID", "OTHER_RUN_ID", "METRIC")
     orders = project(pairs, [*SCORE_KEY, "PAIR_ID"], {"ORDER_ID": make_order_id()})
     rows = project(results, outcome, {"ORDER_ID": F.col("RECORD_ID")}).join(orders, "ORDER_ID").join(bound, "RUN_ID")
-    names = [*SCORE_KEY, "OTHER_RUN_ID", "METRIC", "PAIR_ID", *outcome]
-    new = {name: F.col(f"NEW_{name}") for name in names}
+    source, new = rename_source(rows, [*SCORE_KEY, "OTHER_RUN_ID", "METRIC", "PAIR_ID", *outcome])
     same = _of_metric(sides, metric) & (F.col("RUN_ID") == new["RUN_ID"]) & (F.col("PAIR_ID") == new["PAIR_ID"])
     store.table("PAIR_SCORES").merge(
-        project(rows, [], {f"NEW_{name}": F.col(name) for name in names}),
+        source,
         same,
         [F.when_matched(F.col("STATUS") == ScoreStatus.FAILED.value).update(new), F.when_not_matched().insert(new)],
     )

@@ -156,11 +156,8 @@ def _compare_people(cells: Sequence[Row]) -> dict[str, Any] | None:
     """On the records with several labellers: how two of them agree, and how the judge agrees with one of them."""
     if not (n := _total(cells, "N_VOTED")):
         return None
-    independent, one_up, both_up = (
-        n**2 / _total(cells, "VOTED_SIZES"),
-        _total(cells, "ONE_UP"),
-        _total(cells, "BOTH_UP"),
-    )
+    independent = n**2 / _total(cells, "VOTED_SIZES")
+    one_up, both_up = _total(cells, "ONE_UP"), _total(cells, "BOTH_UP")
     split = one_up - both_up
     each_other = np.array([[n - both_up - 2 * split, split], [split, both_up]])
     by_level = [[cell for cell in cells if cell["HIGH_0"] == level] for level in (0, 1)]

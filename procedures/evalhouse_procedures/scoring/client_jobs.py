@@ -13,6 +13,7 @@ from evalhouse_procedures.scoring.job_reports import JobReport
 from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.scoring.saving import RESULT_COLUMNS, save_results
 from evalhouse_procedures.scoring.unscored import RESULT_KEY, select_unscored
+from evalhouse_procedures.storage.call_arguments import parse_object
 from evalhouse_procedures.storage.jobs import Job
 from evalhouse_procedures.storage.run_metrics import note_results, select_shared_calls
 from evalhouse_procedures.storage.runs import load_run, lock_run
@@ -24,9 +25,7 @@ def get_unscored(session: Session, app_name: str, run_name: str, metrics: Any, o
     store = Store(session, home)
     run = load_run(store, app_name, run_name)
     asked = resolve_metrics(store, none_if_sql_null(metrics), run.config.llm_judge_name)
-    return select_unscored(store, run, asked, validate_model(ScoringOptions, none_if_sql_null(options) or {})).select(
-        *RESULT_KEY, "SELECTED"
-    )
+    return select_unscored(store, run, asked, parse_object(ScoringOptions, options)).select(*RESULT_KEY, "SELECTED")
 
 
 def save_scores(

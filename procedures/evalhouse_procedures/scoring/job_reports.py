@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalhouse_core.scoring_options import Ending
-from evalhouse_procedures.scoring.usage import Usage
+from evalhouse_procedures.scoring.usage import Usage, sum_credits
 from evalhouse_procedures.storage.jobs import log
 from evalhouse_procedures.storage.run_counts import count_runs
 from evalhouse_procedures.storage.runs import StoredRun
@@ -35,7 +35,6 @@ class JobReport:
         """The result of the call. Its warnings are also written to the log."""
         counts = count_runs(store, [self.run])[0].metrics() if self.metrics and self.ending != Ending.SUBMITTED else {}
         calls = {usage.metric: usage.calls for usage in self.usage}
-        credits = [usage.credits for usage in self.usage if usage.credits is not None]
         errors = [f"Metric {name!r} failed: {error:.2000}" for name, error in self.errors.items()]
         warnings = self._warnings(counts)
         for text in errors + warnings:
@@ -43,7 +42,7 @@ class JobReport:
         return {
             "run_name": self.run.run_name,
             "state": self.ending.value,
-            "credits": sum(credits) if len(credits) == len(self.usage) else None,
+            "credits": sum_credits(usage.credits for usage in self.usage),
             "metrics": [
                 {"metric": name, "version": definition.version, **counts.get(name, {})}
                 | {"calls": calls.get(name, 0), "cache_hits": self.cache_hits.get(name, 0)}

@@ -28,9 +28,9 @@ def load_prices_for_cap(store: Store, judges: dict[str, Judge], options: Scoring
     return {name: table[str(judge.model).lower()] for name, judge in judges.items()}
 
 
-def name_request(options: ScoringOptions) -> ScoringOptions:
+def name_request(options: ScoringOptions, default: str | None = None) -> ScoringOptions:
     """The options with a `request_id`, by which a job knows its trial calls as its own."""
-    return options if options.request_id else options.model_copy(update={"request_id": new_id()})
+    return options.model_copy(update={"request_id": options.request_id or default or new_id()})
 
 
 def probe_models(

@@ -8,11 +8,21 @@ from snowflake.snowpark import Column, DataFrame, Row, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.scoring_options import ScoringOptions
-from evalhouse_core.validation import validate_model
 from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.scoring.unscored import RESULT_KEY, prepare_metrics, select_unscored
 from evalhouse_procedures.scoring.usage import Price, load_prices
-from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, by_metric, is_in, make_schema, union
+from evalhouse_procedures.storage.call_arguments import parse_object
+from evalhouse_procedures.storage.expressions import (
+    COUNT,
+    NUMBER,
+    TEXT,
+    by_metric,
+    flag,
+    is_in,
+    make_schema,
+    project,
+    union,
+)
 from evalhouse_procedures.storage.judge_replies import is_reusable
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
@@ -51,7 +61,7 @@ def add_prompts(store: Store, unscored: DataFrame, judges: Mapping[str, Judge], 
         keys = cache.filter(is_reusable()).select(F.col("REPLY_KEY").alias("CACHED_KEY")).distinct()
         rows = rows.join(keys, F.col("REPLY_KEY") == F.col("CACHED_KEY"), "left")
         to_call &= F.col("CACHED_KEY").is_null()
-    return rows.select(*carried, "PROMPT", "REPLY_KEY", F.when(to_call, F.lit(1)).otherwise(F.lit(0)).alias("TO_CALL"))
+    return rows.select(*carried, "PROMPT", "REPLY_KEY", flag(to_call).alias("TO_CALL"))
 
 
 def prompt_bytes() -> Column:
@@ -81,10 +91,9 @@ def estimate_metrics(
     """
     store = Store(session, home)
     run = load_run(store, app_name, run_name)
-    chosen = validate_model(ScoringOptions, none_if_sql_null(options) or {})
-    asked = prepare_metrics(
-        store, run, resolve_metrics(store, none_if_sql_null(metrics), run.config.llm_judge_name), chosen
-    ).metrics
+    chosen = parse_object(ScoringOptions, options)
+    resolved = resolve_metrics(store, none_if_sql_null(metrics), run.config.llm_judge_name)
+    asked = prepare_metrics(store, run, resolved, chosen).metrics
     judges = [metric for metric in asked if isinstance(metric.definition, Judge)]
     requests = [build_requests(store, run, judges, chosen)] if judges else []
     return store.literal_rows(estimate_requests(store, requests, find_judges(judges)), ESTIMATE_SCHEMA).sort("METRIC")
@@ -120,7 +129,7 @@ def _sum_requests(requests: DataFrame) -> dict[str, Row]:
         "SIZE": F.coalesce(F.col("BYTES"), F.lit(0)) * F.col("TO_CALL"),
         "PARTS": F.coalesce(F.col("ITEMS"), F.lit(0)) * F.col("TO_CALL"),
     }
-    rows = distinct.select("METRIC", *(value.alias(name) for name, value in parts.items()))
+    rows = project(distinct, ["METRIC"], parts)
     return {row[0]: row for row in rows.group_by("METRIC").agg(*(F.sum(name) for name in parts)).collect()}
 
 

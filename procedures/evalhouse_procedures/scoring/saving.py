@@ -6,18 +6,18 @@ from contextlib import contextmanager
 
 from snowflake.snowpark import DataFrame
 from snowflake.snowpark import functions as F
-from snowflake.snowpark.types import DoubleType
 
 from evalhouse_core.inline_rows import fits_inline
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.scoring.unscored import RESULT_KEY
-from evalhouse_procedures.storage.expressions import TEXT, make_schema
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, make_schema
 from evalhouse_procedures.storage.histories import has_other_history
+from evalhouse_procedures.storage.record_writes import match_source, rename_source
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 
 # In the order of METRIC_OUTCOME's array.
-OUTCOME_COLUMNS = {"STATUS": TEXT, "SCORE": DoubleType(), "EXPLANATION": TEXT, "DETAILS": TEXT}
+OUTCOME_COLUMNS = {"STATUS": TEXT, "SCORE": NUMBER, "EXPLANATION": TEXT, "DETAILS": TEXT}
 
 
 RESULT_COLUMNS = dict.fromkeys(RESULT_KEY, TEXT) | OUTCOME_COLUMNS
@@ -51,16 +51,12 @@ def save_results(store: Store, run: StoredRun, results: DataFrame, judged: bool 
     """
     bound = store.table("RUN_METRICS").filter(run.rows).select("METRIC", "VERSION")
     names = [*RESULT_KEY, *OUTCOME_COLUMNS, *(["REPLY_KEY", "JUDGED_HISTORY"] if judged else [])]
-    source = results.join(bound, ["METRIC", "VERSION"], "semi").select(
-        [F.col(name).alias(f"NEW_{name}") for name in names]
-    )
-    new = {name: F.col(f"NEW_{name}") for name in names}
-    same_result = run.rows & (F.col("METRIC") == new["METRIC"]) & (F.col("RECORD_ID") == new["RECORD_ID"])
-    spent = (F.col("STATUS") == ScoreStatus.FAILED.value) | (F.col("CONTENT_HASH") != new["CONTENT_HASH"])
+    source, new = rename_source(results.join(bound, ["METRIC", "VERSION"], "semi"), names)
+    replaceable = (F.col("STATUS") == ScoreStatus.FAILED.value) | (F.col("CONTENT_HASH") != new["CONTENT_HASH"])
     if judged:
-        spent |= has_other_history(new["JUDGED_HISTORY"])
+        replaceable |= has_other_history(new["JUDGED_HISTORY"])
     store.table("SCORES").merge(
         source,
-        same_result,
-        [F.when_matched(spent).update(new), F.when_not_matched().insert(new | {"RUN_ID": F.lit(run.run_id)})],
+        match_source(run, new, ["METRIC", "RECORD_ID"]),
+        [F.when_matched(replaceable).update(new), F.when_not_matched().insert(new | {"RUN_ID": F.lit(run.run_id)})],
     )

@@ -14,7 +14,6 @@ from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgument
 from evalhouse_core.inline_rows import MAX_INLINE_ROWS
 from evalhouse_core.scoring_options import Ending, ScoringOptions
 from evalhouse_core.statuses import JobKind, JobState
-from evalhouse_core.validation import validate_model
 from evalhouse_procedures.scoring.job_reports import JobReport
 from evalhouse_procedures.scoring.judge_checks import load_prices_for_cap, name_request, probe_models
 from evalhouse_procedures.scoring.judge_requests import find_judges
@@ -25,6 +24,7 @@ from evalhouse_procedures.scoring.saving import compute_outcomes, fetch_outcomes
 from evalhouse_procedures.scoring.unscored import Prepared, prepare_metrics, select_unscored
 from evalhouse_procedures.scoring.usage import Price, sum_usage
 from evalhouse_procedures.scoring.user_functions import FailureSearch, call_user_function, inspect_function
+from evalhouse_procedures.storage.call_arguments import parse_object
 from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.jobs import Job, log, resume, select_live_jobs
 from evalhouse_procedures.storage.judge_replies import forget_replies
@@ -58,7 +58,7 @@ def compute_metrics(
     `wait` (FALSE hands the job to a task).
     """
     store = Store(session, home)
-    chosen = validate_model(ScoringOptions, none_if_sql_null(options) or {})
+    chosen = parse_object(ScoringOptions, options)
     return score_run(store, load_run(store, app_name, run_name), none_if_sql_null(metrics), chosen)
 
 

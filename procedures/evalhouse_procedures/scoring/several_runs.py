@@ -7,11 +7,13 @@ from snowflake.snowpark import Session
 
 from evalhouse_core.errors import ConflictError, InvalidArgumentError, format_names
 from evalhouse_core.scoring_options import Ending, ScoringOptions
-from evalhouse_core.validation import validate_model
+from evalhouse_procedures.scoring.judge_checks import name_request
 from evalhouse_procedures.scoring.judge_requests import find_judges
 from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.scoring.scoring_jobs import open_client_job, score_prepared
 from evalhouse_procedures.scoring.unscored import prepare_metrics
+from evalhouse_procedures.scoring.usage import sum_credits
+from evalhouse_procedures.storage.call_arguments import parse_object
 from evalhouse_procedures.storage.run_metrics import find_unbound, make_binding
 from evalhouse_procedures.storage.runs import StoredRun, load_runs
 from evalhouse_procedures.storage.store import Store, new_id, none_if_sql_null
@@ -30,11 +32,11 @@ def score_runs(
     store, names = Store(session, home), none_if_sql_null(run_names)
     if not isinstance(names, list) or not names:
         raise InvalidArgumentError(f"run_names cannot be {names!r:.200}: give a list of runs' names.")
-    chosen = validate_model(ScoringOptions, none_if_sql_null(options) or {})
+    chosen = parse_object(ScoringOptions, options)
     if not chosen.wait:
         raise InvalidArgumentError("Several runs are scored while you wait, so leave out wait.")
     call_id = new_id()
-    chosen = chosen.model_copy(update={"request_id": chosen.request_id or call_id})
+    chosen = name_request(chosen, call_id)
     runs = list({run.run_id: run for run in load_runs(store, app_name, names)}.values())
     asked = _resolve_for_all(store, runs, none_if_sql_null(metrics))
     prepared = [(run, prepare_metrics(store, run, asked, chosen)) for run in runs]
@@ -43,11 +45,10 @@ def score_runs(
     results = [score_prepared(store, run, own, chosen, call_id) for run, own in prepared]
     for (run, own), result in zip(prepared, results, strict=True):
         result |= open_client_job(store, run, own.metrics, chosen, result["state"])
-    credits = [result["credits"] for result in results]
     return {
         "call_id": call_id,
         "state": next((it["state"] for it in results if it["state"] != Ending.FINISHED), Ending.FINISHED.value),
-        "credits": None if None in credits else sum(credits),
+        "credits": sum_credits(result["credits"] for result in results),
         "runs": results,
     }
 

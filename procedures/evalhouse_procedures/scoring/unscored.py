@@ -12,7 +12,7 @@ from evalhouse_core.errors import InvalidDataError, NotFinishedError, format_nam
 from evalhouse_core.scoring_options import ScoringOptions
 from evalhouse_core.statuses import Mode, PartitionType, ScoreStatus
 from evalhouse_procedures.storage.cases import IS_RECORD, sample_key
-from evalhouse_procedures.storage.expressions import TEXT, by_metric, flag, is_in, make_schema, project
+from evalhouse_procedures.storage.expressions import TEXT, build_object, by_metric, flag, is_in, make_schema, project
 from evalhouse_procedures.storage.histories import leave_out_outdated, select_histories
 from evalhouse_procedures.storage.levels import ensure_level
 from evalhouse_procedures.storage.must_pass_marks import select_marked_keys
@@ -120,21 +120,25 @@ def prepare_metrics(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]
                     f"One of the errors: {found['AN_ERROR'][:500]}"
                 )
             _check_chosen_spans(store, run, name, definition)
-            kind = " ".join(filter(None, (definition.span_type, definition.span_name, definition.partition_type)))
-            raise InvalidDataError(
-                f"{name!r} needs {selector}, which no {kind.replace('trace', 'record')} of run {run.run_name!r} has. "
-                "Supply it in the dataset_spec or the traces, or leave the metric out."
-                + " If the app called no tool at all, log [] to say so."
-                * ((kind, selector.field) == ("trace", "tool_calls"))
-            )
+            raise _lacking_value_error(run, name, definition, selector)
     _discard_skipped_tool_results(store, run, metrics)
     priced = [_set_currency(metric, found["CURRENCY"], found["LAST_CURRENCY"]) for metric in metrics]
     return Prepared(priced, int(found["RECORDS"]))
 
 
+def _lacking_value_error(run: StoredRun, name: str, definition: Definition, selector: SelectorSpec) -> InvalidDataError:
+    kind = " ".join(filter(None, (definition.span_type, definition.span_name, definition.partition_type)))
+    needs_calls = (kind, selector.field) == ("trace", "tool_calls")
+    hint = " If the app called no tool at all, log [] to say so." if needs_calls else ""
+    return InvalidDataError(
+        f"{name!r} needs {selector}, which no {kind.replace('trace', 'record')} of run {run.run_name!r} has. "
+        f"Supply it in the dataset_spec or the traces, or leave the metric out.{hint}"
+    )
+
+
 def _is_traced() -> Column:
     """Selects the records that were made from spans, which show every tool that the app called."""
-    return (F.col("PARTITION_TYPE") == PartitionType.TRACE.value) & F.col("TRACE_ID").is_not_null()
+    return IS_RECORD & F.col("TRACE_ID").is_not_null()
 
 
 def _discard_skipped_tool_results(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]) -> None:
@@ -226,7 +230,7 @@ def _pack_values(definition: Definition, read: _Reader, with_history: bool) -> C
         values[CONTEXT_QUERIES] = F.col("CONTEXT_QUERIES")
     if (chosen := _is_chosen_span(definition)) is not None:
         values[OTHER_SPAN] = F.when(chosen, F.lit(0)).otherwise(F.lit(1))
-    return F.to_json(F.object_construct(*(part for name, value in values.items() for part in (F.lit(name), value))))
+    return F.to_json(build_object(values))
 
 
 def _span_choices(definition: Definition) -> list[tuple[str, Column, str]]:

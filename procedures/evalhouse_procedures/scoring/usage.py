@@ -1,6 +1,6 @@
 """What judge calls cost. A cost that cannot be known is NULL, never 0."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -107,3 +107,9 @@ def get_judge_usage(session: Session, app_name: str, run_name: str, home: str) -
     store = Store(session, home)
     rows = [usage[: len(_USAGE.fields)] for usage in sum_usage(store, load_run(store, app_name, run_name).rows)]
     return store.literal_rows(rows, _USAGE).sort("METRIC", "MODEL")
+
+
+def sum_credits(amounts: Iterable[float | None]) -> float | None:
+    """Their sum, or None if any is unknown."""
+    listed = list(amounts)
+    return None if None in listed else sum(filter(None, listed), 0.0)

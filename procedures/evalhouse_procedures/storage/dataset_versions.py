@@ -13,7 +13,15 @@ from evalhouse_core.errors import NotFoundError, format_names, suggest_name
 from evalhouse_core.names import check_name
 from evalhouse_core.record_fields import ANSWER_COLUMNS, WORDING_COLUMNS
 from evalhouse_procedures.storage.cases import add_conversation_keys
-from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest, project, union
+from evalhouse_procedures.storage.expressions import (
+    TEXT,
+    aggregate,
+    build_object,
+    digest,
+    hash_to_number,
+    project,
+    union,
+)
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store, new_id, now
 
@@ -124,12 +132,12 @@ def select_given(store: Store, dataset: DatasetVersion, runs: Sequence[StoredRun
         for key, column in dataset.spec.items()
         if key.startswith("metadata.") and parameters & set(map(normalize_column_name, (get_field(key).target, column)))
     ]
-    arguments = F.object_construct(*(part for key in passed for part in (F.lit(key), F.col("METADATA")[key])))
+    arguments = build_object({key: F.col("METADATA")[key] for key in passed})
     given = [*map(F.col, ("CASE_ID", "INPUT", "QUERY_TEXT", "RETRIEVED_CONTEXTS", "SESSION_ID")), arguments]
     whole = Window.partition_by(F.col("SESSION_ID"), F.when(F.col("SESSION_ID").is_null(), F.col("CASE_ID")))
     place = F.row_number().over(whole.order_by("TURN"))
     placed = project(select_dataset_cases(store, dataset), STATE_COLUMNS, {"PLACE": place})
-    turn_hash = F.call_function("md5_number_lower64", digest([F.col("PLACE"), *given]))
+    turn_hash = hash_to_number(digest([F.col("PLACE"), *given]))
     return project(placed, STATE_COLUMNS, {"TOTAL": F.sum(turn_hash).over(whole).cast(TEXT)})
 
 
@@ -160,7 +168,7 @@ def select_keyed_cases(store: Store, dataset: DatasetVersion) -> DataFrame:
 
 def build_metadata(values: Mapping[str, Column]) -> Column:
     """An object of the values that are not NULL, or NULL if none is."""
-    packed = F.object_construct(*(part for key, value in values.items() for part in (F.lit(key), value)))
+    packed = build_object(values)
     return F.when(F.to_json(packed) != "{}", packed)
 
 

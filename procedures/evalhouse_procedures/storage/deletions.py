@@ -15,10 +15,9 @@ def delete_once(store: Store, request_id: str | None, delete: Callable[[], dict[
     with store.locked():
         if request_id is None:
             return delete()
-        for row in (
-            store.table("DELETIONS").filter(F.col("REQUEST_ID") == check_name(request_id, "request_id")).collect()
-        ):
-            return dict(json.loads(row["OUTCOME"]))
+        earlier = store.table("DELETIONS").filter(F.col("REQUEST_ID") == check_name(request_id, "request_id"))
+        if found := earlier.collect():
+            return dict(json.loads(found[0]["OUTCOME"]))
         outcome = delete()
         store.insert("DELETIONS", REQUEST_ID=request_id, DELETED_AT=now(), OUTCOME=json.dumps(outcome))
         return outcome

@@ -1,5 +1,6 @@
 """Column types, and small pieces of queries that several procedures share."""
 
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import reduce
@@ -47,6 +48,16 @@ def aggregate(rows: DataFrame, keys: Sequence[str], measures: Measures) -> DataF
 def flag(condition: Column) -> Column:
     """1 where the condition is true, and 0 where it is false or unknown."""
     return F.when(condition, F.lit(1)).otherwise(F.lit(0))
+
+
+def any_of(conditions: Iterable[Column]) -> Column:
+    """Whether any of one or more conditions is true."""
+    return reduce(operator.or_, conditions)
+
+
+def build_object(values: Mapping[str, Column]) -> Column:
+    """An OBJECT of the values that are not NULL."""
+    return F.object_construct(*(part for key, value in values.items() for part in (F.lit(key), value)))
 
 
 def rounding_error(a: Column, b: Column) -> Column:
@@ -99,9 +110,14 @@ def digest(parts: Sequence[Column]) -> Column:
     return F.md5(F.concat_ws(F.lit("\x1f"), *(texts or [F.lit("")])))
 
 
+def hash_to_number(text: Column) -> Column:
+    """A hash that can be added up."""
+    return F.call_function("md5_number_lower64", text)
+
+
 def sum_hashes(*names: str) -> Column:
     """An aggregate that changes when the rows' values in these columns do, whatever the order of the rows."""
-    return F.sum(F.call_function("md5_number_lower64", digest([F.col(name) for name in names])))
+    return F.sum(hash_to_number(digest([F.col(name) for name in names])))
 
 
 def by_metric(values: dict[str, Column]) -> Column:

@@ -10,7 +10,7 @@ from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.storage.cases import number_turns
-from evalhouse_procedures.storage.expressions import COUNT, TEXT, TRUTH, is_in, make_schema, project
+from evalhouse_procedures.storage.expressions import COUNT, TEXT, TRUTH, build_object, is_in, make_schema, project
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
@@ -33,7 +33,7 @@ def select_histories(store: Store, run_ids: Sequence[str], wanted: Column | None
     turns = project(turns, ["*"], {"TRIAL": trial, "TRIALS": F.count("RECORD_ID").over(same_turn)})
 
     fields = {"turn": F.col("PLACE")} | {role: F.col(f"SAID_{column}") for role, column in _SAID.items()}
-    said = F.object_construct(*(part for role, value in fields.items() for part in (F.lit(role), value)))
+    said = build_object(fields)
     names = {"THEIR_TRIAL": F.col("TRIAL"), "EARLIER": F.col("PLACE"), "SAID": said}
     earlier = project(turns, ["RUN_ID", "SESSION_ID", "TRIALS"], names)
 

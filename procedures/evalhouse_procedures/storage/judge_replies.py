@@ -1,12 +1,9 @@
 """The table of the judge's raw replies, which is both the cache and the bill."""
 
-from functools import reduce
-from operator import or_
-
 from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
 
-from evalhouse_procedures.storage.expressions import TEXT, union
+from evalhouse_procedures.storage.expressions import TEXT, any_of, flag, project, union
 from evalhouse_procedures.storage.store import Store
 
 PROBE_KEY = "trial call"  # The REPLY_KEY of a call that is on the bill, but is no record's.
@@ -27,7 +24,7 @@ def error_text() -> Column:
 def is_transient() -> Column:
     """True for transient errors, such as a rate limit. Errors about JSON are left out: they quote the model's reply."""
     start = F.lower(F.substring(error_text(), 1, 120))
-    return reduce(or_, (F.contains(start, F.lit(sign)) for sign in TRANSIENT_SIGNS)) & ~F.contains(start, F.lit("json"))
+    return any_of(F.contains(start, F.lit(sign)) for sign in TRANSIENT_SIGNS) & ~F.contains(start, F.lit("json"))
 
 
 def is_reusable() -> Column:
@@ -37,12 +34,11 @@ def is_reusable() -> Column:
 
 def pick_best_replies(replies: DataFrame) -> DataFrame:
     """REPLY_KEY, REPLY and CALLED_AT of one reply for each key: the newest reusable one, or else the newest."""
-    ranked = replies.select(
-        "REPLY_KEY", "REPLY", "CALLED_AT", F.when(is_reusable(), F.lit(1)).otherwise(F.lit(0)).alias("REUSABLE")
-    )
+    kept = ["REPLY_KEY", "REPLY", "CALLED_AT"]
     order = Window.partition_by("REPLY_KEY").order_by(F.col("REUSABLE").desc(), F.col("CALLED_AT").desc())
-    placed = ranked.select("REPLY_KEY", "REPLY", "CALLED_AT", F.row_number().over(order).alias("PLACE"))
-    return placed.filter(F.col("PLACE") == 1).select("REPLY_KEY", "REPLY", "CALLED_AT")
+    ranked = project(replies, kept, {"REUSABLE": flag(is_reusable())})
+    placed = project(ranked, kept, {"PLACE": F.row_number().over(order)})
+    return placed.filter(F.col("PLACE") == 1).select(kept)
 
 
 def reject_replies(store: Store, failures: DataFrame) -> None:

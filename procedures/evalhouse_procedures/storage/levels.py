@@ -12,12 +12,10 @@ from evalhouse_procedures.storage.cases import turn_order
 from evalhouse_procedures.storage.expressions import is_in, project, semi_join, sum_hashes
 from evalhouse_procedures.storage.records import COLUMNS, RECORD_ORDER, build_records, select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
-from evalhouse_procedures.storage.span_rows import SPAN_KEY, span_key
+from evalhouse_procedures.storage.span_rows import SPAN_KEY, session_record_id, span_key, span_record_id
 from evalhouse_procedures.storage.span_selection import add_span_fields, select_app_spans
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES
-
-SESSION_PREFIX = "session:"
 
 _OF_THE_RECORD = [name for name in CASE_COLUMNS if name in CONTENT_COLUMNS and name != "INPUT"]
 _SUMMED = ("LATENCY", "PROMPT_TOKENS", "COMPLETION_TOKENS", "TOTAL_TOKENS")
@@ -26,11 +24,6 @@ _LACKING = {
     PartitionType.SPAN: "spans. Trace the app, or import its traces",
     PartitionType.SESSION: "conversation ids. Set SpanAttributes.CONVERSATION_ID on a span, or map it in dataset_spec",
 }
-
-
-def session_record_id(session_id: Column) -> Column:
-    """The RECORD_ID of a session's row."""
-    return F.concat(F.lit(SESSION_PREFIX), session_id)
 
 
 def ensure_level(store: Store, run: StoredRun, partition_type: PartitionType) -> None:
@@ -92,7 +85,6 @@ def _build_span_rows(store: Store, run: StoredRun, records: DataFrame) -> DataFr
     of_record = records.select("RECORD_ID", F.col("INPUT").alias("RECORD_INPUT"), *shared)
     kept = ["RECORD_ID", *SPAN_KEY, "START_TIMESTAMP", "SPAN_TYPE", "SPAN_NAME", "RECORD_INPUT", *shared]
     spans = add_span_fields(store, select_app_spans(store, run, of_record, with_record=True), kept, own)
-    reference = span_key()
     metadata = F.coalesce(F.col("METADATA"), F.object_construct())
     for name in ("SPAN_TYPE", "SPAN_NAME", "RECORD_ID", "RECORD_INPUT"):
         metadata = F.object_insert(metadata, F.lit(name.lower()), F.col(name), F.lit(True))
@@ -100,8 +92,8 @@ def _build_span_rows(store: Store, run: StoredRun, records: DataFrame) -> DataFr
         "STARTED_AT": F.col("START_TIMESTAMP"),
         "PARTITION_TYPE": F.lit(PartitionType.SPAN.value),
         "BATCH_ID": F.col("RECORD_ID"),
-        "RECORD_ID": F.concat(F.lit("span:"), reference),
-        "INPUT_KEY": reference,
+        "RECORD_ID": span_record_id(),
+        "INPUT_KEY": span_key(),
         "METADATA": metadata,
     }
     return build_records(store, run, values, spans)

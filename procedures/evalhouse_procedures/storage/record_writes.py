@@ -90,10 +90,11 @@ def _merge(
     )
 
 
-def rename_source(rows: DataFrame) -> tuple[DataFrame, dict[str, Column]]:
-    """A MERGE's source under names that its target lacks, and its columns by their old names."""
-    source = project(rows, [], {f"NEW_{name}": F.col(name) for name in rows.columns})
-    return source, {name: F.col(f"NEW_{name}") for name in rows.columns}
+def rename_source(rows: DataFrame, names: Sequence[str] = ()) -> tuple[DataFrame, dict[str, Column]]:
+    """A MERGE's source under names that its target lacks, and its columns, or those named, by their old names."""
+    names = names or rows.columns
+    source = project(rows, [], {f"NEW_{name}": F.col(name) for name in names})
+    return source, {name: F.col(f"NEW_{name}") for name in names}
 
 
 def match_source(run: StoredRun, new: Mapping[str, Column], key: Sequence[str]) -> Column:

@@ -9,7 +9,7 @@ from snowflake.snowpark.types import ArrayType, DataType, MapType
 from evalhouse_core.record_fields import CONTENT_COLUMNS, LATER_CONTENT_COLUMNS, RECORD_FIELDS, FieldType
 from evalhouse_core.statuses import PartitionType, ScoreStatus
 from evalhouse_procedures.storage.cases import build_expected_key
-from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TIME, digest, is_in
+from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TIME, digest, is_in, project
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 
@@ -36,7 +36,7 @@ def build_records(
     """
     values = {"RUN_ID": F.lit(run.run_id), "PARTITION_TYPE": F.lit(PartitionType.TRACE.value), **values}
     also = {f"HASH_ALSO_{place}": part for place, part in enumerate(hash_also)}
-    first = rows.select([value.alias(name) for name, value in (values | also).items()])
+    first = project(rows, [], values | also)
 
     columns = {name: F.lit(None).cast(kind) for name, kind in COLUMNS.items()} | {name: F.col(name) for name in values}
     if "INPUT" in values and "INPUT_KEY" not in values:
@@ -48,7 +48,7 @@ def build_records(
     if "TOTAL_TOKENS" not in values and {"PROMPT_TOKENS", "COMPLETION_TOKENS"} <= values.keys():
         columns["TOTAL_TOKENS"] = F.col("PROMPT_TOKENS") + F.col("COMPLETION_TOKENS")
     columns["CONTENT_HASH"] = hash_content({name: F.col(name) for name in values}, [F.col(name) for name in also])
-    return first.select([value.alias(name) for name, value in columns.items()])
+    return project(first, [], columns)
 
 
 def hash_content(values: Mapping[str, Column], also: Sequence[Column] = ()) -> Column:

@@ -6,24 +6,10 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.store import Store, new_id, now
+from evalhouse_procedures.storage.table_columns import TABLE_COLUMNS
 
-_SCORE = (
-    "RUN_ID",
-    "METRIC",
-    "RECORD_ID",
-    "VERSION",
-    "CONTENT_HASH",
-    "STATUS",
-    "SCORE",
-    "EXPLANATION",
-    "DETAILS",
-    "REPLY_KEY",
-    "JUDGED_HISTORY",
-)
-_METRIC = (
-    "RUN_ID", "METRIC", "VERSION", "SCOPE", "KIND", "PARTITION_TYPE", "HIGHER_IS_BETTER", "MIN_SCORE", "MAX_SCORE",
-    "IDENTIFIED", "DEFINITION", "CALL_ID", "JUDGE", "JUDGE_SERVER",
-)  # fmt: skip
+_SCORE = TABLE_COLUMNS["SCORES"].split()
+_METRIC = [name for name in TABLE_COLUMNS["RUN_METRICS"].split() if name != "SCORE_SET"]
 
 
 def set_results_aside(store: Store, run_id: str, names: Sequence[str]) -> None:

@@ -117,9 +117,14 @@ def index_by_name(runs: Sequence[StoredRun]) -> dict[str, StoredRun]:
     return {name: run for run in reversed(runs) for name in run.names}
 
 
+def find_run(store: Store, app_name: str, name: str) -> StoredRun | None:
+    """The run with that name or alias, if any."""
+    return index_by_name(read_runs(select_named_runs(store, app_name, [name]).collect())).get(name)
+
+
 def find_run_to_fill(store: Store, app_name: str, run_name: str) -> StoredRun | None:
     """The run of that name, if any, for a call that makes the run or adds records to it. An alias is refused."""
-    run = index_by_name(read_runs(select_named_runs(store, app_name, [run_name]).collect())).get(run_name)
+    run = find_run(store, app_name, run_name)
     return run and _require_own_name(run, run_name)
 
 

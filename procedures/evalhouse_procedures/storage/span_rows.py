@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
 
 from evalhouse_core.text import json_text
 from evalhouse_procedures.storage import known_columns
-from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.expressions import COUNT, TEXT
 from evalhouse_procedures.storage.records import COLUMNS
 from evalhouse_udfs.spans import conventions
 from evalhouse_udfs.spans.attributes import SpanAttributes
 from evalhouse_udfs.spans.limits import MAX_RECORD_BYTES, MAX_RECORD_SPANS
 
 SPAN_KEY = ["TRACE_ID", "SPAN_ID"]
+SESSION_PREFIX = "session:"
 REQUIRED_COLUMNS = ("TIMESTAMP", "START_TIMESTAMP", "TRACE", "RECORD", "RECORD_ATTRIBUTES")
 OPTIONAL_COLUMNS = ("RESOURCE_ATTRIBUTES", "SCOPE")
 
@@ -45,9 +45,19 @@ def span_key() -> Column:
     return F.concat(F.col("TRACE_ID"), F.lit(":"), F.col("SPAN_ID"))
 
 
+def span_record_id() -> Column:
+    """The RECORD_ID of a span's row."""
+    return F.concat(F.lit("span:"), span_key())
+
+
+def session_record_id(session_id: Column) -> Column:
+    """The RECORD_ID of a session's row."""
+    return F.concat(F.lit(SESSION_PREFIX), session_id)
+
+
 def dropped_attributes() -> Column:
     """How many attributes the span's tracer left out; NULL if it does not say."""
-    return F.col("RECORD")["dropped_attributes_count"].cast(TEXT).try_cast(T.LongType())
+    return F.col("RECORD")["dropped_attributes_count"].cast(TEXT).try_cast(COUNT)
 
 
 def add_span_keys(events: DataFrame, columns: Sequence[str], labels: Sequence[str] = ()) -> DataFrame:

@@ -4,13 +4,20 @@ from collections.abc import Sequence
 
 from snowflake.snowpark import DataFrame
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
 
 from evalhouse_core.statuses import PartitionType
-from evalhouse_procedures.storage.expressions import TEXT, semi_join
+from evalhouse_procedures.storage.expressions import COUNT, TEXT, project, semi_join
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun
-from evalhouse_procedures.storage.span_rows import REQUIRED_COLUMNS, SPAN_KEY, pack_records, pack_span, record_columns
+from evalhouse_procedures.storage.span_rows import (
+    REQUIRED_COLUMNS,
+    SPAN_KEY,
+    pack_records,
+    pack_span,
+    record_columns,
+    session_record_id,
+    span_record_id,
+)
 from evalhouse_procedures.storage.store import Store
 
 _OUTLINE = ("PARENT_SPAN_ID", "SPAN_NAME", "SPAN_TYPE", "FUNCTION_NAME")
@@ -26,8 +33,8 @@ def select_app_spans(store: Store, run: StoredRun, records: DataFrame, *, with_r
     lists = pack_records(semi_join(stored, "RECORD_ID", records)).select("RECORD_ID", outline.alias("LIST"))
     places = lists.join_table_function("flatten", input=F.col("LIST"), mode=F.lit("ARRAY")).select(
         "RECORD_ID",
-        F.col("INDEX").cast(T.LongType()).alias("PLACE"),
-        F.col("VALUE")["depth"].cast(T.LongType()).alias("DEPTH"),
+        F.col("INDEX").cast(COUNT).alias("PLACE"),
+        F.col("VALUE")["depth"].cast(COUNT).alias("DEPTH"),
         *(F.col("VALUE")[name.lower()].cast(TEXT).alias(name) for name in (*SPAN_KEY, *_OUTLINE)),
     )
     if with_record:
@@ -40,7 +47,7 @@ def select_app_spans(store: Store, run: StoredRun, records: DataFrame, *, with_r
 def add_span_fields(store: Store, spans: DataFrame, kept: Sequence[str], names: Sequence[str]) -> DataFrame:
     """Some columns of `select_app_spans`, and the named columns of RECORDS with each span's own values."""
     read = spans.select(*kept, F.parse_json(store.function("SPAN_FIELDS", pack_span())).alias("FIELDS"))
-    return read.select(*kept, *(value.alias(name) for name, value in record_columns(F.col("FIELDS"), names).items()))
+    return project(read, kept, record_columns(F.col("FIELDS"), names))
 
 
 def select_span_values(
@@ -67,12 +74,12 @@ def select_span_values(
 
     target = F.col("RECORD_ID")
     if partition_type is PartitionType.SPAN:
-        target = F.concat(F.lit("span:"), F.col("TRACE_ID"), F.lit(":"), F.col("SPAN_ID"))
+        target = span_record_id()
     elif partition_type is PartitionType.SESSION:
         spans = spans.join(
             records.filter(F.col("SESSION_ID").is_not_null()).select("RECORD_ID", "SESSION_ID"), "RECORD_ID"
         )
-        target = F.concat(F.lit("session:"), F.col("SESSION_ID"))
+        target = session_record_id(F.col("SESSION_ID"))
     found = spans.filter(wanted).select(target.alias("TARGET"), value.alias("FOUND"), "START_TIMESTAMP", "PLACE")
     values = F.array_agg("FOUND").within_group("START_TIMESTAMP", "PLACE")
     targets = found.group_by("TARGET").agg(values.alias("SPAN_VALUES"))

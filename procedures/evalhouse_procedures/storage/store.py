@@ -17,7 +17,16 @@ from evalhouse_core.inline_rows import InlineRows
 from evalhouse_core.names import check_identifier, unquote_identifier
 from evalhouse_core.text import json_text
 from evalhouse_procedures.storage import known_columns
-from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TRUTH, make_schema, project, union
+from evalhouse_procedures.storage.expressions import (
+    COUNT,
+    NUMBER,
+    TEXT,
+    TRUTH,
+    build_object,
+    make_schema,
+    project,
+    union,
+)
 from evalhouse_procedures.storage.table_columns import TABLE_COLUMNS
 from evalhouse_procedures.storage.transactions import Transactions
 
@@ -52,7 +61,7 @@ def fetch_together(*queries: DataFrame) -> list[list[Row]]:
     names = [[unquote_identifier(name) for name in query.columns] for query in queries]
     packed = []
     for place, query in enumerate(queries):
-        cells = F.object_construct(*(part for name in names[place] for part in (F.lit(name), F.col(name))))
+        cells = build_object({name: F.col(name) for name in names[place]})
         packed.append(project(query, [], {"QUERY_PLACE": F.lit(place), "CELLS": F.to_json(cells)}))
     found: list[list[Row]] = [[] for _ in queries]
     for place, text in union(packed).collect():

@@ -19,6 +19,7 @@ from pydantic import (
 from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_core.statuses import PartitionType
 from evalhouse_core.text import digest_text
+from evalhouse_core.validation import StrictModel
 from evalhouse_udfs.metrics.selectors import SelectorSpec
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -30,10 +31,8 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Category = Annotated[str, StringConstraints(pattern=r"^\S(?:[^\r\n]*\S)?$", max_length=64)]
 
 
-class Definition(BaseModel):
+class Definition(StrictModel):
     """The fields that all kinds of metric share: a direction, a range, and the selectors."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     kind: str
     higher_is_better: bool | None = None
@@ -133,8 +132,8 @@ class Judge(Definition):
 
     kind: Literal["judge"] = "judge"
     higher_is_better: bool = True
-    min_score: float = Field(0.0, ge=0, le=0)
-    max_score: float = Field(1.0, ge=1, le=1)
+    min_score: float = Field(default=0.0, ge=0, le=0)
+    max_score: float = Field(default=1.0, ge=1, le=1)
     selectors: dict[ArgumentName, SelectorSpec] = {
         "question": SelectorSpec(field="input"),
         "answer": SelectorSpec(field="output"),
@@ -150,8 +149,8 @@ class Judge(Definition):
     empty_output: Literal["judge", "lowest", "not_applicable"] = "judge"
     claims_only: bool = False  # Parts that assert nothing are left out of the mean.
     model: Text | None = None  # The run's judge, unless given.
-    temperature: float = Field(0.0, ge=0, le=1)
-    max_tokens: int | None = Field(None, ge=1)
+    temperature: float = Field(default=0.0, ge=0, le=1)
+    max_tokens: int | None = Field(default=None, ge=1)
 
     @field_validator("categories", mode="before")
     @classmethod

@@ -2,10 +2,11 @@
 
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import model_validator
 
 from evalhouse_core.errors import InvalidArgumentError, format_names, suggest_name
 from evalhouse_core.record_fields import RECORD_FIELDS, FieldType
+from evalhouse_core.validation import StrictModel
 
 _SELECTABLE = sorted((field for field in RECORD_FIELDS if field.selector), key=lambda field: field.prompt_place)
 # The fields that can be selected, in the order in which a judge reads them, with their attribute names.
@@ -21,15 +22,13 @@ SPELLINGS = {
 }
 
 
-class SelectorSpec(BaseModel):
+class SelectorSpec(StrictModel):
     """A field of the record, one of its metadata values, or an attribute of its spans.
 
     With `each`, the metric is applied to every item of a list, or every sentence of the output, and the scores are
     averaged. So it is for every span that has the attribute. A record that lacks the value is not applicable, unless
     the selector is `optional`.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     field: str | None = None
     key: str | None = None

@@ -9,7 +9,7 @@ from evalhouse_core.run_config import check_calls_app
 from evalhouse_core.statuses import JobKind, PartitionType
 from evalhouse_procedures.ingestion.source_tables import Source, find_new_rows
 from evalhouse_procedures.storage.cases import turn_order
-from evalhouse_procedures.storage.expressions import COUNT, TEXT, digest, make_schema
+from evalhouse_procedures.storage.expressions import COUNT, TEXT, digest, make_schema, project
 from evalhouse_procedures.storage.jobs import Job, stop_jobs
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
@@ -97,8 +97,7 @@ def join_planned(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
         sources = [F.col(f"PLANNED_{name}"), *([F.col(name)] if name in present else [])]
         ordered = sources if name in CASE_COLUMNS else sources[::-1]
         columns[name] = F.coalesce(*ordered) if len(ordered) > 1 else ordered[0]
-    joined: DataFrame = records.join(theirs, "RECORD_ID", "left")
-    return joined.select([value.alias(name) for name, value in columns.items()])
+    return project(records.join(theirs, "RECORD_ID", "left"), [], columns)
 
 
 def _count_held_trials(planned: DataFrame) -> int:
@@ -128,5 +127,4 @@ def _build_later_trials(store: Store, planned: DataFrame, trials: int) -> DataFr
         "RECORD_ID": digest([F.col("RECORD_ID"), F.col("TRIAL")]),
         "SESSION_ID": F.concat(F.col("SESSION_ID"), F.lit("#"), F.col("TRIAL").cast(TEXT)),
     }
-    repeats: DataFrame = first.cross_join(numbers)
-    return repeats.select([value.alias(name) for name, value in columns.items()])
+    return project(first.cross_join(numbers), [], columns)

@@ -6,7 +6,6 @@ from typing import Any
 
 from snowflake.snowpark import Column, DataFrame, Session, Window
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.app_code import StartMode
@@ -18,7 +17,7 @@ from evalhouse_procedures.ingestion.invocations.code_guard import plan_for_code
 from evalhouse_procedures.ingestion.invocations.planned_calls import CALL_ORDER, select_remaining
 from evalhouse_procedures.ingestion.invocations.sql_code import read_sql_code
 from evalhouse_procedures.ingestion.source_tables import Source, read_source
-from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.expressions import COUNT, TEXT
 from evalhouse_procedures.storage.jobs import Job
 from evalhouse_procedures.storage.runs import StoredRun, load_run_to_fill
 from evalhouse_procedures.storage.sql_errors import read_failure
@@ -149,7 +148,7 @@ def _read_answers(store: Store) -> dict[str, Column]:
         "OUTPUT": output,
         "ERROR": F.coalesce(text("error"), F.when(output.is_null(), F.lit(_NULL_RESULT))),
         "RETRIEVED_CONTEXTS": F.coalesce(contexts, F.col("RETRIEVED_CONTEXTS")),
-        "PROMPT_TOKENS": text("prompt_tokens").try_cast(T.LongType()),
-        "COMPLETION_TOKENS": text("completion_tokens").try_cast(T.LongType()),
+        "PROMPT_TOKENS": text("prompt_tokens").try_cast(COUNT),
+        "COMPLETION_TOKENS": text("completion_tokens").try_cast(COUNT),
         "MODEL": text("model"),
     }

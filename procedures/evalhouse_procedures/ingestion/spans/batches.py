@@ -20,7 +20,7 @@ from evalhouse_procedures.ingestion.spans.imported_scores import prepare_scores
 from evalhouse_procedures.ingestion.spans.run_state import RunState, read_state
 from evalhouse_procedures.ingestion.spans.score_spans import add_score_spans, may_hold_evaluation, scores_a_session
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run
-from evalhouse_procedures.storage.expressions import semi_join
+from evalhouse_procedures.storage.expressions import project, semi_join
 from evalhouse_procedures.storage.jobs import log
 from evalhouse_procedures.storage.levels import refresh_levels
 from evalhouse_procedures.storage.record_writes import join_conversations, save_records, save_results
@@ -80,7 +80,7 @@ def check_spans(rows: DataFrame, columns: list[str]) -> SpanBatch:
         "BARE": F.when(has_no_record_id(), 1),
     }
     groups = (
-        rows.select("METRIC", "RECORD_ID", *(value.alias(name) for name, value in values.items()))
+        project(rows, ["METRIC", "RECORD_ID"], values)
         .group_by("METRIC")
         .agg(
             F.count("RECORD_ID").alias("N"),

@@ -11,7 +11,7 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 from evalhouse_core.errors import InvalidDataError, format_names
 from evalhouse_core.names import check_identifier
 from evalhouse_procedures.ingestion.source_tables import column_types
-from evalhouse_procedures.storage.expressions import TEXT, project
+from evalhouse_procedures.storage.expressions import TEXT, TIME, project
 from evalhouse_procedures.storage.span_rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, add_span_keys
 from evalhouse_procedures.storage.store import Store
 
@@ -63,10 +63,9 @@ def _convert_column(name: str, kind: T.DataType) -> Column:
 
 def _to_utc(time: Column, kind: T.DataType) -> Column:
     """Convert a time to UTC. A plain cast would drop a text's offset, and read a VARIANT in the caller's zone."""
-    plain = T.TimestampType(T.TimestampTimeZone.NTZ)
     if isinstance(kind, T.TimestampType):
         zoned = kind.tz in (T.TimestampTimeZone.TZ, T.TimestampTimeZone.LTZ)
-        return (F.convert_timezone(F.lit("UTC"), time) if zoned else time).cast(plain)
+        return (F.convert_timezone(F.lit("UTC"), time) if zoned else time).cast(TIME)
     text = time.cast(TEXT)
     with_offset = _to_utc(text.cast(_ZONED), _ZONED)
     return F.when(text.rlike(F.lit(_ENDS_IN_OFFSET)), with_offset).otherwise(F.call_function("to_timestamp_ntz", text))

@@ -6,18 +6,16 @@ from typing import Any, NamedTuple
 
 from snowflake.snowpark import DataFrame, Row
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
 
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.metric_names import check_distinct_names, check_metric_names
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, is_in, make_schema
-from evalhouse_procedures.storage.levels import SESSION_PREFIX
 from evalhouse_procedures.storage.records import imported_result
 from evalhouse_procedures.storage.run_metrics import make_imported_bindings
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.score_ranges import check_ranges
-from evalhouse_procedures.storage.span_rows import pack_groups, pack_span
+from evalhouse_procedures.storage.span_rows import SESSION_PREFIX, pack_groups, pack_span
 from evalhouse_procedures.storage.store import Store
 
 _METRIC = make_schema({"metric version": TEXT, "min_score": NUMBER})
@@ -88,5 +86,5 @@ def _read_scores(store: Store, spans: DataFrame, records: DataFrame, metrics: Se
     results = groups.select(
         *kept, "ERROR", F.parse_json(store.function("SCORE_FIELDS", F.col("SPANS"), F.col("MIN_SCORE"))).alias("RESULT")
     )
-    score = F.col("RESULT")["score"].cast(T.DoubleType())
+    score = F.col("RESULT")["score"].cast(NUMBER)
     return results.select(*kept, *imported_result(score, ScoreStatus.FAILED, F.col("RESULT")["explanation"].cast(TEXT)))

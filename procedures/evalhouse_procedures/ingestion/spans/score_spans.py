@@ -6,8 +6,7 @@ from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.storage.expressions import TEXT
-from evalhouse_procedures.storage.levels import SESSION_PREFIX, session_record_id
-from evalhouse_procedures.storage.span_rows import SPAN_KEY, pack_span
+from evalhouse_procedures.storage.span_rows import SESSION_PREFIX, SPAN_KEY, pack_span, session_record_id
 from evalhouse_procedures.storage.store import Store
 
 

@@ -2,11 +2,12 @@
 
 import jmespath
 from jmespath.exceptions import JMESPathError
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 from snowflake.snowpark import DataFrame
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError, format_names, suggest_name
+from evalhouse_core.validation import StrictModel
 from evalhouse_procedures.ingestion.spans.import_report import sample_attributes
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.span_rows import SPAN_KEY, attribute, pack_span
@@ -14,13 +15,11 @@ from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.spans.conventions import MAPPING
 
 
-class SpanMapping(BaseModel):
+class SpanMapping(StrictModel):
     """Where the input and the output are: each is `attribute`, or `attribute:path` with a JMESPath into its JSON."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    input: str | None = Field(None, min_length=1)
-    output: str | None = Field(None, min_length=1)
+    input: str | None = Field(default=None, min_length=1)
+    output: str | None = Field(default=None, min_length=1)
 
     @field_validator("input", "output")
     @classmethod

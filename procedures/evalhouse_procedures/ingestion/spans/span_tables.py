@@ -6,7 +6,6 @@ from typing import Any
 from snowflake.snowpark import Session
 
 from evalhouse_core.errors import InvalidDataError
-from evalhouse_core.validation import validate_model
 from evalhouse_procedures.ingestion.spans.batches import add_spans, check_spans
 from evalhouse_procedures.ingestion.spans.event_rows import read_table, refuse_bad_values
 from evalhouse_procedures.ingestion.spans.span_mapping import (
@@ -16,8 +15,9 @@ from evalhouse_procedures.ingestion.spans.span_mapping import (
     check_mapping_unchanged,
 )
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
+from evalhouse_procedures.storage.call_arguments import parse_object
 from evalhouse_procedures.storage.runs import StoredRun, load_run_to_fill
-from evalhouse_procedures.storage.store import Store, none_if_sql_null
+from evalhouse_procedures.storage.store import Store
 
 
 def ingest_spans(
@@ -44,7 +44,7 @@ def ingest_spans(
         stored = find_trace_run(store, app_name, run_name, app_version)
     run = stored or new_trace_run(store, app_name, run_name, str(app_version))
     spans, columns = read_table(store, spans_table)
-    named = validate_model(SpanMapping, none_if_sql_null(mapping) or {})
+    named = parse_object(SpanMapping, mapping)
     spans = attach_mapping(spans, named) if named.sources else spans
     with ExitStack() as stack:
         with refuse_bad_values(spans_table):
