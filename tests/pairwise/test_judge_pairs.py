@@ -193,15 +193,19 @@ def test_a_changed_answer_loses_its_verdict_until_it_is_judged_again(embedded):
     assert len(rows_of(embedded, "PAIR_SCORES")) == 20
 
 
+def replies_on_answers(house):
+    return [row for row in rows_of(house, "JUDGE_REPLIES") if row["REPLY_KEY"] != "trial call"]
+
+
 @slow
 @pytest.mark.parametrize("purged", [0, 1])
 def test_purging_either_run_deletes_the_verdicts_and_the_replies(embedded, purged):
     runs = two_runs(embedded, [1, 1], [2, 2])
     runs[0].judge_pairs(runs[1], criteria=CRITERIA)
     answer_run(embedded, "c", ["1"]).delete(purge=True)
-    assert len(rows_of(embedded, "JUDGE_REPLIES")) == 4
+    assert len(replies_on_answers(embedded)) == 4
     runs[purged].delete(purge=True)
-    assert [rows_of(embedded, table) for table in ("PAIR_METRICS", "PAIR_SCORES", "JUDGE_REPLIES")] == [[], [], []]
+    assert rows_of(embedded, "PAIR_METRICS") == rows_of(embedded, "PAIR_SCORES") == replies_on_answers(embedded) == []
 
 
 @slow
@@ -214,7 +218,7 @@ def test_a_job_stops_when_it_is_cancelled_or_its_baseline_is_purged(embedded, fo
         choose_by(judge, lambda *answers: app.get_run("a").delete(purge=True) or by_quality(*answers))
         with pytest.raises(eh.NotFoundError, match="'a' was deleted"):
             a.judge_pairs(b, criteria=CRITERIA, batch_size=1)
-    assert rows_of(embedded, "JUDGE_REPLIES") == rows_of(embedded, "PAIR_SCORES") == []
+    assert replies_on_answers(embedded) == rows_of(embedded, "PAIR_SCORES") == []
     assert b.get_status() == eh.RunStatus.INVOCATION_COMPLETED
 
 
@@ -262,3 +266,11 @@ def test_the_command_exits_with_1_while_pairs_are_left(embedded, cli):
     assert json.loads(cli(*command, "--estimate", "--format", "json").out)[0]["calls"] == 6
     done = cli(*command)
     assert (done.code, "Won 3, tied 0, lost 0." in done.out) == (0, True)
+
+
+def test_the_trial_call_is_on_the_candidates_bill(embedded, judge):
+    a, b = two_runs(embedded, [2], [1])
+    found = a.judge_pairs(b, criteria=CRITERIA)
+    assert (found.calls, len(judge.requests)) == (2, 3)
+    assert [row["RUN_ID"] for row in rows_of(embedded, "JUDGE_REPLIES")] == [b.run_id] * 3
+    assert found.credits == pytest.approx(b.get_judge_usage()["credits"].sum())

@@ -22,7 +22,7 @@ from evalhouse_procedures.comparison.summary import build_summary_rows
 from evalhouse_procedures.pairwise.answer_pairs import select_answer_pairs, select_unjudged
 from evalhouse_procedures.pairwise.pair_storage import bind_pair_metric, check_pair_binding, save_pair_results
 from evalhouse_procedures.scoring.job_reports import STOPPED
-from evalhouse_procedures.scoring.judge_checks import load_prices_for_cap, probe_models
+from evalhouse_procedures.scoring.judge_checks import load_prices_for_cap, name_request, probe_models
 from evalhouse_procedures.scoring.judge_requests import ESTIMATE_SCHEMA, add_prompts, estimate_requests, find_judges
 from evalhouse_procedures.scoring.judging import Judging
 from evalhouse_procedures.scoring.request_plans import number_requests
@@ -56,12 +56,12 @@ def judge_pairs(
     """
     store = Store(session, home)
     runs, metric, asked = _prepare(store, app_name, baseline, candidate, name, criteria, options)
-    sides, chosen, judges = runs.sides, asked.scoring, find_judges([metric])
+    sides, chosen, judges = runs.sides, name_request(asked.scoring), find_judges([metric])
     prices = load_prices_for_cap(store, judges, chosen)
     with store.scratch(select_answer_pairs(runs)) as pairs:
         requests = add_prompts(store, select_unjudged(runs, pairs, metric, chosen), judges, chosen)
         with number_requests(store, judges, requests, chosen) as plan:
-            probe_models(store, plan.called, chosen, prices)
+            probe_models(store, plan.called, chosen, prices, sides.candidate)
             bind_pair_metric(sides, metric, pairs, chosen.replace)
             resume(store, sides.baseline)
             with closing_job(Job.open(store, sides.candidate, JobKind.SCORING), sides.candidate) as job:

@@ -38,7 +38,7 @@ def probe_models(
     judges: Mapping[str, Judge],
     options: ScoringOptions,
     prices: Mapping[str, Price],
-    run: StoredRun | None = None,
+    run: StoredRun,
 ) -> None:
     """Make a trial call for each kind of request, at the cost of `run`.
 
@@ -52,6 +52,6 @@ def probe_models(
         most = 2 * sum(prices[name].of(*cortex.bound_probe_tokens(judge)) for name, judge in tried.items())
         if most > (options.max_credits - spent) / 2:
             return
-    payer = {"RUN_ID": run.run_id, "REQUEST_ID": request_id} if run else None
+    payer = {"RUN_ID": run.run_id, "REQUEST_ID": request_id}
     for model in sorted({str(judge.model) for judge in tried.values()}):
         cortex.probe(store, {name: judge for name, judge in tried.items() if judge.model == model}, payer)
