@@ -170,3 +170,16 @@ def test_every_version_equals_a_dict_that_had_the_same_changes(embedded, steps):
         assert dict(listed(golden.cases(version), "case_id", "ground_truth_output")) == state
         assert set(golden.diff(version)["case_id"]) == {key for key in "abcd" if state.get(key) != history[-1].get(key)}
     golden.delete(purge=True)
+
+
+@pytest.mark.parametrize("key", ["it's", "width in ''", "a\\n"])
+def test_a_tag_keeps_its_value_whatever_its_name(embedded, key):
+    golden = sums(embedded, 1, **{f"tag_{key}": ["1"]})
+    assert listed(golden.cases(), "metadata") == [({key: "1"},)]
+
+    run = log_run(embedded, "logs", {"input": ["0+1"], "output": ["1"]}, expected_from="golden")
+    run.compute_metrics([{"name": "tagged", "builtin": "exact_match", "selectors": {"expected": f"metadata.{key}"}}])
+    assert run.get_records()["tagged"].tolist() == [1]
+
+    put(golden, id=["c0"], **{f"tag_{key}": ["2"]})
+    assert run.update_dataset()["outdated_scores"] == {"tagged": 1}

@@ -10,7 +10,7 @@ from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.comparison.sides import Sides
 from evalhouse_procedures.storage.cases import TURN_COUNT, get_expected_hash
-from evalhouse_procedures.storage.expressions import TEXT, aggregate, any_of, digest
+from evalhouse_procedures.storage.expressions import aggregate, any_of, digest, get_value
 
 _NEVER = F.lit(False)
 
@@ -36,7 +36,7 @@ class CaseChanges:
             metadata = F.col("METADATA")
             keys = {read.key or "" for metric in metrics for read in metric.selectors if read.field == "metadata"}
             if keys:
-                self.columns["TAGS"] = digest([(metadata[key] if key else metadata).cast(TEXT) for key in sorted(keys)])
+                self.columns["TAGS"] = digest([get_value(metadata, key) if key else metadata for key in sorted(keys)])
 
     def _differs(self, name: str) -> Column:
         return F.col(f"{name}_A") != F.col(f"{name}_B") if name in self.columns else _NEVER

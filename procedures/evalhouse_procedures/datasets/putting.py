@@ -20,7 +20,7 @@ from evalhouse_procedures.storage.dataset_versions import (
     open_dataset,
     select_dataset_cases,
 )
-from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest, flag, project, semi_join
+from evalhouse_procedures.storage.expressions import TEXT, aggregate, digest, flag, get_value, project, semi_join
 from evalhouse_procedures.storage.records import COLUMNS
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
@@ -132,8 +132,8 @@ def _merge(rows: DataFrame, current: DataFrame, dataset: DatasetVersion, spec: d
     state["INPUT"] = F.when(found_by_text, old["INPUT"]).otherwise(state["INPUT"])
     state["TURN"] = F.when(state["SESSION_ID"].is_not_null(), state["TURN"])
     if tags := get_metadata_keys(spec):
-        values = {key: (F.col("METADATA") if key in tags else old["METADATA"])[key] for key in dataset.metadata_keys}
-        state["METADATA"] = build_metadata(values)
+        holders = {key: F.col("METADATA") if key in tags else old["METADATA"] for key in dataset.metadata_keys}
+        state["METADATA"] = build_metadata({key: get_value(holder, key) for key, holder in holders.items()})
 
     is_new = old["CASE_ID"].is_null()
     place = F.row_number().over(Window.partition_by(is_new).order_by("ROW_INDEX", F.length("CASE_ID"), "CASE_ID"))

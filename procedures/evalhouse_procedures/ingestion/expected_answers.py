@@ -16,7 +16,7 @@ from evalhouse_procedures.storage.dataset_versions import (
     select_keyed_cases,
     select_states,
 )
-from evalhouse_procedures.storage.expressions import aggregate, flag, project
+from evalhouse_procedures.storage.expressions import aggregate, flag, get_value, project
 from evalhouse_procedures.storage.records import COLUMNS, select_records
 from evalhouse_procedures.storage.run_metrics import load_metrics
 from evalhouse_procedures.storage.runs import StoredRun
@@ -108,8 +108,8 @@ def _add_new_values(rows: DataFrame, run: StoredRun, dataset: DatasetVersion) ->
         name: F.when(takes, F.col(f"FOUND_{name}")).when(keeps_answers, F.col(name)) if name in held else F.col(name)
         for name in EXPECTED_COLUMNS
     }
-    tags = {key: F.col("METADATA")[key] for key in get_metadata_keys(run.config.dataset_spec)}
-    tags |= {key: F.col("FOUND_METADATA")[key] for key in dataset.metadata_keys}
+    tags = {key: get_value(F.col("METADATA"), key) for key in get_metadata_keys(run.config.dataset_spec)}
+    tags |= {key: get_value(F.col("FOUND_METADATA"), key) for key in dataset.metadata_keys}
     new["METADATA"] = F.when(takes, build_metadata(tags)).otherwise(F.col("METADATA")) if tags else F.col("METADATA")
     new["CASE_ID"] = F.coalesce("FOUND_ID", "CASE_ID")
     new["INPUT_ID"] = F.coalesce(given_id(), F.col("FOUND_ID"), F.col("INPUT_ID"))

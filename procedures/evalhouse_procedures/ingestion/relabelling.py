@@ -7,7 +7,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.record_fields import ANSWER_COLUMNS, CONTENT_COLUMNS, EXPECTED_COLUMNS
 from evalhouse_procedures.storage.cases import build_expected_key
-from evalhouse_procedures.storage.expressions import any_of, digest, flag, project
+from evalhouse_procedures.storage.expressions import any_of, digest, flag, get_value, project
 from evalhouse_procedures.storage.records import COLUMNS, hash_content
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
@@ -105,11 +105,12 @@ def _is_outdated(definition: Definition) -> Column:
         ]
         return any_of(tests)
     read = [it for it in definition.selectors.values() if (it.field or "").upper() in ANSWER_COLUMNS]
-    sides = [
-        [F.col(f"{prefix}{it.field}".upper()) if it.key is None else F.col(f"{prefix}METADATA")[it.key] for it in read]
-        for prefix in ("", "NEW_")
-    ]
-    return digest(sides[0]) != digest(sides[1])
+
+    def hash_values(prefix: str) -> Column:
+        columns = [(F.col(f"{prefix}{it.field}".upper()), it.key) for it in read]
+        return digest([column if key is None else get_value(column, key) for column, key in columns])
+
+    return hash_values("") != hash_values("NEW_")
 
 
 def warn_of_outdated(metrics: Mapping[str, NamedMetric], outdated: Mapping[str, int]) -> list[str]:

@@ -12,7 +12,16 @@ from evalhouse_core.errors import InvalidDataError, NotFinishedError, format_nam
 from evalhouse_core.scoring_options import ScoringOptions
 from evalhouse_core.statuses import Mode, PartitionType, ScoreStatus
 from evalhouse_procedures.storage.cases import IS_RECORD, sample_key
-from evalhouse_procedures.storage.expressions import TEXT, build_object, by_metric, flag, is_in, make_schema, project
+from evalhouse_procedures.storage.expressions import (
+    TEXT,
+    build_object,
+    by_metric,
+    flag,
+    get_value,
+    is_in,
+    make_schema,
+    project,
+)
 from evalhouse_procedures.storage.histories import leave_out_outdated, select_histories
 from evalhouse_procedures.storage.levels import ensure_level
 from evalhouse_procedures.storage.must_pass_marks import select_marked_keys
@@ -216,7 +225,7 @@ def _join_span_values(store: Store, run: StoredRun, metrics: Sequence[NamedMetri
             shows_calls = IS_RECORD if "record_root.tool_calls" in run.config.dataset_spec else _is_traced()
             return F.coalesce(F.col("TOOL_CALLS"), F.when(shows_calls, F.array_construct()))
         column = F.col(selector.field.upper())
-        return column if selector.key is None else column[selector.key]
+        return column if selector.key is None else get_value(column, selector.key)
 
     return records, read
 

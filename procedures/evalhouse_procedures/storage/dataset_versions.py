@@ -18,6 +18,7 @@ from evalhouse_procedures.storage.expressions import (
     aggregate,
     build_object,
     digest,
+    get_value,
     hash_to_number,
     project,
     union,
@@ -132,7 +133,7 @@ def select_given(store: Store, dataset: DatasetVersion, runs: Sequence[StoredRun
         for key, column in dataset.spec.items()
         if key.startswith("metadata.") and parameters & set(map(normalize_column_name, (get_field(key).target, column)))
     ]
-    arguments = build_object({key: F.col("METADATA")[key] for key in passed})
+    arguments = build_object({key: get_value(F.col("METADATA"), key) for key in passed})
     given = [*map(F.col, ("CASE_ID", "INPUT", "QUERY_TEXT", "RETRIEVED_CONTEXTS", "SESSION_ID")), arguments]
     whole = Window.partition_by(F.col("SESSION_ID"), F.when(F.col("SESSION_ID").is_null(), F.col("CASE_ID")))
     place = F.row_number().over(whole.order_by("TURN"))

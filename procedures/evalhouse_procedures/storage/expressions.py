@@ -60,6 +60,11 @@ def build_object(values: Mapping[str, Column]) -> Column:
     return F.object_construct(*(part for key, value in values.items() for part in (F.lit(key), value)))
 
 
+def get_value(values: Column, key: str) -> Column:
+    """An OBJECT's value under a key that a user chose. Snowpark's `values[key]` would read '' in the key as '."""
+    return F.get(values, F.lit(key))
+
+
 def rounding_error(a: Column, b: Column) -> Column:
     """How far floating-point error may have moved the difference of two scores."""
     return (F.abs(a) + F.abs(b)) * ROUNDING

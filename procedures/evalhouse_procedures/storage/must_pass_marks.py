@@ -6,7 +6,7 @@ from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.storage.cases import sample_key
-from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.expressions import TEXT, get_value
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.store import Store
 
@@ -15,7 +15,7 @@ _UNMARKED = ["", "0", "0.0", "f", "false", "n", "nan", "no", "none", "null"]
 
 def is_marked(column: str) -> Column:
     """Whether a row's METADATA has any value under this name but a false, a no, a zero or an empty one."""
-    value = F.lower(F.trim(F.get(F.col("METADATA"), F.lit(column)).cast(TEXT)))
+    value = F.lower(F.trim(get_value(F.col("METADATA"), column).cast(TEXT)))
     return ~F.coalesce(value, F.lit("")).isin(_UNMARKED)
 
 

@@ -6,7 +6,7 @@ from snowflake.snowpark import DataFrame
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.statuses import PartitionType
-from evalhouse_procedures.storage.expressions import COUNT, TEXT, project, semi_join
+from evalhouse_procedures.storage.expressions import COUNT, TEXT, get_value, project, semi_join
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.span_rows import (
@@ -63,7 +63,7 @@ def select_span_values(
     """RECORD_ID of each target, and SPAN_VALUES: the attribute's values in its matching spans, in time order."""
     records = select_records(store, [run.run_id])
     spans = select_app_spans(store, run, records)
-    value = F.col("RECORD_ATTRIBUTES")[attribute]
+    value = get_value(F.col("RECORD_ATTRIBUTES"), attribute)
     wanted = value.is_not_null()
     if span_type is not None:
         wanted &= F.lower("SPAN_TYPE") == span_type.lower()
