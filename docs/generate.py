@@ -26,7 +26,7 @@ def _describe_routine(routine: Routine) -> str:
         if each.name != "home"
     ]
     signature = f"`{routine.name}({', '.join(arguments)})` returns `{routine.returns}`"
-    return f"### {routine.name}\n\n{signature}\n\n{inspect.getdoc(routine.load())}"
+    return f"### {routine.name}\n\n{signature}\n\n{inspect.getdoc(routine.load_handler())}"
 
 
 def sql_reference() -> str:

@@ -12,7 +12,7 @@ from evalhouse_deploy.manifest import Parameter, Routine, load_routines
 WAREHOUSE = "<the connection's warehouse>"
 
 
-def script(home: str, *, ui: bool = False) -> str:
+def write_script(home: str, *, ui: bool = False) -> str:
     """Every statement that changes something in a first deployment, in order, under comments that say when it runs."""
     parts = [
         f"-- Evalhouse {__version__} in {home}. An upgrade skips what exists and the migrations that are recorded,\n"
@@ -28,21 +28,22 @@ def sections(home: str, *, ui: bool = False) -> Iterator[tuple[str, list[str]]]:
     database = split_home(home)[0]
     creations = [f"CREATE DATABASE IF NOT EXISTS {database}", f"CREATE SCHEMA IF NOT EXISTS {home}"]
     yield "The database and the schema", creations
-    yield from _read_files(migrations.scripts("migrations"), home)
+    yield from _read_files(migrations.list_scripts("migrations"), home)
     routines = sorted(load_routines(home), key=lambda routine: routine.kind == "function")  # In the CLI's order.
     stage = routines[0].stage
     zips = sorted({name for routine in routines for name in _list_zips(routine)})
     uploads = [f"put file://{name} @{stage}/ auto_compress=false parallel=4 overwrite=True" for name in zips]
     yield f"snow {' '.join(DEPLOY_ROUTINES)}", [_create_stage(stage), *uploads, *map(create_routine, routines)]
     yield from _read_files(
-        [*(file for folder in ("upgrades", "views", "wrappers") for file in migrations.scripts(folder)), ROLES], home
+        [*(file for folder in ("upgrades", "views", "wrappers") for file in migrations.list_scripts(folder)), ROLES],
+        home,
     )
     if ui:
         yield f"snow {' '.join(DEPLOY_VIEWER)}, which then uploads the app's files", _create_viewer(home)
 
 
 def _read_files(files: Iterable[Path], home: str) -> Iterator[tuple[str, list[str]]]:
-    return ((file.name, migrations.statements(file, home)) for file in files)
+    return ((file.name, migrations.read_statements(file, home)) for file in files)
 
 
 def _create_stage(stage: str) -> str:

@@ -22,7 +22,7 @@ DEPLOY_VIEWER = ("streamlit", "deploy", "viewer", "--replace", "--prune")
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$]{0,239}")
 
 
-def home_of(database: str, schema: str) -> str:
+def join_home(database: str, schema: str) -> str:
     """Check the two names, and return the schema's full name as Snowflake stores it."""
     for what, name in (("database", database), ("schema", schema)):
         if not _PLAIN_NAME.fullmatch(name):
@@ -55,7 +55,7 @@ def deploy(session: Session, project: Project, *, ui: bool = False, say: Callabl
         say("Creating the procedures and functions")
         project.run(*DEPLOY_ROUTINES)
         say("Creating the views and the roles")
-        for refusal in migrations.create_views(session, home):
+        for refusal in migrations.upgrade_rows_and_views(session, home):
             say(f"Left out a wrapper, which no procedure needs. {refusal}")
         migrations.run_scripts(session, [ROLES], home)
     if ui:

@@ -41,7 +41,7 @@ class Routine:
         """The name without its schema."""
         return self.qualified_name.rpartition(".")[2]
 
-    def load(self) -> Any:
+    def load_handler(self) -> Any:
         """Import the handler."""
         return pkgutil.resolve_name(":".join(self.handler.rsplit(".", 1)))
 

@@ -14,18 +14,18 @@ from evalhouse_deploy.manifest import project_root, render
 _DOES_NOT_EXIST = 2003
 
 
-def scripts(folder: str, root: Path | None = None) -> list[Path]:
+def list_scripts(folder: str, root: Path | None = None) -> list[Path]:
     """The files of one folder under sql/, in the order in which they run."""
     return sorted(((root or project_root()) / "sql" / folder).glob("*.sql"))
 
 
-def statements(script: Path, home: str = DEFAULT_HOME) -> list[str]:
+def read_statements(script: Path, home: str = DEFAULT_HOME) -> list[str]:
     """A file's statements, split as `snow sql -f` splits them."""
     split = split_statements(io.StringIO(render(script, home)), remove_comments=True)
     return [statement.removesuffix(";").strip() for statement, _ in split]
 
 
-def version_of(migration: Path) -> int:
+def parse_version(migration: Path) -> int:
     """The number that a migration's name starts with."""
     return int(migration.name.partition("_")[0])
 
@@ -42,7 +42,7 @@ def read_applied_versions(session: Session, home: str = DEFAULT_HOME) -> set[int
 
 def find_pending(session: Session, home: str = DEFAULT_HOME, root: Path | None = None) -> list[Path]:
     """List the migrations that the store lacks. Refuse a store that a newer release has written."""
-    known = {version_of(script): script for script in scripts("migrations", root)}
+    known = {parse_version(script): script for script in list_scripts("migrations", root)}
     applied = read_applied_versions(session, home)
     if max(applied, default=0) > max(known):
         raise StoreVersionError(
@@ -55,7 +55,7 @@ def find_pending(session: Session, home: str = DEFAULT_HOME, root: Path | None =
 def run_scripts(session: Session, files: list[Path], home: str = DEFAULT_HOME) -> None:
     """Run every statement of the files, stopping at the first failure."""
     for script in files:
-        for statement in statements(script, home):
+        for statement in read_statements(script, home):
             session.sql(statement).collect()
 
 
@@ -66,12 +66,12 @@ def migrate(session: Session, home: str = DEFAULT_HOME, root: Path | None = None
     return files
 
 
-def create_views(session: Session, home: str = DEFAULT_HOME, root: Path | None = None) -> list[str]:
+def upgrade_rows_and_views(session: Session, home: str = DEFAULT_HOME, root: Path | None = None) -> list[str]:
     """Upgrade stored rows, then replace the views and the wrappers. Returns the reason for each refused wrapper."""
-    run_scripts(session, [*scripts("upgrades", root), *scripts("views", root)], home)
+    run_scripts(session, [*list_scripts("upgrades", root), *list_scripts("views", root)], home)
     refusals = []
-    for script in scripts("wrappers", root):
-        for statement in statements(script, home):
+    for script in list_scripts("wrappers", root):
+        for statement in read_statements(script, home):
             try:
                 session.sql(statement).collect()
             except SnowparkSQLException as error:

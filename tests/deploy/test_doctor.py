@@ -110,7 +110,7 @@ def test_the_command_prints_the_fix_and_exits_with_1(cli, refuse):
 
 
 def test_doctor_knows_every_migration_and_everything_that_a_reader_may_read(embedded):
-    versions = list(map(migrations.version_of, migrations.scripts("migrations")))
+    versions = list(map(migrations.parse_version, migrations.list_scripts("migrations")))
     assert versions == list(range(tables.LAST_MIGRATION + 1))
     assert migrations.read_applied_versions(embedded.session) == set(versions)
     assert {*tables.TABLES, *tables.VIEWS} == {name for privilege, name in grants()["READER"] if privilege == "SELECT"}

@@ -14,7 +14,7 @@ FILES = sorted((ROOT / "sql").rglob("*.sql"))
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
 def test_each_file_is_snowflake_sql(file):
-    statements = migrations.statements(file)
+    statements = migrations.read_statements(file)
     assert statements
     assert [problem for sql in statements for problem in problems_of(sql, thorough=True)] == []
     assert not re.search(r"\{#|&\w|&&", file.read_text()), "`snow sql` would take this for a template."

@@ -39,7 +39,7 @@ def project(tmp_path):
     """A small project with the real first migrations, and procedures that run the SQL that they are given."""
     root = tmp_path / "project"
     (root / "sql" / "migrations").mkdir(parents=True)
-    for script in migrations.scripts("migrations")[:2]:
+    for script in migrations.list_scripts("migrations")[:2]:
         (root / "sql" / "migrations" / script.name).write_bytes(script.read_bytes())
     head = (
         "mixins: {python: {packages: [a]}, writes: {packages: [b]}, reads_only: {}}\nentities:\n  ui: {type: streamlit}"
@@ -61,7 +61,7 @@ def test_the_manifest_gives_typed_routines_in_any_home(project):
         ("'SELECT 1'", "SELECT 1"),
         ("NULL", None),
     ]
-    assert (writer.load().__name__, writer.reads_only, reader.reads_only) == ("run_sql", False, True)
+    assert (writer.load_handler().__name__, writer.reads_only, reader.reads_only) == ("run_sql", False, True)
 
 
 def test_each_migration_records_itself_last_and_can_be_repeated(session):
@@ -69,14 +69,14 @@ def test_each_migration_records_itself_last_and_can_be_repeated(session):
         tables = run(session, "SELECT TABLE_NAME FROM INFORMATION_SCHEMA.TABLES")
         return {name: session.table(name).count() for (name,) in tables}
 
-    for script in migrations.scripts("migrations"):
-        *changes, last = migrations.statements(script, "DB.PUBLIC")
+    for script in migrations.list_scripts("migrations"):
+        *changes, last = migrations.read_statements(script, "DB.PUBLIC")
         run(session, *changes)
         assert migrations.find_pending(session, "DB.PUBLIC")[0] == script
         run(session, last)
     assert migrations.migrate(session, "DB.PUBLIC") == []
     once = state()
-    migrations.run_scripts(session, migrations.scripts("migrations"), "DB.PUBLIC")
+    migrations.run_scripts(session, migrations.list_scripts("migrations"), "DB.PUBLIC")
     assert state() == once
 
 
@@ -114,7 +114,7 @@ def test_a_refused_wrapper_does_not_fail_the_install_but_a_view_does(project, tm
 
 
 def test_every_view_and_sql_function_of_the_project_can_be_planned(embedded):
-    assert migrations.create_views(embedded.session) == []
+    assert migrations.upgrade_rows_and_views(embedded.session) == []
 
 
 def test_the_projects_procedures_meet_snowflakes_traps(project, tmp_path):

@@ -47,7 +47,7 @@ def writable(upgraded_folder, tmp_path, judge):
 
 def test_the_released_migrations_are_unchanged():
     released = json.loads((HERE / "migrations.json").read_text())
-    first = migrations.scripts("migrations")[:6]
+    first = migrations.list_scripts("migrations")[:6]
     assert {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in first} == released
 
 

@@ -47,7 +47,7 @@ def _scratch_installation(pytestconfig):
         session = connected.session
         if not (database := session.connection.database):
             pytest.exit(f"Connection {name!r} needs a database, in which its role can create a schema.", returncode=4)
-        home = installer.home_of(database, f"EVALHOUSE_TEST_{uuid.uuid4().hex[:12]}")
+        home = installer.join_home(database, f"EVALHOUSE_TEST_{uuid.uuid4().hex[:12]}")
         try:
             with snow.build_project(name, home) as project:
                 installer.deploy(session, project)
@@ -64,8 +64,8 @@ def live_house(_scratch_installation):
     for row in session.sql(f"SHOW TABLES IN SCHEMA {home}").collect():
         verb = "TRUNCATE" if row["name"] in installed("migrations") else "DROP"
         session.sql(f'{verb} TABLE {home}."{row["name"]}"').collect()
-    for script in migrations.scripts("migrations"):
-        for statement in migrations.statements(script, home):
+    for script in migrations.list_scripts("migrations"):
+        for statement in migrations.read_statements(script, home):
             if statement.startswith("INSERT"):
                 session.sql(statement).collect()
     with eh.connect(session, home=home) as house:

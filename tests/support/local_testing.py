@@ -60,7 +60,7 @@ def _procedures():
 
 def _one_row(routine):
     def call(*values):
-        handler = routine.load()
+        handler = routine.load_handler()
         if not hasattr(handler, "_sf_vectorized_input"):
             return handler(*values)
         kinds = ["string" if parameter.type == "varchar" else object for parameter in routine.signature]
@@ -74,8 +74,8 @@ def _one_row(routine):
 def _tables():
     """Each table's columns, and the literal rows that the migrations insert."""
     tables = {}
-    for script in migrations.scripts("migrations"):
-        for tree in (sqlglot.parse_one(text, dialect="snowflake") for text in migrations.statements(script)):
+    for script in migrations.list_scripts("migrations"):
+        for tree in (sqlglot.parse_one(text, dialect="snowflake") for text in migrations.read_statements(script)):
             if isinstance(tree, exp.Create) and tree.kind == "TABLE":
                 fields = [T.StructField(column.name, _snowpark_type(column.kind)) for column in tree.this.expressions]
                 tables[tree.this.this.name] = (T.StructType(fields), [])
@@ -186,7 +186,7 @@ class LocalTestingHouse(House):
         values = [_argument(parameter, arguments.pop(parameter.name, None)) for parameter in routine.signature]
         assert not arguments, f"{procedure} declares no {list(arguments)}"
         with self.turn:
-            return _Cursor(routine.load()(self.session, *values))
+            return _Cursor(routine.load_handler()(self.session, *values))
 
 
 def read_default(parameter):

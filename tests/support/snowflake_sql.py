@@ -101,7 +101,7 @@ def query_problems(tree):
 def grants():
     """What sql/roles.sql gives each role, as pairs of a privilege and an object's name."""
     given = {"READER": set(), "USER": set()}
-    for statement in migrations.statements(ROLES):
+    for statement in migrations.read_statements(ROLES):
         if found := re.fullmatch(
             r"GRANT (.+) ON (?:TABLE|VIEW|FUNCTION) \w+\.\w+\.(\w+).* TO DATABASE ROLE \S+_(\w+)", statement
         ):
@@ -120,7 +120,7 @@ def creation_problems(sql):
 @cache
 def installed(*folders):
     """The names of the tables, views and functions that the files in these folders make."""
-    text = "".join(script.read_text() for folder in folders for script in migrations.scripts(folder))
+    text = "".join(script.read_text() for folder in folders for script in migrations.list_scripts(folder))
     return set(re.findall(r"CREATE [A-Z ]+ <% ctx.env.home %>\.(\w+)", text))
 
 

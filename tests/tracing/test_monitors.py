@@ -9,7 +9,7 @@ import pytest
 
 import evalhouse as eh
 from evalhouse_deploy.embedded import wait_for_tasks
-from evalhouse_deploy.migrations import statements
+from evalhouse_deploy.migrations import read_statements
 from evalhouse_procedures.monitors import rounds
 from tests.support.judge_server import Fault
 from tests.support.runs import log_run
@@ -252,7 +252,7 @@ def test_the_nightly_task_passes_a_good_app_and_stops_a_bad_one(embedded, priced
         embedded, "baseline", {"input": questions, "output": answers, "truth": answers}, app_name="support"
     )
     baseline.promote("released")
-    for statement in statements(Path(__file__).parents[2] / "sql/examples/nightly_gate.sql") * 2:
+    for statement in read_statements(Path(__file__).parents[2] / "sql/examples/nightly_gate.sql") * 2:
         embedded.query(statement)
 
     def night(answer):

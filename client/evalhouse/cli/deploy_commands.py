@@ -35,11 +35,11 @@ def deploy(
 ) -> None:
     """Install or upgrade Evalhouse in a Snowflake account. Data and grants are kept."""
     from evalhouse_deploy import installer, snow
-    from evalhouse_deploy.dry_run import script
+    from evalhouse_deploy.dry_run import write_script
 
-    home, ui = installer.home_of(database, schema), ui or ui_writes
+    home, ui = installer.join_home(database, schema), ui or ui_writes
     if dry_run:
-        print(script(home, ui=ui))
+        print(write_script(home, ui=ui))
         return
     name = _require_connection(connection)
     with (
@@ -63,7 +63,7 @@ def uninstall(
     """Drop Evalhouse's schema, with everything in it, and its two roles."""
     from evalhouse_deploy import installer
 
-    home, name = installer.home_of(database, schema), _require_connection(connection)
+    home, name = installer.join_home(database, schema), _require_connection(connection)
     if not yes:
         confirm(f"Drop {home} with all its runs, scores and tasks, and anything else in it?", abort=True)
     with HouseFlags(connection=name, home=home).open() as house:

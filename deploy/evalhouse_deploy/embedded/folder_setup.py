@@ -48,7 +48,10 @@ def open_warehouse(folder: str | Path, root: Path | None = None) -> Session:
 def _set_up(session: EmbeddedSession, root: Path) -> WarehousePolicy:
     """Install unless the folder has these very files already."""
     host, folders = WarehouseHost(session), ("migrations", "embedded", "upgrades", "views", "wrappers")
-    files = [root / "snowflake.yml", *(script for folder in folders for script in migrations.scripts(folder, root))]
+    files = [
+        root / "snowflake.yml",
+        *(script for folder in folders for script in migrations.list_scripts(folder, root)),
+    ]
     text = " ".join(manifest.render(file, DEFAULT_HOME) for file in files)
     digest = hashlib.sha256(f"{__version__} {text}".encode()).hexdigest()
     if host.read_note("INSTALLED") != digest:
@@ -114,7 +117,7 @@ def install(session: EmbeddedSession, home: str, root: Path | None = None) -> No
     host = WarehouseHost(session)
     host.replace_routines(home, _OURS, [_declare(routine) for routine in manifest.load_routines(home, root)])
     create_event_table(session, root)
-    for refusal in migrations.create_views(session, home, root):
+    for refusal in migrations.upgrade_rows_and_views(session, home, root):
         _log.warning("A wrapper was not installed. %s", refusal)
     session.sql(f"USE SCHEMA {home}").collect()
 
@@ -127,7 +130,7 @@ def _declare(routine: manifest.Routine) -> Entry:
 
 def create_event_table(session: Session, root: Path | None = None) -> None:
     """Run sql/embedded/, in which EVENT_COLUMNS stands for the columns of the script's table."""
-    for script in migrations.scripts("embedded", root):
+    for script in migrations.list_scripts("embedded", root):
         [columns] = re.findall(r"CREATE TABLE [^(]*\((.*?)\);", script.read_text(encoding="utf-8"), re.DOTALL)
-        for statement in migrations.statements(script):
+        for statement in migrations.read_statements(script):
             session.sql(statement.replace("EVENT_COLUMNS VARIANT", columns)).collect()

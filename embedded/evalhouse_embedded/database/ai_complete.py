@@ -47,7 +47,7 @@ _interruptions: list[int] = []
 def allow_interrupt(sql: str) -> Iterator[None]:
     """Let Ctrl-C cancel a statement's pending calls to the judge. DuckDB would wait for the whole batch."""
     previous = signal.getsignal(signal.SIGINT)
-    may_call = DUCKDB_FUNCTION in sql or '"FUNCTION ' in sql
+    may_call = DUCKDB_FUNCTION in sql or '"FUNCTION ' in sql  # A user's function may hold a call.
     if not (may_call and callable(previous) and threading.current_thread() is threading.main_thread()):
         yield
         return

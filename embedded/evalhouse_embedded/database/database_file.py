@@ -14,7 +14,7 @@ from evalhouse_core.errors import UnavailableError, WarehouseError
 from evalhouse_embedded.database.folder_lock import FolderLock
 from evalhouse_embedded.database.process_registry import ProcessRegistry
 from evalhouse_embedded.dialect.identifiers import literal
-from evalhouse_embedded.dialect.sql_errors import explain
+from evalhouse_embedded.dialect.sql_errors import explain_error
 
 MEMORY_LIMIT = "1500MB"
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
@@ -88,7 +88,9 @@ class DatabaseFile:
         return all(os.access(path, os.W_OK) for path in (folder, folder / "tmp", self._file) if path.exists())
 
     def _cannot_open(self, error: Exception) -> UnavailableError:
-        return UnavailableError(f"The embedded warehouse in {self._file.parent} cannot be opened: {explain(error)}")
+        return UnavailableError(
+            f"The embedded warehouse in {self._file.parent} cannot be opened: {explain_error(error)}"
+        )
 
     def attach(self, timeout: float) -> None:
         """Wait for this process's turn, and attach the file."""
@@ -174,7 +176,7 @@ class DatabaseFile:
         except (duckdb.Error, OSError) as error:
             problem = (
                 f"Purged rows are deleted, but their text is still in {self._file}, which could not be rewritten. "
-                f"That is tried again whenever the folder is closed. {explain(error)}"
+                f"That is tried again whenever the folder is closed. {explain_error(error)}"
             )
             if self._has_erased:
                 raise WarehouseError(problem) from None

@@ -56,7 +56,7 @@ def ask_each(
     """
     if not (url := os.environ.get("EVALHOUSE_JUDGE_URL", "").strip().rstrip("/")):
         raise sql_error(_NO_JUDGE, _JUDGE_ERROR)
-    slots = _slots(math.ceil(_read_positive("EVALHOUSE_JUDGE_CONCURRENCY", 8)))
+    slots = _get_slots(math.ceil(_read_positive("EVALHOUSE_JUDGE_CONCURRENCY", 8)))
     batch = _RequestBatch(url.removesuffix("/chat/completions") + "/chat/completions", request)
     waiting, taken = deque(prompts.items()), 0
     refusals: dict[int, Answer] = {}  # The latest in a row. They are held back until it is clear whose fault they are.
@@ -221,7 +221,7 @@ def _read_positive(variable: str, default: float) -> float:
 
 
 @lru_cache(maxsize=1)
-def _slots(count: int) -> threading.Semaphore:
+def _get_slots(count: int) -> threading.Semaphore:
     """Bounds the requests in flight across all statements."""
     return threading.Semaphore(count)
 
@@ -235,4 +235,4 @@ def _client() -> httpx.Client:
 
 if hasattr(os, "register_at_fork"):  # A child must not share its parent's sockets, or count its requests.
     os.register_at_fork(after_in_child=_client.cache_clear)
-    os.register_at_fork(after_in_child=_slots.cache_clear)
+    os.register_at_fork(after_in_child=_get_slots.cache_clear)

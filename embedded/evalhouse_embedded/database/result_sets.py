@@ -74,7 +74,7 @@ class Result:
         first = [next((value for value in column if value is not None), "") for column in values]
         types = [_OF_PYTHON.get(type(value), "TIMESTAMPTZ") for value in first]
         arrays = [pa.array(column, _ARROW.get(type_)) for column, type_ in zip(values, types, strict=True)]
-        return cls(list(map(Column.of, names, types)), len(rows), pa.table(arrays, names=_places(len(names))))
+        return cls(list(map(Column.of, names, types)), len(rows), pa.table(arrays, names=name_places(len(names))))
 
     @classmethod
     def status(cls, text: str = "Statement executed successfully.") -> "Result":
@@ -92,7 +92,7 @@ class Result:
         columns = [Column.of(name, type_) for name, type_, *_ in running.description]
         reader = running.arrow_reader()
         types = [_ARROW.get(column.type, field.type) for column, field in zip(columns, reader.schema, strict=True)]
-        schema = pa.schema(zip(_places(len(columns)), types, strict=True))
+        schema = pa.schema(zip(name_places(len(columns)), types, strict=True))
         batches = (pa.record_batch(batch.columns, schema=schema) for batch in reader)
         held, size = [], 0
         for batch in batches:
@@ -117,10 +117,10 @@ class Result:
         return _MOST_IN_MEMORY if self.file else 0 if self.table is None else int(self.table.get_total_buffer_size())
 
     def reader(self) -> pa.RecordBatchReader:
-        """Read the rows from the start. The columns are named by position: c0, c1 and so on."""
+        """Read the rows from the start. The columns are named by `name_places`."""
         if self.file is not None:
             return pa.ipc.open_stream(pa.OSFile(self.file.path))
-        nothing = pa.table({place: pa.nulls(0) for place in _places(len(self.columns))})
+        nothing = pa.table({place: pa.nulls(0) for place in name_places(len(self.columns))})
         return (nothing if self.table is None else self.table).to_reader()
 
     def tuples(self) -> Iterator[tuple[Any, ...]]:
@@ -132,7 +132,7 @@ class Result:
 
     def select_from(self, registered: str) -> str:
         """The DuckDB query that reads the result back, once `reader()` is registered under that name."""
-        places = zip(_places(len(self.columns)), self.columns, strict=True)
+        places = zip(name_places(len(self.columns)), self.columns, strict=True)
         listed = ", ".join(f"CAST({place} AS {column.type}) AS {identifier(column.name)}" for place, column in places)
         return f"SELECT {listed} FROM {registered}"
 
@@ -141,7 +141,7 @@ class Result:
         return [_describe_column(column) for column in self.columns]
 
 
-def columns_of(duck: duckdb.DuckDBPyConnection, query: str) -> list[Column]:
+def find_columns(duck: duckdb.DuckDBPyConnection, query: str) -> list[Column]:
     """Find a query's columns without running it. A column that is always NULL has an empty type."""
     planned = _seam.bind(duck, query)
     described = zip(planned.names, map(str, planned.types), strict=True)
@@ -174,7 +174,8 @@ def _to_python(column: pa.Array) -> list[Any]:
     return values
 
 
-def _places(count: int) -> list[str]:
+def name_places(count: int) -> list[str]:
+    """The names of an Arrow table's columns, which go by position: c0, c1 and so on."""
     return [f"c{place}" for place in range(count)]
 
 

@@ -50,7 +50,7 @@ class SqlType(NamedTuple):
         return KIND_OF_STORED.get(self.stored_as, "plain")
 
 
-def sql_type(node: exp.DataType) -> SqlType:
+def to_sql_type(node: exp.DataType) -> SqlType:
     if (name := _NAMES.get(node.this)) is None:
         raise unsupported_error(f"the type {node.sql('snowflake')}")
     sizes = [size.name for size in node.expressions]
@@ -63,7 +63,7 @@ def sql_type(node: exp.DataType) -> SqlType:
 def parse_type(text: str) -> SqlType:
     node = parse_text(text, exp.DataType)
     assert isinstance(node, exp.DataType)
-    return sql_type(node)
+    return to_sql_type(node)
 
 
 class Value(NamedTuple):

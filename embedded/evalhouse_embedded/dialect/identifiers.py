@@ -8,6 +8,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from evalhouse_core.names import quote_identifier
+
 _PLAIN = re.compile(r"[A-Z_][A-Z0-9_$]*")
 _CASE_SUFFIX = re.compile(r"§[0-9a-f]+§")
 
@@ -20,7 +22,7 @@ class Name(NamedTuple):
     name: str
 
     def __str__(self) -> str:
-        return ".".join(part if _PLAIN.fullmatch(part) else _quote(part) for part in self)
+        return ".".join(part if _PLAIN.fullmatch(part) else quote_identifier(part) for part in self)
 
     @property
     def container(self) -> str:
@@ -30,7 +32,7 @@ class Name(NamedTuple):
     @property
     def place(self) -> str:
         """The full DuckDB identifier of the permanent table or view with this name."""
-        return f"warehouse.{_quote(self.container)}.{identifier(self.name)}"
+        return f"warehouse.{quote_identifier(self.container)}.{identifier(self.name)}"
 
 
 def split_container(container: str) -> tuple[str, str]:
@@ -53,13 +55,9 @@ def decode_case(text: str) -> str:
 
 def identifier(name: str) -> str:
     """Quote a Snowflake name as a DuckDB identifier."""
-    return _quote(encode_case(name))
+    return quote_identifier(encode_case(name))
 
 
 def literal(text: str) -> str:
     """Quote text as a DuckDB string."""
     return "'" + text.replace("'", "''") + "'"
-
-
-def _quote(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -45,6 +45,11 @@ def missing_error(kind: str, name: object) -> ProgrammingError:
     return compilation_error(f"{kind} '{name}' does not exist or not authorized.", 2003, "42S02")
 
 
+def unknown_column_error(name: str) -> ProgrammingError:
+    """The error for a column that is not there."""
+    return compilation_error(f"invalid identifier '{name}'", 904)
+
+
 def exists_error(name: object) -> ProgrammingError:
     """The error for an object that is already there."""
     return compilation_error(f"Object '{name}' already exists.", 2002, "42710")
@@ -60,7 +65,7 @@ def lock_timeout_error(seconds: float) -> ProgrammingError:
     return sql_error(f"The statement was aborted after waiting {seconds:g} seconds for a lock.", 625, "57014")
 
 
-def explain(error: Exception) -> str:
+def explain_error(error: Exception) -> str:
     """An error's first line. If the fault is in the folder or its disk, what to do about it comes first."""
     text = str(error).partition("\n")[0]
     return next((f"{advice} ({text})" for signs, advice in _STORAGE_FAULTS.items() if re.search(signs, text)), text)
@@ -103,7 +108,7 @@ def _convert_error(error: Exception) -> BaseException:
     if found := _CARRIED.search(text):
         return sql_error(found[2], int(found[1]), "P0000")
     if not isinstance(error, duckdb.DataError) and any(re.search(signs, text) for signs in _STORAGE_FAULTS):
-        return WarehouseError(explain(error))  # Not a SQL error, which a procedure might put down to a row.
+        return WarehouseError(explain_error(error))  # Not a SQL error, which a procedure might put down to a row.
     detail = text.partition("Error: ")[2] or text
     if text.startswith("Out of Memory"):
         return sql_error(f"{OUT_OF_MEMORY}: {detail.splitlines()[0]}", 606, "53200")
@@ -112,7 +117,7 @@ def _convert_error(error: Exception) -> BaseException:
     if isinstance(error, duckdb.CatalogException) and "already exists" in text:
         return compilation_error(detail, 2002, "42710")
     if isinstance(error, duckdb.BinderException) and (found := _MISSING_COLUMN.search(text)):
-        return compilation_error(f"invalid identifier '{found[1]}'", 904)
+        return unknown_column_error(found[1])
     if isinstance(error, duckdb.ProgrammingError) and not isinstance(error, duckdb.InvalidInputException):
         return compilation_error(detail)
     if "Division by zero" in text:

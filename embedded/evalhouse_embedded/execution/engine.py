@@ -17,7 +17,7 @@ from evalhouse_embedded.database.file_holds import LOCK_TIMEOUT_SECONDS
 from evalhouse_embedded.database.object_catalogue import Entry
 from evalhouse_embedded.database.open_warehouses import Warehouse
 from evalhouse_embedded.database.process_registry import SESSIONS_A_PROCESS
-from evalhouse_embedded.database.result_sets import Column, Result, columns_of
+from evalhouse_embedded.database.result_sets import Column, Result, find_columns
 from evalhouse_embedded.dialect.identifiers import Name, identifier
 from evalhouse_embedded.dialect.sql_errors import (
     OUT_OF_MEMORY,
@@ -117,7 +117,7 @@ class Engine:
         if (place := self.table(name)) not in known:
             with self.connect() as duck:
                 try:
-                    known[place] = columns_of(duck, f"FROM {place}")
+                    known[place] = find_columns(duck, f"FROM {place}")
                 except duckdb.CatalogException:
                     raise missing_error("Object", name) from None
         return known[place]

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from evalhouse_embedded.database.result_sets import Column, Result, columns_of, run_and_count
+from evalhouse_embedded.database.result_sets import Column, Result, find_columns, name_places, run_and_count
 from evalhouse_embedded.dialect.identifiers import Name, identifier
 from evalhouse_embedded.dialect.sql_errors import sql_error, unsupported_error
 from evalhouse_embedded.dialect.syntax import Statement, parse
@@ -29,11 +29,11 @@ def insert_rows(engine: Engine, sql: str, rows: Sequence[Sequence[Any]]) -> Resu
     if [cell.key for row in values for cell in row.expressions] != ["null"] * len(rows[0]):
         raise unsupported_error("executemany of anything but INSERT ... VALUES (?, ...)")
     table, names = insert_target(Translation(engine), tree)
-    source = pa.table({f"c{place}": _array(values) for place, values in enumerate(zip(*rows, strict=True))})
+    source = pa.table(list(map(_to_array, zip(*rows, strict=True))), names=name_places(len(rows[0])))
     return Result.counts(inserted=_insert(engine, table, names, source, f"FROM {_SOURCE}"))
 
 
-def _array(values: Sequence[Any]) -> pa.Array:
+def _to_array(values: Sequence[Any]) -> pa.Array:
     try:
         return pa.array(values)
     except (pa.ArrowException, OverflowError):
@@ -45,14 +45,14 @@ def _insert(engine: Engine, table: Name, names: Sequence[str], source: pa.Table,
     apart = engine.table(table).startswith("scratch.")
     with engine.warehouse.duck.cursor() if apart else engine.connect("append") as duck:
         duck.register(_SOURCE, source)
-        return run_and_count(duck, build_insert(Translation(engine), table, names, query, columns_of(duck, query)))
+        return run_and_count(duck, build_insert(Translation(engine), table, names, query, find_columns(duck, query)))
 
 
 def write_frame(engine: Engine, frame: pd.DataFrame, names: list[str], head: DdlHead, *, create: bool) -> Result:
     """Append a DataFrame's rows to a table. With `head.replace`, they replace the table's rows."""
     engine.require_writable("write_pandas")
     engine.end(commit=True)  # On Snowflake, write_pandas creates a stage, and that DDL commits.
-    places = [f"c{place}" for place in range(len(names))]
+    places = name_places(len(names))
     try:
         source = pa.Table.from_pandas(frame.set_axis(places, axis=1), preserve_index=False)
     except (pa.ArrowException, UnicodeError) as error:

@@ -24,7 +24,7 @@ _AFTER_RETURNS = (
 )
 
 
-def read_fields(statement: Statement) -> tuple[RoutineField, ...]:
+def _read_fields(statement: Statement) -> tuple[RoutineField, ...]:
     """Read a bracketed list of names with their types and defaults."""
     statement.expect("(")
     fields = []
@@ -40,12 +40,12 @@ def read_fields(statement: Statement) -> tuple[RoutineField, ...]:
 def read_returns(statement: Statement) -> tuple[str, tuple[RoutineField, ...]]:
     """Read a return type, or TABLE and its columns."""
     if statement.accept("TABLE"):
-        return "TABLE", read_fields(statement)
+        return "TABLE", _read_fields(statement)
     return statement.take_text(*_AFTER_RETURNS).upper(), ()
 
 
-def _read(kind: str, name: Name, statement: Statement) -> Entry:
-    arguments = read_fields(statement)
+def _read_routine(kind: str, name: Name, statement: Statement) -> Entry:
+    arguments = _read_fields(statement)
     statement.accept("COPY GRANTS")
     statement.expect("RETURNS")
     returns, columns = read_returns(statement)
@@ -64,17 +64,17 @@ def _read(kind: str, name: Name, statement: Statement) -> Entry:
 
 
 def create(engine: Engine, head: DdlHead, statement: Statement) -> Result:
-    routine = replace(_read(head.kind, engine.qualify_new(head.parts), statement), temporary=head.temporary)
+    routine = replace(_read_routine(head.kind, engine.qualify_new(head.parts), statement), temporary=head.temporary)
     if head.keeps(engine, routine):
         return head.report_existing()
-    _check(engine, routine)
+    _check_routine(engine, routine)
     if routine.kind == "FUNCTION":
         _implement(engine, routine)
     engine.catalogue.change(put=[routine])
     return Result.status(f"Function {routine.name.name} successfully created.")
 
 
-def _check(engine: Engine, routine: Entry) -> None:
+def _check_routine(engine: Engine, routine: Entry) -> None:
     python = routine.language == "PYTHON" and (routine.kind == "PROCEDURE" or routine.returns != "TABLE")
     if not python and (routine.kind, routine.language) != ("FUNCTION", "SQL"):
         raise unsupported_error(f"a {routine.kind.lower()} in {routine.language} that returns {routine.returns}")

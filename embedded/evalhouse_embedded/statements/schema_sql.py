@@ -16,11 +16,11 @@ def _find_schemas(engine: Engine, head: DdlHead) -> tuple[Name, list[tuple[str, 
     known = engine.warehouse.schemas
     if head.kind == "DATABASE":
         return Name(head.parts[0], "PUBLIC", ""), [each for each in known if each[0] == head.parts[0]]
-    name = schema_name(engine, head.parts)
+    name = qualify_schema(engine, head.parts)
     return name, [each for each in known if each == name[:2]]
 
 
-def schema_name(engine: Engine, parts: list[str]) -> Name:
+def qualify_schema(engine: Engine, parts: list[str]) -> Name:
     return engine.qualify([*parts, ""])
 
 
@@ -68,7 +68,7 @@ def use(engine: Engine, statement: Statement) -> Result:
     if kind in ("WAREHOUSE", "ROLE"):
         engine.parameters[kind] = parts[0]
     elif kind == "SCHEMA" or len(parts) == 2:
-        schema = schema_name(engine, parts)[:2]
+        schema = qualify_schema(engine, parts)[:2]
         if schema not in known and not (schema[1] == "INFORMATION_SCHEMA" and schema[0] in dict(known)):
             raise missing_error("Schema", ".".join(schema))
         engine.database, engine.schema = schema

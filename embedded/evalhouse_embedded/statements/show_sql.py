@@ -13,8 +13,8 @@ from evalhouse_embedded.dialect.syntax import Statement
 from evalhouse_embedded.execution import introspection
 from evalhouse_embedded.execution.cortex_agents import show_agent_versions
 from evalhouse_embedded.execution.engine import Engine
-from evalhouse_embedded.statements.schema_sql import schema_name
-from evalhouse_embedded.statements.task_sql import predecessors
+from evalhouse_embedded.statements.schema_sql import qualify_schema
+from evalhouse_embedded.statements.task_sql import list_predecessors
 
 # The names of a listing's own columns, and each object's name with its values for them.
 Listing = tuple[str, list[tuple[Name, list[Any]]]]
@@ -38,7 +38,7 @@ def _show_tasks(engine: Engine) -> Listing:
     rows = []
     for task in engine.catalogue.all("TASK"):
         options = [task.options.get(name) for name in ("COMMENT", "WAREHOUSE", "SCHEDULE", "STATE")]
-        rows.append((task.name, [*options, json.dumps(predecessors(task)), task.body]))
+        rows.append((task.name, [*options, json.dumps(list_predecessors(task)), task.body]))
     return "comment warehouse schedule state predecessors definition", rows
 
 
@@ -87,7 +87,7 @@ def _read_scope(engine: Engine, statement: Statement, depth: int) -> tuple[str, 
         return ()
     if kind == "DATABASE":
         return current[:1] if statement.done else tuple(statement.take_name())
-    schema = current if statement.done else schema_name(engine, statement.take_name())[:2]
+    schema = current if statement.done else qualify_schema(engine, statement.take_name())[:2]
     if schema not in engine.warehouse.schemas:
         raise missing_error("Schema", ".".join(schema))
     return schema

@@ -34,10 +34,10 @@ def create(engine: Engine, head: DdlHead, statement: Statement) -> Result:
 
 def remove_files(engine: Engine, entry: Entry) -> None:
     if entry.kind == "STAGE":
-        shutil.rmtree(_folder(engine, entry), ignore_errors=True)
+        shutil.rmtree(_get_folder(engine, entry), ignore_errors=True)
 
 
-def _folder(engine: Engine, stage: Entry) -> Path:
+def _get_folder(engine: Engine, stage: Entry) -> Path:
     within = engine.warehouse.storage.spill_folder if stage.temporary else engine.warehouse.folder / "stages"
     return within / quote(str(stage.name), safe="")
 
@@ -50,13 +50,13 @@ def locate(engine: Engine, location: str) -> tuple[Path, str]:
         stages = [Entry("STAGE", Name("USER", "STAGE", "~"))]
     elif not (stages := engine.catalogue.find("STAGE", engine.qualify(Statement(found[1]).take_name()))):
         raise missing_error("Stage", found[1])
-    folder = _folder(engine, stages[0])
+    folder = _get_folder(engine, stages[0])
     if not (folder / found[2]).resolve().is_relative_to(folder):
         raise unsupported_error("a path that leads out of its stage")
     return folder, found[2]
 
 
-def _files(engine: Engine, statement: Statement, location: str) -> dict[str, Path]:
+def _list_files(engine: Engine, statement: Statement, location: str) -> dict[str, Path]:
     """The files at a location that match the statement's PATTERN, by their paths in the stage."""
     folder, prefix = locate(engine, location)
     pattern = re.compile(statement.take_options().get("PATTERN", ".*"))
@@ -94,7 +94,7 @@ def _store(name: str, source: IO[bytes], folder: Path, options: dict[str, str]) 
 
 def get(engine: Engine, statement: Statement) -> Result:
     location, folder = statement.take().text, Path(statement.take().text.removeprefix("file://"))
-    if not (files := _files(engine, statement, location).values()):
+    if not (files := _list_files(engine, statement, location).values()):
         raise sql_error(f"While getting file(s) there was an error: the file does not exist: {location}", 253006)
     folder.mkdir(parents=True, exist_ok=True)
     for file in files:
@@ -106,7 +106,7 @@ def get(engine: Engine, statement: Statement) -> Result:
 def list_or_remove(verb: str, engine: Engine, statement: Statement) -> Result:
     location = statement.take().text
     stage = locate(engine, location)[0].name.rpartition(".")[2].lower()
-    files = {f"{stage}/{path}": file for path, file in _files(engine, statement, location).items()}
+    files = {f"{stage}/{path}": file for path, file in _list_files(engine, statement, location).items()}
     if verb in ("LIST", "LS"):
         rows = [[name, file.stat().st_size, _md5(file), file.stat().st_mtime] for name, file in files.items()]
         return Result.of(["name", "size", "md5", "last_modified"], rows)

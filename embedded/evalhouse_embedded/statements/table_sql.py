@@ -4,8 +4,8 @@ import duckdb
 from sqlglot import Expr, exp
 
 from evalhouse_embedded.database.ai_complete import allow_interrupt
-from evalhouse_embedded.database.result_sets import Column, Result, columns_of, convert_columns
-from evalhouse_embedded.dialect.casts import sql_type
+from evalhouse_embedded.database.result_sets import Column, Result, convert_columns, find_columns
+from evalhouse_embedded.dialect.casts import to_sql_type
 from evalhouse_embedded.dialect.identifiers import Name, identifier
 from evalhouse_embedded.dialect.sql_errors import missing_error, unsupported_error
 from evalhouse_embedded.dialect.syntax import Statement, parse
@@ -30,11 +30,7 @@ def create_table(engine: Engine, head: DdlHead, statement: Statement) -> Result:
     else:
         source = translation.sql(tree.expression) if tree.expression else ""
     with engine.connect("read", translation.sources(), source if source and head.temporary else None) as duck:
-        body = (
-            f"AS {_apply_columns(duck, source, parts)}"
-            if source
-            else f"({', '.join(_definitions(translation, parts))})"
-        )
+        body = f"AS {_apply_columns(duck, source, parts)}" if source else _translate_definitions(translation, parts)
         return head.report_created() if make_table(engine, duck, head, name, body) else head.report_existing()
 
 
@@ -66,28 +62,29 @@ def make_table(engine: Engine, duck: duckdb.DuckDBPyConnection, head: DdlHead, n
 def _apply_columns(duck: duckdb.DuckDBPyConnection, source: str, parts: list[Expr]) -> str:
     """Wrap the query of CREATE TABLE AS so that it has the new table's names and types."""
     columns = [
-        Column(stored_name(part.this), sql_type(part.kind).stored_as)
+        Column(stored_name(part.this), to_sql_type(part.kind).stored_as)
         for part in parts
         if isinstance(part, exp.ColumnDef) and part.kind
     ]
-    given = columns_of(duck, source)
+    given = find_columns(duck, source)
     if not columns:
         names = [stored_name(part) for part in parts] or [column.name for column in given]
         columns = [Column(name, column.type or "VARCHAR") for name, column in zip(names, given, strict=False)]
     return convert_columns(source, given, columns, named=True)
 
 
-def _definitions(translation: Translation, parts: list[Expr]) -> list[str]:
-    columns = [_column(translation, part) for part in parts if isinstance(part, exp.ColumnDef)]
+def _translate_definitions(translation: Translation, parts: list[Expr]) -> str:
+    columns = [_translate_column(translation, part) for part in parts if isinstance(part, exp.ColumnDef)]
     rest = [part for part in parts if not isinstance(part, exp.ColumnDef)]
-    return columns + [translation.sql(check) for part in rest for check in part.find_all(exp.CheckColumnConstraint)]
+    checks = [translation.sql(check) for part in rest for check in part.find_all(exp.CheckColumnConstraint)]
+    return f"({', '.join(columns + checks)})"
 
 
-def _column(translation: Translation, column: exp.ColumnDef) -> str:
+def _translate_column(translation: Translation, column: exp.ColumnDef) -> str:
     rules = [each.kind for each in column.constraints if not isinstance(each.kind, _NOT_ENFORCED)]
     if column.kind is None or not all(isinstance(each, _ENFORCED) for each in rules):
         raise unsupported_error(f"the column definition {column.sql('snowflake')}")
-    name, type_ = identifier(stored_name(column.this)), sql_type(column.kind)
+    name, type_ = identifier(stored_name(column.this)), to_sql_type(column.kind)
     checks = [f"CHECK (length({name}) <= {size.name})" for size in column.kind.expressions if type_.name == "VARCHAR"]
     return " ".join([name, type_.stored_as, *map(translation.sql, rules), *checks])
 
@@ -101,7 +98,7 @@ def alter_table(engine: Engine, head: DdlHead, statement: Statement) -> Result:
         changes = [f"RENAME TO {identifier(_check_new_name(engine, name, statement.take_name()))}"]
     else:
         actions = parse(_ALTER_TABLE + statement.tokens[statement.place :]).args["actions"]
-        changes = [change for action in actions for change in _changes(translation, action)]
+        changes = [change for action in actions for change in _translate_alteration(translation, action)]
     if not engine.has_table(name):
         return head.report_missing(name)
     place = engine.table(name)
@@ -118,11 +115,13 @@ def _check_new_name(engine: Engine, old: Name, parts: list[str]) -> str:
     return new.name
 
 
-def _changes(translation: Translation, action: Expr) -> list[str]:
+def _translate_alteration(translation: Translation, action: Expr) -> list[str]:
     if isinstance(action, exp.Schema):
-        return [change for column in action.expressions for change in _changes(translation, column)]
+        return [change for column in action.expressions for change in _translate_alteration(translation, column)]
     if isinstance(action, exp.ColumnDef):
-        return [f"ADD COLUMN {'IF NOT EXISTS' * bool(action.args.get('exists'))} {_column(translation, action)}"]
+        return [
+            f"ADD COLUMN {'IF NOT EXISTS' * bool(action.args.get('exists'))} {_translate_column(translation, action)}"
+        ]
     if isinstance(action, exp.Drop):
         columns = action.find_all(exp.Identifier)
         optional = "IF EXISTS" * bool(action.args.get("exists"))

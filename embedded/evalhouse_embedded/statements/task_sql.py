@@ -68,7 +68,7 @@ def execute(engine: Engine, statement: Statement) -> Result:
     return Result.status(f"Task {task.name.name} is scheduled to run immediately.")
 
 
-def predecessors(task: Entry) -> list[str]:
+def list_predecessors(task: Entry) -> list[str]:
     return task.options["AFTER"].splitlines()
 
 
@@ -79,22 +79,22 @@ def _find_task(engine: Engine, name: Name) -> Entry:
 
 
 def _require_suspended_root(engine: Engine, task: Entry) -> None:
-    if not predecessors(task) and task.options["STATE"] == "started":
+    if not list_predecessors(task) and task.options["STATE"] == "started":
         message = f"Unable to update graph with root task {task.name} since that root task is not suspended."
         raise sql_error(message, 91421)
     for each in engine.catalogue.all("TASK"):
-        if str(each.name) in predecessors(task):
+        if str(each.name) in list_predecessors(task):
             _require_suspended_root(engine, each)
 
 
 def _run_graph(engine: Engine, root: Entry) -> None:
     """Run a task, and then each resumed task whose predecessors have all succeeded."""
     resumed = [task for task in engine.catalogue.all("TASK") if task.options["STATE"] == "started"]
-    waiting = [task for task in resumed if predecessors(task)]
+    waiting = [task for task in resumed if list_predecessors(task)]
     ready, succeeded = [root], set()
     while ready:
         succeeded |= {str(task.name) for task in ready if _run(engine, task)}
-        ready = [task for task in waiting if succeeded.issuperset(predecessors(task))]
+        ready = [task for task in waiting if succeeded.issuperset(list_predecessors(task))]
         waiting = [task for task in waiting if task not in ready]
 
 

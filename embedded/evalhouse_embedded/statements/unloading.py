@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from evalhouse_embedded.database.result_sets import Result, columns_of, run_and_count
+from evalhouse_embedded.database.result_sets import Result, find_columns, run_and_count
 from evalhouse_embedded.dialect.identifiers import literal
 from evalhouse_embedded.dialect.sql_errors import sql_error, unsupported_error
 from evalhouse_embedded.dialect.syntax import Statement, parse
@@ -32,7 +32,7 @@ def copy_into_stage(engine: Engine, statement: Statement) -> Result:
     statement.expect("FROM")
     translation = Translation(engine, bound=statement.bound)
     query = translation.sql(parse(Statement("SELECT * FROM").tokens + statement.take_until(*_DEFAULTS, "PARTITION")))
-    options = _options(statement)
+    options = _read_options(statement)
     if not path or path.endswith("/"):
         path += "data"
     if options["SINGLE"] != "TRUE":
@@ -42,12 +42,12 @@ def copy_into_stage(engine: Engine, statement: Statement) -> Result:
         raise sql_error(f"Files already existing at the unload destination: {location}. Use OVERWRITE = TRUE.", 1030)
     file.parent.mkdir(parents=True, exist_ok=True)
     with engine.connect("read", translation.sources()) as duck:
-        names = [column.name for column in columns_of(duck, query)]
-        rows = run_and_count(duck, _copy(query, names, str(file), options))
+        names = [column.name for column in find_columns(duck, query)]
+        rows = run_and_count(duck, _write_copy(query, names, str(file), options))
     return Result.of(["rows_unloaded", "input_bytes", "output_bytes"], [[rows, *[file.stat().st_size] * 2]])
 
 
-def _options(statement: Statement) -> dict[str, str]:
+def _read_options(statement: Statement) -> dict[str, str]:
     given = statement.take_options()
     options = _DEFAULTS | given
     csv = options["TYPE"].upper() == "CSV" and options["COMPRESSION"].upper() in ("AUTO", "GZIP", "NONE")
@@ -56,7 +56,7 @@ def _options(statement: Statement) -> dict[str, str]:
     return options | {name: options[name].upper() for name in ("COMPRESSION", "HEADER", "SINGLE", "OVERWRITE")}
 
 
-def _copy(query: str, names: list[str], file: str, options: dict[str, str]) -> str:
+def _write_copy(query: str, names: list[str], file: str, options: dict[str, str]) -> str:
     # With no enclosing character Snowflake escapes a delimiter within a value. DuckDB cannot, and quotes the value.
     quote = options["FIELD_OPTIONALLY_ENCLOSED_BY"].upper().replace("NONE", '"')
     listed = ", ".join(f"#{place} AS {exp.to_identifier(name, quoted=True)}" for place, name in enumerate(names, 1))

@@ -137,8 +137,6 @@ def select_from_procedure(translation: Translation, procedure: Entry, bound: lis
 
 def evaluate_arguments(engine: Engine, procedure: Entry, bound: list[Expr]) -> list[Any]:
     """Compute the arguments of a call of a procedure, as the Python values that its handler gets."""
-    if procedure.language != "PYTHON":
-        raise unsupported_error(f"procedures in {procedure.language}")
     translation = Translation(engine)
     selected = ", ".join([*cast_arguments(translation, procedure, bound), "1"])
     with engine.connect("read", translation.sources()) as duck:

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 from sqlglot import Expr, exp
 
-from evalhouse_embedded.database.result_sets import Column, columns_of, convert_columns
+from evalhouse_embedded.database.result_sets import Column, convert_columns, find_columns
 from evalhouse_embedded.dialect.identifiers import Name, identifier
-from evalhouse_embedded.dialect.sql_errors import compilation_error, unsupported_error
+from evalhouse_embedded.dialect.sql_errors import compilation_error, unknown_column_error, unsupported_error
 from evalhouse_embedded.dialect.syntax import Statement, parse
 from evalhouse_embedded.translation.relation_rules import table_parts
 from evalhouse_embedded.translation.translator import Translation, stored_name
@@ -42,9 +42,9 @@ class DuckPlan(NamedTuple):
 
 def _select(translation: Translation, statement: Statement) -> DuckPlan:
     sql = translation.sql(parse_query(statement))
-    return (
-        DuckPlan("DESCRIBE", columns=_columns(translation, sql)) if translation.describing else DuckPlan("SELECT", sql)
-    )
+    if translation.describing:
+        return DuckPlan("DESCRIBE", columns=_describe_query(translation, sql))
+    return DuckPlan("SELECT", sql)
 
 
 def parse_query(statement: Statement) -> Expr:
@@ -54,9 +54,9 @@ def parse_query(statement: Statement) -> Expr:
     return tree
 
 
-def _columns(translation: Translation, query: str) -> list[Column]:
+def _describe_query(translation: Translation, query: str) -> list[Column]:
     with translation.engine.connect("read", translation.sources()) as duck:
-        return columns_of(duck, query)
+        return find_columns(duck, query)
 
 
 def _insert(translation: Translation, statement: Statement) -> DuckPlan:
@@ -70,7 +70,7 @@ def _insert(translation: Translation, statement: Statement) -> DuckPlan:
     if isinstance(source, exp.Values):
         source = exp.Var(this=f"VALUES {', '.join(map(translation.write, source.expressions))}")
     query = translation.write(source)
-    given = _columns(translation, query)
+    given = _describe_query(translation, query)
     if translation.deferred_calls:
         insert = build_insert(translation, table, names, f"FROM {ARRIVED_ROWS}", given)
         return DuckPlan("INSERT", query, reply_insert=insert, reply_place=names.index(reply_column))
@@ -95,7 +95,7 @@ def build_insert(
     """The DuckDB statement that inserts a query's rows, converting them as Snowflake does."""
     columns = {column.name: column for column in translation.columns(table)}
     if unknown := [name for name in names if name not in columns]:
-        raise compilation_error(f"invalid identifier '{unknown[0]}'", 904)
+        raise unknown_column_error(unknown[0])
     targets = [columns[name] for name in names or columns]
     listed = ", ".join(identifier(column.name) for column in targets)
     return f"INSERT INTO {translation.engine.table(table)} ({listed}) {convert_columns(query, given, targets)}"
@@ -103,7 +103,7 @@ def build_insert(
 
 def _update(translation: Translation, statement: Statement) -> DuckPlan:
     tree = parse(statement.tokens)
-    columns = _target(translation, tree)
+    columns = _find_target_columns(translation, tree)
     translation.descend_into(tree, "this", "from_", "where")
     _assign(translation, tree, columns)
     return DuckPlan("UPDATE", translation.write(tree), ["UPDATE"])
@@ -112,7 +112,7 @@ def _update(translation: Translation, statement: Statement) -> DuckPlan:
 def _delete(translation: Translation, statement: Statement) -> DuckPlan:
     tree = parse(statement.tokens)
     erases = translation.qualify(table_parts(tree.this)) in translation.engine.warehouse.policy.erased_tables
-    _target(translation, tree)
+    _find_target_columns(translation, tree)
     return DuckPlan("DELETE", translation.sql(tree), ["DELETE"], erases=erases)
 
 
@@ -129,7 +129,7 @@ def _truncate(translation: Translation, statement: Statement) -> DuckPlan:
 
 def _merge(translation: Translation, statement: Statement) -> DuckPlan:
     tree = parse(statement.tokens)
-    columns = _target(translation, tree)
+    columns = _find_target_columns(translation, tree)
     target_name = identifier(stored_name((tree.this.args.get("alias") or tree.this).this))
     target, source, on = (translation.sql(tree.args[part]) for part in ("this", "using", "on"))
     actions, matched = set(), []
@@ -146,7 +146,7 @@ def _merge(translation: Translation, statement: Statement) -> DuckPlan:
     return DuckPlan("MERGE", sql, sorted(actions), twice if "UPDATE" in actions else "")
 
 
-def _target(translation: Translation, tree: Expr) -> dict[str, Column]:
+def _find_target_columns(translation: Translation, tree: Expr) -> dict[str, Column]:
     """The columns of the table that a statement changes, by name."""
     if not isinstance(tree.this, exp.Table):
         raise unsupported_error(f"this form of {tree.key.upper()}")
@@ -158,7 +158,7 @@ def _assign(translation: Translation, action: Expr, columns: dict[str, Column]) 
 
     def stored(name: str, node: Expr) -> str:
         if name not in columns:
-            raise compilation_error(f"invalid identifier '{name}'", 904)
+            raise unknown_column_error(name)
         return translation.value(node).convert_for(name, columns[name].type)
 
     if isinstance(action, exp.Update):

@@ -2,10 +2,10 @@
 
 from sqlglot import Expr, exp
 
-from evalhouse_embedded.dialect.casts import Value, fill_template, sql_type
+from evalhouse_embedded.dialect.casts import Value, fill_template, to_sql_type
 from evalhouse_embedded.dialect.identifiers import encode_case, literal
 from evalhouse_embedded.dialect.sql_errors import compilation_error, unsupported_error
-from evalhouse_embedded.translation.kind_inference import branches, kind_of_node
+from evalhouse_embedded.translation.kind_inference import kind_of_node, list_branches
 from evalhouse_embedded.translation.translator import Translation, rule, stored_name
 
 _TAKE_TEXT = (
@@ -49,12 +49,12 @@ def _position(_: Translation, node: exp.Parameter) -> Expr:
 
 @rule(exp.Cast)
 def _cast(translation: Translation, node: exp.Cast) -> Value:
-    return translation.value(node.this).cast(sql_type(node.to))
+    return translation.value(node.this).cast(to_sql_type(node.to))
 
 
 @rule(exp.TryCast)
 def _try_cast(translation: Translation, node: exp.TryCast) -> Value:
-    to = sql_type(node.to)
+    to = to_sql_type(node.to)
     text = translation.value(node.this).require("text", "TRY_CAST")
     return Value(f"TRY_CAST({text} AS {to.stored_as})", to.kind)
 
@@ -191,7 +191,7 @@ def _arithmetic(translation: Translation, node: Expr) -> Expr | Value:
 def _coalesce_or_case(translation: Translation, node: exp.Coalesce | exp.Case) -> Expr:
     """If branches mix VARIANT and text, make them all text. DuckDB would parse the text as JSON."""
     translation.descend(node)
-    if {"variant", "text"} <= {kind_of_node(branch) for branch in branches(node)}:
-        for branch in branches(node):
+    if {"variant", "text"} <= {kind_of_node(branch) for branch in list_branches(node)}:
+        for branch in list_branches(node):
             translation.cast_in_place(branch, "VARCHAR")
     return node

@@ -33,12 +33,12 @@ def kind_of_node(node: Expr) -> Kind:
         whole = kinds == {"whole"} and not isinstance(node, exp.Div | exp.Avg)
         return "float" if "float" in kinds else "whole" if whole else "plain"
     if isinstance(node, exp.Coalesce | exp.Case | exp.If):
-        kinds = {kind_of_node(branch) for branch in branches(node)} - {"null"}
+        kinds = {kind_of_node(branch) for branch in list_branches(node)} - {"null"}
         return kinds.pop() if len(kinds) == 1 else "unknown"
     return "plain" if isinstance(node, exp.Predicate) else _FIXED.get(type(node), "unknown")
 
 
-def branches(node: exp.Coalesce | exp.Case | exp.If) -> list[Expr]:
+def list_branches(node: exp.Coalesce | exp.Case | exp.If) -> list[Expr]:
     """The expressions that a COALESCE, CASE or IF may return."""
     if isinstance(node, exp.Coalesce):
         return [node.this, *node.expressions]

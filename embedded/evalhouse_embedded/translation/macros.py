@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 from sqlglot import exp
 
 from evalhouse_embedded.database.object_catalogue import Entry
-from evalhouse_embedded.database.result_sets import Column, columns_of, convert_columns
+from evalhouse_embedded.database.result_sets import Column, convert_columns, find_columns
 from evalhouse_embedded.dialect.casts import Value, parse_type
 from evalhouse_embedded.dialect.identifiers import identifier
 from evalhouse_embedded.dialect.sql_errors import compilation_error
@@ -43,12 +43,12 @@ def create_macro(
     if function.returns == "TABLE":
         query = translation.sql(tree)
         declared = [Column(column.name, parse_type(column.type).stored_as) for column in function.columns]
-        given = columns_of(duck, f"SELECT body.* FROM (SELECT {nulls}), ({query}) AS body")
+        given = find_columns(duck, f"SELECT body.* FROM (SELECT {nulls}), ({query}) AS body")
         body = f"TABLE {convert_columns(query, given, declared, named=True)}"
     else:
         tree = exp.Subquery(this=tree) if isinstance(tree, exp.Query) else tree
         body = translation.value(tree).cast(parse_type(function.returns)).sql
-        columns_of(duck, f"SELECT {body} FROM (SELECT {nulls})")
+        find_columns(duck, f"SELECT {body} FROM (SELECT {nulls})")
     definition = f"{identifier(function.key)}({', '.join(names)}) AS {body}"
     if engine.holds_write_lock:
         # Make it temporary: the transaction cannot see another connection's new macro, and may roll back its own.

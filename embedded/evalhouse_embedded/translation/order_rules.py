@@ -64,16 +64,17 @@ def _list_aggregate(translation: Translation, node: Expr) -> Expr | Value:
     if isinstance(call, exp.GroupConcat):
         # Over many groups, joining a finished list is several times as fast as DuckDB's own LISTAGG.
         separator = translation.value(call.args.get("separator") or exp.Literal.string("")).as_text()
-        items = _add_window(translation, node, f"list({_texts(translation, call.this)})")
+        items = _add_window(translation, node, f"list({_translate_as_text(translation, call.this)})")
         return Value(f"coalesce(list_aggregate({items}, 'string_agg', {separator}), '')", "text")
     return translation.descend(node)
 
 
-def _texts(translation: Translation, argument: Expr) -> str:
+def _translate_as_text(translation: Translation, argument: Expr) -> str:
     if isinstance(argument, exp.Order):
-        return f"{_texts(translation, argument.this)} ORDER BY {', '.join(map(translation.sql, argument.expressions))}"
+        keys = ", ".join(map(translation.sql, argument.expressions))
+        return f"{_translate_as_text(translation, argument.this)} ORDER BY {keys}"
     if isinstance(argument, exp.Distinct):
-        return f"DISTINCT {_texts(translation, argument.expressions[0])}"
+        return f"DISTINCT {_translate_as_text(translation, argument.expressions[0])}"
     return translation.value(argument).as_text()
 
 

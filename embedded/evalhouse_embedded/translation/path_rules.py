@@ -30,9 +30,9 @@ def get_element(
         together = shared if key is keys[0] else None
         if together:
             place = together.keys.index(key.name) + 1
-            call = f"({sql}, [{', '.join(map(_pointer, together.keys))}])[{place} + {_VOLATILE_ZERO}]"
+            call = f"({sql}, [{', '.join(map(_to_pointer, together.keys))}])[{place} + {_VOLATILE_ZERO}]"
         elif isinstance(key, exp.Literal):
-            call = f"({sql}, {_pointer(key.name) if key.is_string else key.name})"
+            call = f"({sql}, {_to_pointer(key.name) if key.is_string else key.name})"
         else:
             call = f"({sql}, '/' || replace(replace({translation.value(key).as_text()}, '~', '~0'), '/', '~1'))"
         sql = f"json_extract{call}"
@@ -46,7 +46,7 @@ def share_parsing(selected: list[Expr]) -> None:
     for node in selected:
         while isinstance(node, _TRANSPARENT) and not isinstance(node.this, exp.Column):
             node = node.this
-        if isinstance(node, exp.Bracket | exp.JSONExtract) and (keys := _keys(node)) and keys[0].is_string:
+        if isinstance(node, exp.Bracket | exp.JSONExtract) and (keys := _list_keys(node)) and keys[0].is_string:
             readers[node.this].append((node, keys))
     for paths in readers.values():
         all_as_text = all(len(keys) == 1 and _is_cast_to_text(node) for node, keys in paths)
@@ -61,16 +61,16 @@ def _is_cast_to_text(node: Expr) -> bool:
 
 @rule(exp.Bracket, exp.JSONExtract)
 def _path(translation: Translation, node: Expr) -> Value:
-    return get_element(translation, node.this, _keys(node), node.meta.get("shared"))
+    return get_element(translation, node.this, _list_keys(node), node.meta.get("shared"))
 
 
 @rule(exp.JSONExtractScalar)
 def _path_in_text(translation: Translation, node: exp.JSONExtractScalar) -> Value:
-    found = get_element(translation, exp.Anonymous(this="PARSE_JSON", expressions=[node.this]), _keys(node))
+    found = get_element(translation, exp.Anonymous(this="PARSE_JSON", expressions=[node.this]), _list_keys(node))
     return Value(found.as_text(), "text")
 
 
-def _keys(node: Expr) -> list[Expr]:
+def _list_keys(node: Expr) -> list[Expr]:
     if isinstance(node, exp.Bracket):
         return node.expressions
     if not isinstance(node.expression, exp.JSONPath):
@@ -78,5 +78,5 @@ def _keys(node: Expr) -> list[Expr]:
     return [exp.convert(step.this) for step in node.expression.expressions[1:]]
 
 
-def _pointer(key: str) -> str:
+def _to_pointer(key: str) -> str:
     return literal("/" + key.replace("~", "~0").replace("/", "~1"))

@@ -41,7 +41,7 @@ def _query(translation: Translation, node: Expr) -> Expr:
             if with_.args.get("recursive"):
                 translation.ctes = translation.ctes | {name: {}}
             translation.descend(cte)
-            translation.ctes = translation.ctes | {name: {} if cte.alias_column_names else _kinds(cte.this)}
+            translation.ctes = translation.ctes | {name: {} if cte.alias_column_names else _get_kinds(cte.this)}
     translation.visible = VisibleColumns()
     if isinstance(node, exp.Select):
         node.set("expressions", [_add_alias(each) for each in node.expressions])
@@ -54,7 +54,7 @@ def _query(translation: Translation, node: Expr) -> Expr:
     return node
 
 
-def _kinds(query: Expr) -> Kinds:
+def _get_kinds(query: Expr) -> Kinds:
     kinds: Kinds = query.meta.get("kinds", {})
     return kinds
 
@@ -129,7 +129,7 @@ def table_parts(table: exp.Table) -> list[str]:
 def _subquery(translation: Translation, node: exp.Subquery) -> Expr:
     """Remove the brackets that Snowpark puts around a table's name, which DuckDB refuses."""
     inner = translation.descend(node).this
-    _expose_columns(translation, node, "", _kinds(inner))
+    _expose_columns(translation, node, "", _get_kinds(inner))
     if not isinstance(inner, exp.Table | exp.TableFromRows) or inner.args.get("joins"):
         return node
     for key in ("alias", "joins", "pivots", "sample"):
@@ -153,13 +153,13 @@ def _values(translation: Translation, node: exp.Values) -> Expr:
 def _table_function(translation: Translation, node: Expr) -> Expr:
     if (call := split_call(node.this)) is None:
         return translation.descend(node)
-    query = _rows_of(translation, *call)
+    query = _select_from_call(translation, *call)
     translation.descend(node, "this")
     _expose_columns(translation, node, "", _FLATTENED_KINDS if call[0] == ["FLATTEN"] else {})
     return exp.Subquery(this=exp.Var(this=query), alias=node.args.get("alias"), joins=node.args.get("joins"))
 
 
-def _rows_of(translation: Translation, parts: list[str], given: list[Expr]) -> str:
+def _select_from_call(translation: Translation, parts: list[str], given: list[Expr]) -> str:
     engine = translation.engine
     if parts == ["FLATTEN"]:
         return _flatten(translation, given)

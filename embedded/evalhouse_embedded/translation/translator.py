@@ -34,7 +34,7 @@ class Translation:
         bound: Whether the statement has bound values.
         expanding: The SQL functions that are being translated, outermost first, to detect a cycle.
         parameters: The arguments of the SQL function whose body this is.
-        defers_judge: Whether AI_COMPLETE stands for its request, `[options, prompt]`, and calls nothing.
+        defers_judge: Whether AI_COMPLETE stands for its request, `[options, prompt, call's number]`, and calls nothing.
         deferred_calls: How many such calls the statement has.
         reusable: Whether the plan may be cached. It then holds for as long as `tables` keep their columns.
     """
