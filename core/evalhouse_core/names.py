@@ -26,7 +26,7 @@ def check_name(name: object, what: str) -> str:
 
 
 def pin_runs(app_name: str, *run_ids: str) -> str:
-    """An `app_name` argument with the ids of the runs that the call names. No later run of the same name will do.
+    """Add run ids to an `app_name` argument, so that the call refuses a later run that has taken one's name.
 
     The ids follow tabs, which no name holds.
     """

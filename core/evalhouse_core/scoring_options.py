@@ -12,7 +12,7 @@ MAX_BATCH_SIZE = 4096
 
 
 class ScoringOptions(StrictModel):
-    """How COMPUTE_METRICS goes about its work. None of it changes what a score means."""
+    """The options of COMPUTE_METRICS. None of them is part of a metric's version."""
 
     replace: bool = False  # Set the run's results for these metrics aside first.
     use_cache: bool = True  # Reuse the judge's earlier replies to the same request.

@@ -44,7 +44,7 @@ def bootstrap(
     of_total, of_size = cells.total_deviation / unit, cells.size_deviation * mean / unit
     variance_in_cell = np.maximum(of_total**2 + of_size**2 - 2 * cells.correlation * of_total * of_size, 0)
 
-    noise, weights = draw_shared("gamma", count, draws) if shared else _draws(tuple(count), draws)
+    noise, weights = draw_shared("gamma", count, draws) if shared else _draw_weights(tuple(count), draws)
     mixed = np.flatnonzero(variance_in_cell)
     within_cells = np.sqrt((variance_in_cell / (cells.count + 1))[mixed] @ weights[mixed] ** 2) * noise
     shifts = (residual @ weights + within_cells) / (size @ weights)
@@ -63,7 +63,7 @@ def bootstrap(
 
 
 @lru_cache(maxsize=4)
-def _draws(counts: tuple[float, ...], draws: int) -> tuple[Floats, Floats]:
+def _draw_weights(counts: tuple[float, ...], draws: int) -> tuple[Floats, Floats]:
     """Draw normal noise and each cell's weights. Cached, since metrics over the same rows often have equal counts."""
     random = make_random()
     return random.standard_normal(draws), random.standard_gamma(np.array(counts)[:, None], (len(counts), draws))

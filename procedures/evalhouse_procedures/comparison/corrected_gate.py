@@ -65,7 +65,10 @@ def decide_corrected(
 
 
 def _find_dropped_cases(found: CorrectedEvidence, asked: GateOptions) -> Iterator[str]:
-    """People would have labelled more than the judge scored, and may read an expected answer that it does not."""
+    """Say if too many of the baseline's cases have no partner that people could label.
+
+    The judge's own losses do not show this: it may have skipped those cases, or not read their expected answers.
+    """
     dropped = found.review.total("DROPPED")
     due = dropped + found.review.total("SIZE")
     if round(dropped / due, 12) > asked.max_lost:

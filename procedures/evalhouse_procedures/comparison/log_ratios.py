@@ -62,6 +62,7 @@ def select_ratio_cells(
 
 
 def _share_gaps(side: str) -> Column:
+    """The share of a side's sound trials that are not applicable."""
     return F.col(f"GAPS_{side}").cast(NUMBER) / F.greatest(F.col(f"SOUND_{side}"), F.lit(1))
 
 

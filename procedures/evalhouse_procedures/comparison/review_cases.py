@@ -27,7 +27,7 @@ _RECORD = ["RUN_ID", "RECORD_ID"]
 
 
 class _ReviewedMetric(MetricPair):
-    """A metric whose cases people label. They may read any expected answer, as an imported score may have."""
+    """A metric whose cases people label. It acts as an imported one, since people may read any expected answer."""
 
     @property
     def imported(self) -> bool:
@@ -160,12 +160,7 @@ def fetch_reviews(cases: DataFrame, scale: LabelScale) -> dict[str, Review]:
     }
     inside = (F.col("FIRST_OPEN").is_null() | (order < F.col("FIRST_OPEN"))) & (F.col("PLACE") <= MAX_DRAWN)
     x, s = F.col("X"), F.col("JUDGED")
-    moments = {
-        "XX": x * x,
-        "XS": x * s,
-        "SS": s * s,
-        "HAS_JUDGED": flag(s > 0),
-    }
+    moments = {"XX": x * x, "XS": x * s, "SS": s * s, "HAS_JUDGED": flag(s > 0)}
     is_next = order == F.col("FIRST_OPEN")
     moments |= {"OPEN_SIZE": F.when(is_next, size), "OPEN_IN_PART": flag(is_next & F.col("LEAST").is_not_null())}
     keyed = project(project(clusters, ["*"], places), ["*"], {"DRAWN_KEY": F.when(inside, drawable), **moments})

@@ -50,12 +50,12 @@ def draw_for_review(
         raise InvalidArgumentError(f"cases cannot be {cases}: give 1 to {MAX_DRAWN:,}, or a margin.")
     runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
     scale = find_scale(load_registered(runs.sides.store), labels)
-    needed = None if margin is None else _plan(runs, scale, margin)
+    needed = None if margin is None else _count_needed_cases(runs, scale, margin)
     drawn = _select_drawn(runs, labels, cases or min(needed or 0, MAX_DRAWN))
     return _describe_records(runs, labels, drawn, needed)
 
 
-def _plan(runs: PairedRuns, scale: LabelScale, margin: float) -> int:
+def _count_needed_cases(runs: PairedRuns, scale: LabelScale, margin: float) -> int:
     """The cases that a margin needs: from the labels so far, with the judge's help if `corrected_by` names one."""
     if not 0 < margin < scale.span:
         raise InvalidArgumentError(

@@ -45,7 +45,7 @@ def check_judge(store: Store, model: str | None) -> str:
     return f"{model} answers."
 
 
-def _source(agent: str | None, agent_type: str | None) -> EventSource:
+def _parse_source(agent: str | None, agent_type: str | None) -> EventSource:
     if agent is None:
         raise Skip("Name an agent to check that its events can be read unredacted.")
     return validate_arguments(EventSource, agent=agent, agent_type=agent_type or None)
@@ -53,13 +53,13 @@ def _source(agent: str | None, agent_type: str | None) -> EventSource:
 
 def check_redaction(store: Store, agent: str | None, agent_type: str | None) -> str:
     """Check that an agent's events are not redacted, which Snowflake does without an error."""
-    check_readable(store, _source(agent, agent_type))
+    check_readable(store, _parse_source(agent, agent_type))
     return f"No text of {agent} is withheld."
 
 
 def check_wrappers(store: Store, agent: str | None, agent_type: str | None) -> str:
     """Check that Snowflake's event functions work inside our SQL functions, which its docs leave open."""
-    source = _source(agent, agent_type)
+    source = _parse_source(agent, agent_type)
     if source.agent_type == GATEWAY:
         raise Skip("The wrappers read agents only.")
     arguments = ", ".join(map(quote_literal, [*source.name_parts, source.agent_type]))

@@ -54,7 +54,7 @@ class GateLooks:
 
     @cached_property
     def _runs(self) -> PairedRuns:
-        """The runs need not be idle, so that several candidates can share a baseline that is scored as they go."""
+        """The paired runs. A busy one is not refused, since several candidates may be scoring one baseline."""
         assert self.asked is not None
         return pair_sides(Sides(self.store, self.baseline or self.candidate, self.candidate, self.asked))
 

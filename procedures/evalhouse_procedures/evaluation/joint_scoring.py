@@ -98,7 +98,7 @@ class JointScoring:
             return
         options = self.options.model_copy(update={"require_attributes": not is_baseline})
         prepared = self._works[0].prepared if is_baseline else prepare_metrics(self.store, run, self.metrics, options)
-        first_due, bound = ({}, {}) if is_new else self._survey(run, prepared.metrics)
+        first_due, bound = ({}, {}) if is_new else self._fetch_state(run, prepared.metrics)
         changed = set()
         for name, _, definition in prepared.metrics:
             if name not in bound or bound[name]["VERSION"] != definition.version or not definition.identified:
@@ -111,18 +111,18 @@ class JointScoring:
                 changed |= set(find_unbound(self.store, [make_binding(run, metric)], replace, [old])[1])
         self._works.append(_RunWork(run, prepared, first_due, changed))
 
-    def _survey(self, run: StoredRun, metrics: Sequence[NamedMetric]) -> tuple[dict[str, str], dict[str, Row]]:
+    def _fetch_state(self, run: StoredRun, metrics: Sequence[NamedMetric]) -> tuple[dict[str, str], dict[str, Row]]:
         """Each metric's first key with a result that is missing or failed, and the run's bindings."""
         due = self._select_first_unscored(run, metrics, retry_failed=True)
         firsts, bound = fetch_together(due, select_bindings(self.store, run.run_id))
         return {row["METRIC"]: row["FIRST_KEY"] for row in firsts}, {row["METRIC"]: row for row in bound}
 
-    def _choose_part(self, **fields: object) -> PartOptions:
+    def _make_step_options(self, **fields: object) -> PartOptions:
         """The options of one step. The steps themselves keep to the sample, and say what is to be replaced."""
         return PartOptions.model_validate(self.options.model_dump(exclude={"replace", "sample"}) | fields)
 
     def _select_first_unscored(self, run: StoredRun, metrics: Sequence[NamedMetric], retry_failed: bool) -> DataFrame:
-        options = self._choose_part(retry_failed=retry_failed)
+        options = self._make_step_options(retry_failed=retry_failed)
         unscored = select_unscored(self.store, run, metrics, options).select("METRIC", "ORDER_KEY")
         return aggregate(unscored, ["METRIC"], {"FIRST_KEY": (F.min, F.col("ORDER_KEY"))})
 
@@ -168,7 +168,7 @@ class JointScoring:
                 if self.ending is Ending.CANCELLED:
                     return
                 prepared = Prepared(group, work.prepared.records, all(it.name in called for it in group))
-                options = self._choose_part(where=where, replace=replace)
+                options = self._make_step_options(where=where, replace=replace)
                 self.reports.append(score_prepared(self.store, work.run, prepared, options, self.call_id))
         work.changed -= {metric.name for metric in metrics}
 
@@ -197,7 +197,7 @@ class JointScoring:
 
     def estimate(self, end: str) -> dict[str, Any]:
         """The `calls` and `credits` that the judges still need for the cases before `end`. Unknown credits are None."""
-        options = self._choose_part(where=sample_key() < end)
+        options = self._make_step_options(where=sample_key() < end)
         requests = [
             build_requests(self.store, work.run, metrics, options)
             for work in self._works

@@ -72,7 +72,7 @@ def import_events(
     source = validate_arguments(EventSource, agent=agent, agent_type=agent_type, **choice)
     run = find_trace_run(store, app_name, run_name, app_version)
     named = parse_object(SpanMapping, mapping)
-    with _read(store, source, run, named, one_version=agent_version is None) as (batch, found, events):
+    with _read_events(store, source, run, named, one_version=agent_version is None) as (batch, found, events):
         version = app_version or agent_version or (found if source_run else None)
         if run is None:
             if not batch.count:
@@ -92,7 +92,7 @@ def import_events(
 
 def import_agent_events(store: Store, run: StoredRun, source: EventSource) -> dict[str, Any]:
     """Extend a run with the chosen records, and with late spans of those that it has. There may be none."""
-    with _read(store, source, run) as (batch, _, events):
+    with _read_events(store, source, run) as (batch, _, events):
         return _add_events(store, run, batch, source) | _add_feedback(store, run, source, events)
 
 
@@ -102,7 +102,7 @@ def _add_feedback(store: Store, run: StoredRun, source: EventSource, events: Dat
 
 def check_readable(store: Store, source: EventSource) -> None:
     """Refuse an agent whose events, or their text, this role cannot read."""
-    with _read(store, source, None):
+    with _read_events(store, source, None):
         pass
 
 
@@ -121,7 +121,7 @@ def _add_events(
 
 
 @contextmanager
-def _read(
+def _read_events(
     store: Store,
     source: EventSource,
     run: StoredRun | None,
@@ -171,7 +171,7 @@ def _is_root() -> Column:
     return is_record_root | (F.col("RECORD")["name"].cast(TEXT) == conventions.AGENT_ROOT_NAME)
 
 
-def _matches(source: EventSource) -> Column:
+def _names_choice(source: EventSource) -> Column:
     """Whether a span names the chosen run and version. It is NULL for one that does not say, as many do not."""
     matches = F.lit(True)
     if source.source_run is not None:
@@ -187,7 +187,7 @@ def _select_candidates(store: Store, source: EventSource, mapping: SpanMapping) 
     events = select_events(store, source).filter(IS_SPAN | is_feedback())
     if source.since:
         events = events.filter(F.col("TIMESTAMP") >= F.lit(source.since))
-    possible = F.coalesce(_matches(source), F.lit(True))
+    possible = F.coalesce(_names_choice(source), F.lit(True))
     if source.until:
         possible &= F.col("TIMESTAMP") < F.lit(source.until + _LONGEST_REQUEST)
     events = attach_mapping(events, mapping) if mapping.sources else events
@@ -200,7 +200,7 @@ def _select_chosen(store: Store, rows: DataFrame, source: EventSource, run: Stor
     if (source.source_run, source.agent_version, source.since, source.until) == (None, None, None, None):
         return rows
     records = (
-        rows.filter(is_app_span() & _matches(source))
+        rows.filter(is_app_span() & _names_choice(source))
         .group_by("RECORD_ID", "TRACE_ID")
         .agg(F.min("START_TIMESTAMP").alias("STARTED"))
     )
@@ -225,7 +225,7 @@ def _select_with_text(spans: DataFrame, mapping: SpanMapping) -> DataFrame:
 def _read_version(rows: DataFrame, chosen: DataFrame, source: EventSource, mapping: SpanMapping) -> str | None:
     """Return the app version of a span with text. Refuse if none has text: Snowflake redacts it without an error."""
     spans = chosen.filter(is_app_span())
-    for part in (rows.filter(is_app_span() & _matches(source)).limit(_FIRST_LOOK), spans):
+    for part in (rows.filter(is_app_span() & _names_choice(source)).limit(_FIRST_LOOK), spans):
         for row in _select_with_text(part, mapping).limit(1).collect():
             return None if row[0] is None else str(row[0])
     if spans.filter(_is_root()).limit(1).count():

@@ -77,7 +77,7 @@ def carry_scores(
 
 
 def move_scores(store: Store, run: StoredRun, metrics: Mapping[str, NamedMetric], changes: DataFrame) -> None:
-    """The writing half of `carry_scores`, for one metric or more."""
+    """Give results that read no changed value their rows' new hashes. There must be at least one metric."""
     flags = {name: f"OUTDATES_{place}" for place, name in enumerate(metrics)}
     source = _select_moves(changes, {flags[name]: flag(_is_outdated(it.definition)) for name, it in metrics.items()})
     holds = any_of((F.col("METRIC") == name) & (F.col(column) == 0) for name, column in flags.items())

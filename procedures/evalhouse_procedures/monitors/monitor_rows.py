@@ -31,7 +31,7 @@ class MonitorConfig(StrictModel):
     def scoring(self, spent_today: float = 0.0, since: datetime | None = None, later: float = 0.0) -> ScoringOptions:
         """The scoring options for one round. It is no error if the round's records lack what a metric reads.
 
-        `later` is the share of the day that later rounds cover. So much of half the cap is kept for them.
+        `later` is the share of the day that later rounds cover. They are left that share of half the day's cap.
         """
         left = max(0.0, self.max_credits_per_day * (1 - later / 2) - spent_today)
         options = {"sample": self.sample_rate, "max_credits": left, "since": since, "require_attributes": False}

@@ -69,7 +69,7 @@ def judge_agreement(
         raise InvalidDataError(f"No record of run {run_name!r} has a score for both {names}.")
 
     raters = [rater.with_range(*seen[2 * place : 2 * place + 2]) for place, rater in enumerate(raters)]
-    raters = [rater.turned_like(raters) for rater in raters]
+    raters = [rater.align_with(raters) for rater in raters]
     scaled = {f"X_{place}": rater.scale(F.col(f"SCORE_{place}")) for place, rater in enumerate(raters)}
     pairs = project(rows.filter(scored), ["*"], scaled)
     result = {"metric": metric, "labels": labels, "n": int(n), "n_unscored": int(n_labelled - n)}

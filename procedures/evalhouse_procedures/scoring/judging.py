@@ -68,7 +68,7 @@ class Judging:
     other_run: StoredRun | None = None
     save: Callable[[DataFrame], None] | None = None
     _has_lease: bool = field(default=False, init=False)  # The last batch found most of the job's lease left.
-    _sound: set[str] = field(default_factory=set, init=False)  # The metrics with a readable reply.
+    _readable: set[str] = field(default_factory=set, init=False)  # The metrics with a readable reply.
     _failures: Counter[str] = field(default_factory=Counter, init=False)
 
     @property
@@ -237,7 +237,7 @@ class Judging:
                 if failed := [row for row in kinds if row["FAILED"]]:
                     reject_replies(self.store, failures)
             self._has_lease = bool(jobs)
-            self._sound |= {row["METRIC"] for row in kinds if not row["FAILED"]}
+            self._readable |= {row["METRIC"] for row in kinds if not row["FAILED"]}
             if may_ask_again:
                 self._ask_again(batch, replies, failures, failed)
                 self._give_up_on_unreadable(failed)
@@ -246,7 +246,7 @@ class Judging:
         """Stop a judge that passed its trial call, and has since failed on many records and scored none."""
         for name, _, _, count in failed:
             self._failures[name] += int(count)
-            if self._failures[name] >= _MOST_UNREADABLE and name not in self._sound:
+            if self._failures[name] >= _MOST_UNREADABLE and name not in self._readable:
                 self.errors.setdefault(
                     name, "none of the judge's first replies could be read. The records' details give the cause"
                 )

@@ -45,7 +45,7 @@ class Rater:
         )
 
     def with_range(self, least: float, most: float) -> Self:
-        """The declared range; or else 0..1, if the values lie there. All 1s could be a scale's lowest."""
+        """Set `bounds` to the declared range, or else to 0..1 if the values lie there. All 1s may be from 1 to 5."""
         if self.label_scale:
             self.label_scale.check_seen(least, most)
         low, high = self.declared
@@ -54,8 +54,8 @@ class Rater:
         is_share = low in (None, 0) and high in (None, 1) and 0 <= least < 1 and most <= 1
         return replace(self, bounds=(0.0, 1.0) if is_share else None)
 
-    def turned_like(self, raters: Sequence["Rater"]) -> Self:
-        """Flipped if its declared direction is the opposite of the first one declared among `raters`."""
+    def align_with(self, raters: Sequence["Rater"]) -> Self:
+        """Set `flipped` if its declared direction is the opposite of the first one declared among `raters`."""
         first = next((rater.higher_is_better for rater in raters if rater.higher_is_better is not None), None)
         return replace(self, flipped={first, self.higher_is_better} == {True, False})
 

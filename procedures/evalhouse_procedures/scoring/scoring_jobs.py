@@ -141,7 +141,7 @@ def run_scoring_job(session: Session, job_id: str, home: str) -> dict[str, Any]:
 def _score_at_once(store: Store, report: JobReport, prepared: Prepared, options: ScoringOptions) -> bool:
     """Score a few records with built-in code, and store the metrics with their results in one transaction.
 
-    That needs no job: it is one step, which nobody can see half done. False means that it is work for a job after all.
+    One transaction needs no job. Returns False, having stored nothing, if the work does need one.
     """
     is_code = all(isinstance(it.definition, Code) and it.definition.identified for it in report.metrics)
     if not is_code or options.since or prepared.records * len(report.metrics) > MAX_INLINE_ROWS:

@@ -89,7 +89,7 @@ def select_unscored(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]
 
 
 def _may_have_histories(run: StoredRun) -> bool:
-    """False for logs that map no conversation id. Spans, and so a called app, can always bring one."""
+    """False only for logs that map no conversation id, since any span can hold one."""
     return run.may_have_turns or not run.config.dataset_spec or run.config.mode is Mode.APP_INVOCATION
 
 

@@ -107,7 +107,7 @@ def dataset_not_found_error(store: Store, name: str) -> NotFoundError:
 
 
 def load_run_dataset(store: Store, run: StoredRun, *, newest: bool = False) -> DatasetVersion:
-    """The version that a run stores, which outlasts the dataset's name; or the newest, which does not."""
+    """The run's version of its dataset, even a deleted one. With `newest`, the newest, unless it was deleted."""
     versions = store.table("DATASET_VERSIONS").filter(F.col("DATASET_ID") == run.dataset_id)
     found = find_version(versions, None if newest else run.dataset_version)
     if found is None or (newest and found.deleted):
@@ -143,7 +143,7 @@ def select_given(store: Store, dataset: DatasetVersion, runs: Sequence[StoredRun
 
 
 def select_revised(store: Store, *runs: StoredRun) -> DataFrame | None:
-    """REVISED_ID of the cases that give these runs' apps something else in each run's version, if any can."""
+    """REVISED_ID of each case whose input to the app differs between the runs' versions. None if no case's can."""
     versions = sorted({run.dataset_version or 0 for run in runs})
     if len(versions) == 1 or all(run.config.source_type != "DATASET" for run in runs):
         return None

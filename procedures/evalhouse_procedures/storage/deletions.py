@@ -1,4 +1,4 @@
-"""Rows of DELETIONS. A deletion leaves nothing to recognise it by, so one that may be sent twice is written down."""
+"""Rows of DELETIONS: each deletion's request id and outcome, so that a call which is sent again deletes nothing."""
 
 import json
 from collections.abc import Callable

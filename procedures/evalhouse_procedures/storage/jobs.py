@@ -14,13 +14,13 @@ from evalhouse_procedures.storage.store import Store, new_id, now
 LEASE = timedelta(minutes=10)
 
 
-def _running() -> Column:
+def _is_running() -> Column:
     return F.col("STATE") == JobState.RUNNING.value
 
 
 def select_live_jobs(store: Store) -> DataFrame:
     """The jobs that are running and whose lease has not run out."""
-    return store.table("JOBS").filter(_running() & (F.col("LEASE_UNTIL") > F.lit(now())))
+    return store.table("JOBS").filter(_is_running() & (F.col("LEASE_UNTIL") > F.lit(now())))
 
 
 def resume(store: Store, run: StoredRun) -> None:
@@ -31,7 +31,7 @@ def resume(store: Store, run: StoredRun) -> None:
 
 def stop_jobs(store: Store, runs: Column) -> None:
     """Have the runs' jobs stop when they next renew their lease."""
-    store.table("JOBS").update({"STATE": F.lit(JobState.CANCELLED.value)}, runs & _running())
+    store.table("JOBS").update({"STATE": F.lit(JobState.CANCELLED.value)}, runs & _is_running())
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Job:
         return bool(self.store.table("JOBS").update({column: F.lit(value)}, self._select_if_open()).rows_updated)
 
     def _select_if_open(self) -> Column:
-        return (F.col("JOB_ID") == self.job_id) & _running()
+        return (F.col("JOB_ID") == self.job_id) & _is_running()
 
 
 def log(store: Store, run: StoredRun, severity: Literal["INFO", "WARN", "ERROR"], message: str) -> None:

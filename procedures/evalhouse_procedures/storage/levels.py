@@ -44,7 +44,7 @@ def refresh_levels(store: Store, run: StoredRun, metrics: Sequence[Row], touched
 
 
 def _attach_imported(store: Store, run: StoredRun, names: Sequence[str]) -> None:
-    """Give imported scores their sessions' hashes, so that they count. Those of a session that has failed do not."""
+    """Give imported scores their sessions' hashes, so that they count. Sessions with an error are left out."""
     sessions = select_records(store, [run.run_id], PartitionType.SESSION).filter(F.col("ERROR").is_null())
     source = project(sessions, [], {"SESSION": F.col("RECORD_ID"), "SESSION_HASH": F.col("CONTENT_HASH")})
     theirs = run.rows & is_in("METRIC", names) & (F.col("RECORD_ID") == F.col("SESSION"))

@@ -1,4 +1,4 @@
-"""Store records, and all that follows from them, in one statement on RECORDS and at most one on SCORES."""
+"""Store records and update their scores, in one statement on RECORDS and at most one on SCORES."""
 
 from collections.abc import Iterable, Mapping, Sequence
 

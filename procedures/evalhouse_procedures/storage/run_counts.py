@@ -21,7 +21,11 @@ _BUSY = {JobKind.INVOCATION: RunStatus.INVOCATION_IN_PROGRESS, JobKind.SCORING: 
 
 @dataclass
 class RunCounts:
-    """What a run holds, as counts by (what, name, detail)."""
+    """What a run holds.
+
+    The keys of `counts` are ("record", level, "ok" or "error"), ("planned", "", ""), ("job", kind, ""),
+    ("computed" or "imported", metric, level) and ("score", metric, status).
+    """
 
     run: StoredRun
     counts: Counter[tuple[str, str, str]] = field(default_factory=Counter)
@@ -76,25 +80,24 @@ def count_runs(store: Store, runs: Sequence[StoredRun]) -> list[RunCounts]:
     outcome = F.when(F.col("ERROR").is_null(), F.lit("ok")).otherwise(F.lit("error"))
     origin = F.when(F.col("KIND") == "imported", F.lit("imported")).otherwise(F.lit("computed"))
     facts = [
-        _facts(select_records(store, ids, None), F.lit("record"), F.col("PARTITION_TYPE"), outcome),
-        _facts(store.table("PLANNED_RECORDS").filter(theirs), F.lit("planned"), blank, blank),
-        _facts(store.table("RUN_METRICS").filter(theirs), origin, F.col("METRIC"), F.col("PARTITION_TYPE")),
-        _facts(select_scores(store, ids), F.lit("score"), F.col("METRIC"), F.col("STATUS")),
-        _facts(select_live_jobs(store).filter(theirs), F.lit("job"), F.col("KIND"), blank),
+        _select_facts(select_records(store, ids, None), F.lit("record"), F.col("PARTITION_TYPE"), outcome),
+        _select_facts(store.table("PLANNED_RECORDS").filter(theirs), F.lit("planned"), blank, blank),
+        _select_facts(store.table("RUN_METRICS").filter(theirs), origin, F.col("METRIC"), F.col("PARTITION_TYPE")),
+        _select_facts(select_scores(store, ids), F.lit("score"), F.col("METRIC"), F.col("STATUS")),
+        _select_facts(select_live_jobs(store).filter(theirs), F.lit("job"), F.col("KIND"), blank),
     ]
-    for run_id, what, name, detail, count in (
-        union(facts).group_by("RUN_ID", "WHAT", "NAME", "DETAIL").count().collect()
-    ):
+    totals = union(facts).group_by("RUN_ID", "WHAT", "NAME", "DETAIL").count()
+    for run_id, what, name, detail, count in totals.collect():
         progress[run_id].counts[what, name, detail] = int(count)
     return list(progress.values())
 
 
-def _facts(rows: DataFrame, what: Column, name: Column, detail: Column) -> DataFrame:
+def _select_facts(rows: DataFrame, what: Column, name: Column, detail: Column) -> DataFrame:
     return rows.select("RUN_ID", what.alias("WHAT"), name.alias("NAME"), detail.alias("DETAIL"))
 
 
 def load_finished_runs(store: Store, app_name: str, run_names: Sequence[str]) -> list[StoredRun]:
-    """`load_runs` and `require_finished`, in one statement unless they have something to refuse."""
+    """`load_runs`, refusing runs that are busy or cancelled. It takes one statement, and more only to refuse."""
     named = select_named_runs(store, app_name, run_names).filter(F.col("CANCELLED_AT").is_null())
     jobs = select_live_jobs(store).select("RUN_ID", "JOB_ID")
     idle = read_runs(row for row in named.join(jobs, "RUN_ID", "left").collect() if row["JOB_ID"] is None)

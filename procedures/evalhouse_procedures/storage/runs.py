@@ -47,7 +47,7 @@ class StoredRun:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """All that a caller may write for this run: its own name, then its aliases."""
+        """The run's own name, then its aliases."""
         return self.run_name, *self.aliases
 
     @property

@@ -26,14 +26,14 @@ def plan_calls(store: Store, run: StoredRun, source: Source, trials: int | None,
         trials = _count_trials(planned, run, trials)
         if run.config.source_type == "DATASET":
             wanted = _repeat_rows(store, source.rows, trials)
-            _drop_calls(store, run, _lacking(planned, wanted))
-            store.append("PLANNED_RECORDS", _lacking(wanted, planned))
+            _drop_calls(store, run, _subtract(planned, wanted))
+            store.append("PLANNED_RECORDS", _subtract(wanted, planned))
         else:
             rows, _, added = find_new_rows(planned.filter(F.col("TRIAL") == 1), run, source, append)
             if added:
                 store.append("PLANNED_RECORDS", _repeat_rows(store, rows, 1))
             if trials > 1:
-                store.append("PLANNED_RECORDS", _lacking(_build_later_trials(store, planned, trials), planned))
+                store.append("PLANNED_RECORDS", _subtract(_build_later_trials(store, planned, trials), planned))
         stop_jobs(store, run.rows & (F.col("KIND") == JobKind.INVOCATION.value))
         return Job.open(store, run, JobKind.INVOCATION)
 
@@ -50,7 +50,7 @@ def revise_plan(store: Store, run: StoredRun, wanted: DataFrame) -> int:
     A reworded case keeps its record beside the new call, until `plan_calls` drops it.
     """
     stop_jobs(store, run.rows)  # What a killed caller has left may be for calls that are dropped here.
-    retired = _drop_calls(store, run, _lacking(select_planned(store, run), wanted, "CASE_ID"))
+    retired = _drop_calls(store, run, _subtract(select_planned(store, run), wanted, "CASE_ID"))
     made, record_id = select_records(store, [run.run_id]).select("RECORD_ID"), F.col("RECORD_ID")
     replaced = record_id.isin(wanted.select("RECORD_ID")) | ~record_id.isin(made)
     store.table("PLANNED_RECORDS").delete(run.rows & replaced)
@@ -58,7 +58,7 @@ def revise_plan(store: Store, run: StoredRun, wanted: DataFrame) -> int:
     return retired
 
 
-def _lacking(calls: DataFrame, others: DataFrame, key: str = "RECORD_ID") -> DataFrame:
+def _subtract(calls: DataFrame, others: DataFrame, key: str = "RECORD_ID") -> DataFrame:
     return calls.filter(~F.col(key).isin(others.select(key)))
 
 

@@ -81,6 +81,8 @@ def _check_function(source: Source, app_function: str) -> None:
 
 
 class _Caller:
+    """Applies a SQL function to a run's remaining calls, and stores the answers."""
+
     def __init__(self, store: Store, run: StoredRun, job: Job, app_function: str) -> None:
         self._store, self._run, self._job, self._function = store, run, job, app_function
         self._stored = 0

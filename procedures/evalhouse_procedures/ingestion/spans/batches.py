@@ -106,14 +106,14 @@ def check_spans(rows: DataFrame, columns: list[str]) -> SpanBatch:
     if different < total:
         copy = F.row_number().over(Window.partition_by(SPAN_KEY).order_by(F.col("BYTES").desc()))
         rows = rows.with_column("COPY", copy).filter(F.col("COPY") == 1)
-    directions = {group["METRIC"]: _direction(group) for group in groups if group["RESULTS"]}
+    directions = {group["METRIC"]: _read_direction(group) for group in groups if group["RESULTS"]}
     has_evaluations = any(group["EVALUATIONS"] for group in groups)
     of_sessions = {group["METRIC"] for group in groups if group["RESULTS"] and group["OF_SESSIONS"]}
     is_plain = different == total and bare in (0, total)
     return SpanBatch(rows, columns, different, directions, of_sessions, is_plain, has_evaluations)
 
 
-def _direction(group: Row) -> bool | None:
+def _read_direction(group: Row) -> bool | None:
     return {"true": True, "false": False}.get(group["MOST"]) if group["LEAST"] == group["MOST"] else None
 
 
