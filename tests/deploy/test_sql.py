@@ -36,9 +36,9 @@ def test_every_procedure_has_its_callers_rights_and_ends_with_its_home():
             assert routine.signature[-1] == manifest.Parameter("home", "varchar", "'A.B'"), routine.name
 
 
-def test_the_reader_role_gets_all_but_the_lock_and_the_wrappers_and_cannot_write():
+def test_the_reader_role_gets_all_but_the_wrappers_and_cannot_write():
     functions = {routine.name for routine in manifest.load_routines() if routine.kind == "function"}
-    unshared = {"WRITE_LOCK", "PACKED_SPAN"}  # Only views and wrappers call the second.
+    unshared = {"PACKED_SPAN"}  # Only views and wrappers call it.
     assert {name for _, name in grants()["READER"]} == (installed("migrations", "views") | functions) - unshared
     assert {privilege for privilege, _ in grants()["READER"]} == {"SELECT", "USAGE"}
     assert not installed("wrappers") & {name for _, name in grants()["USER"]}

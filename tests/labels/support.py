@@ -5,11 +5,6 @@ import pandas as pd
 from tests.support.runs import log_run
 
 
-def declare(house, name, low=0, high=1, higher_is_better=True):
-    scale = {"min_score": low, "max_score": high, "higher_is_better": higher_is_better}
-    house.register_metric(name, {"kind": "imported", **scale})
-
-
 def judged_run(house, name, judge, truth, outputs=None, **columns):
     """A run with the score `judge`. Each answer ends in the label that `label` will give it."""
     outputs = [name] * len(judge) if outputs is None else outputs

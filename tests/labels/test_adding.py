@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 import evalhouse as eh
-from tests.labels.support import declare, labels_by_input
+from tests.comparison.support import declare
+from tests.labels.support import labels_by_input
 from tests.support.runs import log_run
 
 ROWS = {"input": ["a", "b", "c"], "output": ["x", "y", "z"]}

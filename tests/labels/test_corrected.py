@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import evalhouse as eh
-from tests.labels.support import declare, judged_run, label
+from tests.comparison.support import declare
+from tests.labels.support import judged_run, label
 
 BY = {"judge": "human"}
 ONES = [1] * 100

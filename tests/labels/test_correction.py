@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import correction
 from evalhouse_core.statistics.correction import plan_labels
-from tests.labels.support import declare
+from tests.comparison.support import declare
 from tests.support.runs import log_run
 
 

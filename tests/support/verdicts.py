@@ -15,8 +15,6 @@ def fair_reply(prompt, schema, score=None):
         return {"verdicts": [{"item": number, **verdict} for number in range(1, item_count(prompt) + 1)]}
     if "winner" in properties:
         return {"reason": "As scripted.", "winner": "tie"}
-    if "winner" in properties:
-        return {"reason": "As scripted.", "winner": "tie"}
     if "$defs" in (schema or {}):
         return dict.fromkeys(properties, fair_reply(prompt, schema["$defs"]["verdict"], score))
     top = properties.get("score", {}).get("enum", [3])[-1]
