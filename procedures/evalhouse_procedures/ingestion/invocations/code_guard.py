@@ -12,9 +12,10 @@ from evalhouse_procedures.ingestion.invocations.planned_calls import plan_calls
 from evalhouse_procedures.ingestion.source_tables import Source
 from evalhouse_procedures.storage.code_history import load_code
 from evalhouse_procedures.storage.jobs import Job, log, select_live_jobs
+from evalhouse_procedures.storage.promotions import IS_RELEASE
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
-from evalhouse_procedures.storage.store import Store, now
+from evalhouse_procedures.storage.store import Store, fetch_together, now
 
 _RESULTS = ("RECORDS", "SPANS", "SCORES", "RUN_METRICS", "REPLACED_SCORES", "REPLACED_METRICS")
 
@@ -32,8 +33,8 @@ def plan_for_code(
     """Plan the calls, and store the code. A restart drops the run's results only once the source has been accepted."""
     if mode == "start":
         _check_code(store, run, load_code(store, run), code)
-    if mode == "restart" and select_live_jobs(store).filter(run.rows).count():
-        raise NotFinishedError(f"Run {run.run_name!r} is being worked on. Wait, or cancel it, and then restart it.")
+    if mode == "restart":
+        _check_restart(store, run)
     job = plan_calls(store, run, source, trials, append)
     try:
         with lock_run(store, run):
@@ -41,6 +42,21 @@ def plan_for_code(
     except BaseException:
         job.close(JobState.FAILED)
         raise
+
+
+def _check_restart(store: Store, run: StoredRun) -> None:
+    """Refuse a run that is busy, or a release: later gates would hold their candidates against today's app."""
+    jobs, releases = fetch_together(
+        select_live_jobs(store).filter(run.rows).select("JOB_ID"),
+        store.table("PROMOTIONS").filter(run.rows & IS_RELEASE).select("ALIAS"),
+    )
+    if releases:
+        raise ConflictError(
+            f"Run {run.run_name!r} is a release of {format_names(sorted({row['ALIAS'] for row in releases}))}, and a "
+            "restart would drop its answers. Make a new run, and promote that."
+        )
+    if jobs:
+        raise NotFinishedError(f"Run {run.run_name!r} is being worked on. Wait, or cancel it, and then restart it.")
 
 
 def _store_code(store: Store, run: StoredRun, code: AppCode, mode: StartMode) -> int:

@@ -1,0 +1,103 @@
+"""Slips that must neither let a worse app pass, nor cost calls, nor block a sound one."""
+
+from functools import partial
+
+import pandas as pd
+import pytest
+
+import evalhouse as eh
+
+CASES = [{"id": f"c{n}", "input": f"{n}", "expected": f"{2 * n}", "critical": n < 3} for n in range(100)]
+SPEC = {"INPUT_ID": "id", "INPUT": "input", "GROUND_TRUTH_OUTPUT": "expected"}
+GATE = {"against": "released", "margins": {"exact_match": 0.1}}
+
+
+def double(number):
+    return str(2 * int(number))
+
+
+def overflow(number):
+    return str(2 * int(number) % 100)
+
+
+def logs(app, cases=CASES):
+    return [case | {"output": app(case["input"])} for case in cases]
+
+
+@pytest.fixture
+def evaluate(embedded):
+    return partial(eh.evaluate, app_name="sums", connector=embedded)
+
+
+@pytest.mark.slow
+def test_a_release_cannot_be_restarted_with_a_worse_app(embedded, evaluate):
+    evaluate(double, CASES, run_name="v1").run.promote()
+    again = eh.App(overflow, app_name="sums", connector=embedded).get_run("v1")
+    with pytest.raises(eh.ConflictError, match="'v1' is a release of 'released', and a restart would drop"):
+        again.start(pd.DataFrame(CASES), restart=True)
+
+    evaluate(logs(double)).run.promote()
+    with pytest.raises(eh.ConflictError, match="is a release"):
+        again.start(pd.DataFrame(CASES), restart=True)
+    again.app.undo_promotion()
+    assert evaluate(logs(overflow), **GATE).gate.verdict == "fail"
+
+    again.app.drop_alias("released")
+    assert again.start(pd.DataFrame(CASES), restart=True).called == 100
+
+
+@pytest.mark.slow
+def test_retiring_cases_that_the_baseline_never_answered_does_not_block_the_gate(embedded, evaluate):
+    golden = embedded.dataset("golden")
+    golden.put(pd.DataFrame(CASES[:60]), SPEC)
+    baseline = evaluate(double, golden).run
+    baseline.promote()
+    golden.put(pd.DataFrame(CASES), SPEC)
+    baseline.update_dataset()
+    golden.remove([case["id"] for case in CASES[80:]])
+
+    result = evaluate(double, golden, **GATE)
+    assert (result.gate.verdict, result.gate.checks[0].n_new_cases) == ("pass", 20)
+
+
+@pytest.mark.parametrize(
+    "margins",
+    [
+        "margins: {exact_match: 0.05}\nmargins: {token_f1: 0.9}",
+        "margins:\n  exact_match: 0.05\n  exact_match: 0.9",
+    ],
+)
+def test_a_key_that_the_file_repeats_is_refused(cli, tmp_path, margins):
+    (tmp_path / "evalhouse.yml").write_text(f"app_name: sums\nlogs: logs.csv\nagainst: released\n{margins}\n")
+    ended = cli("evaluate", tmp_path / "evalhouse.yml")
+    assert ended.code == 2
+    assert f"line {4 + margins.count(chr(10))} repeats the key" in ended.err
+
+
+def test_a_second_must_pass_column_does_not_replace_the_first(cli):
+    ended = cli("gate", "sums", "a", "b", "--margin", "m=0.1", "--must-pass", "legal", "--must-pass", "safety")
+    assert (ended.code, "--must-pass names one column" in ended.err) == (2, True)
+
+
+def test_junit_shows_a_failure_when_nothing_was_gated(evaluate):
+    report = evaluate(logs(overflow), metrics=None).gate.to_junit()
+    assert '<testsuites tests="1" failures="1"' in report
+    assert "nothing was gated" in report
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ({"columns": "reply"}, "columns cannot be 'reply'"),
+        ({"margins": 0.05}, "margins cannot be 0.05: give one for each metric"),
+        ({"against": ["released"]}, r"against cannot be \['released'\]"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(evaluate, given, said):
+    with pytest.raises(eh.InvalidArgumentError, match=said):
+        evaluate(logs(double), **GATE | given)
+
+
+def test_none_for_an_argument_that_is_needed_is_named(evaluate):
+    with pytest.raises(eh.InvalidArgumentError, match=r"(?s)is None, or was left out.*SLICE_BY"):
+        evaluate(logs(double)).run.slices(None)
