@@ -51,6 +51,8 @@ def _classify(error: Exception, home: str) -> errors.EvalhouseError:
             f"This release of Evalhouse is not installed in {home}, or your role may not use it. "
             f"Run `evalhouse deploy`, or name another home. {text}"
         )
+    if "not enough arguments" in text:
+        return errors.InvalidArgumentError(f"An argument that is needed is None, or was left out. {text}")
     return errors.WarehouseError(text)
 
 

@@ -29,6 +29,7 @@ from evalhouse_core.compare_options import CompareOptions
 from evalhouse_core.default_columns import USUAL_NAMES, infer_dataset_spec
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError
 from evalhouse_core.evaluation_request import RUN_KEYS, Stage, make_run_name
+from evalhouse_core.names import check_name
 from evalhouse_core.text import make_printable
 
 Rows = RowSource | Sequence[Mapping[str, Any]]
@@ -103,9 +104,11 @@ def evaluate(
         raise InvalidArgumentError(
             "stop_at_estimate is for SQL. To see the cost and spend nothing, pass max_credits=0."
         )
+    if columns is not None and not isinstance(columns, Mapping):
+        raise InvalidArgumentError(f"columns cannot be {columns!r:.200}: write them as in {{'OUTPUT': 'reply'}}.")
     owner = _choose_app(app, app_name, connector, options.get("app_version"))
     source, rows = _describe_source(app, owner, dataset, columns)
-    asked = attach_specs(metrics)
+    asked = attach_specs(metrics or ())
     options |= {"floors": floors, "stop_early": stop_early, "max_credits": max_credits, "request_id": uuid.uuid4().hex}
     if "run" not in source:  # The name is chosen here, so that a call which is sent again makes no second run.
         options |= {"run_name": options.get("run_name") or make_run_name(), "app_version": owner.app_version}
@@ -169,7 +172,7 @@ def _choose_app(app: object, app_name: str | None, connector: House | None, app_
 
 def _name_baseline(against: Run | str | None, owner: App) -> str | None:
     if not isinstance(against, Run):
-        return against
+        return None if against is None else check_name(against, "against")
     if (against.app_name, against.house.address) != (owner.app_name, owner.house.address):
         raise InvalidArgumentError(f"against cannot be {against!r}: it is not a run of {owner!r}.")
     return against.run_name

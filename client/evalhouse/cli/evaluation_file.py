@@ -11,6 +11,19 @@ from evalhouse_core.errors import InvalidArgumentError, NotFoundError
 _IN_WAREHOUSE = ("table", "function", "agent", "agent_version")
 
 
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys, which would drop a margin or a floor without a word."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats the key {key.value!r}. Keep one.")
+            seen.add(key.value)
+        return node
+
+
 def read_evaluation_file(path: Path) -> dict[str, Any]:
     """The file's keys, with its app and its metrics loaded. The paths in it start from its own folder."""
     settings, folder = _read_yaml(path), path.parent
@@ -38,7 +51,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise NotFoundError(f"There is no file {str(path)!r}. Write one with app_name, app, dataset and metrics.")
     try:
-        settings = yaml.safe_load(path.read_bytes())
+        settings = yaml.load(path.read_bytes(), _UniqueKeyLoader)
     except yaml.YAMLError as error:
         raise InvalidArgumentError(f"{path} is not YAML: {error}") from None
     if not isinstance(settings, dict) or not all(isinstance(key, str) for key in settings):

@@ -31,7 +31,7 @@ class LimitFlags:
         list[str] | None, Option("--floor", metavar="NAME=MEAN", help="The worst mean that can be borne; repeatable.")
     ] = None
     must_pass: Annotated[
-        str | None, Option(metavar="COLUMN", help="The metadata that marks the cases which may not fail.")
+        list[str] | None, Option(metavar="COLUMN", help="The metadata that marks the cases which may not fail.")
     ] = None
     pass_score: Annotated[
         list[str] | None,
@@ -57,7 +57,11 @@ class LimitFlags:
         }
         if not read:
             raise InvalidArgumentError("A gate needs a --margin or a --floor.")
-        return asdict(self) | read
+        if len(self.must_pass or ()) > 1:
+            raise InvalidArgumentError(
+                "--must-pass names one column. Mark all the cases that may not fail in that one."
+            )
+        return asdict(self) | read | {"must_pass": self.must_pass[0] if self.must_pass else None}
 
     def parse_if_given(self) -> dict[str, Any]:
         """As `parse`, for a command that gates only on request. With none of the flags, there are no arguments."""

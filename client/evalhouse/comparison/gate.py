@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.wording import format_figure, format_interval
 from evalhouse_core.compare_results import FloorCheck, GateCheck, MustPassCase, MustPassCheck
+from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.text import make_printable
 from evalhouse_core.verdicts import GateVerdict
 
@@ -112,18 +113,18 @@ class GateResult:
 
     def to_junit(self) -> str:
         """JUnit XML with a test for each check. An inconclusive one is a failure, since CI ignores skipped tests."""
-        failures = str(sum(check.verdict != GateVerdict.PASS for check in self.all_checks))
-        counts = {"tests": str(len(self.all_checks)), "failures": failures, "errors": "0", "skipped": "0"}
+        endings = {FloorCheck: " (floor)", MustPassCheck: " (must pass)"}
+        tests = [(it.metric + endings.get(type(it), ""), it.verdict, it.reason) for it in self.all_checks]
+        tests = tests or [("gate", self.verdict, self.reason)]  # A file with no tests would read as a success.
+        failures = str(sum(verdict != GateVerdict.PASS for _, verdict, _ in tests))
+        counts = {"tests": str(len(tests)), "failures": failures, "errors": "0", "skipped": "0"}
         root = ElementTree.Element("testsuites", counts)
         suite = ElementTree.SubElement(root, "testsuite", counts, name=make_printable(self._runs))
-        for check in self.all_checks:
-            name = make_printable(check.metric) + {FloorCheck: " (floor)", MustPassCheck: " (must pass)"}.get(
-                type(check), ""
-            )
-            case = ElementTree.SubElement(suite, "testcase", classname="evalhouse.gate", name=name)
-            if check.verdict != GateVerdict.PASS:
-                ElementTree.SubElement(case, "failure", type=check.verdict, message=make_printable(check.reason))
-            ElementTree.SubElement(case, "system-out").text = make_printable(check.reason)
+        for name, verdict, reason in tests:
+            case = ElementTree.SubElement(suite, "testcase", classname="evalhouse.gate", name=make_printable(name))
+            if verdict != GateVerdict.PASS:
+                ElementTree.SubElement(case, "failure", type=verdict, message=make_printable(reason))
+            ElementTree.SubElement(case, "system-out").text = make_printable(reason)
         ElementTree.indent(root)
         return str(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode()) + "\n"
 
@@ -142,9 +143,13 @@ def check_gate(
     return GateResult.read(request.house.call("CHECK_GATE", **arguments))
 
 
-def to_margins_argument(margins: object) -> object:
-    """Margins as a procedure takes them. Anything but a mapping goes in a list, which it refuses and shows."""
-    return None if margins is None else dict(margins) if isinstance(margins, Mapping) else [margins]
+def to_margins_argument(margins: object) -> dict[str, object] | None:
+    """Margins as a procedure takes them."""
+    if margins is not None and not isinstance(margins, Mapping):
+        raise InvalidArgumentError(
+            f"margins cannot be {margins!r:.200}: give one for each metric, as in {{'correctness': 0.02}}."
+        )
+    return None if margins is None else dict(margins)
 
 
 def to_plain_options(options: Mapping[str, object]) -> dict[str, object]:
