@@ -24,7 +24,9 @@ SHAPES = {
     "OpenAI's responses": [
         {"type": "function_call", "call_id": "c1", "name": "refund", "arguments": '{"order":7}', "status": "completed"}
     ],
-    "Anthropic's": [{"type": "tool_use", "id": "t1", "name": "refund", "input": {"order": 7}}],
+    "Anthropic's": [
+        {"type": "tool_use", "id": "t1", "name": "refund", "input": {"order": 7}, "caller": {"type": "direct"}}
+    ],
     "LangChain's": [{"name": "refund", "args": {"order": 7}, "id": "c1", "type": "tool_call"}],
     "Snowflake's": [{"tool_name": "refund", "tool_input": {"order": 7}, "tool_output": None}],
     "Snowflake's ground truth": {
@@ -83,6 +85,7 @@ def test_matches_agree_with_trying_every_pairing():
         ({"n": "7"}, {"n": 7}, 0),
         ({"n": 7, "note": None}, {"n": 7}, 1),
         ({"to": '{"b": 2.0, "a": 1}'}, {"to": {"a": 1, "b": 2}}, 1),
+        ({"to": [{"a": 1, "b": None}]}, {"to": [{"a": 1}]}, 1),
         ({"to": [1, 2]}, {"to": [2, 1]}, 0),
         ({"id": 2**53 + 1}, {"id": 2**53}, 0),
         ("", {}, 1),
@@ -113,6 +116,20 @@ def test_every_shape_is_stored_as_ours(shape):
 )
 def test_an_unknown_shape_is_not_guessed(cell):
     assert read_tool_calls(json.dumps(cell)) is None
+
+
+@pytest.mark.parametrize(
+    ("status", "has_failed"),
+    [("timeout", True), ("cancelled", True), (500, True), (False, True), ("SUCCESS", False), (200, False)],
+)
+def test_a_call_has_failed_unless_its_status_says_otherwise(status, has_failed):
+    (call,) = json.loads(read_tool_calls(json.dumps(REFUND | {"status": status})))
+    assert ("error" in call) == has_failed
+
+
+def test_numbered_calls_are_in_the_order_of_their_numbers():
+    calls = [{"tool_name": "refund", "tool_sequence": 10}, {"tool_name": "find", "tool_sequence": 9}]
+    assert json.loads(read_tool_calls(json.dumps(calls))) == named("find", "refund")
 
 
 def test_logs_are_scored_and_a_blank_cell_is_no_call(embedded):

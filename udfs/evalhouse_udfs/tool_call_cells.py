@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from typing import Any
 
 import pandas as pd
@@ -19,8 +20,9 @@ _SPELLINGS = {
 }
 _PARTS = {spelling: part for part, spellings in _SPELLINGS.items() for spelling in spellings}
 # These differ from run to run, or say nothing about the call.
-_DROPPED = {"id", "call_id", "tool_use_id", "type", "index", "tool_sequence", "client_side_execute"}
-_FAILED = ("error", "failed", "failure")
+_DROPPED = {"id", "call_id", "tool_use_id", "type", "index", "tool_sequence", "client_side_execute", "caller"}
+# Any other status, such as `timeout` or 500, is a failure.
+_NOT_FAILED = re.compile(r"none|ok|true|2\d\d|succe\w+|completed?|done|finished|pending|running|in_progress|unset|")
 
 
 def read_tool_calls(cell: str) -> str | None:
@@ -34,9 +36,15 @@ def read_tool_calls(cell: str) -> str | None:
             return "null"  # Snowflake's ground truth for a case that says nothing of tools.
         if isinstance(value, dict):
             value = value.get(SNOWFLAKE_CALLS, [value])
-        return json_text([_read_call(item) for item in value]) if isinstance(value, list) else None
+        return json_text([_read_call(item) for item in _put_in_order(value)]) if isinstance(value, list) else None
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return None
+
+
+def _put_in_order(calls: list[Any]) -> list[Any]:
+    """Snowflake numbers its calls, and an ARRAY_AGG of them may have any order."""
+    is_numbered = all(isinstance(call, dict) and call.get("tool_sequence") is not None for call in calls)
+    return sorted(calls, key=lambda call: float(call["tool_sequence"])) if is_numbered else calls
 
 
 def _read_call(item: Any) -> dict[str, Any]:
@@ -45,7 +53,7 @@ def _read_call(item: Any) -> dict[str, Any]:
         raise TypeError("A call is an object.")
     outer = dict(item)
     inner = outer.pop("function") if isinstance(item.get("function"), dict) else {}
-    failed = str(outer.pop("status", None)).lower() in _FAILED
+    failed = not _NOT_FAILED.fullmatch(str(outer.pop("status", None)).lower())
     given = [(key, value) for key, value in (*outer.items(), *inner.items()) if value is not None]
     parts = [(_PARTS.get(key), value) for key, value in given if key not in _DROPPED]
     call = {part: value for part, value in parts if part}

@@ -75,9 +75,16 @@ def _write_arguments(given: Any) -> str:
     """The same text for equal arguments. As in spans, a null argument is absent, and a nested one may be text."""
     value = {} if given in (None, "") else parse_arguments(given)
     if isinstance(value, dict):
-        value = {key: parse_arguments(item) for key, item in value.items() if item is not None}
-    text = json.dumps(value, ensure_ascii=False)
+        value = {key: parse_arguments(item) for key, item in value.items()}
+    text = json.dumps(_drop_nulls(value), ensure_ascii=False)
     return read_structure(text) or text
+
+
+def _drop_nulls(value: Any) -> Any:
+    """At any depth, since Parquet gives each object the keys of all the others."""
+    if isinstance(value, dict):
+        return {key: _drop_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_drop_nulls, value)) if isinstance(value, list) else value
 
 
 def _find_unmatched(made: list[_Call], wanted: list[_Call]) -> tuple[list[_Call], list[_Call]]:
