@@ -117,3 +117,28 @@ def test_datasets_labels_and_invoked_runs_take_paths_too(embedded, tmp_path):
     assert added["labels"] == 2
     with pytest.raises(eh.InvalidDataError, match=r"finds no list.*'other', 'results.results'"):
         embedded.dataset("golden").put(eh.Files(path, rows="results"), spec)
+
+
+@pytest.mark.parametrize("source", [*WRITERS, "frame", "table"])
+def test_a_misspelt_path_through_a_list_is_not_an_app_that_calls_no_tool(embedded, tmp_path, source):
+    with pytest.raises(eh.InvalidDataError, match=r"finds nothing in any row. If every list is empty"):
+        start(embedded, tmp_path, source, {"input": "inputs.question", "tool_calls": "response.documents[*].cal"})
+
+
+@pytest.mark.parametrize("source", ["frame", "table"])
+def test_a_path_may_say_that_every_list_is_empty(embedded, tmp_path, source):
+    run = start(embedded, tmp_path, source, {"tool_calls": "response.documents[*].call || `[]`"})
+    assert run.get_record_details()["tool_calls"].tolist() == [[], []]
+
+
+@pytest.mark.parametrize("path", ["inputs:question", "inputs.f1-macro"])
+def test_a_path_that_is_no_jmespath_says_so(embedded, tmp_path, path):
+    with pytest.raises(eh.InvalidDataError, match="no valid JMESPath into 'inputs'"):
+        start(embedded, tmp_path, "frame", {"input": path})
+
+
+def test_a_path_reads_the_objects_that_pandas_saved_as_csv(embedded, tmp_path):
+    FRAME.to_csv(tmp_path / "a.csv")
+    run = add_run(embedded, "r", {key: SPEC[key] for key in ("input", "score.right")})
+    run.start(tmp_path / "a.csv")
+    assert run.get_records()[["input", "right"]].fillna(-1).values.tolist() == [['say "é"', 1], ["b", -1]]

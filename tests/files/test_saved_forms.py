@@ -3,6 +3,7 @@
 import datetime
 import gzip
 import json
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -181,3 +182,76 @@ def test_appending_a_file_that_has_grown_adds_only_its_new_rows(embedded, tmp_pa
     records = run.get_records()
     assert "".join(records["input"]) == "abc" + "xxx" + "d" + "y" + "ay"
     assert records["record_id"].is_unique
+
+
+def test_a_merged_cell_is_in_each_of_its_rows(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range("B2:C2", "Conversations")
+        sheet.write_row("B3", ["chat", "question"])
+        sheet.merge_range("B4:B6", "c1")
+        sheet.merge_range("B8:B20", "c2")
+        sheet.write_column("C4", ["Refund 7", "Yes", "Thanks", "Alone", "Hours?"])
+    found = read(tmp_path / "a.xlsx", {"record_root.conversation_id": "chat", "record_root.input": "question"})
+    assert found == [["c1", "Refund 7"], ["c1", "Yes"], ["c1", "Thanks"], [None, "Alone"], ["c2", "Hours?"]]
+
+
+def test_an_opendocument_sheet(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in (HEADER, CLEAN[2]))
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Data">{rows}</table:table>')
+    assert read(tmp_path / "a.ods") == [CLEAN[2]]
+
+
+def test_a_stray_space_makes_no_other_conversation_or_case(tmp_path):
+    (tmp_path / "a.csv").write_text("chat,id\nc1,7\nc1 , 8\n")
+    spec = {"record_root.conversation_id": "chat", "record_root.input_id": "id"}
+    assert read(tmp_path / "a.csv", spec) == [["c1", "7"], ["c1", "8"]]
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.csv", CSV), ("a.jsonl", LINES)])
+def test_a_file_that_is_said_to_be_utf_8_may_have_a_byte_order_mark(tmp_path, name, text):
+    (tmp_path / name).write_text(text, encoding="utf-8-sig")
+    assert read(eh.Files(tmp_path / name, encoding="UTF8")) == CLEAN
+
+
+def test_rows_are_found_beside_a_setting_that_is_named_like_a_column(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"grade": 0.6, "rows": FRAME.to_dict("records")}))
+    assert read(tmp_path / "a.json") == CLEAN
+
+
+def test_an_object_that_may_be_a_row_or_hold_the_rows_is_refused(tmp_path):
+    (path := tmp_path / "a.json").write_text(json.dumps(dict.fromkeys(HEADER, 1) | {"of": FRAME.to_dict("records")}))
+    with pytest.raises(eh.InvalidDataError, match="may be one row, or hold its rows at 'of'"):
+        read(path)
+    assert [read(eh.Files(path, rows=rows)) for rows in ("of", "[@]")] == [CLEAN, [["1", "1", 1]]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"seed": 1}', "Row 1 of b.json has no column 'question'.*'seed'"),
+        (LINES + '{"summary": {"n": 3}}', "Row 4 of b.json has no column 'question'"),
+        (json.dumps({"columns": HEADER, "data": [["q", 1]]}), "needs a cell for each of its 'columns'"),
+        ('{"columns": 3, "data": [1]}', "needs a cell for each of its 'columns'"),
+    ],
+)
+def test_json_that_is_no_row_does_not_become_a_record(embedded, tmp_path, text, message):
+    (folder := tmp_path / "logs").mkdir()
+    (folder / "a.jsonl").write_text(LINES, encoding="utf-8")
+    (folder / "b.json").write_text(text, encoding="utf-8")
+    with pytest.raises(eh.InvalidDataError, match=message):
+        read(folder)
+    with pytest.raises(eh.InvalidDataError, match=message):  # There, any other key is metadata.
+        eh.evaluate(folder, metrics=["tokens"], app_name="app", connector=embedded)
+
+
+def test_a_folder_names_the_files_that_it_leaves_out_and_those_that_lack_a_column(tmp_path):
+    for name, text in {"a.jsonl": LINES, "a.jsonl.1": LINES, "b.jsonl": LINES.replace("grade", "mark")}.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    with pytest.warns(UserWarning, match="left out: 'a.jsonl.1'|No row of 'b.jsonl' has 'grade'") as caught:
+        assert len(read(tmp_path)) == 6
+    assert len(caught) == 2

@@ -3,9 +3,11 @@
 The client reads files and DataFrames with this code and READ_PATHS reads tables, so a path means the same in both.
 """
 
+import ast
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -15,6 +17,7 @@ import pandas as pd
 from jmespath.exceptions import JMESPathError
 
 from evalhouse_core.dataset_spec import find_column, match_columns
+from evalhouse_core.errors import InvalidDataError
 from evalhouse_core.text import json_text
 from evalhouse_udfs.spans.attribute_paths import search_path
 from evalhouse_udfs.spans.attribute_values import parse_json
@@ -39,10 +42,18 @@ class CellPath:
 
     def read(self, row: Mapping[str, Any]) -> Any:
         """What the path finds in a row, or None. A column may hold its JSON as text."""
-        return search_path(self.text, {name: parse_json(row.get(column)) for name, column in self.columns.items()})
+        return search_path(self.text, {name: parse_cell(row.get(column)) for name, column in self.columns.items()})
 
 
 CellSources = dict[str, str | CellPath]
+
+
+def parse_cell(cell: Any) -> Any:
+    """The list or object in a text of JSON, or of Python as pandas writes it to CSV. Any other value stays as it is."""
+    if isinstance(value := parse_json(cell), str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return json.loads(json.dumps(ast.literal_eval(value.strip())))
+    return value
 
 
 @lru_cache(maxsize=1024)
@@ -63,6 +74,20 @@ def _walk_roots(node: dict[str, Any]) -> Iterator[str]:
             yield from _walk_roots(child)
 
 
+def is_projection(text: str) -> bool:
+    """Whether a path gathers a list, as `steps[*].call` does. Such a path gives `[]` where it finds nothing."""
+    node = jmespath.compile(text).parsed
+    while node["type"] in ("subexpression", "pipe"):
+        node = node["children"][-1]
+    return str(node["type"]).endswith(("projection", "flatten"))
+
+
+def describe_empty_path(key: str, text: str) -> str:
+    """The refusal of a path that no row has."""
+    way_out = " If every list is empty, end the path with || `[]`." if is_projection(text) else ""
+    return f"The path {text!r} for {key} finds nothing in any row.{way_out}"
+
+
 def has_source(wanted: str, columns: Sequence[str]) -> bool:
     """Whether a spec's value names one of the columns, or is a path that starts at one."""
     return any(find_column(name, columns) for name in (wanted, *list_path_roots(wanted)))
@@ -76,8 +101,17 @@ def match_sources(spec: Mapping[str, str], columns: list[str], source: str) -> C
         if roots and not find_column(wanted, columns):
             matched[key] = CellPath(wanted, {name: match_columns({key: name}, columns, source)[key] for name in roots})
         else:
+            _refuse_broken_path(key, wanted, columns)
             matched |= match_columns({key: wanted}, columns, source)
     return matched
+
+
+def _refuse_broken_path(key: str, wanted: str, columns: list[str]) -> None:
+    if find_column(start := re.split(r"[.:\[]", wanted)[0], columns) and not find_column(wanted, columns):
+        raise InvalidDataError(
+            f"{wanted!r} for {key} is no column, and no valid JMESPath into {start!r}. Put a dot between keys, and "
+            'double quotes around any with a space or a hyphen: scores."f1-macro".'
+        )
 
 
 def list_columns(sources: CellSources) -> list[str]:

@@ -13,8 +13,15 @@ from evalhouse.sources.pieces import count_piece_rows
 from evalhouse.sources.source_files import FileSource, SourceFile, list_files
 from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX, Role, find_column, get_field, upload_columns
 from evalhouse_core.errors import InvalidDataError, format_names, suggest_name
-from evalhouse_udfs.cell_paths import MAY_FIND_NOTHING, list_columns, list_path_roots, match_sources
-from evalhouse_udfs.spans.attribute_values import parse_json
+from evalhouse_udfs.cell_paths import (
+    MAY_FIND_NOTHING,
+    describe_empty_path,
+    is_projection,
+    list_columns,
+    list_path_roots,
+    match_sources,
+    parse_cell,
+)
 
 RowSource = pd.DataFrame | FileSource
 OpenSource = pd.DataFrame | list[SourceFile]
@@ -42,7 +49,7 @@ def read_upload_frames(source: RowSource, spec: Mapping[str, str]) -> Iterator[p
     count = 0
     for part in parts:
         frame = pd.DataFrame({name: part[key] for key, name in upload_columns(spec).items()})
-        empty = [key for key in empty if part[key].isna().all()]
+        empty = [key for key in empty if _found_nothing(part[key], spec[key])]
         if len(frame):
             yield frame.assign(**{UPLOAD_ROW_INDEX: range(count, count + len(frame))})
         count += len(frame)
@@ -52,6 +59,11 @@ def read_upload_frames(source: RowSource, spec: Mapping[str, str]) -> Iterator[p
         _refuse_empty_paths(opened, spec, empty)
 
 
+def _found_nothing(column: "pd.Series[Any]", path: str) -> bool:
+    found = column.dropna()
+    return all(cell == "[]" for cell in found) if is_projection(path) else found.empty
+
+
 def _refuse_empty_paths(source: OpenSource, spec: Mapping[str, str], empty: list[str]) -> None:
     """A column may have no values, but a path that finds none is taken for a mistake."""
     names = list_source_columns(source, spec)
@@ -59,10 +71,10 @@ def _refuse_empty_paths(source: OpenSource, spec: Mapping[str, str], empty: list
         rows: Iterable[Any] = (
             source.head(1).to_dict("records") if isinstance(source, pd.DataFrame) else read_whole_rows(source[0], spec)
         )
-        first = {str(name): parse_json(to_plain(cell)) for row in islice(rows, 1) for name, cell in row.items()}
+        first = {str(name): parse_cell(to_plain(cell)) for row in islice(rows, 1) for name, cell in row.items()}
         paths = [path for path, value in walk_fields(first) if not isinstance(value, dict)]
         raise InvalidDataError(
-            f"The path {spec[key]!r} for {key} finds nothing in any row.{suggest_name(spec[key], paths)} "
+            f"{describe_empty_path(key, spec[key])}{suggest_name(spec[key], paths)} "
             f"The first row has {format_names(paths, 50)}."
         )
 

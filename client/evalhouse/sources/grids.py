@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from evalhouse.sources.numbers import ID_FIELDS
 from evalhouse.sources.pieces import cut_pieces, estimate_bytes
 from evalhouse_core.dataset_spec import Role, get_field
 from evalhouse_core.errors import InvalidDataError
@@ -40,7 +41,8 @@ def _pick_cells(names: list[str], rows: list[list[str]], key: str, source: str |
         return [source.read({name: row[place] or None for name, place in places.items()}) for row in rows]
     place = names.index(source)
     cells = [row[place] or None for row in rows]
-    is_label = get_field(key).role is Role.METADATA  # A stray space would make a slice of its own.
+    field = get_field(key)
+    is_label = field.role is Role.METADATA or field.target in ID_FIELDS  # A stray space would make another of it.
     return [cell and cell.strip() for cell in cells] if is_label else cells
 
 

@@ -1,5 +1,6 @@
 """Find the rows in JSON files, and the cells that a spec names in them."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain, islice
@@ -7,12 +8,13 @@ from typing import Any
 
 import pandas as pd
 
+from evalhouse.sources.grids import count_wanted
 from evalhouse.sources.json_values import JsonValue, read_json_values
 from evalhouse.sources.pieces import cut_pieces, estimate_bytes
 from evalhouse.sources.source_files import SourceFile
-from evalhouse_core.dataset_spec import find_column
-from evalhouse_core.errors import InvalidDataError, format_names
-from evalhouse_udfs.cell_paths import CellPath, has_source, list_path_roots, match_sources
+from evalhouse_core.dataset_spec import Role, find_column, get_field
+from evalhouse_core.errors import InvalidDataError, format_names, suggest_name
+from evalhouse_udfs.cell_paths import MAY_FIND_NOTHING, CellPath, has_source, list_path_roots, match_sources
 from evalhouse_udfs.spans.attribute_paths import search_path
 
 _MOST_FIELDS = 200
@@ -21,19 +23,27 @@ _DEEPEST = 5
 
 def pick_json_pieces(files: Sequence[SourceFile], spec: Mapping[str, str]) -> Iterator[dict[str, list[Any]]]:
     """The cells for each key of the spec, a piece at a time. Some row of some file must have each column."""
-    found: set[str] = set()
-    names: dict[str, None] = {}
+    names: dict[SourceFile, dict[str, None]] = {file: {} for file in files}
     source = files[0].name if len(files) == 1 else files[0].options.name
+    essential = {key for key in spec if get_field(key).role is not Role.METADATA} or set(spec)
 
     @cache
     def match_keys(keys: tuple[str, ...]) -> dict[str, Any]:
         """Map the spec's keys to a row's own. Rows may lack keys, or spell them differently."""
         present = {key: wanted for key, wanted in spec.items() if has_source(wanted, keys)}
-        found.update(present)
-        names.update(dict.fromkeys(keys))
         return match_sources(present, list(keys), source)
 
-    objects = chain.from_iterable(read_json_rows(file, spec) for file in files)
+    def read_rows(file: SourceFile) -> Iterator[JsonValue]:
+        layouts: set[tuple[str, ...]] = set()
+        for number, row in enumerate(read_json_rows(file, spec), 1):
+            if (keys := tuple(row.value)) not in layouts:
+                if not essential.intersection(match_keys(keys)):
+                    raise _foreign_row_error(file, number, row.value, spec)
+                layouts.add(keys)
+                names[file] |= dict.fromkeys(keys)
+            yield row
+
+    objects = chain.from_iterable(map(read_rows, files))
     for piece in cut_pieces(objects, lambda row: estimate_bytes(row.length, len(row.value))):
         rows = [(row, match_keys(tuple(row))) for row, _ in piece]
         yield {
@@ -42,8 +52,28 @@ def pick_json_pieces(files: Sequence[SourceFile], spec: Mapping[str, str]) -> It
             else [row.get(own.get(key)) for row, own in rows]
             for key, wanted in spec.items()
         }
-    if names:
-        match_sources({key: wanted for key, wanted in spec.items() if key not in found}, list(names), source)
+    _check_columns({file: list(keys) for file, keys in names.items() if keys}, spec, source)
+
+
+def _foreign_row_error(file: SourceFile, number: int, row: dict[str, Any], spec: Mapping[str, str]) -> InvalidDataError:
+    """A row with no field of a record, such as a run's settings or its summary, would be a blank record."""
+    wanted = spec.get("record_root.input") or next(iter(spec.values()))
+    lists = list_row_paths(row)
+    return InvalidDataError(
+        f"Row {number} of {file.name} has no column {wanted!r}, nor any other of a record's."
+        f"{suggest_name(wanted, list(row))} Its columns are {format_names(row, 50)}. "
+        + (f"If the rows are at {lists[0]!r}, give that as rows." if lists else "If it is no record, leave it out.")
+    )
+
+
+def _check_columns(names: Mapping[SourceFile, list[str]], spec: Mapping[str, str], source: str) -> None:
+    """Refuse a column that no file has, and warn of one that only some have. Errors and metadata are often sparse."""
+    for key, wanted in spec.items():
+        lacking = [file.name for file, columns in names.items() if not has_source(wanted, columns)]
+        if lacking and len(lacking) == len(names):
+            match_sources({key: wanted}, list(dict.fromkeys(chain(*names.values()))), source)
+        elif lacking and key != MAY_FIND_NOTHING and get_field(key).role is not Role.METADATA:
+            warnings.warn(f"No row of {format_names(lacking)} has {wanted!r}, so it is blank there.", stacklevel=2)
 
 
 def _read_cell(row: dict[Any, Any], source: str | CellPath | None) -> Any:
@@ -84,17 +114,33 @@ def _find_rows(top: Any, file: SourceFile, wanted: Mapping[str, str]) -> list[An
     """The rows in a file's only value: a list of objects, such a list under a key, or columns as pandas writes them."""
     if not isinstance(top, dict):
         return top if isinstance(top, list) else [top]
-    if not any(has_source(name, list(top)) for name in wanted.values()):
-        if {"columns", "data"} <= top.keys():
-            return [dict(zip(top["columns"], row, strict=False)) for row in top["data"]]
-        lists = [value for value in top.values() if _holds_objects(value)]
-        return lists[0] if len(lists) == 1 else [top]
-    if file.ending == ".json" and _holds_columns(top, wanted):
+    lists = {key: value for key, value in top.items() if _holds_objects(value) and not count_wanted(wanted, [key])}
+    if not (own := count_wanted(wanted, list(top))):
+        if not lists and {"columns", "data"} <= top.keys():
+            return _join_columns(top, file)
+        return next(iter(lists.values())) if len(lists) == 1 else [top]
+    if file.ending != ".json":
+        return [top]
+    for key, rows in lists.items():  # The object may have a setting such as `model`, which its rows have too.
+        if (inner := count_wanted(wanted, list(rows[0]))) > own and len(lists) == 1:
+            return list(rows)
+        if inner >= own:
+            raise InvalidDataError(
+                f"{file.name} may be one row, or hold its rows at {key!r}. Give rows: {key!r}, or '[@]' for one row."
+            )
+    if _holds_columns(top, wanted):
         try:
             return pd.DataFrame(top, dtype=object).to_dict("records")
         except ValueError:
             raise InvalidDataError(f"The columns of {file.name} are of different lengths.") from None
     return [top]
+
+
+def _join_columns(top: dict[str, Any], file: SourceFile) -> list[Any]:
+    try:
+        return [dict(zip(map(str, top["columns"]), row, strict=True)) for row in top["data"]]
+    except (TypeError, ValueError):
+        raise InvalidDataError(f"Each row in 'data' of {file.name} needs a cell for each of its 'columns'.") from None
 
 
 def _holds_columns(top: dict[str, Any], wanted: Mapping[str, str]) -> bool:

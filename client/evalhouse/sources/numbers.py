@@ -10,11 +10,11 @@ from evalhouse_core.errors import InvalidDataError
 
 Columns = dict[str, list[str | None]]
 
+ID_FIELDS = ("INPUT_ID", "SESSION_ID")
 _DECIMAL_COMMA = re.compile(r"[-+$]?\d*,\d+([eE][-+]?\d+)?( ?%)?")
 _THOUSANDS = re.compile(r"[-+$]?[1-9]\d{0,2}([,.\s'])\d{3}(\1\d{3})*")
 _WHOLE_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]000")
 _WHOLE_FLOAT = re.compile(r"-?\d+\.0")
-_IDS = ("INPUT_ID", "SESSION_ID")
 
 
 def normalize_numbers(columns: Columns, separator: str, file_name: str) -> Columns:
@@ -78,5 +78,5 @@ def restore_integers(columns: Columns) -> Columns:
     return {
         key: [cell.removesuffix(".0") if cell and _WHOLE_FLOAT.fullmatch(cell) else cell for cell in cells]
         for key, cells in columns.items()
-        if get_field(key).role is Role.TEXT and get_field(key).target in _IDS
+        if get_field(key).role is Role.TEXT and get_field(key).target in ID_FIELDS
     }

@@ -1,5 +1,6 @@
 """Which files a source has, and how each is opened."""
 
+import codecs
 import gzip
 import json
 import os
@@ -60,10 +61,11 @@ class Files:
             raise InvalidArgumentError(f"The files cannot be {list(paths)!r:.80}: give one or more paths.")
         try:
             "".encode(encoding or "utf-8")
-        except LookupError:
+        except (LookupError, TypeError):
             raise InvalidArgumentError(f"encoding cannot be {encoding!r}: give one such as 'cp1251'.") from None
         self.paths = [Path(path).expanduser() for path in paths]
-        self.rows, self.sheet, self.encoding = rows, sheet, encoding
+        self.rows, self.sheet = rows, sheet
+        self.encoding = "utf-8-sig" if encoding and codecs.lookup(encoding).name == "utf-8" else encoding
 
     def __repr__(self) -> str:
         return f"Files({format_names(map(str, self.paths))})"
@@ -185,7 +187,9 @@ def list_files(source: FileSource) -> list[SourceFile]:
 
 def _list_folder(folder: Path, given: Files) -> list[SourceFile]:
     files = (SourceFile(path, given, folder) for path in sorted(folder.rglob("*")) if path.is_file())
-    shown = (file for file in files if not any(part.startswith(_HIDDEN) for part in Path(file.name).parts))
+    shown = [file for file in files if not any(part.startswith(_HIDDEN) for part in Path(file.name).parts)]
+    if unread := [it.name for it in shown if not it.is_known and _KINDS.keys() & set(it.path.suffixes)]:
+        warnings.warn(f"These files have an unknown ending, and were left out: {format_names(unread)}.", stacklevel=2)
     if known := [file for file in shown if file.is_known]:
         return known
     raise NotFoundError(f"The folder {str(folder)!r} has no file whose name ends in one of {format_names(_KINDS)}.")

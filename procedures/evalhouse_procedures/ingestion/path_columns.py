@@ -11,7 +11,16 @@ from evalhouse_core.names import quote_identifier
 from evalhouse_core.text import json_text
 from evalhouse_procedures.storage.expressions import build_object
 from evalhouse_procedures.storage.store import Store
-from evalhouse_udfs.cell_paths import EXPECTED_KEY, MAY_FIND_NOTHING, OUTPUT_KEY, CellPath, CellSources, list_columns
+from evalhouse_udfs.cell_paths import (
+    EXPECTED_KEY,
+    MAY_FIND_NOTHING,
+    OUTPUT_KEY,
+    CellPath,
+    CellSources,
+    describe_empty_path,
+    is_projection,
+    list_columns,
+)
 
 JSON_TYPES = (T.VariantType, T.ArrayType, T.MapType, T.StructType)
 _FOUND = "EH_FOUND_BY_PATHS"
@@ -35,10 +44,14 @@ def add_path_columns(
     values = {key: F.get(F.col(_FOUND), F.lit(key)) for key in read}
     problems: list[Column] = [
         F.when(
-            F.count(values[key]).over(Window.partition_by()) == 0,
-            F.lit(f"The path {path.text!r} for {key} finds nothing in any row. Keys match in their own letter case."),
+            F.count(_drop_empty_list(values[key], path)).over(Window.partition_by()) == 0,
+            F.lit(f"{describe_empty_path(key, path.text)} Keys match in their own letter case."),
         )
         for key, path in paths.items()
         if key != MAY_FIND_NOTHING
     ]
     return table.select("*", F.parse_json(found).alias(_FOUND)), values, problems
+
+
+def _drop_empty_list(found: Column, path: CellPath) -> Column:
+    return F.when(F.to_json(found) != "[]", found) if is_projection(path.text) else found
