@@ -348,3 +348,86 @@ def test_a_file_that_holds_no_results_is_refused(app, tmp_path, name, content, m
     with pytest.raises(eh.InvalidDataError, match=message):
         app.import_results(tmp_path / name, run_name="r")
     assert app.list_runs() == []
+
+
+@pytest.mark.parametrize("change", [{"threshold": 0}, {"assert": [{"type": "equals", "value": "a", "weight": 0}]}])
+def test_a_test_that_can_no_longer_fail_does_not_pass_a_gate(app, tmp_path, change):
+    strict = {"assert": [{"type": "equals", "value": "a"}]}
+    before, after = (
+        app.import_results(
+            write_lines(tmp_path / "a.jsonl", [make_promptfoo_row(n, testCase=case) for n in range(100)]), run_name=name
+        )
+        for name, case in {"before": strict, "after": strict | change}.items()
+    )
+    assert set(read(before, "ground_truth_output")["ground_truth_output"]) == {"a"}
+    assert "relabelled" in before.compare(after).gate({"success": 0.2}).reason
+
+
+def test_an_inspect_agent_has_the_tokens_of_all_its_calls(app, tmp_path):
+    log = json.loads((DATA / "tools/inspect_good.json").read_text())
+    usage = {"input_tokens": 500, "output_tokens": 50, "total_tokens": 550}
+    log["samples"] = [log["samples"][0] | {"model_usage": {"a/grader": usage, log["eval"]["model"]: usage}}]
+    run = app.import_results(write_lines(tmp_path / "a.json", [log]), run_name="r")
+    assert read(run, "prompt_tokens", "total_tokens") == {"prompt_tokens": [500], "total_tokens": [550]}
+
+
+def test_joined_files_of_the_harness_lose_no_document(app, tmp_path):
+    row = {"doc_id": 0, "doc": {"q": "a"}, "filtered_resps": ["1"], "metrics": ["acc"], "acc": 0}
+    path = write_lines(tmp_path / "a.jsonl", [row, row | {"doc": {"q": "b"}, "acc": 1}])
+    assert read(app.import_results(path, run_name="r"), "input", "acc") == {"input": ["a", "b"], "acc": [0, 1]}
+    with pytest.raises(eh.InvalidDataError, match="two different scores"):
+        app.import_results(write_lines(path, [row, row | {"acc": 1}]), run_name="again")
+
+
+def test_a_discrete_metric_of_ragas_is_a_score(app, tmp_path):
+    (tmp_path / "a.csv").write_text("user_input,response,reference,right\na,x,x,pass\nb,x,y,fail\n")
+    run = app.import_results(tmp_path / "a.csv", run_name="r")
+    assert (read(run, "right"), get_scales(run)) == ({"right": [1, 0]}, {"right": PROPORTION})
+
+
+def test_langsmiths_runs_as_pandas_saves_them(app, tmp_path):
+    pd.DataFrame([RUN]).to_csv(tmp_path / "a.csv")
+    assert read(app.import_results(tmp_path / "a.csv", run_name="r"), *HOURS, "good") == HOURS | {"good": [0.5]}
+
+
+def say(role, content, **more):
+    return {"role": role, "content": content} | more
+
+
+def test_a_chats_turns_keep_their_own_answers_calls_and_failures(app, tmp_path):
+    messages = [
+        say("user", "Refund order 7"),
+        say("assistant", [{"type": "tool_use", "id": "1", "name": "refund", "input": {}}]),
+        say("user", [{"type": "tool_result", "tool_use_id": "1", "is_error": True, "content": "Locked."}]),
+        say("assistant", None, tool_calls=[{"id": "2", "name": "unlock", "args": {}}]),
+        say("tool", "Denied.", tool_call_id="2", status="error"),
+        say("assistant", "Sorry."),
+        say("user", [{"type": "image_url", "image_url": {"url": "receipt.png"}}]),
+        say("assistant", None, function_call={"name": "scan", "arguments": "{}"}),
+        say("function", "7"),
+        say("assistant", "A receipt."),
+    ]
+
+    run = app.import_results(write_lines(tmp_path / "a.jsonl", [{"messages": messages}]), run_name="r")
+    run.compute_metrics(["step_count", "tool_error_rate"])
+
+    assert read(run, "output", "step_count", "tool_error_rate") == {
+        "output": ["Sorry.", "A receipt."],
+        "step_count": [2, 1],
+        "tool_error_rate": [1, 0],
+    }
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([ASKED, {"prompt": "Hours?", "completion": "Nine."}], "begins as chat writes, but its row 2 differs"),
+        ([make_promptfoo_row(0), {"total": 1}], "begins as promptfoo writes, but its row 2 differs"),
+        ([{"messages": [say("user", "Hours?"), say("bot", "Nine.")]}], "has the role 'bot'"),
+        ([ASKED | {"response": "Nine."}], "no layout that is known.*--map output=response"),
+        ([{"resourceSpans": []}], "holds traces"),
+    ],
+)
+def test_rows_of_another_layout_are_not_dropped_or_guessed(app, tmp_path, rows, message):
+    with pytest.raises(eh.InvalidDataError, match=message):
+        app.import_results(write_lines(tmp_path / "a.jsonl", rows), run_name="r")

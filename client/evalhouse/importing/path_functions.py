@@ -11,8 +11,11 @@ import jmespath
 import pandas as pd
 from jmespath.functions import Functions, signature
 
+from evalhouse_core.errors import format_names
+from evalhouse_core.text import json_text
+from evalhouse_udfs.cell_paths import parse_cell
 from evalhouse_udfs.spans.attribute_values import get_fields, to_number
-from evalhouse_udfs.spans.messages import ChatMessage, read_messages
+from evalhouse_udfs.spans.messages import ROLES, ChatMessage, read_messages
 from evalhouse_udfs.spans.unwrapping import find_answer, find_question
 
 _ANY: dict[str, Any] = {"types": []}
@@ -75,11 +78,11 @@ def _seconds_between(start: Any, end: Any) -> float | None:
 
 
 def _decode(value: Any) -> Any:
-    """What a text holds as JSON, perhaps written as JSON more than once. Any other value comes back as it is."""
+    """What a cell holds, perhaps written as JSON more than once. Any other value comes back as it is."""
     with suppress(ValueError, RecursionError):
-        while isinstance(value, str) and value.startswith(("{", "[", '"')):
+        while isinstance(value, str) and value.startswith('"'):
             value = json.loads(value)
-    return value
+    return parse_cell(value)
 
 
 def _question(value: Any) -> Any:
@@ -95,25 +98,32 @@ def _answer(value: Any) -> Any:
     return _only(value) if (found := find_answer(value)) is None else found
 
 
-def _turns(messages: Any) -> list[dict[str, Any]]:
+def _turns(messages: list[Any], failed: list[Any]) -> list[dict[str, Any]]:
     """A chat's turns: what the user said, the last reply and the tool calls. A lone turn has no number.
 
-    `digest` tells the chat from another that a later file has in the same place.
+    `failed` has the ids of the calls that failed. `digest` tells the chat from another in its place in a later file.
     """
     digest = hashlib.sha256(json.dumps(messages, sort_keys=True).encode()).hexdigest()[:8]
-    turns: list[tuple[list[ChatMessage], list[ChatMessage]]] = []
-    for message in read_messages(messages, "user"):
-        if message.role == "user" and message.text:  # With no text, it carries the results of tools.
-            if not turns or turns[-1][1]:
+    turns: list[tuple[list[str], list[ChatMessage]]] = []
+    for given, message in zip(messages, read_messages(messages, "user"), strict=True):
+        if message.role not in ROLES:
+            raise TypeError(f"a message has the role {message.role!r}, and not one of {format_names(sorted(ROLES))}.")
+        replies = turns[-1][1] if turns else []
+        if message.role == "user" and (message.text or not (replies and replies[-1].calls)):  # Or tools' results.
+            if replies or not turns:
                 turns.append(([], []))
-            turns[-1][0].append(message)
+            turns[-1][0].append(message.text or json_text(get_fields(given).get("content")))
         elif message.role == "assistant" and turns:
-            turns[-1][1].append(message)
+            replies.append(message)
     return [
         {
-            "input": "\n\n".join(message.text or "" for message in asked),
+            "input": "\n\n".join(asked),
             "output": replies[-1].text if replies else None,
-            "tool_calls": [call for reply in replies for _, call in reply.calls],
+            "tool_calls": [
+                call | {"status": "failed"} if call_id in failed else call
+                for reply in replies
+                for call_id, call in reply.calls
+            ],
             "turn": number if len(turns) > 1 else None,
             "digest": digest,
         }
@@ -139,7 +149,7 @@ class _ResultFunctions(Functions):  # type: ignore[misc]
     _func_decode = _as_method(_decode, _ANY)
     _func_question = _as_method(_question, _ANY)
     _func_answer = _as_method(_answer, _ANY)
-    _func_turns = _as_method(_turns, _ANY)
+    _func_turns = _as_method(_turns, _ANY, _ANY)
 
 
 _OPTIONS = jmespath.Options(custom_functions=_ResultFunctions())

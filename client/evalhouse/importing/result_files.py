@@ -12,6 +12,7 @@ from typing import IO, Any
 
 from jmespath.exceptions import JMESPathError
 
+from evalhouse.importing.otlp_files import is_otlp
 from evalhouse.importing.path_functions import evaluate_path
 from evalhouse.importing.result_formats import ResultFormat, list_rows, open_results
 from evalhouse.importing.result_scores import ScoreColumn, read_scores
@@ -80,6 +81,8 @@ def convert_results(
     source: FileSource, run_name: str, expected_from: str | None
 ) -> Iterator[list[tuple[RunConfig, ConvertedRun]]]:
     """Read all the files, and yield a run for each prompt, model or evaluation in them."""
+    if is_otlp(source):
+        raise InvalidDataError(f"{to_files(source).name} holds traces: import it with import_traces.")
     runs: dict[tuple[str, ...], ConvertedRun] = {}
     with TemporaryDirectory() as folder:
         with ExitStack() as writers:
@@ -110,7 +113,11 @@ def _convert_file(file: SourceFile, get_run: Callable[[ResultFormat, dict[str, A
         if known.same_record:
             for row in list_rows(known, file, documents):
                 scores = read_scores(known, row, get_run(known, row).scores)
-                merged[str(evaluate_path(known.same_record, row))] |= scores
+                held = merged[key := str(evaluate_path(known.same_record, row))]
+                if any(held.setdefault(name, score) != score for name, score in scores.items()):
+                    raise InvalidDataError(
+                        f"{file.name} has two different scores for {key:.80}. Keep each evaluation in its own file."
+                    )
             _, documents = open_results(file)
         for row in list_rows(known, file, documents):
             run = get_run(known, row)

@@ -37,7 +37,7 @@ class ResultFormat(BaseModel):
     """An entry of result_formats.yml. A document is a JSON value of a file, an item of its list, or a table's row.
 
     Attributes:
-        detect: Holds for the first document of such a file.
+        detect: Holds for each document of such a file.
         columns: Names that show where the header of a CSV file is.
         rows: The rows in a document. A path over a row also sees `_document` and `_file`.
         file_name: A pattern whose groups join `name`, `folder`, `path` and the document's `number` in `_file`.
@@ -99,6 +99,10 @@ def list_rows(known: ResultFormat, file: SourceFile, documents: Iterator[dict[st
     about = {"name": file.name.partition(file.ending)[0], "folder": path.parent.name, "path": str(path)}
     about |= named.groupdict() if named else {}
     for number, document in enumerate(documents, 1):
+        if not evaluate_path(known.detect, document):
+            raise InvalidDataError(
+                f"{file.name} begins as {known.name} writes, but its row {number} differs: {document!r:.200}"
+            )
         for row in evaluate_path(known.rows, document) or ():
             if not isinstance(row, dict):
                 raise InvalidDataError(f"{file.name} has the row {row!r:.80}, where {known.name} writes an object.")

@@ -11,13 +11,17 @@
       output: response.output
       # The assertions are what is expected of a case. If they change, the case is relabelled.
       ground_truth_output: >-
-        when(length(testCase.assert || `[]`) == `1` && testCase.assert[0].type == 'equals', testCase.assert[0].value)
-        || map(&pick(@, ['type', 'value', 'threshold', 'weight', 'assert']), testCase.assert || `[]`) || `null`
+        [
+          map(&pick(@, ['type', 'value', 'threshold', 'weight', 'transform', 'assert']), testCase.assert || `[]`),
+          when(testCase.threshold != null, {threshold: testCase.threshold})
+        ][]
+        | when(length(@) == `1` && @[0].type == 'equals' && length(@[0]) == `2`, @[0].value) || @ || `null`
       # A failed assertion has an `error` too. Reason 2 is a failed call.
       error: when(failureReason == `2`, error || 'Failed') || response.error || when(!response, error)
       latency: divide(when(!(response.cached), latencyMs), `1000`)
       num_prompt_tokens: response.tokenUsage.prompt
       num_completion_tokens: response.tokenUsage.completion
+      num_tokens: response.tokenUsage.total
       cost: cost || `null`
       model: provider.id
     # An assertion whose grader failed has a score of 0.
@@ -42,8 +46,10 @@
     ground_truth_output: target || `null`
     error: error.message
     latency: working_time
-    num_prompt_tokens: output.usage.input_tokens
-    num_completion_tokens: output.usage.output_tokens
+    # `output.usage` is only that of an agent's last call.
+    num_prompt_tokens: only(pick(model_usage, [_document.eval.model])).input_tokens
+    num_completion_tokens: only(pick(model_usage, [_document.eval.model])).output_tokens
+    num_tokens: only(pick(model_usage, [_document.eval.model])).total_tokens
     model: output.model
   scores: map_values(&value, scores)
   grades: {C: 1, P: 0.5, I: 0, N: 0}
@@ -81,7 +87,7 @@
   detect: has(@, ['doc_id', 'doc', 'filtered_resps'])
   file_name: samples_(?P<task>.+)_(?P<time>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl.*
   run: [_file.folder, _file.time || _file.name, _file.time || _file.path]
-  same_record: doc_id  # Each filter has a row of its own.
+  same_record: "[doc_id, doc_hash || doc]"  # Each filter has a row of its own.
   fields:
     input: only(doc)
     output: when(type(resps[0][0]) == 'string', resps[0][0]) || when(!resps, filtered_resps[0])
@@ -117,6 +123,7 @@
     omit(@, ['', 'Unnamed: 0', 'index', 'id', 'user_input', 'response', 'reference', 'retrieved_contexts',
       'reference_contexts', 'retrieved_context_ids', 'reference_context_ids', 'multi_responses', 'rubrics',
       'persona_name', 'query_style', 'query_length'])
+  grades: {pass: 1, fail: 0}  # Those of a DiscreteMetric.
   scales:
     "noise_sensitivity.*": error_rate
     "answer_relevancy|answer_similarity|semantic_similarity": cosine
@@ -169,7 +176,7 @@
   metadata: *langfuse_metadata
 
 - name: LangSmith
-  detect: has(@, ['id', 'run_type', 'inputs'])
+  detect: has(@, ['id', 'run_type']) && (has(@, ['inputs']) || parent_run_id)
   columns: [run_type, inputs, outputs]
   rows: "[@][?!parent_run_id]"
   run: [session_name || session_id]
@@ -186,8 +193,12 @@
   metadata: "{thread: decode(extra).metadata.[thread_id || session_id || conversation_id] | [0]}"
 
 - name: chat
-  detect: messages[0].role && has(messages[0], ['content'])
-  rows: turns(messages)
+  # With an answer beside them, the messages are only a request.
+  detect: >-
+    messages[0].role && has(messages[0], ['content']) &&
+    !pick(@, ['answer', 'choices', 'completion', 'output', 'response'])
+  rows: >-
+    turns(messages, [messages[].content[] | [?is_error].tool_use_id, messages[?status == 'error'].tool_call_id][])
   fields:
     input: input
     output: output

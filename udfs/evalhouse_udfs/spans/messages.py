@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from evalhouse_udfs.spans.attribute_values import as_list, get_fields, parse_json, to_text
 
 _ROLE_ALIASES = {"human": "user", "ai": "assistant", "model": "assistant", "aimessagechunk": "assistant"}
-_ROLES = frozenset({"user", "assistant", "system", "developer", "tool", "function"})
+ROLES = frozenset({"user", "assistant", "system", "developer", "tool", "function"})
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 _CALL_BLOCKS = ("tool_call", "tool_use")
 
@@ -36,7 +36,7 @@ def find_last_text(messages: list[ChatMessage], role: str) -> str | None:
 def is_message(item: Any) -> bool:
     """True if the item names a chat role or holds text blocks. Other data may have a `type` or a `role` too."""
     fields = _to_fields(item)
-    if ("role" in fields or "type" in fields) and _read_role(_read_body(fields), "") in _ROLES:
+    if ("role" in fields or "type" in fields) and _read_role(_read_body(fields), "") in ROLES:
         return True
     blocks = fields.get("content")
     return isinstance(blocks, list) and any(get_fields(block).get("type") == "text" for block in blocks)
@@ -47,12 +47,13 @@ def read_message(item: Any, default_role: str) -> ChatMessage:
     body = _read_body(item)
     role = _read_role(body, default_role)
     content = body.get("parts") or body.get("contents") or body.get("blocks") or body.get("content")
-    if isinstance(content, str) and role != "tool" and not body.get("tool_calls"):  # Most messages are just text.
+    asked = body.get("tool_calls") or ([call] if isinstance(call := body.get("function_call"), dict) else None)
+    if isinstance(content, str) and role != "tool" and not asked:  # Most messages are just text.
         return ChatMessage(role, content, [], {})
     blocks = [_get_inner(block, "message_content") for block in as_list(content)]
     text = content if isinstance(content, str) else _join_text_blocks(blocks, role)
 
-    requested = [_get_inner(call, "tool_call") for call in as_list(body.get("tool_calls"))]
+    requested = [_get_inner(call, "tool_call") for call in as_list(asked)]
     requested += [_get_inner(block, "function_call", "toolUse") for block in blocks if _is_call(block)]
     calls = [_read_call(call) for call in requested]
     results = {
