@@ -1,13 +1,13 @@
 """The public `Dataset`, whose methods call the procedures."""
 
 import numbers
-import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
 from evalhouse.connection import Connection, RunRef
+from evalhouse.procedure_arguments import make_request_id
 from evalhouse.procedure_results import parse_json_columns, show_warnings
 from evalhouse.sources import RowSource, read_upload_frames
 from evalhouse_core.dataset_spec import validate_case_spec
@@ -73,7 +73,7 @@ class Dataset:
     def delete(self, purge: bool = False) -> None:
         """Delete the dataset and free its name. Its text stays in the tables unless `purge` is set."""
         show_warnings(
-            self.house.call("DELETE_DATASET", dataset_name=self.name, purge=purge, request_id=uuid.uuid4().hex)
+            self.house.call("DELETE_DATASET", dataset_name=self.name, purge=purge, request_id=make_request_id())
         )
 
     def _change(self, procedure: str, **arguments: object) -> int:

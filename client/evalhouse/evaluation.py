@@ -2,7 +2,6 @@
 
 import os
 import sys
-import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,18 +12,17 @@ from typing import Any, cast
 import pandas as pd
 
 from evalhouse.app import App
-from evalhouse.comparison.gate import to_margins_argument, to_plain_options
 from evalhouse.comparison.scored_gate import ScoredGate, describe_cost
 from evalhouse.dataset import Dataset
 from evalhouse.house import House
+from evalhouse.procedure_arguments import make_request_id, to_margins_argument
 from evalhouse.procedure_results import show_warnings
 from evalhouse.run import Run
 from evalhouse.run_diff import RunDiff
 from evalhouse.scoring.computing import MetricLike, attach_specs, finish_client_jobs, get_spec_name
 from evalhouse.sources import RowSource, list_source_columns, open_source, read_upload_frames
 from evalhouse.sources.source_files import Files, SourceFile
-from evalhouse.tracing.main_method import find_main_method
-from evalhouse.tracing.traced_function import get_signature
+from evalhouse.tracing.main_method import find_main_method, list_main_parameters
 from evalhouse_core.compare_options import CompareOptions
 from evalhouse_core.default_columns import USUAL_NAMES, infer_dataset_spec
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError
@@ -108,21 +106,22 @@ def evaluate(
         raise InvalidArgumentError(f"columns cannot be {columns!r:.200}: write them as in {{'OUTPUT': 'reply'}}.")
     owner = _choose_app(app, app_name, connector, options.get("app_version"))
     source, rows = _describe_source(app, owner, dataset, columns)
+    baseline_name = _name_baseline(against, owner)
     asked = attach_specs(metrics or ())
-    options |= {"floors": floors, "stop_early": stop_early, "max_credits": max_credits, "request_id": uuid.uuid4().hex}
+    options |= {"floors": floors, "stop_early": stop_early, "max_credits": max_credits, "request_id": make_request_id()}
     if "run" not in source:  # The name is chosen here, so that a call which is sent again makes no second run.
         options |= {"run_name": options.get("run_name") or make_run_name(), "app_version": owner.app_version}
-    if source.get("client") and "dataset" in source and (main := find_main_method(owner.app, owner.main_method)):
-        options["app_parameters"] = list(get_signature(main).parameters)
+    if source.get("client") and "dataset" in source:
+        options["app_parameters"] = list_main_parameters(owner.app, owner.main_method)
 
     def call(source: Mapping[str, Any], specs: Sequence[Any], *, pause: bool) -> dict[str, Any]:
-        sent = {name: it for name, it in to_plain_options(options).items() if not (run and name in RUN_KEYS)}
+        sent = {name: it for name, it in options.items() if not (run and name in RUN_KEYS)}
         result = owner.house.call(
             "EVALUATE",
-            app_name=run.pinned_app if run else owner.app_name,
+            app_name=run.pinned_app if run else app.pinned_app if isinstance(app, Run) else owner.app_name,
             source=source,
             metrics=list(specs),
-            against=_name_baseline(against, owner),
+            against=baseline_name,
             margins=to_margins_argument(margins),
             options=sent | {"stop_at_estimate": pause},
         )
@@ -175,6 +174,7 @@ def _name_baseline(against: Run | str | None, owner: App) -> str | None:
         return None if against is None else check_name(against, "against")
     if (against.app_name, against.house.address) != (owner.app_name, owner.house.address):
         raise InvalidArgumentError(f"against cannot be {against!r}: it is not a run of {owner!r}.")
+    against.call("GET_RUN")  # It raises if the run was deleted, whose name a later one may have taken.
     return against.run_name
 
 

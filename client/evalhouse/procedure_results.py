@@ -8,10 +8,16 @@ from typing import Any
 import pandas as pd
 
 
-def show_warnings(result: Mapping[str, Any]) -> None:
+def show_warnings(result: Mapping[str, Any], stacklevel: int = 3) -> None:
     """Pass the `warnings` in a procedure's result on to whoever called the public method."""
     for warning in result.get("warnings", ()):
-        warnings.warn(warning, stacklevel=3)
+        warnings.warn(warning, stacklevel=stacklevel)
+
+
+def describe_spending(calls: int, credits: float | None) -> str:
+    """A job's judge calls and what they cost, as a line of its report."""
+    cost = "unknown" if credits is None else f"{credits:.4g} credits"
+    return f"Judge calls: {calls:,}. Cost: {cost}."
 
 
 def parse_json_columns(frame: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:

@@ -9,11 +9,9 @@ import pandas as pd
 
 from evalhouse.comparison.gate import GateResult
 from evalhouse.comparison.wording import format_count, format_figure, format_interval, format_p_value
-from evalhouse.text_table import format_table
+from evalhouse.text_table import TEXT_WIDTH, format_table
 from evalhouse_core.run_params import format_params
 from evalhouse_core.text import make_printable
-
-_WIDTH = 116
 
 
 class Sweep:
@@ -54,7 +52,7 @@ class Sweep:
         ]
         notes = [f"{name}: {gate.verdict}. {gate.reason}" for name, gate in self.gates.items()]
         notes += [f"Warning for {warning}" for warning in self.warnings]
-        parts += ["\n".join(textwrap.fill(note, _WIDTH, subsequent_indent="  ") for note in notes)] if notes else []
+        parts += ["\n".join(textwrap.fill(note, TEXT_WIDTH, subsequent_indent="  ") for note in notes)] if notes else []
         return make_printable("\n\n".join(parts))
 
     def _to_cells(self, row: Mapping[str, Any]) -> dict[str, str]:

@@ -9,6 +9,8 @@ from rich.table import Table
 
 from evalhouse_core.text import make_printable
 
+TEXT_WIDTH = 116  # Where sentences beside a table are wrapped.
+
 
 def format_table(
     heads: Iterable[str], rows: Iterable[Iterable[str]], left_aligned: Container[str], *, styled: bool = False

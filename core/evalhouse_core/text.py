@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 MAX_TEXT_LENGTH = 2_000_000
@@ -24,6 +25,8 @@ def make_printable(text: object) -> str:
 
 
 def _to_plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
@@ -31,7 +34,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_
 
 
 def json_text(value: object) -> str:
-    """Compact JSON. NumPy values become Python's, and anything else that JSON lacks becomes its text."""
+    """Compact JSON. Mappings and NumPy values become Python's, and anything else that JSON lacks becomes its text."""
     return replace_surrogates(_ENCODER.encode(value))
 
 

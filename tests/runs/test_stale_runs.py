@@ -37,3 +37,15 @@ def test_a_run_that_was_deleted_and_made_again_is_not_found(embedded, purge):
     assert (new.describe()["status"], new.describe()["label"]) == ("INVOCATION_COMPLETED", None)
     assert new.compare(elsewhere).gate({"s": 1}).baseline == "r"
     assert "r of app" in str(new)
+
+
+@pytest.mark.parametrize("replaced", ["baseline", "candidate"])
+def test_evaluate_does_not_take_a_later_run_for_the_one_that_it_was_given(embedded, replaced):
+    def answer(name, output):
+        return log_run(embedded, name, {"input": [f"q{row}" for row in range(100)], "output": output, "truth": "right"})
+
+    runs = {"baseline": answer("baseline", "right"), "candidate": answer("candidate", "wrong")}
+    runs[replaced].delete()
+    answer(replaced, "wrong" if replaced == "baseline" else "right")
+    with pytest.raises(eh.NotFoundError, match=replaced):
+        eh.evaluate(runs["candidate"], against=runs["baseline"], margins={"exact_match": 0.1})

@@ -1,6 +1,5 @@
 """The commands that move an alias, and that show promotions, verdicts and history."""
 
-import uuid
 from itertools import compress
 from typing import Annotated
 
@@ -8,6 +7,7 @@ from typer import Argument, Option
 
 from evalhouse.cli.flags import AppName, Confidence, HouseFlags, MetricNames, build_group
 from evalhouse.cli.printing import Format, FormatOption, print_frame, print_result
+from evalhouse.procedure_arguments import make_request_id
 from evalhouse_core.names import DEFAULT_ALIAS
 
 _Alias = Annotated[str, Argument(help="The alias.")]
@@ -68,7 +68,7 @@ def _undo(
 ) -> None:
     """Point an alias back at the run before."""
     with where.open() as house:
-        done = house.call("UNDO_PROMOTION", app_name=app_name, alias=alias, request_id=uuid.uuid4().hex)
+        done = house.call("UNDO_PROMOTION", app_name=app_name, alias=alias, request_id=make_request_id())
     now = f"points at run {done['run_name']!r} again" if done["run_name"] else "is gone"
     print_result(done, f"The promotion of {done['undone']!r} was undone. {alias!r} {now}.", output)
 

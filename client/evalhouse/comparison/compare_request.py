@@ -10,6 +10,7 @@ from evalhouse.connection import Connection
 from evalhouse_core.compare_options import CompareOptions
 from evalhouse_core.csv_export import write_csv
 from evalhouse_core.errors import IncomparableRunsError
+from evalhouse_udfs.spans.attribute_values import drop_none
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,12 @@ class CompareRequest:
 
     def to_arguments(self, **more_options: object) -> dict[str, Any]:
         """The named arguments that every comparison procedure takes. Options that are None keep their defaults."""
-        options = _drop_none(self.options.model_dump() | more_options)
+        options = drop_none(self.options.model_dump() | more_options)
         return {"app_name": self.app_name, "baseline": self.baseline, "candidate": self.candidate, "options": options}
 
     def export_csv(self, target: IO[bytes], filters: Mapping[str, object]) -> int:
         """Stream the paired rows to an open file, and return their count. `filters` are fields of `ExportFilters`."""
-        batches = self.house.batches("DIFF_ROWS", lower_case=False, filters=_drop_none(filters), **self.to_arguments())
+        batches = self.house.batches("DIFF_ROWS", lower_case=False, filters=drop_none(filters), **self.to_arguments())
         return write_csv(batches, target)
 
     def draw_for_review(self, labels: str, cases: int | None, margin: float | None) -> pd.DataFrame:
@@ -40,7 +41,3 @@ class CompareRequest:
         needed = sheet.pop("cases_needed").dropna()
         sheet.attrs["cases_needed"] = int(needed.iloc[0]) if len(needed) else None
         return sheet
-
-
-def _drop_none(values: Mapping[str, object]) -> dict[str, object]:
-    return {name: value for name, value in values.items() if value is not None}

@@ -1,7 +1,6 @@
 """A gate's verdict, and its forms for a terminal, a pull request and a CI server."""
 
 import re
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -9,8 +8,8 @@ from xml.etree import ElementTree
 
 from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.wording import format_figure, format_interval
+from evalhouse.procedure_arguments import make_request_id, to_margins_argument
 from evalhouse_core.compare_results import FloorCheck, GateCheck, MustPassCase, MustPassCheck
-from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.text import make_printable
 from evalhouse_core.verdicts import GateVerdict
 
@@ -105,7 +104,7 @@ class GateResult:
         return [*means, change, interval + self._format_level(check), margin, f"{check.n_inputs:,}"]
 
     def _format_floor(self, check: FloorCheck) -> list[str]:
-        ends = "" if check.mean is None else f"{format_figure(check.ci_lower)} to {format_figure(check.ci_upper)}"
+        ends = "" if check.mean is None else format_interval(check.ci_lower, check.ci_upper, sign="")
         return [format_figure(check.mean), ends + self._format_level(check), f"{check.floor:g}", f"{check.n_cases:,}"]
 
     def _format_level(self, check: GateCheck | FloorCheck) -> str:
@@ -137,24 +136,10 @@ def check_gate(
     request: CompareRequest, margins: Mapping[str, float | str] | None, *, record: bool = False, **options: object
 ) -> GateResult:
     """Ask the warehouse for the gate's verdict. `options` are the fields that `GateOptions` adds to the request's."""
-    arguments = {"margins": to_margins_argument(margins), **request.to_arguments(**to_plain_options(options))}
+    arguments = {"margins": to_margins_argument(margins), **request.to_arguments(**options)}
     if record:
-        return GateResult.read(request.house.call("RECORD_GATE", request_id=uuid.uuid4().hex, **arguments))
+        return GateResult.read(request.house.call("RECORD_GATE", request_id=make_request_id(), **arguments))
     return GateResult.read(request.house.call("CHECK_GATE", **arguments))
-
-
-def to_margins_argument(margins: object) -> dict[str, object] | None:
-    """Margins as a procedure takes them."""
-    if margins is not None and not isinstance(margins, Mapping):
-        raise InvalidArgumentError(
-            f"margins cannot be {margins!r:.200}: give one for each metric, as in {{'correctness': 0.02}}."
-        )
-    return None if margins is None else dict(margins)
-
-
-def to_plain_options(options: Mapping[str, object]) -> dict[str, object]:
-    """The options with each mapping as a dict, which can be sent as JSON."""
-    return {name: dict(value) if isinstance(value, Mapping) else value for name, value in options.items()}
 
 
 class SingleRunRequest(CompareRequest):

@@ -1,6 +1,5 @@
 """The result of pairwise judging."""
 
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,8 @@ import pandas as pd
 
 from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.wording import format_count, format_figure, format_interval
+from evalhouse.procedure_arguments import make_request_id
+from evalhouse.procedure_results import describe_spending
 from evalhouse_core.pair_options import PairOptions
 from evalhouse_core.text import make_printable
 from evalhouse_core.validation import validate_model
@@ -67,14 +68,13 @@ class PairVerdict:
         if self.longer_win_rate is not None:
             lines.append(f"Where one answer won, it was the longer {self.longer_win_rate:.0%} of the time.")
         if self.calls:
-            cost = "unknown" if self.credits is None else f"{self.credits:.4g} credits"
-            lines.append(f"Judge calls: {self.calls:,}. Cost: {cost}.")
+            lines.append(describe_spending(self.calls, self.credits))
         return make_printable("\n".join(lines))
 
 
 def judge_pairs(request: CompareRequest, name: str, criteria: str, options: Mapping[str, Any]) -> PairVerdict:
     """Call JUDGE_PAIRS. `options` are the fields of `PairOptions` that the request lacks."""
-    arguments = _to_arguments(request, {**options, "request_id": uuid.uuid4().hex})
+    arguments = _to_arguments(request, {**options, "request_id": make_request_id()})
     return PairVerdict(**request.house.call("JUDGE_PAIRS", name=name, criteria=criteria, **arguments))
 
 

@@ -1,24 +1,24 @@
 """The verdict of a gate that did its own scoring, with what the judging took and the worst regressions."""
 
 import textwrap
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from evalhouse.comparison.compare_request import CompareRequest
-from evalhouse.comparison.gate import GateResult, to_margins_argument, to_plain_options
+from evalhouse.comparison.gate import GateResult
+from evalhouse.comparison.wording import format_count
+from evalhouse.procedure_arguments import make_request_id, to_margins_argument
 from evalhouse.procedure_results import show_warnings
+from evalhouse.text_table import TEXT_WIDTH
 from evalhouse_core.evaluation_request import WHY_STOPPED
 from evalhouse_core.text import make_printable
-
-_WIDTH = 116
 
 
 def describe_cost(calls: int, credits: float | None) -> str:
     """Judge calls and their price, in words."""
     price = "at an unknown price" if credits is None else f"for about {credits:.3g} credits"
-    return f"{calls:,} call{'s' * (calls != 1)} {price}" if calls else "no calls"
+    return f"{format_count(calls, 'call')} {price}" if calls else "no calls"
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Regression:
             "      why:       ": self.explanation_b,
         }
         return "\n".join(
-            textwrap.fill(text, _WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead))
+            textwrap.fill(text, TEXT_WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead))
             for lead, text in texts.items()
             if text and text.strip()
         )
@@ -116,7 +116,7 @@ class ScoredGate(GateResult):
 
 def score_and_gate(request: CompareRequest, margins: Mapping[str, float | str] | None, **options: object) -> ScoredGate:
     """Call SCORE_AND_GATE. `options` are those that it adds to the request's."""
-    arguments = request.to_arguments(request_id=uuid.uuid4().hex, **to_plain_options(options))
+    arguments = request.to_arguments(request_id=make_request_id(), **options)
     result = request.house.call("SCORE_AND_GATE", margins=to_margins_argument(margins), **arguments)
     show_warnings(result)
     return ScoredGate.read(result)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from evalhouse.tracing.instrument import get_traced
-from evalhouse.tracing.traced_function import SpanType
+from evalhouse.tracing.traced_function import SpanType, get_signature
 from evalhouse_core.errors import InvalidArgumentError, format_names
 
 
@@ -23,6 +23,12 @@ def find_main_method(app: object, given: Callable[..., Any] | None) -> Callable[
         )
     found = (getattr(app, name, None) for name in (*roots, "invoke", "__call__"))
     return next((method for method in found if callable(method)), None)
+
+
+def list_main_parameters(app: object, given: Callable[..., Any] | None) -> list[str] | None:
+    """The names of the main method's parameters, to which a dataset's fields are matched; None if there is none."""
+    main = find_main_method(app, given)
+    return None if main is None else list(get_signature(main).parameters)
 
 
 def _is_root(member: object) -> bool:
