@@ -119,8 +119,8 @@ def test_the_plain_route_of_the_manual_and_then_the_readmes_sql(account):
 
     (checkout / "readme.sql").write_text("\n".join(blocks("README.md", "sql")))
     printed = run(account, ["snow", "sql", "-c", CONNECTION, "-f", "readme.sql", "--format", "json"], cwd=checkout)
-    rows = [row for result in json.loads(printed.stdout) for row in result]
-    assert [(row["METRIC"], row["MEAN_DELTA"]) for row in rows if "MEAN_DELTA" in row] == [("token_f1", -1.0)]
+    (evaluation,) = json.loads(printed.stdout)[-1][0].values()
+    assert json.loads(evaluation)["verdict"] == "fail"
 
 
 def test_pytest_runs_procedure_tests_in_a_scratch_schema_and_drops_it(account):

@@ -1,8 +1,20 @@
 """Finds the examples in the docs."""
 
 import re
+from typing import NamedTuple
 
-_BLOCK = re.compile(r"^(<!-- not run: [^\n]*-->\n+)?```(python|sql|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+_BLOCK = re.compile(
+    r"^(<!-- not run: [^\n]*-->\n+)?```(python|sql|sh)\n(.*?)^```$(?:\n\n```text\n(.*?)^```$)?",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+class Example(NamedTuple):
+    """A block that is meant to run. `shown` is the block of text right after it, which is what it prints."""
+
+    language: str
+    code: str
+    shown: str = ""
 
 
 def pages(root):
@@ -11,18 +23,4 @@ def pages(root):
 
 
 def examples(page):
-    """The language and the code of each block that is meant to run."""
-    return [[language, code] for skipped, language, code in _BLOCK.findall(page.read_text()) if not skipped]
-
-
-def check_shown_output(page, capsys):
-    """Run a page's Python, and compare what it prints with its blocks of text. It must open a `house`."""
-    namespace, printed = {}, []
-    try:
-        for code in (code for language, code in examples(page) if language == "python"):
-            exec(code, namespace)
-            printed.append(" ".join(capsys.readouterr().out.split()))
-    finally:
-        namespace["house"].close()
-    shown = re.findall(r"```text\n(.*?)```", page.read_text(), re.DOTALL)
-    assert "\n".join(filter(None, printed)) == "\n".join(" ".join(text.split()) for text in shown)
+    return [Example(*parts) for skipped, *parts in _BLOCK.findall(page.read_text()) if not skipped]
