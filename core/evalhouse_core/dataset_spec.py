@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Any
 
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError, format_names, suggest_name
@@ -117,6 +118,7 @@ def merge_case_specs(held: Mapping[str, str], new: Mapping[str, str]) -> dict[st
     return validate_dataset_spec({key: name for key, name in {**new, **held}.items() if key != "record_root.turn"})
 
 
+@lru_cache(maxsize=4096)
 def normalize_column_name(column: str) -> str:
     """A column's name without what people vary: letter case, outer spaces, and spaces or hyphens for underscores."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", column).strip()).casefold()

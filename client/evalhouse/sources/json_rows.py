@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
 import pandas as pd
@@ -27,29 +27,23 @@ def pick_json_pieces(files: Sequence[SourceFile], spec: Mapping[str, str]) -> It
     source = files[0].name if len(files) == 1 else files[0].options.name
     essential = {key for key in spec if get_field(key).role is not Role.METADATA} or set(spec)
 
-    @cache
-    def match_keys(keys: tuple[str, ...]) -> dict[str, Any]:
-        """Map the spec's keys to a row's own. Rows may lack keys, or spell them differently."""
-        present = {key: wanted for key, wanted in spec.items() if has_source(wanted, keys)}
-        return match_sources(present, list(keys), source)
-
-    def read_rows(file: SourceFile) -> Iterator[JsonValue]:
-        layouts: set[tuple[str, ...]] = set()
-        for number, row in enumerate(read_json_rows(file, spec), 1):
-            if (keys := tuple(row.value)) not in layouts:
-                if not essential.intersection(match_keys(keys)):
-                    raise _foreign_row_error(file, number, row.value, spec)
-                layouts.add(keys)
+    def read_rows(file: SourceFile) -> Iterator[tuple[dict[Any, Any], dict[str, Any], int]]:
+        """Each row, with its own key or path for each of the spec's, and its size. Rows may spell keys differently."""
+        layouts: dict[tuple[str, ...], dict[str, Any]] = {}
+        for number, (row, length) in enumerate(read_json_rows(file, spec), 1):
+            if (own := layouts.get(keys := tuple(row))) is None:
+                present = {key: wanted for key, wanted in spec.items() if has_source(wanted, keys)}
+                if essential.isdisjoint(present):
+                    raise _foreign_row_error(file, number, row, spec)
+                own = layouts[keys] = match_sources(present, list(keys), source)
                 names[file] |= dict.fromkeys(keys)
-            yield row
+            yield row, own, estimate_bytes(length, len(row))
 
-    objects = chain.from_iterable(map(read_rows, files))
-    for piece in cut_pieces(objects, lambda row: estimate_bytes(row.length, len(row.value))):
-        rows = [(row, match_keys(tuple(row))) for row, _ in piece]
+    for rows in cut_pieces(chain.from_iterable(map(read_rows, files)), itemgetter(2)):
         yield {
-            key: [_read_cell(row, own.get(key)) for row, own in rows]
+            key: [_read_cell(row, own.get(key)) for row, own, _ in rows]
             if list_path_roots(wanted)
-            else [row.get(own.get(key)) for row, own in rows]
+            else [row.get(own.get(key)) for row, own, _ in rows]
             for key, wanted in spec.items()
         }
     _check_columns({file: list(keys) for file, keys in names.items() if keys}, spec, source)
