@@ -61,4 +61,4 @@ class RunDiff(Comparison):
             worst: How many regressions to show for each metric. With 0, the report holds no record's text.
             gate: The arguments of `gate`, such as `margins`. With any, the report leads with the gate's verdict.
         """
-        return write_report(self, path, slice_by, worst, self.gate(**gate) if gate else None)
+        return write_report(self, path, slice_by, worst, gate)

@@ -21,6 +21,7 @@ INVENTED = "Refunds also come with a free holiday."
 UNSUPPORTED = "No source says this."
 UNIT_SCORE = {"kind": "imported", "min_score": 0, "max_score": 1, "higher_is_better": True}
 WIDE_METRICS = [f"answer_faithfulness_{number:02}" for number in range(12)]
+PROMPT = "Answer kindly, and cite the policy. " * 60
 LONG_NAMES = [f"nightly-evaluation-of-the-support-assistant-2027-01-0{day}" for day in (1, 2)]
 
 
@@ -103,7 +104,7 @@ def gated(house):
     usual = [float(n % 10 < 7) for n in cases]
     add("base", usual)
     add("equal", usual)
-    add("crashed", [1.0] * 100, error=["Timeout" if n % 5 == 0 else None for n in cases])
+    add("crashed", [float(n % 10 < 9) for n in cases], error=["Timeout" if n % 5 == 0 else None for n in cases])
     log_run(house, "half", add(None, [1.0] * 100)[:50], app_name="gated")
     add("taxed", [0.0] * 30 + usual[30:], **{"metadata.route": ["fast", "slow"] * 50})
     later = add(None, [0.0] * 100, error=["Timeout" if n < 10 else None for n in cases])
@@ -165,7 +166,12 @@ def released(house):
     for model, wrong, cost, size in (("large", 5, 0.004, 100), ("medium", 5, 0.001, 100), ("small", 40, 0.0002, 120)):
         rows = {"input": [f"case {n}" for n in range(size)], "score.right": [float(n >= wrong) for n in range(size)]}
         rows |= {"cost.cost": [cost] * size, "cost.cost_currency": ["USD"] * size}
-        log_run(house, model, rows, app_name="swept", params={"model": model}).promote("released")
+        params = {
+            "model": model,
+            "prompt": PROMPT + ("Always guess." if model == "small" else "Never guess."),
+            "top_k": 3,
+        }
+        log_run(house, model, rows, app_name="swept", params=params).promote("released")
 
 
 def versioned(house):

@@ -5,7 +5,10 @@ import io
 import itertools
 import os
 import re
+import shlex
 import shutil
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -142,6 +145,9 @@ def test_only_a_safe_verdict_is_green(page):
     move(page, "of 100 cases, 50 missing", **GATED, candidate=["crashed", "half"], margin="right=0.1")
     wait_for(page, "Not safe to ship “crashed”: of 100 cases, 20 crashed")
     assert find_flaws(page) == []
+    move(page, "but lost 20.0% of its cases", **GATED, candidate="crashed", margin="right=0.1", max_lost=0.5)
+    wait_for(page, "unclear although its p-value is small")
+    assert find_flaws(page) == []
     move(page, "Not comparable", app="rubric", view="compare")
     assert [page.locator(tag).inner_text().strip() for tag in ("del", "ins")] == ["Forgive", "Punish"]
     assert (is_in_view(page, "Punish"), find_flaws(page)) == (True, [])
@@ -158,6 +164,11 @@ def test_a_slice_leads_to_its_cases_and_the_download_holds_them(page, server):
     assert download.value.suggested_filename == "taxed-against-base-right-regressed.csv"
     assert pd.read_csv(download.value.path()).input.tolist() == [f"case {n}" for n in range(30) if n % 10 < 7]
     assert status_of(server.port, urlsplit(download.value.url).path) == 403
+    move(page, "fast", **GATED, candidate="taxed", tab="slices", slice_by="route")  # Only the candidate has it.
+    press(page, "Export report")
+    with page.expect_download() as download:
+        press(page, "Save report")
+    assert re.findall("By (?:route|topic)", download.value.path().read_text(encoding="utf-8")) == ["By route"]
 
 
 def test_bad_later_trials_are_listed_and_a_page_past_the_end_says_so(page):
@@ -182,10 +193,11 @@ def test_twelve_metrics_and_long_names_stay_readable(page):
     assert find_flaws(page) == []
 
 
-def test_the_releases_a_sweep_and_a_datasets_changes_are_readable(page):
+def test_the_releases_a_sweep_changed_params_and_a_datasets_changes_are_readable(page):
     for words, address in (
         ("the cases changed", {"view": "releases"}),
         ("unbeaten", {"view": "sweep"}),
+        ("Always guess.", {"view": "compare"}),
         ("ask anew", {"view": "datasets", "tab": "changes"}),
     ):
         move(page, words, app="swept", **address)
@@ -197,6 +209,7 @@ def test_a_long_traces_failed_and_slowest_steps_are_one_click_away(page):
     press(page, "Timeline (1 failed)")
     wait_for(page, "Timeline of 351 steps")
     assert [is_in_view(page, name) for name in ("broken", "slowest tool", "Timeline of")] == [True] * 3
+    assert find_flaws(page) == []
 
 
 def test_a_search_that_was_not_entered_outlasts_a_click_on_a_filter(page):
@@ -211,6 +224,12 @@ def test_a_search_that_was_not_entered_outlasts_a_click_on_a_filter(page):
     wait_for(page, "Both raters agreed.")
     press(page, "Conversation of 2 turns")
     wait_for(page, "Hello!")
+    assert find_flaws(page) == []
+
+
+def test_a_failed_metric_is_listed_counted_and_found_by_its_error(page):
+    move(page, "1 to 4 of 4", app="odd", run="half", failed="any", search="cannot\nmeasure ")
+    assert page.get_by_text("The metric length failed: ValueError: cannot measure this").count() == 4
     assert find_flaws(page) == []
 
 
@@ -330,7 +349,7 @@ def test_only_the_token_gets_in_and_only_from_the_viewers_own_pages(server, page
     assert server.token not in page.url + page.evaluate("document.cookie")
 
 
-def test_in_an_empty_folder_it_opens_and_no_command_line_holds_the_token(tmp_path, browser):
+def test_in_an_empty_folder_it_names_a_command_that_fills_it_and_no_command_line_holds_the_token(tmp_path, browser):
     opened, script = tmp_path / "opened", tmp_path / "browser"
     script.write_text(f'#!/bin/sh\necho "$@" > {opened}.part; mv {opened}.part {opened}\n')
     script.chmod(0o700)
@@ -342,4 +361,10 @@ def test_in_an_empty_folder_it_opens_and_no_command_line_holds_the_token(tmp_pat
         assert server.token not in file
         assert Path(urlsplit(file).path).parent.stat().st_mode & 0o077 == 0
         page.goto(file, wait_until="commit")
-        page.get_by_text("evalhouse demo").wait_for(timeout=60_000)
+        page.set_default_timeout(60_000)
+        command = page.get_by_text("evalhouse demo").inner_text().partition(": evalhouse ")[2]
+        (elsewhere := tmp_path / "elsewhere").mkdir()
+        main = "from evalhouse.cli.main import main; main()"
+        subprocess.run([sys.executable, "-c", main, *shlex.split(command)], cwd=elsewhere, check=True)
+        press(page, "Refresh")
+        wait_for(page, "token_f1")

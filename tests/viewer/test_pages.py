@@ -2,6 +2,8 @@
 
 import io
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 
 import pandas as pd
@@ -11,7 +13,7 @@ import evalhouse as eh
 from evalhouse_deploy.embedded import observe
 from evalhouse_deploy.manifest import load_routines
 from tests.support.runs import log_run
-from tests.viewer.samples import GATED, SCRIPT, UNIT_SCORE, UNSUPPORTED, WIDE_METRICS, Page, diff_of
+from tests.viewer.samples import GATED, PROMPT, SCRIPT, UNIT_SCORE, UNSUPPORTED, WIDE_METRICS, Page, diff_of
 
 pytest.importorskip("streamlit")
 
@@ -109,6 +111,7 @@ def test_a_monitor_shows_its_metrics_over_time(visit):
         ({"run": "half", "search": " cannot\nmeasure "}, "question 1 bad"),
         ({"view": "compare", "tab": "cases", "page": "9"}, "This list has no page 9."),
         ({"view": "compare", "margin": "length=much"}, "'much'"),
+        ({"view": "compare", "margin": "length=50%"}, "Margin 50%."),
         ({"view": "compare", "corrected": "length"}, "labels"),
         ({"run": "half", "page": "x"}, "question 0"),
         ({"run": "halt"}, "'halt'"),
@@ -202,8 +205,9 @@ def test_a_regression_shows_its_conversation_what_was_expected_and_what_changed(
     assert "Both raters agreed. Details" in text  # Its details have a key `verdicts`.
     assert "skipped" not in text
     whole = "User Hi App Hello! User Where is order 7? App It is in Leeds."
-    assert whole in text_of(visit(**app.query_params, part="conversation"))
-    assert whole in text_of(visit(**cases, metric="resolved"))
+    for page in map(page_of, (visit(**app.query_params, part="conversation"), visit(**cases, metric="resolved"))):
+        assert whole in page.text
+        assert [it["tag"] for it in page.elements if it["tag"] in ("del", "ins")] == ["del", "ins"]
 
 
 @pytest.mark.parametrize(
@@ -220,6 +224,11 @@ def test_a_regression_shows_its_conversation_what_was_expected_and_what_changed(
         ({"candidate": "taxed", "margin": "right=", "floor": "right=0.2"}, "warning", "passes the gate, but is worse"),
         ({"candidate": "taxed", "margin": "right=0.5", "must_pass": "critical"}, "worse", "Must-pass case"),
         ({"candidate": "crashed", "margin": "right=0.1"}, "warning", "Not safe to ship “crashed”: of 100 cases, 20 cr"),
+        ({"candidate": "crashed", "margin": "right=0.1", "max_lost": "0.5"}, "warning", "but lost 20.0% of its cases"),
+        ({"candidate": "equal", "margin": "right=0.1", "max_lost": "0.5"}, "safe", "Ship: “equal”"),
+        ({"candidate": "equal", "margin": "right=much"}, "warning", "the gate could not be checked margins.right cann"),
+        ({"candidate": "taxed", "margin": "right=", "lower": "right"}, "better", "say, lower is better for right."),
+        ({"baseline": "crashed", "candidate": "equal", "margin": "right=0.3"}, "warning", "Not enough data"),
         ({"candidate": "half", "margin": "right=0.1"}, "warning", "Not safe to ship “half”: of 100 cases, 50 missing"),
         ({"candidate": "half", "margin": "right="}, "warning", "Not safe to ship “half”"),
         ({"candidate": "half", "margin": "right=", "floor": "right=0.1"}, "warning", "Not safe to ship “half”"),
@@ -236,13 +245,13 @@ def test_a_margin_is_set_on_the_page_and_kept_in_the_address(visit):
     assert headline_of(app)[0] == headline_of(visit(**app.query_params))[0] == "safe"
 
 
-def test_a_margin_can_be_a_share_and_the_metrics_export_with_their_limits(visit, monkeypatch):
-    app = visit(view="compare", margin=["token_f1=50%", "context_relevance=", "nothing=0.1"])
+def test_the_metrics_export_with_their_limits(visit, monkeypatch):
+    app = visit(view="compare", margin=["token_f1=0.5", "context_relevance=", "nothing=0.1"])
     assert "Neither run has a metric 'nothing'" in text_of(app)
     assert export(app, "CSV", monkeypatch).metric.tolist()[-1] == "nothing"
-    assert "Margin 50%." in text_of(app.text_input("control-margin-nothing").input("").run())
+    assert "Margin 0.5." in text_of(app.text_input("control-margin-nothing").input("").run())
     rows = export(app, "CSV", monkeypatch).set_index("metric")
-    assert rows.loc["groundedness", ["mean_delta", "margin", "gate"]].tolist() == [-0.175, "0", "fail"]
+    assert rows.loc["groundedness", ["mean_delta", "margin", "gate"]].tolist() == [-0.175, 0, "fail"]
     assert "Worst regressions: 10 of 14" in export(app, "report", monkeypatch)
 
 
@@ -367,6 +376,42 @@ def test_a_review_is_blind_records_who_labelled_and_ends_in_the_corrected_verdic
     assert "Corrected by 20 cases" in text_of(press(app, "Open the corrected comparison"))
 
 
+def test_no_label_is_lost_or_asked_for_twice_when_the_draw_is_fetched_anew(visit_in, changeable):
+    app = press(visit_in(changeable, view="review", cases="20", higher="human"), "Score 1, best")
+    run = eh.App(app_name="support", connector=changeable).get_run("after")
+    second = text_of(app).partition("Input")[2]
+    run.update(label="changed")
+    third = text_of(press(app, "Score 0, worst")).partition("Input")[2]
+    assert sorted(changeable.query(f"SELECT SCORE FROM {changeable.home}.LABELS").iloc[:, 0]) == [0, 1]
+    assert second != third
+    for cases in (30, 20):
+        assert text_of(app.number_input("control-cases").set_value(cases).run()).endswith(third)
+    assert text_of(press(app, "Previous")).endswith(second)
+
+
+def test_a_review_keeps_a_label_given_as_a_job_starts_and_waits_for_its_end(visit_in, embedded):
+    for name in ("judge", "human"):
+        embedded.register_metric(name, UNIT_SCORE)
+    rows = {"input": [f"q{n}" for n in range(20)], "output": ["same"] * 20, "score.judge": [1] * 20}
+    _, run = (log_run(embedded, name, rows) for name in "ab")
+    run.add_labels("human", pd.DataFrame({"input": rows["input"][1:], "score": 1}))
+    app = visit_in(embedded, view="review", cases="20")
+    started, finish = threading.Event(), threading.Event()
+
+    def slow(output):
+        started.set()
+        return float(finish.wait(300))
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(run.compute_metrics, [eh.Metric(slow)]).add_done_callback(lambda _: started.set())
+        try:
+            started.wait()
+            assert "There is no verdict while a job works" in text_of(press(app, "Score 1, best"))
+        finally:
+            finish.set()
+    assert "corrected by the labels 'human' on 20 random cases" in text_of(app.run())
+
+
 def test_a_record_is_added_to_a_dataset_in_the_viewers_name(visit_in, changeable):
     app = visit_in(changeable, record_run="after", record="after-0")
     assert "Added, as version 3 of “golden”" in text_of(
@@ -401,8 +446,18 @@ def test_the_releases_are_a_chart_that_marks_changed_cases_and_leads_to_what_cha
     assert "on 100 shared cases" in page.text
     assert "0.950 in large, and 0.600 in small. At 3, the cases changed." in page.text
     assert [left for (left,) in page.styles("period") + page.styles("period marked")] == [0, 50, 100]
-    assert "Params that changed: model from medium to small." in text_of(press(app, "What changed"))
+    assert "Params that changed: model from medium to small; prompt." in text_of(press(app, "What changed"))
     assert "has been promoted" in text_of(visit(app="odd", view="releases"))
+
+
+def test_a_long_param_hides_no_other_and_a_comparison_shows_where_it_changed(visit, monkeypatch):
+    assert text_of(visit(app="swept")).count("top_k=3") == 3
+    assert f"{PROMPT}Always guess." in text_of(visit(app="swept", run="small"))
+    app = visit(app="swept", view="compare", baseline="medium", candidate="small")
+    for text in (text_of(app), export(app, "report", monkeypatch)):
+        table = text.partition("The runs' params that changed")[2]
+        assert [words in table for words in ("model medium small", "Never guess.", "Always guess.")] == [True] * 3
+        assert "top_k" not in table
 
 
 def test_a_sweep_puts_quality_against_cost_and_marks_the_runs_that_nothing_beats(visit):

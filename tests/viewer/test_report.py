@@ -10,7 +10,7 @@ import evalhouse as eh
 from evalhouse.comparison.wording import format_figure
 from evalhouse_deploy.embedded import observe
 from tests.support.runs import log_run
-from tests.viewer.samples import INVENTED, LONG_NAMES, UNSUPPORTED, Page, diff_of, marked_up_names, markup
+from tests.viewer.samples import INVENTED, LONG_NAMES, UNIT_SCORE, UNSUPPORTED, Page, diff_of, marked_up_names, markup
 
 pytestmark = pytest.mark.slow
 
@@ -44,6 +44,12 @@ def test_the_report_leads_with_the_gate_and_has_the_history(sampled):
     assert "0.950 in large, and 0.600 in small" in text
 
 
+def test_a_gate_that_passes_by_a_raised_allowance_is_not_green(sampled):
+    page = Page(diff_of(sampled, "gated", "base", "crashed").to_html(margins={"right": 0.1}, max_lost=0.5))
+    assert "“crashed” passes the gate, but lost 20.0% of its cases: the allowance is 50%" in page.text
+    assert not any("tone-safe" in element.get("class", "") for element in page.elements)
+
+
 def test_the_report_shows_what_was_expected_and_the_contexts_that_changed(sampled):
     text = Page(diff_of(sampled, "agent", "old", "new").to_html()).text
     assert "Expected In Leeds." in text
@@ -63,6 +69,14 @@ def test_with_no_gate_nothing_is_called_safe(sampled, runs, title):
     page = Page(diff_of(sampled, *runs)._repr_html_())
     assert page.text.startswith(title)
     assert not any("tone-safe" in element.get("class", "") for element in page.elements)
+
+
+def test_a_candidate_is_not_blamed_for_the_baselines_crashes(embedded):
+    embedded.register_metric("s", UNIT_SCORE)
+    rows = {"input": list(map(str, range(50)))}
+    old = log_run(embedded, "old", rows | {"score.s": [0] * 50, "error": ["Timeout"] * 10 + [None] * 40})
+    text = Page(old.compare(log_run(embedded, "mended", rows | {"score.s": [1] * 50}))._repr_html_()).text
+    assert (text.startswith("“mended” is better than “old”"), "10 crashed" in text) == (True, True)
 
 
 def test_a_report_of_twelve_metrics_by_a_hundred_slices_has_them_all(sampled):

@@ -56,12 +56,31 @@ def fetch_differing_definitions(diff: Comparison) -> list[ConfigIdentityMatch]:
     return list({match.metric: match for match in matches if not match.match}.values())
 
 
+def fetch_changed_params(diff: Comparison) -> dict[str, tuple[Any, Any]]:
+    """`changed_params` with long values whole. Nothing is fetched when there are none."""
+    if not diff.changed_params:
+        return {}
+    a, b = (fetch_run(diff.request.house, *names).get("params") or {} for names in _list_sides(diff.request))
+    return {name: (a.get(name), b.get(name)) for name in diff.changed_params}
+
+
+def fetch_run(house: Connection, app_name: str, name: str) -> Row:
+    """The settings and aliases of the run with this name or alias; empty if there is none."""
+    runs = house.call("GET_RUNS", app_name=app_name)
+    return next((run for run in runs if name in (run["run_name"], *run["aliases"])), {})
+
+
+def _list_sides(request: CompareRequest) -> list[tuple[str, str]]:
+    """The app's name and the run's, for the baseline and then the candidate."""
+    candidate_app = request.options.candidate_app or request.app_name
+    return [(request.app_name, request.baseline), (candidate_app, request.candidate)]
+
+
 def fetch_metadata_columns(request: CompareRequest) -> dict[str, bool]:
     """Either run's metadata columns, each with whether it has few enough values to be worth slicing by."""
-    apps = request.options.candidate_app or request.app_name, request.app_name
     return {
         it["name"]: 1 < it["distinct_values"] <= min(_MOST_SLICES, it["records"] // 2)
-        for app_name, run_name in zip(apps, (request.candidate, request.baseline), strict=True)
+        for app_name, run_name in reversed(_list_sides(request))
         for it in to_rows(request.house.frame("LIST_METADATA", app_name=app_name, run_name=run_name))
     }
 
@@ -90,8 +109,7 @@ def fetch_items(diff: Comparison, metric: str, only: str, limit: int, **more: An
 def add_conversations(diff: Comparison, items: list[Row]) -> list[Row]:
     """Give each item `turns_a` and `turns_b`: what was said before its turn, or a whole scored conversation."""
     added = [item | {"is_conversation": False} for item in items]
-    own_app, other_app = diff.request.app_name, diff.request.options.candidate_app
-    for side, app_name, run_name in (("a", own_app, diff.run_a), ("b", other_app or own_app, diff.run_b)):
+    for side, (app_name, run_name) in zip("ab", _list_sides(diff.request), strict=True):
         sessions = [item[f"session_id_{side}"] for item in items]
         turns = fetch_conversations(diff.request.house, app_name, run_name, sessions)
         for item, session in zip(added, sessions, strict=True):

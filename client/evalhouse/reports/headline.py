@@ -14,6 +14,7 @@ from evalhouse_core.run_params import format_param
 from evalhouse_core.verdicts import ConfigMatch, GateVerdict, Verdict
 
 _LOSSES = ("n_crashed", "n_missing_cases", "n_unscored", "n_relabelled", "n_reworded")
+_LONGEST_PARAM = 40
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Headline:
     notes: list[str]
 
 
-def write_headline(diff: Comparison, gate: GateResult | None) -> Headline:
-    """The gate's verdict in words or, with no gate, what changed."""
+def write_headline(diff: Comparison, gate: GateResult | None, max_lost: float | None = None) -> Headline:
+    """The gate's verdict in words or, with no gate, what changed. `max_lost` is the allowance that the gate had."""
     metrics = rank_metrics(diff)
     notes = list(_describe_conditions(diff, metrics))
     if gate is None:
@@ -40,14 +41,20 @@ def write_headline(diff: Comparison, gate: GateResult | None) -> Headline:
     reasons += [f"No margin: {describe_verdict(metric)}" for metric in others if metric.verdict == Verdict.WORSE]
     if others:
         notes.insert(0, f"No margin was set for {_list_names(others)}.")
-    return Headline(*_judge_gate(diff, gate, metrics, others), reasons, notes)
+    return Headline(*_judge_gate(diff, gate, metrics, others, float(max_lost or 0)), reasons, notes)
+
+
+def write_refusal(diff: Comparison, cause: str) -> Headline:
+    """The headline for a gate that refused to answer, as it does to a margin that is no number."""
+    notes = list(_describe_conditions(diff, rank_metrics(diff)))
+    return Headline("warning", f"No verdict on “{diff.run_b}”: the gate could not be checked", [cause], notes)
 
 
 def _judge_gate(
-    diff: Comparison, gate: GateResult, metrics: Sequence[MetricDiff], ungated: Sequence[MetricDiff]
+    diff: Comparison, gate: GateResult, metrics: Sequence[MetricDiff], ungated: Sequence[MetricDiff], max_lost: float
 ) -> tuple[str, str]:
     a, b = f"“{diff.run_a}”", f"“{diff.run_b}”"
-    names = join_words(dict.fromkeys(check.metric for check in gate.all_checks if check.verdict == gate.verdict))
+    names = _join_words(dict.fromkeys(check.metric for check in gate.all_checks if check.verdict == gate.verdict))
     if gate.verdict == GateVerdict.FAIL:
         return "worse", f"Do not ship: {b} fails the gate against {a} on {names}"
     if not gate.passed:
@@ -57,6 +64,8 @@ def _judge_gate(
         return "warning", f"{b} passes the gate, but is worse than {a} on {_list_names(worse)}, with no margin set"
     if obstacle := _find_obstacle(diff, ungated):
         return "warning", f"{obstacle}. It passes only the limits that were set"
+    if (lost := max(map(_measure_loss, metrics))) > LOST_ALLOWANCE < max_lost:
+        return "warning", f"{b} passes the gate, but lost {lost:.1%} of its cases: the allowance is {max_lost * 100:g}%"
     return "safe", f"Ship: {b} passes the gate against {a} on {names}"
 
 
@@ -81,16 +90,23 @@ def _find_obstacle(diff: Comparison, metrics: Sequence[MetricDiff]) -> str | Non
     for metric in metrics:
         lost = {LEFT_OUT[name][1]: count for name in _LOSSES if (count := getattr(metric, name))}
         total = sum(lost.values()) + metric.n_inputs
-        if sum(lost.values()) > LOST_ALLOWANCE * total:
-            causes = join_words(f"{count:,} {why}" for why, count in lost.items())
+        if min(sum(lost.values()) / (total or 1), _measure_loss(metric)) > LOST_ALLOWANCE:
+            causes = _join_words(f"{count:,} {why}" for why, count in lost.items())
             return f"Not safe to ship “{diff.run_b}”: of {format_count(total, 'case')}, {causes}"
     return None
+
+
+def _measure_loss(metric: MetricDiff) -> float:
+    """The share of the baseline's scored cases that changed, or have no score in the candidate."""
+    changed = metric.n_relabelled + metric.n_reworded
+    return metric.lost_coverage + changed / (changed + metric.n_inputs or 1)
 
 
 def _describe_conditions(diff: Comparison, metrics: Sequence[MetricDiff]) -> Iterator[str]:
     """What was held equal, and what could not be."""
     options = diff.request.options
-    equal = [f"the cases (paired by {options.match_on.replace('_', ' ')})", "the expected answers that a metric reads"]
+    pairing = " (paired by input id)" if options.match_on == "input_id" else ""
+    equal = [f"the cases{pairing}", "the expected answers that a metric reads"]
     if same := [metric for metric in metrics if metric.config_match == ConfigMatch.SAME]:
         equal.append(f"the definition, with any judge, of {'each metric' if same == metrics else _list_names(same)}")
     yield f"Held equal: {'; '.join(equal)}."
@@ -99,12 +115,18 @@ def _describe_conditions(diff: Comparison, metrics: Sequence[MetricDiff]) -> Ite
             f"Evalhouse cannot tell whether both runs scored {_list_names(unknown)} in the same way: the scores were "
             "imported, or their code could not be read."
         )
-    if changed := [
-        f"{name} from {format_param(a)} to {format_param(b)}" for name, (a, b) in diff.changed_params.items()
-    ]:
+    if changed := [_describe_param(name, *map(format_param, both)) for name, both in diff.changed_params.items()]:
         yield f"Params that changed: {'; '.join(changed)}."
+    if ways := [
+        f"{'higher' if up else 'lower'} is better for {name}" for name, up in options.metric_directions.items()
+    ]:
+        yield f"As the options say, {'; '.join(ways)}."
     if options.cluster_by:
         yield f"Cases with the same {options.cluster_by} were resampled together."
+
+
+def _describe_param(name: str, before: str, after: str) -> str:
+    return name if max(len(before), len(after)) > _LONGEST_PARAM else f"{name} from {before} to {after}"
 
 
 def _having(metrics: Iterable[MetricDiff], verdict: Verdict) -> list[MetricDiff]:
@@ -112,10 +134,10 @@ def _having(metrics: Iterable[MetricDiff], verdict: Verdict) -> list[MetricDiff]
 
 
 def _list_names(metrics: Iterable[MetricDiff]) -> str:
-    return join_words(metric.metric_name for metric in metrics)
+    return _join_words(metric.metric_name for metric in metrics)
 
 
-def join_words(words: Iterable[str], most: int = 4) -> str:
+def _join_words(words: Iterable[str], most: int = 4) -> str:
     """Such as 'a, b and c', or 'a, b, c and 9 more'."""
     listed = list(words)
     *rest, last = listed if len(listed) <= most else [*listed[: most - 1], f"{len(listed) - most + 1} more"]

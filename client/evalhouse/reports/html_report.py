@@ -1,10 +1,11 @@
 """A comparison as one HTML file, with no script and nothing to load."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 from evalhouse.atomic_file import open_atomically
 from evalhouse.comparison.diff import Comparison
@@ -39,14 +40,16 @@ def write_report(
     path: str | os.PathLike[str] | None,
     slice_by: str | Sequence[str] | None,
     worst: int,
-    gate: GateResult | None = None,
+    limits: Mapping[str, Any],
 ) -> str | None:
-    """Write the report to a path, or return it. `RunDiff.to_html` describes the arguments."""
+    """Write the report to a path, or return it. `limits` are for the gate; `RunDiff.to_html` describes the rest."""
     if type(worst) is not int or not 0 <= worst <= MOST_ITEMS:
         raise InvalidArgumentError(f"worst cannot be {worst!r}: give 0 to {MOST_ITEMS}. The CSV export has every row.")
 
     def render() -> str:
-        return render_report(diff, write_headline(diff, gate), gate, fetch_sections(diff, slice_by, worst))
+        gate = diff.gate(**limits) if limits else None
+        headline = write_headline(diff, gate, limits.get("max_lost"))
+        return render_report(diff, headline, gate, fetch_sections(diff, slice_by, worst))
 
     if path is None:
         return render()
@@ -70,6 +73,7 @@ def render_report(
         gate=gate,
         changes=findings.merge_summaries([diff]),
         definitions=findings.fetch_differing_definitions(diff),
+        params=findings.fetch_changed_params(diff),
         sections=sections,
         history=_fetch_history(diff) if with_history else {},
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC by Evalhouse {__version__}",
@@ -80,12 +84,12 @@ def render_report(
 def _fetch_history(diff: Comparison) -> dict[str, list[findings.Row]]:
     """The compared metrics over the last releases of the baseline's alias, or else of the default one, by alias."""
     house, app_name = diff.request.house, diff.request.app_name
-    runs = house.call("GET_RUNS", app_name=app_name)
-    own = [alias for run in runs if diff.run_a in (run["run_name"], *run["aliases"]) for alias in run["aliases"]]
-    for alias in own or [DEFAULT_ALIAS for run in runs if DEFAULT_ALIAS in run["aliases"]]:
-        rows = to_rows(house.frame("GET_HISTORY", app_name=app_name, alias=alias, releases=_MOST_RELEASES))
-        return {alias: [row for row in rows if row["metric"] in diff.metrics]}
-    return {}
+    own = findings.fetch_run(house, app_name, diff.run_a).get("aliases")
+    if not own and DEFAULT_ALIAS not in findings.fetch_run(house, app_name, DEFAULT_ALIAS).get("aliases", ()):
+        return {}
+    alias = own[0] if own and DEFAULT_ALIAS not in own else DEFAULT_ALIAS
+    rows = to_rows(house.frame("GET_HISTORY", app_name=app_name, alias=alias, releases=_MOST_RELEASES))
+    return {alias: [row for row in rows if row["metric"] in diff.metrics]}
 
 
 def fetch_sections(diff: Comparison, slice_by: str | Sequence[str] | None, worst: int) -> list[Section]:

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from evalhouse.comparison import wording
 from evalhouse.reports import charts, text_changes
 from evalhouse_core.record_fields import RECORD_FIELDS, FieldType
-from evalhouse_core.run_params import format_params
+from evalhouse_core.run_params import encode_params, format_params
 from evalhouse_core.text import replace_surrogates
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -83,6 +83,7 @@ _environment.filters |= {
     "p_value": wording.format_p_value,
     "params": format_params,
     "parsed": json.loads,
+    "shortened_params": lambda params: json.loads(encode_params(params) or "{}"),
     "spelt_out": spell_out,
     "share": format_share,
     "status_words": format_status,

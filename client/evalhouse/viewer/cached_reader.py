@@ -86,6 +86,11 @@ class Reader:
         return self._watched
 
     @property
+    def metrics(self) -> list[str]:
+        """The names of the watched runs' metrics."""
+        return sorted({name for run in self._watched.values() for name in run["metrics"]})
+
+    @property
     def revision(self) -> str:
         """Changes whenever a watched run does."""
         return repr([(run_id, run["revision"], self.is_busy(run_id)) for run_id, run in self._watched.items()])
@@ -111,6 +116,7 @@ class Reader:
         return cast(pd.DataFrame, self._fetch("frame", procedure, arguments).copy())
 
     def batches(self, procedure: str, **arguments: Any) -> Iterator[pd.DataFrame]:
+        self._has_fetched = True
         return self._connection.batches(_check_reads_only(procedure), **arguments)
 
     def write(self, procedure: str, **arguments: Any) -> Any:

@@ -7,10 +7,9 @@ from evalhouse.viewer import address, compare_settings, compare_tabs, controls
 from evalhouse.viewer.cached_reader import Reader
 from evalhouse.viewer.compare_exports import Shown, draw_exports
 from evalhouse.viewer.controls import NO_LABEL, add_row, show
-from evalhouse.viewer.job_progress import draw_progress
 from evalhouse.viewer.named_runs import list_runs
 from evalhouse.viewer.recorded_gate import adopt_last_gate
-from evalhouse.viewer.verdicts import Gated, draw_verdicts
+from evalhouse.viewer.verdicts import Gated, draw_jobs, draw_verdicts
 
 
 def draw(reader: Reader, app_name: str) -> None:
@@ -23,17 +22,14 @@ def draw(reader: Reader, app_name: str) -> None:
     if not candidates:
         show("parts.notice", "Choose a candidate.")
         return
-    if busy := [run for run in (baseline, *candidates) if reader.is_busy(run["run_id"])]:
-        show("parts.notice", "There is no verdict while a job works on these runs. It will show when the job ends.")
-        draw_progress(reader.host, busy)
+    if draw_jobs(reader, [baseline, *candidates]):
         return
     states = reader.watch([run["run_id"] for run in (baseline, *candidates)])
-    metrics = sorted({name for state in states.values() for name in state["metrics"]})
-    adopt_last_gate(reader, candidates[0], metrics)
+    adopt_last_gate(reader, candidates[0])
     with bar, st.popover("Options"):
-        settings = compare_settings.choose_settings(reader, baseline, candidates[0], metrics)
+        settings = compare_settings.choose_settings(reader, baseline, candidates[0])
 
-    with controls.reset_container("comparison", (reader.revision, settings.options)):
+    with controls.reset_container("comparison", (baseline["run_id"], reader.revision, settings.options)):
         found = draw_verdicts(reader, baseline, candidates, states[baseline["run_id"]]["metrics"], settings)
         if len(found) > 1:
             rows = merge_summaries([it.diff for it in found])

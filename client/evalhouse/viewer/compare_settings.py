@@ -14,17 +14,18 @@ from evalhouse_core.compare_options import LOST_ALLOWANCE, CompareOptions
 from evalhouse_core.errors import NotFoundError
 from evalhouse_core.names import DEFAULT_ALIAS
 
-DEFAULT_LABELS = "human"
+_DEFAULT_LABELS = "human"
 _OF_THE_RUNS = ("id", "of", "slice")  # What the address says that holds only for the runs that it names.
 
 
 @dataclass(frozen=True)
 class Settings:
-    """How the runs are compared, and what the gate may overlook."""
+    """How the runs are compared, what the gate may overlook, and the name of the labels that can correct a judge."""
 
     options: CompareOptions
     gate_options: dict[str, Any]
     must_pass: str | None
+    labels: str
 
 
 def find_pair(runs: dict[str, Row]) -> tuple[Row, list[Row]]:
@@ -59,11 +60,11 @@ def make_request(reader: Reader, baseline: Row, candidate: Row, options: Compare
     return PinnedRequest(reader.house, *names, options, baseline["run_id"], candidate["run_id"])
 
 
-def choose_settings(reader: Reader, baseline: Row, candidate: Row, metrics: list[str]) -> Settings:
+def choose_settings(reader: Reader, baseline: Row, candidate: Row) -> Settings:
     """Draw the options. Each label has the name by which the warehouse's messages know it."""
-    corrected = controls.choose_many("Judges to correct with labels (corrected_by)", "corrected", metrics)
-    labels = controls.enter_text("The labels' name", "labels", DEFAULT_LABELS)
-    directed = list(dict.fromkeys([*metrics, labels]))
+    corrected = controls.choose_many("Judges to correct with labels (corrected_by)", "corrected", reader.metrics)
+    labels = controls.enter_text("The labels' name", "labels", _DEFAULT_LABELS)
+    directed = list(dict.fromkeys([*reader.metrics, labels]))
     directions = {
         name: way == "higher"
         for way in ("higher", "lower")
@@ -90,4 +91,4 @@ def choose_settings(reader: Reader, baseline: Row, candidate: Row, metrics: list
         "new_cases": "ignore" if controls.toggle("Ignore new cases (new_cases)", "ignore_new") else "count",
         "trust_unknown": controls.toggle("Trust metrics whose code is unread (trust_unknown)", "trust_unknown"),
     }
-    return Settings(CompareOptions.model_validate(chosen), gate_options, must_pass or None)
+    return Settings(CompareOptions.model_validate(chosen), gate_options, must_pass or None, labels)

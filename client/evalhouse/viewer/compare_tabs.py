@@ -51,6 +51,7 @@ def draw_metrics(diff: Comparison, limits: Limits, gate: GateResult | None) -> S
         asked = {kind: texts.get(name) or None for kind, texts in limits.texts.items()}
         said = {"gate": ", ".join(it.verdict for it in own), "gate_reason": " ".join(it.reason for it in own)}
         table.append(rows.get(name, {"metric": name}) | asked | said)
+    show("comparison.params", findings.fetch_changed_params(diff))
     return Shown(
         "metrics", lambda: [pd.DataFrame(table)], lambda: fetch_sections(diff, None, CASES_A_PAGE), with_history=True
     )

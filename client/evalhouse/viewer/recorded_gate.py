@@ -1,6 +1,6 @@
 """The team's own gate, as its last recorded verdict shows it. A comparison starts from its limits and its options."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,25 +15,22 @@ from evalhouse_core.verdicts import GateVerdict
 _PLAIN_OPTIONS = ("must_pass", "match_on", "cluster_by", "max_lost", "confidence")
 
 
-def fetch_last_gate(reader: Reader, run: Row) -> dict[str, Any]:
-    """What GET_LAST_GATE returns for a run."""
+def _fetch_last_gate(reader: Reader, run: Row) -> dict[str, Any]:
     return dict(reader.call("GET_LAST_GATE", app_name=run["app_name"], run_name=run["run_name"]))
 
 
-def adopt_last_gate(reader: Reader, candidate: Row, metrics: Sequence[str]) -> None:
-    """If the address has no margins yet, fill in what the last recorded gate asked of these metrics."""
-    if address.get_all("margin") or not (recorded := fetch_last_gate(reader, candidate)):
+def adopt_last_gate(reader: Reader, candidate: Row) -> None:
+    """If the address has no margins yet, fill in what the last recorded gate asked."""
+    if address.get_all("margin") or not (recorded := _fetch_last_gate(reader, candidate)):
         return
     asked = GateOptions.model_validate(recorded["options"])
     scores = asked.pass_score
-    limits = {
-        "margin": dict.fromkeys(metrics, "") | asked.written_margins,
+    if not isinstance(scores, dict):
+        scores = {} if scores is None else dict.fromkeys(asked.gated_metrics, scores)
+    limits: dict[str, Mapping[str, object]] = {
+        "margin": dict.fromkeys(reader.metrics, "") | asked.written_margins,
         "floor": asked.floors,
-        "pass_score": scores
-        if isinstance(scores, dict)
-        else {}
-        if scores is None
-        else dict.fromkeys(asked.gated_metrics, scores),
+        "pass_score": scores,
     }
     values: dict[str, Value] = {kind: [f"{name}={it}" for name, it in pairs.items()] for kind, pairs in limits.items()}
     changed = asked.model_dump(exclude_defaults=True)
@@ -51,7 +48,7 @@ def adopt_last_gate(reader: Reader, candidate: Row, metrics: Sequence[str]) -> N
 
 def add_recorded_verdict(headline: Headline, reader: Reader, candidate: Row) -> Headline:
     """Add the verdict that was last recorded on a candidate. Other limits on the screen do not make it a pass."""
-    recorded = fetch_last_gate(reader, candidate)
+    recorded = _fetch_last_gate(reader, candidate)
     if recorded.get("run_id") != candidate["run_id"]:
         return headline
     said = (

@@ -35,9 +35,9 @@ def draw(reader: Reader, app_name: str) -> None:
     read = list({it["run_name"]: runs[it["run_name"]] for it in releases[:count]}.values())
     states = reader.watch([run["run_id"] for run in read])
     asked: dict[str, Any] = {"app_name": app_name, "alias": alias, "releases": count}
-    if are_large(states) and (metrics := sorted({name for state in states.values() for name in state["metrics"]})):
+    if are_large(states) and reader.metrics:
         with bar:
-            asked["metrics"] = [controls.choose_one("Metric", "metric", metrics, width=220, **NO_LABEL)]
+            asked["metrics"] = [controls.choose_one("Metric", "metric", reader.metrics, width=220, **NO_LABEL)]
     with controls.reset_container("history", (asked, reader.revision)):
         if busy := [run for run in read if reader.is_busy(run["run_id"])]:
             draw_progress(reader.host, busy)

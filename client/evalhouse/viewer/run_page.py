@@ -45,7 +45,7 @@ def draw(reader: Reader, app_name: str) -> None:
     elif tab == "logs":
         show("runs.logs", to_rows(reader.frame("GET_RUN_LOGS", **names)))
     elif state["records"]:
-        _draw_records(reader, names, sorted(state["metrics"]))
+        _draw_records(reader, names)
 
 
 def _draw_scores(reader: Reader, names: dict[str, Any], aliases: list[str]) -> None:
@@ -74,8 +74,8 @@ def _draw_result_links(place: int, row: Row, counts: dict[str, int]) -> None:
                 controls.draw_link(label, f"{status}-{place}", **_UNFILTERED | to)
 
 
-def _draw_records(reader: Reader, names: dict[str, Any], metrics: list[str]) -> None:
-    pager, selection = Pager(PAGE), _choose_records(metrics)
+def _draw_records(reader: Reader, names: dict[str, Any]) -> None:
+    pager, selection = Pager(PAGE), _choose_records(reader.metrics)
     with controls.reset_container("records", (reader.revision, selection, pager.offset)):
         found = reader.call("FIND_RECORDS", selection=selection | {"limit": PAGE, "offset": pager.offset}, **names)
         rest = max(found["total"] - pager.offset, 0)

@@ -37,6 +37,7 @@ def draw(reader: Reader, app_name: str) -> None:
         with bar:
             metric = controls.choose_one("Quality", "metric", metrics, width=240)
             price = controls.choose_one("Against", "against", _PRICES, known, width=180)
+        address.fill_in(against=price)
         rows = [row for row in board if row["metric"] == metric and row["mean"] is not None]
         show("sweeps.chart", rows, price, _PRICES[price])
         with st.container(gap=None):

@@ -8,20 +8,22 @@ import streamlit as st
 from evalhouse.comparison.diff import Comparison
 from evalhouse.comparison.gate import GateResult
 from evalhouse.reports.findings import Row, rank_metrics
-from evalhouse.reports.headline import Headline, write_headline
+from evalhouse.reports.headline import Headline, write_headline, write_refusal
 from evalhouse.sweep import Sweep
 from evalhouse.viewer.cached_reader import Reader
 from evalhouse.viewer.compare_settings import Settings, make_request
-from evalhouse.viewer.controls import show, show_errors
+from evalhouse.viewer.controls import show
 from evalhouse.viewer.gate_limits import Limits, read_limits
+from evalhouse.viewer.job_progress import draw_progress
 from evalhouse.viewer.recorded_gate import add_recorded_verdict
+from evalhouse_core.errors import EvalhouseError
 from evalhouse_core.names import pin_runs
 from evalhouse_core.verdicts import ConfigMatch, GateVerdict
 
 _MOST_REASONS = 3
 _MARGIN_HINT = (
     "A margin of 0 accepts no loss, which even an equal candidate cannot show. Set each metric's margin to the loss "
-    "that you can bear, such as 0.02 or 10%."
+    "that you can bear, such as 0.02; or 10% for an amount such as latency."
 )
 
 
@@ -33,6 +35,14 @@ class Gated:
     limits: Limits
     gate: GateResult | None
     headline: Headline
+
+
+def draw_jobs(reader: Reader, runs: list[Row]) -> bool:
+    """Draw the progress of any job on these runs, in place of a verdict. False if there is none."""
+    if busy := [run for run in runs if reader.is_busy(run["run_id"])]:
+        show("parts.notice", "There is no verdict while a job works on these runs. It will show when the job ends.")
+        draw_progress(reader.host, busy)
+    return bool(busy)
 
 
 def draw_verdicts(
@@ -47,18 +57,20 @@ def draw_verdicts(
         diffs = [Comparison(it, rows.loc[[it.candidate]].reset_index(drop=True)) for it in requests]
     ranked = [metric.metric_name for metric in rank_metrics(diffs[0])]
     compared = [name for name in ranked if all(name in diff.metrics for diff in diffs)]
-    limits, gates, found = read_limits(baseline_metrics, compared, settings.must_pass), dict[str, GateResult](), []
+    limits, gates, refusal = read_limits(baseline_metrics, compared, settings.must_pass), dict[str, GateResult](), None
+    try:
+        if (asked := limits.to_arguments()) and len(diffs) == 1:
+            gates = {diffs[0].run_b: diffs[0].gate(**asked, **settings.gate_options)}
+        elif asked:
+            gates = _fetch_sweep(reader, baseline, candidates, settings, **asked, **settings.gate_options).gates
+    except EvalhouseError as error:
+        refusal = error.message
+    found = []
     with st.container(gap=None):
-        if asked := limits.to_arguments():
-            asked |= settings.gate_options
-            with show_errors():
-                if len(diffs) == 1:
-                    gates = {diffs[0].run_b: diffs[0].gate(**asked)}
-                else:
-                    gates = _fetch_sweep(reader, baseline, candidates, settings, **asked).gates
         for candidate, diff in zip(candidates, diffs, strict=True):
-            gate = gates.get(diff.run_b)
-            headline = add_recorded_verdict(_add_notes(write_headline(diff, gate), gate, len(diffs)), reader, candidate)
+            gate, max_lost = gates.get(diff.run_b), settings.gate_options["max_lost"]
+            headline = write_refusal(diff, refusal) if refusal else write_headline(diff, gate, max_lost)
+            headline = add_recorded_verdict(_add_notes(headline, gate, len(diffs)), reader, candidate)
             show("comparison.verdict", headline, diff.warnings, _MOST_REASONS)
             found.append(Gated(diff, limits, gate, headline))
     return found
@@ -79,10 +91,7 @@ def _fetch_sweep(reader: Reader, baseline: Row, candidates: list[Row], settings:
 
 def _add_notes(headline: Headline, gate: GateResult | None, candidates: int) -> Headline:
     unsettled = [it for it in gate.checks if it.verdict == GateVerdict.INCONCLUSIVE] if gate is not None else []
-    notes = (
-        [_MARGIN_HINT]
-        if any(not check.margin and check.config_match != ConfigMatch.DIFFERENT for check in unsettled)
-        else []
-    )
+    needs_hint = any(not check.margin and check.config_match != ConfigMatch.DIFFERENT for check in unsettled)
+    notes = [_MARGIN_HINT] if needs_hint else []
     notes += [f"Corrected for trying {candidates} candidates."] if candidates > 1 else []
     return replace(headline, notes=[*notes, *headline.notes])
