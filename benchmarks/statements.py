@@ -16,16 +16,15 @@ import pandas as pd
 from snowflake.snowpark._internal.analyzer.schema_utils import cached_analyze_attributes
 
 import evalhouse as eh
-from benchmarks.workload import SPEC, logs, print_table, word_count
+from benchmarks.scripted import AGENT, add_agent, add_native_evaluation, serve_judge
+from benchmarks.workload import PASS_OR_FAIL, SPEC, logs, print_table, word_count
 from evalhouse_deploy.embedded import observe, wait_for_tasks
 from evalhouse_embedded.connector.cursor import Sent
 
 FULL_SPEC = SPEC | {"SCORE.passed": "passed", "METADATA.topic": "topic"}
-PASS_OR_FAIL = {"kind": "imported", "higher_is_better": True, "min_score": 0, "max_score": 1}
 
 
 _AGENT = {"database.name": "DB", "schema.name": "APPS", "object.name": "SUPPORT", "object.type": "External Agent"}
-_REPLY = json.dumps({"content": [{"type": "text", "text": "Pong."}]})
 _CASE_SPEC = {"INPUT_ID": "id", "INPUT": "question"}
 _ROOT = {"ai.observability.span_type": "record_root", "ai.observability.record_root.input": "Ping?"}
 Steps = Callable[[eh.House, int], Iterator[str]]
@@ -142,13 +141,8 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
         for name in ("called", "sql", "agent")
     )
     house.query("CREATE FUNCTION SHOUT(QUESTION VARCHAR) RETURNS VARCHAR AS 'UPPER(QUESTION)'")
-    house.query(f"""CREATE FUNCTION "HELPER!LIVE"(REQUEST VARCHAR) RETURNS VARCHAR AS $$'{_REPLY}'$$""")
-    house.query(
-        "INSERT INTO SNOWFLAKE.LOCAL.AI_EVALUATION_DATA (AGENT, OBJECT_TYPE, RUN, RECORD_ID, INPUT, METRIC_NAME, "
-        "METRIC_TYPE, EVAL_AGG_SCORE) VALUES ('DB.APPS.SUPPORT', 'Cortex Agent', 'run', 'r', 'Ping?', "
-        "'answer_correctness', 'system', 1)"
-    )
-    agent = {"run_name": "agent", "agent": f"{house.home}.HELPER", "agent_version": "LIVE", "source_table": "CASES"}
+    add_native_evaluation(house, "run", 1)
+    agent = {"run_name": "agent", "agent": add_agent(house), "agent_version": "LIVE", "source_table": "CASES"}
     sql_app = {"app_name": "app", "run_name": "sql", "app_function": "SHOUT", "source_table": "CASES"}
     yield ""
     called.start(logs(1, 1))
@@ -191,9 +185,9 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
         "APPEND_SPANS": app_name | {"app_version": "v1", "run_name": "spans", "writer": "a", "spans": live},
         "DERIVE_RECORDS": {},
         "GET_RECORD_SPANS": app_name | {"run_name": "spans", "record_id": "1" * 32},
-        "IMPORT_EVENTS": app_name | {"run_name": "events", "agent": "DB.APPS.SUPPORT"},
+        "IMPORT_EVENTS": app_name | {"run_name": "events", "agent": AGENT},
         "GET_METRICS_OVER_TIME": app_name | {"run_name": "events"},
-        "CREATE_MONITOR": monitor | {"agent": "DB.APPS.SUPPORT", "metrics": ["latency"]},
+        "CREATE_MONITOR": monitor | {"agent": AGENT, "metrics": ["latency"]},
         "RUN_MONITOR": monitor,
         "LIST_MONITORS": {},
         "SUSPEND_MONITOR": monitor,
@@ -209,7 +203,7 @@ def other_steps(house: eh.House, count: int) -> Iterator[str]:
         "UPDATE_RUN_DATASET": app_name | {"run_name": "golden"},
         "DELETE_DATASET": golden | {"purge": True},
         "RUN_AGENT": app_name | agent,
-        "IMPORT_EVALUATION": app_name | {"run_name": "native", "agent": "DB.APPS.SUPPORT", "source_run": "run"},
+        "IMPORT_EVALUATION": app_name | {"run_name": "native", "agent": AGENT, "source_run": "run"},
         "RESUME_RUN": sql_app,
         "RESTART_RUN": sql_app,
         "RECORD_GATE": app_name | {"baseline": "released", "candidate": "b", "margins": {"passed": 0.02}},
@@ -344,6 +338,37 @@ def judge_steps(house: eh.House, count: int) -> Iterator[str]:
     yield "Five judges, from the cache"
 
 
+def growth_steps(house: eh.House, count: int) -> Iterator[str]:
+    """The calls that can follow something else than rows: candidates, releases, looks and questions.
+
+    It needs a judge. The margin of 0 keeps its gate unsettled, so that every look is taken.
+    """
+    house.register_metric("passed", PASS_OR_FAIL)
+    names = [f"v{number}" for number in range(6)]
+    for seed, name in enumerate(names):
+        log_run(house, name, count, seed).promote()
+    app, agent = eh.App(app_name="app", connector=house), add_agent(house)
+    yield ""
+    for size in (2, 5):
+        sweep = {"app_name": "app", "baseline": "v0", "candidates": names[1 : size + 1]}
+        house.call("COMPARE_CANDIDATES", **sweep)
+        yield f"A sweep of {size}"
+        house.call("COMPARE_CANDIDATES", **sweep, margins={"passed": 0.1})
+        yield f"A sweep of {size}, with a gate"
+        app.history(releases=size)
+        yield f"A history of {size}"
+        house.dataset(f"{size}").put(logs(size, 0), {"INPUT": "question"})
+        run = app.add_run(eh.RunConfig(run_name=f"asked {size}", dataset_name=f"{size}", source_type="DATASET"))
+        yield ""
+        run.start_agent(agent, "LIVE")
+        yield f"An agent on {size} questions"
+    for looks, cases in ((1, 48), (2, 60), (5, 300)):
+        baseline, candidate = (log_run(house, f"{name}{looks}", cases, 10 * looks + ord(name)) for name in "ab")
+        yield ""
+        baseline.score_and_gate(candidate, {"coherence": 0})
+        yield f"SCORE_AND_GATE to look {looks}"
+
+
 def costs(house: eh.House, count: int, take_steps: Steps = steps) -> dict[str, Cost]:
     """The cost of each step that has a name."""
     found = {}
@@ -369,8 +394,8 @@ def print_costs() -> None:
         ["Step", "Statements", "Describes", "Rows fetched at 100", "Statements", "Describes", "Rows at 100,000"],
         [(name, *cost[:3], *large[name][:3]) for name, cost in small.items()],
     )
-    for take_steps in (readme_steps, other_steps, label_steps):
-        with tempfile.TemporaryDirectory() as folder, eh.connect(folder) as house:
+    for take_steps in (readme_steps, other_steps, label_steps, judge_steps, pair_steps, evaluation_steps, growth_steps):
+        with serve_judge(), tempfile.TemporaryDirectory() as folder, eh.connect(folder) as house:
             found = costs(house, 50, take_steps)
         print_table(["Step, at 50", "Statements", "Describes"], [(name, *cost[:2]) for name, cost in found.items()])
 

@@ -17,6 +17,7 @@ SPEC = {
     "RETRIEVAL.QUERY_TEXT": "question",
     "RETRIEVAL.RETRIEVED_CONTEXTS": "contexts",
 }
+PASS_OR_FAIL = {"kind": "imported", "higher_is_better": True, "min_score": 0, "max_score": 1}
 
 
 def logs(count: int, seed: int, first: int = 0, context_words: int = 30) -> pd.DataFrame:
