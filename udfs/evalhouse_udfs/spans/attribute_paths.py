@@ -2,17 +2,27 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import jmespath
 from jmespath.exceptions import JMESPathError
+from jmespath.visitor import TreeInterpreter
 from pydantic_core import from_json
+
+_INTERPRETER = TreeInterpreter()  # `jmespath.search` makes one for each call, which takes longer than most paths.
+
+
+@lru_cache(maxsize=1024)
+def parse_path(path: str) -> Any:
+    """The tree of a JMESPath, for an interpreter to visit."""
+    return jmespath.compile(path).parsed
 
 
 def search_path(path: str, value: Any) -> Any:
     """What a JMESPath finds in a value, or None if the value does not fit it."""
     with suppress(JMESPathError, TypeError):
-        return jmespath.search(path, value)
+        return _INTERPRETER.visit(parse_path(path), value)
     return None
 
 
