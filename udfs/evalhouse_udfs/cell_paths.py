@@ -12,14 +12,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-import jmespath
 import pandas as pd
 from jmespath.exceptions import JMESPathError
 
 from evalhouse_core.dataset_spec import find_column, match_columns
 from evalhouse_core.errors import InvalidDataError
 from evalhouse_core.text import json_text
-from evalhouse_udfs.spans.attribute_paths import search_path
+from evalhouse_udfs.spans.attribute_paths import parse_path, search_path
 from evalhouse_udfs.spans.attribute_values import parse_json
 from evalhouse_udfs.spans.unwrapping import find_answer
 from evalhouse_udfs.vectorized import vectorized
@@ -60,7 +59,7 @@ def parse_cell(cell: Any) -> Any:
 def list_path_roots(text: str) -> tuple[str, ...]:
     """The names at which a path starts. None, for a plain name and for text that is no JMESPath."""
     try:
-        tree = jmespath.compile(text).parsed
+        tree = parse_path(text)
     except JMESPathError:
         return ()
     return () if tree["type"] == "field" else tuple(dict.fromkeys(_walk_roots(tree)))
@@ -76,7 +75,7 @@ def _walk_roots(node: dict[str, Any]) -> Iterator[str]:
 
 def is_projection(text: str) -> bool:
     """Whether a path gathers a list, as `steps[*].call` does. Such a path gives `[]` where it finds nothing."""
-    node = jmespath.compile(text).parsed
+    node = parse_path(text)
     while node["type"] in ("subexpression", "pipe"):
         node = node["children"][-1]
     return str(node["type"]).endswith(("projection", "flatten"))
@@ -139,6 +138,11 @@ def read_paths(batch: pd.DataFrame) -> "pd.Series[str]":
     return pd.Series(list(map(_read_row, batch[0].tolist(), batch[1].tolist())), dtype=object)
 
 
+@lru_cache(maxsize=16)
+def _load_sources(paths_json: str) -> CellSources:
+    return {key: it if isinstance(it, str) else CellPath(**it) for key, it in json.loads(paths_json).items()}
+
+
 def _read_row(row_json: object, paths_json: object) -> str | None:
     if not isinstance(row_json, str) or not isinstance(paths_json, str):
         return None
@@ -146,8 +150,8 @@ def _read_row(row_json: object, paths_json: object) -> str | None:
         row_json = _TEXT_OR_UNDEFINED.sub(lambda match: match[1] or "null", row_json)
     row = json.loads(row_json)
     found = {
-        key: row.get(source) if isinstance(source, str) else CellPath(**source).read(row)
-        for key, source in json.loads(paths_json).items()
+        key: row.get(source) if isinstance(source, str) else source.read(row)
+        for key, source in _load_sources(paths_json).items()
     }
     found[OUTPUT_KEY] = unwrap_output(found.get(OUTPUT_KEY), found.get(EXPECTED_KEY))
     return json_text({key: value for key, value in found.items() if value is not None})

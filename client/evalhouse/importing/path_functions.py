@@ -10,10 +10,12 @@ from typing import Any
 import jmespath
 import pandas as pd
 from jmespath.functions import Functions, signature
+from jmespath.visitor import TreeInterpreter
 
 from evalhouse_core.errors import format_names
 from evalhouse_core.text import json_text
 from evalhouse_udfs.cell_paths import parse_cell
+from evalhouse_udfs.spans.attribute_paths import parse_path
 from evalhouse_udfs.spans.attribute_values import get_fields, to_number
 from evalhouse_udfs.spans.messages import ROLES, ChatMessage, read_messages
 from evalhouse_udfs.spans.unwrapping import find_answer, find_question
@@ -152,9 +154,9 @@ class _ResultFunctions(Functions):  # type: ignore[misc]
     _func_turns = _as_method(_turns, _ANY, _ANY)
 
 
-_OPTIONS = jmespath.Options(custom_functions=_ResultFunctions())
+_INTERPRETER = TreeInterpreter(jmespath.Options(custom_functions=_ResultFunctions()))
 
 
 def evaluate_path(path: str, value: Any) -> Any:
     """What a path, which may call these functions, finds in a value."""
-    return jmespath.search(path, value, _OPTIONS)
+    return _INTERPRETER.visit(parse_path(path), value)
