@@ -13,6 +13,7 @@ import shlex
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,7 @@ from evalhouse.cli.main import main
 from tests.pairwise.support import choose_by
 from tests.support.cortex_agents import add_guides_agent
 from tests.support.doc_examples import Example, examples, pages
+from tests.support.traces import add_events, rag
 
 ROOT = Path(__file__).parents[1]
 PAGES = pages(ROOT)
@@ -80,6 +82,11 @@ def prepare(page, folder, judge):
     if page == "cortex-agents.md":
         with eh.connect(folder) as house:
             add_guides_agent(house)
+    elif page == "monitoring.md":
+        lately = datetime.now(UTC) - timedelta(minutes=10)
+        spans = [span for number in range(100) for span in rag(f"request {number}", at=lately)]
+        with eh.connect(folder) as house:
+            add_events(house, spans, "APPS.PROD.SUPPORT", "Cortex Agent")
     elif page == "labels.md":
         judge.reply = reward_a_friendly_tone
     elif page == "pairwise.md":
