@@ -42,9 +42,9 @@ def select_answered(runs: PairedRuns) -> DataFrame:
 
 
 def select_review_cases(
-    runs: PairedRuns, labels: str, metric: MetricPair | None, sample_ends: Mapping[str, str] | None = None
+    runs: PairedRuns, labels: str | None, metric: MetricPair | None, sample_ends: Mapping[str, str] | None = None
 ) -> DataFrame:
-    """The cases of `select_cases` that some run answered, with their labels. With no metric, none has a judge's score.
+    """The cases of `select_cases` that some run answered, with any `labels`. With no metric, none has a judge's score.
 
     A case is PAIRED (1) if both runs answered it and it is the same case in both, whatever the judge made of it.
     """
@@ -56,7 +56,8 @@ def select_review_cases(
     )
     both = (F.col("ANSWERS_A") > 0) & (F.col("ANSWERS_B") > 0)
     paired = both & ~has_status(CaseStatus.RELABELLED, CaseStatus.REWORDED)
-    return project(cases.join(_select_case_labels(runs, labels), REVIEW_CASE), ["*"], {"PAIRED": flag(paired)})
+    answers = _select_case_labels(runs, labels) if labels else _fold_answers(runs, select_answered(runs), {}, {})
+    return project(cases.join(answers, REVIEW_CASE), ["*"], {"PAIRED": flag(paired)})
 
 
 def _select_case_labels(runs: PairedRuns, name: str) -> DataFrame:
@@ -78,15 +79,16 @@ def _select_case_labels(runs: PairedRuns, name: str) -> DataFrame:
     records = aggregate(
         rows, [*_RECORD, *REVIEW_CASE, "ORDER_KEY"], {"LABEL": (F.avg, score), "SOLE": (F.min, sole), **ends}
     )
-    sided: Measures = {
-        "ANSWERS": (F.count, F.col("RECORD_ID")),
-        "LABEL": (F.avg, F.col("LABEL")),
-        "SOLE": (F.min, F.col("SOLE")),
-        "ORDER": (F.min, F.col("ORDER_KEY")),
-    }
-    measures = {f"{name}_{side}": (fold, sides.of(side, it)) for name, (fold, it) in sided.items() for side in "AB"}
-    measures |= {name: (fold, F.col(name)) for name, (fold, _) in ends.items()}
-    cases = aggregate(records, REVIEW_CASE, {**measures, "UNLABELLED": (F.sum, flag(F.col("LABEL").is_null()))})
+    sided: Measures = {"LABEL": (F.avg, F.col("LABEL")), "SOLE": (F.min, F.col("SOLE"))}
+    measures: Measures = {name: (fold, F.col(name)) for name, (fold, _) in ends.items()}
+    return _fold_answers(runs, records, sided, {**measures, "UNLABELLED": (F.sum, flag(F.col("LABEL").is_null()))})
+
+
+def _fold_answers(runs: PairedRuns, records: DataFrame, sided: Measures, measures: Measures) -> DataFrame:
+    """From answered records to cases: their ORDER_KEY and `measures`, and for each side its ANSWERS and `sided`."""
+    sided = {"ANSWERS": (F.count, F.col("RECORD_ID")), "ORDER": (F.min, F.col("ORDER_KEY")), **sided}
+    own = {f"{name}_{side}": (fold, runs.sides.of(side, it)) for name, (fold, it) in sided.items() for side in "AB"}
+    cases = aggregate(records, REVIEW_CASE, {**own, **measures})
     return project(cases, ["*"], {"ORDER_KEY": F.coalesce("ORDER_A", "ORDER_B")})
 
 

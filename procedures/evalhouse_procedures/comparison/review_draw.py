@@ -51,7 +51,7 @@ def draw_for_review(
     runs = pair_runs(session, home, app_name, baseline, candidate, parse_options(options))
     scale = find_scale(load_registered(runs.sides.store), labels)
     needed = None if margin is None else _count_needed_cases(runs, scale, margin)
-    drawn = _select_drawn(runs, labels, cases or min(needed or 0, MAX_DRAWN))
+    drawn = _select_drawn(runs, cases or min(needed or 0, MAX_DRAWN))
     return _describe_records(runs, labels, drawn, needed)
 
 
@@ -75,10 +75,10 @@ def _count_needed_cases(runs: PairedRuns, scale: LabelScale, margin: float) -> i
     return plan_labels(margin, scale.span, runs.sides.options.confidence, so_far)
 
 
-def _select_drawn(runs: PairedRuns, labels: str, count: int) -> DataFrame:
+def _select_drawn(runs: PairedRuns, count: int) -> DataFrame:
     """The records of the first clusters that hold `count` cases, with each cluster's PLACE."""
     paired = (
-        select_review_cases(runs, labels, None).filter(F.col("PAIRED") == 1).select(*REVIEW_CASE, "ORDER_KEY", "WEIGHT")
+        select_review_cases(runs, None, None).filter(F.col("PAIRED") == 1).select(*REVIEW_CASE, "ORDER_KEY", "WEIGHT")
     )
     order = Window.order_by("ORDER_KEY")
     sums = {
