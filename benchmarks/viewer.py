@@ -2,7 +2,8 @@
 
 python -m benchmarks.viewer [--runs 30] [--records 100000] [--folder FOLDER]
 
-A named folder is filled once and kept. CPU seconds are the server's, over all its threads (Linux).
+A named folder is filled once and kept, and gains one label each time. CPU seconds are the server's, over all its
+threads (Linux).
 """
 
 import argparse
@@ -92,6 +93,10 @@ def browse(folder: Path, log: Path) -> list[tuple[str, str, str]]:
         with timed("A slice's regressions", "Only the cases"):
             page.get_by_role("button", name="regressed").first.click()
         click("Review: 50 drawn cases", "Review", "Answer to label")
+        with timed("A label, and the next answer", "Answer to label"):
+            comment = page.get_by_placeholder("Comment").element_handle()
+            page.keyboard.press("1")
+            comment.wait_for_element_state("hidden")
         click("Releases", "Releases", "shared cases")
         for step, words, address in (
             ("Sweep, with nothing cached", "A filled dot", {"view": "sweep"}),

@@ -371,7 +371,7 @@ def test_a_review_is_blind_records_who_labelled_and_ends_in_the_corrected_verdic
         assert f"{done} of 20" in text
         assert not any(secret in text for secret in ("alpha", "omega", "0.125", "0.875"))
         press(app, "Score 1, best" if "Answer to label right" in text else "Score 0, worst")
-    assert headline_of(app)[0] == "worse"
+    assert (headline_of(app)[0], "The judge alone found +0.750." in text_of(app)) == ("worse", True)
     assert run.get_labels().groupby("labeller").score.agg(["size", "max"]).loc["tester"].tolist() == [2, 0]
     assert "Corrected by 20 cases" in text_of(press(app, "Open the corrected comparison"))
 

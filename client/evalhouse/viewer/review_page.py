@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import streamlit as st
 
 from evalhouse.connection import to_rows
+from evalhouse.reports.charts import build_change_scales
 from evalhouse.reports.findings import Row
 from evalhouse.viewer import address, compare_settings, controls
 from evalhouse.viewer.cached_reader import Reader
@@ -13,7 +14,7 @@ from evalhouse.viewer.compare_settings import Settings
 from evalhouse.viewer.controls import add_row, show, show_errors
 from evalhouse.viewer.named_runs import list_runs
 from evalhouse.viewer.recorded_gate import adopt_last_gate
-from evalhouse.viewer.verdicts import draw_jobs, draw_verdicts
+from evalhouse.viewer.verdicts import Gated, draw_jobs, draw_verdicts
 from evalhouse_core.errors import ForbiddenError, NotFoundError
 from evalhouse_core.names import pin_runs
 from evalhouse_core.statuses import PartitionType
@@ -88,11 +89,22 @@ def draw(reader: Reader, app_name: str) -> None:
     corrected = {**(settings.options.corrected_by or {}), judge: labels}
     settings = replace(settings, options=settings.options.model_copy(update={"corrected_by": corrected}))
     (gated,) = draw_verdicts(reader, baseline, candidates[:1], own, settings)
+    _draw_corrected_change(gated, judge)
     with add_row():
         to = {"view": "compare", "corrected": list(corrected)}
         st.button("Open the corrected comparison", type="primary", on_click=address.update, kwargs=to)
         controls.add_space()
         gated.limits.draw_boxes(0, judge)
+
+
+def _draw_corrected_change(gated: Gated, judge: str) -> None:
+    """Draw the judge's own figures, since the headline may be about other metrics."""
+    rows = [row for row in to_rows(gated.diff.summary()) if row["metric"] == judge]
+    for row in rows:
+        show("comparison.figures", row, build_change_scales(rows)[judge], gated.diff.confidence)
+    for check in gated.gate.all_checks if gated.gate is not None else ():
+        if check.metric == judge:
+            show("comparison.check_reason", check)
 
 
 def _save_labels(reader: Reader, runs: dict[str, Row], labels: str, sitting: _Sitting) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from evalhouse.connection import to_rows
 from evalhouse.reports.findings import Row
 from evalhouse.viewer import address, controls
 from evalhouse.viewer.cached_reader import Reader
@@ -22,6 +23,12 @@ def count_affordable(reader: Reader, runs: Sequence[Row]) -> int:
 def are_large(states: Mapping[str, Row]) -> bool:
     """Whether the runs that `Reader.watch` described use up a page's budget."""
     return bool(sum(state["records"] for state in states.values()) >= _RECORDS)
+
+
+def fetch_board(reader: Reader, runs: Sequence[Row]) -> list[Row]:
+    """The leaderboard of some runs of one app."""
+    names = [run["run_name"] for run in runs]
+    return to_rows(reader.frame("LEADERBOARD", app_name=runs[0]["app_name"], run_names=names)) if runs else []
 
 
 def offer_the_rest(shown: int, total: int) -> None:

@@ -9,7 +9,7 @@ from evalhouse.viewer.cached_reader import Reader
 from evalhouse.viewer.controls import NO_LABEL, Pager, add_row, reset_container, show, show_errors
 from evalhouse.viewer.job_progress import draw_progress
 from evalhouse.viewer.named_runs import list_runs
-from evalhouse.viewer.run_budget import count_affordable, offer_the_rest
+from evalhouse.viewer.run_budget import are_large, count_affordable, fetch_board, offer_the_rest
 
 PAGE = 10
 
@@ -30,15 +30,16 @@ def draw(reader: Reader, app_name: str) -> None:
     shown = rest[: pager.size]
     idle = [run for run in shown if not reader.is_busy(run["run_id"])]
     read = idle[: count_affordable(reader, idle)]
-    reader.watch([run["run_id"] for run in read])
+    states = reader.watch([run["run_id"] for run in read])
     with reset_container("runs", reader.revision):
         if busy := [run for run in shown if run not in idle]:
             draw_progress(reader.host, busy)
             for place, run in enumerate(busy):
                 label = "Open the run in progress" if len(busy) == 1 else f"Open run {place + 1} of those in progress"
                 st.button(label, on_click=address.go_to, kwargs={"run": run["run_name"]})
-        names = [run["run_name"] for run in read]
-        board = to_rows(reader.frame("LEADERBOARD", app_name=app_name, run_names=names)) if read else []
+        # Finding the cases that large runs share would take as long again, and this page ranks nothing.
+        groups = [[run] for run in read] if are_large(states) else [read]
+        board = [row for group in groups for row in fetch_board(reader, group)]
         offer_the_rest(len(read), len(idle))
         for place, run in enumerate(idle):
             with st.container(border=True, horizontal=True):

@@ -2,12 +2,11 @@
 
 import streamlit as st
 
-from evalhouse.connection import to_rows
 from evalhouse.viewer import address, controls
 from evalhouse.viewer.cached_reader import Reader
 from evalhouse.viewer.controls import add_row, show
 from evalhouse.viewer.named_runs import list_runs
-from evalhouse.viewer.run_budget import count_affordable, offer_the_rest
+from evalhouse.viewer.run_budget import count_affordable, fetch_board, offer_the_rest
 
 _MOST_RUNS = 50
 _PRICES = {"mean_cost": "Cost", "p95_latency": "Latency (p95)", "mean_tokens": "Tokens"}
@@ -28,8 +27,7 @@ def draw(reader: Reader, app_name: str) -> None:
     reader.watch([run["run_id"] for run in read])
     offer_the_rest(len(read), len(idle))
     with controls.reset_container("sweep", reader.revision):
-        names = [run["run_name"] for run in read]
-        board = to_rows(reader.frame("LEADERBOARD", app_name=app_name, run_names=names)) if read else []
+        board = fetch_board(reader, read)
         if not (metrics := sorted({row["metric"] for row in board if row["mean"] is not None})):
             show("parts.notice", "None of these runs has scores yet.")
             return
