@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import evalhouse as eh
-from evalhouse.sources.files import read_files
+from evalhouse.sources.file_columns import read_files
 from evalhouse.sources.source_files import list_files
 from tests.support.runs import add_run
 

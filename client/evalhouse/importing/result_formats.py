@@ -14,7 +14,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict
 
 from evalhouse.importing.path_functions import evaluate_path
-from evalhouse.sources.files import read_whole_rows
+from evalhouse.sources.file_columns import read_whole_rows
 from evalhouse.sources.json_rows import list_row_paths, walk_fields
 from evalhouse.sources.json_values import read_json_values
 from evalhouse.sources.source_files import FileKind, SourceFile

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from evalhouse.sources.cells import TEXT_ROLES, read_nested, to_plain, to_typed_column, unwrap_outputs
-from evalhouse.sources.files import Columns, read_column_names, read_files, read_whole_rows
+from evalhouse.sources.file_columns import Columns, read_column_names, read_files, read_whole_rows
 from evalhouse.sources.json_rows import walk_fields
 from evalhouse.sources.pieces import count_piece_rows
 from evalhouse.sources.source_files import FileSource, SourceFile, list_files
+from evalhouse.sources.typed_columns import TEXT_ROLES, read_nested, to_plain, to_typed_column, unwrap_outputs
 from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX, Role, find_column, get_field, upload_columns
 from evalhouse_core.errors import InvalidDataError, format_names, suggest_name
 from evalhouse_udfs.cell_paths import (

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from evalhouse.sources.grids import LINES_ABOVE_HEADER, Grid, count_wanted, pick_pieces
-from evalhouse.sources.numbers import Columns, normalize_numbers, restore_integers
+from evalhouse.sources.numbers import NUMBER_ROLES, TextColumns, normalize_numbers, restore_integers
 from evalhouse.sources.pieces import make_rereadable
 from evalhouse.sources.source_files import SourceFile
-from evalhouse_core.dataset_spec import Role, get_field
+from evalhouse_core.dataset_spec import get_field
 from evalhouse_core.errors import InvalidDataError
 from evalhouse_udfs.cell_paths import match_sources
 
@@ -28,7 +28,7 @@ class _Header:
     names: list[str]
 
 
-def read_delimited(source: SourceFile, spec: Mapping[str, str]) -> Iterator[Columns]:
+def read_delimited(source: SourceFile, spec: Mapping[str, str]) -> Iterator[TextColumns]:
     """The cells for each key of the spec, a piece of the file at a time. An empty cell is None."""
     header = _find_header(source, spec)
     sources = match_sources(spec, header.names, source.name)
@@ -38,7 +38,7 @@ def read_delimited(source: SourceFile, spec: Mapping[str, str]) -> Iterator[Colu
     )
     plain = [key for key in spec if isinstance(sources[key], str)]
     # Whether a number is ambiguous depends on the whole file, so each piece is read beside examples from all of it.
-    examples: Columns = {key: [] for key in plain if get_field(key).role in (Role.SCORE, Role.NUMBER, Role.COUNT)}
+    examples: TextColumns = {key: [] for key in plain if get_field(key).role in NUMBER_ROLES}
     for piece in read() if examples else ():
         examples = {key: _pick_spellings(found + piece[key]) for key, found in examples.items()}
     for piece in read():

@@ -42,8 +42,8 @@ def _pick_cells(names: list[str], rows: list[list[str]], key: str, source: str |
     place = names.index(source)
     cells = [row[place] or None for row in rows]
     field = get_field(key)
-    is_label = field.role is Role.METADATA or field.target in ID_FIELDS  # A stray space would make another of it.
-    return [cell and cell.strip() for cell in cells] if is_label else cells
+    is_name = field.role is Role.METADATA or field.target in ID_FIELDS  # A stray space would make another of it.
+    return [cell and cell.strip() for cell in cells] if is_name else cells
 
 
 def refuse_totals(last: list[str], file_name: str) -> None:

@@ -8,8 +8,9 @@ import re
 from evalhouse_core.dataset_spec import Role, get_field
 from evalhouse_core.errors import InvalidDataError
 
-Columns = dict[str, list[str | None]]
+TextColumns = dict[str, list[str | None]]
 
+NUMBER_ROLES = (Role.SCORE, Role.NUMBER, Role.COUNT)
 ID_FIELDS = ("INPUT_ID", "SESSION_ID")
 _DECIMAL_COMMA = re.compile(r"[-+$]?\d*,\d+([eE][-+]?\d+)?( ?%)?")
 _THOUSANDS = re.compile(r"[-+$]?[1-9]\d{0,2}([,.\s'])\d{3}(\1\d{3})*")
@@ -17,12 +18,12 @@ _WHOLE_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]000")
 _WHOLE_FLOAT = re.compile(r"-?\d+\.0")
 
 
-def normalize_numbers(columns: Columns, separator: str, file_name: str) -> Columns:
+def normalize_numbers(columns: TextColumns, separator: str, file_name: str) -> TextColumns:
     """The columns that hold numbers, with a decimal point and no thousands separator."""
-    numbers: Columns = {
+    numbers: TextColumns = {
         key: [cell and cell.strip().replace("\N{MINUS SIGN}", "-").replace("\xa0%", "%") for cell in cells]
         for key, cells in columns.items()
-        if get_field(key).role in (Role.SCORE, Role.NUMBER, Role.COUNT)
+        if get_field(key).role in NUMBER_ROLES
     }
     for key in numbers:
         if get_field(key).role is Role.COUNT:
@@ -73,7 +74,7 @@ def _has_decimal_commas(cells: list[str], separator: str, file_name: str) -> boo
     return bool(commas)
 
 
-def restore_integers(columns: Columns) -> Columns:
+def restore_integers(columns: TextColumns) -> TextColumns:
     """The columns of ids, with 7.0, which pandas writes for 7 in a column with gaps, turned back into 7."""
     return {
         key: [cell.removesuffix(".0") if cell and _WHOLE_FLOAT.fullmatch(cell) else cell for cell in cells]

@@ -30,10 +30,10 @@ def to_typed_column(column: "pd.Series[Any]", role: Role) -> "pd.Series[Any]":
         wanted = pa.int64() if column.dtype == "Int64" else wanted
     if wanted is not None:
         try:
-            return _to_series(pa.array(column, wanted, from_pandas=True))
+            return to_arrow_series(pa.array(column, wanted, from_pandas=True))
         except (UnicodeEncodeError, OverflowError, pa.ArrowException):
             pass  # A lone surrogate, or an integer past 64 bits: both are fine as text.
-    return _to_series(pa.array([_to_text(cell) for cell in column.tolist()], pa.string()))
+    return to_arrow_series(pa.array([_to_text(cell) for cell in column.tolist()], pa.string()))
 
 
 def read_nested(sources: CellSources, columns: Mapping[str, "pd.Series[Any]"]) -> dict[str, "pd.Series[Any]"]:
@@ -71,7 +71,8 @@ def pick_examples(cells: list[Any]) -> list[Any]:
     return [*of_each_type.values(), *([min(whole), max(whole)] if whole else [])]
 
 
-def _to_series(values: Any) -> "pd.Series[Any]":
+def to_arrow_series(values: Any) -> "pd.Series[Any]":
+    """An Arrow array as a Series, with no copy."""
     return pd.Series(pd.arrays.ArrowExtensionArray(values))
 
 

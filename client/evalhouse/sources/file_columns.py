@@ -8,12 +8,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evalhouse.sources.cells import TEXT_ROLES, pick_examples, read_nested, to_plain, to_typed_column, unwrap_outputs
 from evalhouse.sources.delimited import open_delimited, read_delimited
 from evalhouse.sources.grids import Grid, pick_pieces, refuse_totals
 from evalhouse.sources.json_rows import pick_json_pieces, read_json_rows
 from evalhouse.sources.pieces import count_piece_rows, cut_pieces, make_rereadable
 from evalhouse.sources.source_files import FileKind, SourceFile
+from evalhouse.sources.typed_columns import (
+    TEXT_ROLES,
+    pick_examples,
+    read_nested,
+    to_arrow_series,
+    to_plain,
+    to_typed_column,
+    unwrap_outputs,
+)
 from evalhouse_core.dataset_spec import get_field
 from evalhouse_core.errors import InvalidDataError
 from evalhouse_udfs.cell_paths import list_columns, list_path_roots, match_sources
@@ -102,13 +110,13 @@ def _join_pieces(read: Callable[[], Iterable[Columns]], typed: list[str]) -> Ite
 
 
 def _choose_type(types: set[Any]) -> Any:
-    return (
-        next(iter(types)) if len(types) == 1 else pa.float64() if types == {pa.int64(), pa.float64()} else pa.string()
-    )
+    if len(types) == 1:
+        return next(iter(types))
+    return pa.float64() if types == {pa.int64(), pa.float64()} else pa.string()
 
 
 def _cast(column: "pd.Series[Any]", kind: Any) -> "pd.Series[Any]":
-    return pd.Series(pd.arrays.ArrowExtensionArray(pa.array(column).cast(kind, safe=False)))
+    return to_arrow_series(pa.array(column).cast(kind, safe=False))
 
 
 def _convert_piece(piece: Mapping[str, list[Any]]) -> Columns:
@@ -149,7 +157,7 @@ def _read_parquet(file: SourceFile, spec: Mapping[str, str]) -> Iterator[Columns
         batches = parquet.iter_batches(_count_batch_rows(parquet), columns=names)
         for piece in cut_pieces(batches, lambda batch: batch.get_total_buffer_size()):
             table = pa.Table.from_batches(piece)
-            columns = {name: pd.Series(pd.arrays.ArrowExtensionArray(table[name])) for name in names}
+            columns = {name: to_arrow_series(table[name]) for name in names}
             columns |= {name: pd.Series([value] * len(table), dtype=object) for name, value in partition.items()}
             yield _set_types(read_nested(sources, columns))
 
