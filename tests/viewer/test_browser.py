@@ -153,6 +153,22 @@ def test_only_a_safe_verdict_is_green(page):
     assert (is_in_view(page, "Punish"), find_flaws(page)) == (True, [])
 
 
+def test_the_options_show_what_the_address_says_and_opening_them_changes_none(page):
+    asked = {**GATED, "candidate": "taxed", "margin": "right=0.5", "must_pass": "critical"}
+    for allowance in ("0.02", "0.03"):  # The second replaces one that the closed box has already shown.
+        move(page, "Must-pass case", **asked, max_lost=allowance)
+        press(page, "Cases")
+        wait_for(page, "1 to 10 of 21")
+        press(page, "Options")
+        boxes = [page.get_by_label(label).first for label in ("labels' name", "Level of", "(must_pass)", "(max_lost)")]
+        assert [box.input_value() for box in boxes] == ["human", "0.95", "critical", allowance]
+        page.keyboard.press("Escape")
+        press(page, "Metrics")
+        wait_for(page, "Must-pass case")
+        page.wait_for_url(lambda url: "tab=metrics" in url)
+        assert (f"max_lost={allowance}" in page.url, "confidence" in page.url) == (True, False)
+
+
 def test_a_slice_leads_to_its_cases_and_the_download_holds_them(page, server):
     move(page, "21 regressed", **GATED, candidate="taxed", tab="slices", slice_by="topic")
     assert find_flaws(page) == []

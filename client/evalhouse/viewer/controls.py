@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+from uuid import uuid4
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -55,10 +56,15 @@ def reset_container(name: str, content: object) -> DeltaGenerator:
 
 
 def bind(name: str, value: object, to_changes: Callable[[Any], Mapping[str, Value]]) -> dict[str, Any]:
-    """The arguments that make a widget show `value`, and turn any new value into changes of the address."""
-    key = f"control-{name}"
-    if key not in st.session_state or st.session_state[key] != value:  # Or it would undo what is being typed.
-        st.session_state[key] = value
+    """The arguments that turn a widget's new value into changes of the address. Give it `value` as its default too.
+
+    When the address moves, a new widget takes the old one's place. Setting its state would not do: one in a closed
+    popover misses that, and later sends back its own value as if the user had chosen it.
+    """
+    keys = st.session_state.setdefault("control_keys", {})
+    if st.session_state.get(keys.setdefault(name, f"control-{name}"), value) != value:
+        keys[name] = f"control-{name}-{uuid4().hex}"
+    key = keys[name]
     return {"key": key, "on_change": lambda: address.update(**to_changes(st.session_state[key]))}
 
 
@@ -88,7 +94,7 @@ def choose_one(
     if not isinstance(options, Mapping):
         address.fill_in(**{name: value})
     bound = bind(name, value, lambda new: {name: new, **dict.fromkeys(clears)})
-    st.selectbox(label, list(labels), format_func=labels.__getitem__, **bound, **look)
+    st.selectbox(label, list(labels), list(labels).index(value), format_func=labels.__getitem__, **bound, **look)
     return value
 
 
@@ -103,7 +109,7 @@ def choose_many(
     values = [value for value in asked if value in options]
     address.fill_in(**{name: values})
     bound = bind(name, values, lambda new: {name: new, **dict.fromkeys(clears)})
-    st.multiselect(label, options, format_func=labels.__getitem__, **bound, **look)
+    st.multiselect(label, options, values, format_func=labels.__getitem__, **bound, **look)
     return values
 
 
@@ -111,14 +117,14 @@ def choose_tab(name: str, options: Mapping[str, str], *, keeps_page: bool = Fals
     """Draw tabs, and return the open one. Their labels are read as Markdown, so never pass stored text."""
     value = read_choice(name, list(options))
     bound = bind(name, value, lambda new: {name: new or value, "page": address.get("page") if keeps_page else None})
-    st.segmented_control(name, list(options), format_func=options.__getitem__, **bound, **NO_LABEL)
+    st.segmented_control(name, list(options), default=value, format_func=options.__getitem__, **bound, **NO_LABEL)
     return value
 
 
 def enter_text(label: str, name: str, default: str = "", **look: Any) -> str:
     """Draw a text box, and return its text."""
     value = address.get(name, default)
-    st.text_input(label, **bind(name, value, lambda new: {name: new}), **look)
+    st.text_input(label, value, **bind(name, value, lambda new: {name: new}), **look)
     return value
 
 
@@ -130,14 +136,14 @@ def enter_number(label: str, name: str, default: float, lowest: float, highest: 
             value, text = type(default)(float(text)), ""
     if text:
         address.reject(name, text)
-    st.number_input(label, lowest, highest, **bind(name, value, lambda new: {name: str(new)}), **look)
+    st.number_input(label, lowest, highest, value, **bind(name, value, lambda new: {name: str(new)}), **look)
     return value
 
 
 def toggle(label: str, name: str, **look: Any) -> bool:
     """Draw a switch, and return whether it is on."""
     value = address.get(name) == "yes"
-    st.toggle(label, **bind(name, value, lambda on: {name: "yes" if on else None}), **look)
+    st.toggle(label, value, **bind(name, value, lambda on: {name: "yes" if on else None}), **look)
     return value
 
 

@@ -32,8 +32,11 @@ class Limits:
         for kind, (label, if_empty) in _BOXES.items():
             if kind != "pass_score" or self.must_pass:
                 st.html(f'<span style="font-size:14px">{label}</span>', width="content")
-                bound = _bind_box(kind, metric, self.texts[kind].get(metric, ""))
-                st.text_input(f"{label} {place + 1}", placeholder=if_empty, width=80, **bound, **controls.NO_LABEL)
+                text = self.texts[kind].get(metric, "")
+                bound = _bind_box(kind, metric, text)
+                st.text_input(
+                    f"{label} {place + 1}", text, placeholder=if_empty, width=80, **bound, **controls.NO_LABEL
+                )
 
 
 def _bind_box(kind: str, metric: str, text: str) -> dict[str, Any]:
