@@ -142,3 +142,24 @@ def test_a_path_reads_the_objects_that_pandas_saved_as_csv(embedded, tmp_path):
     run = add_run(embedded, "r", {key: SPEC[key] for key in ("input", "score.right")})
     run.start(tmp_path / "a.csv")
     assert run.get_records()[["input", "right"]].fillna(-1).values.tolist() == [['say "é"', 1], ["b", -1]]
+
+
+def test_conversations_in_a_table_need_their_turns_numbered(embedded):
+    table, said = f"{embedded.home}.CHATS", ["Refund order 7", "Yes", "And order 8", "No"]
+    rows = ", ".join(f"('c', {turn}, '{text}', 'a')" for turn, text in enumerate(said))
+    names = "column1 AS conversation_id, column2 AS place, column3 AS input, column4 AS output"
+    embedded.query(f"CREATE TABLE {table} AS SELECT {names} FROM VALUES {rows}")
+    spec = {name: name for name in ("conversation_id", "input", "output")}
+
+    with pytest.warns(UserWarning, match="a table's rows have no order"):
+        add_run(embedded, "shuffled", spec, source_type="TABLE", dataset_name=table).start()
+    evaluated = embedded.call("EVALUATE", app_name="app", source={"table": table}, metrics=["json_valid"])
+    assert "a table's rows have no order" in evaluated["warnings"][0]
+
+    def is_in_order(output):
+        return [turn["user"] for turn in json.loads(output)] == said
+
+    run = add_run(embedded, "r", spec | {"turn": "place"}, source_type="TABLE", dataset_name=table)
+    run.start()
+    run.compute_metrics([eh.Metric(is_in_order, partition_type="session")])
+    assert embedded.leaderboard(run.app_name).query("metric == 'is_in_order'")["mean"].tolist() == [1]

@@ -13,7 +13,7 @@ from evalhouse_core.statuses import Mode
 from evalhouse_procedures.ingestion.invocations.cortex_agent import run_agent
 from evalhouse_procedures.ingestion.logs import ingest_logs
 from evalhouse_procedures.ingestion.source_tables import column_types
-from evalhouse_procedures.ingestion.start import start_run
+from evalhouse_procedures.ingestion.start import start_run, warn_of_unordered_turns
 from evalhouse_procedures.runs.deletion import remove_run
 from evalhouse_procedures.runs.lifecycle import make_run
 from evalhouse_procedures.storage.records import select_records
@@ -78,5 +78,5 @@ def fill_run(store: Store, run: StoredRun, source: EvaluationSource) -> list[str
     elif source.function is not None:
         result = start_run(session, *names, source.table, None, source.function, None, store.home)
     else:
-        result = ingest_logs(store, run, source.rows or source.table, False)
+        result = warn_of_unordered_turns(run, ingest_logs(store, run, source.rows or source.table, False))
     return list(result.get("warnings", ()))

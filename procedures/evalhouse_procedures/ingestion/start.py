@@ -11,7 +11,7 @@ from evalhouse_core.validation import validate_model
 from evalhouse_procedures.ingestion.invocations.sql_app import start_invocation
 from evalhouse_procedures.ingestion.logs import ingest_logs
 from evalhouse_procedures.ingestion.source_tables import read_source
-from evalhouse_procedures.storage.runs import load_run_to_fill
+from evalhouse_procedures.storage.runs import StoredRun, load_run_to_fill
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
 
@@ -40,8 +40,21 @@ def start_run(
         raise InvalidArgumentError("source_rows is for a run that ingests logs, and takes the place of source_table.")
     if run.config.mode is Mode.APP_INVOCATION:
         with read_source(store, run, source_table) as source:
-            return start_invocation(store, run, source, app_function, bool(append))
+            return warn_of_unordered_turns(run, start_invocation(store, run, source, app_function, bool(append)))
     if app_function is not None:
         raise InvalidArgumentError(f"Run {run_name!r} ingests logs, so it calls no app: leave out app_function.")
 
-    return ingest_logs(store, run, source_table if sent is None else validate_model(InlineRows, sent), bool(append))
+    origin = source_table if sent is None else validate_model(InlineRows, sent)
+    return warn_of_unordered_turns(run, ingest_logs(store, run, origin, bool(append)))
+
+
+def warn_of_unordered_turns(run: StoredRun, result: dict[str, Any]) -> dict[str, Any]:
+    """The result, with a warning if the run's table has conversations and nothing says which turn comes first."""
+    keys = {key.removeprefix("record_root.") for key in run.config.dataset_spec}
+    if run.config.source_type != "TABLE" or "conversation_id" not in keys or keys & {"turn", "input_id"}:
+        return result
+    warning = (
+        f"{run.config.dataset_name} has conversations, but a table's rows have no order, so judges and conversation "
+        "metrics would read the turns shuffled. Make the run with TURN mapped."
+    )
+    return result | {"warnings": [*result.get("warnings", ()), warning]}
