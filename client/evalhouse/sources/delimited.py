@@ -56,7 +56,8 @@ def open_delimited(source: SourceFile, wanted: Mapping[str, str]) -> Grid:
 
 def _pick_spellings(cells: list[str | None]) -> list[str | None]:
     """One cell for each way in which numbers are written: 0.25 stands for 0.75, but not for 0,75 or 1.000."""
-    return list({_LONG_DIGITS.sub("1111", it).translate(_ONES): it for it in dict.fromkeys(cells) if it}.values())
+    shapes = {it.translate(_ONES): it for it in cells if it}
+    return list({_LONG_DIGITS.sub("1111", shape): it for shape, it in shapes.items()}.values())
 
 
 def _find_header(source: SourceFile, spec: Mapping[str, str]) -> _Header:

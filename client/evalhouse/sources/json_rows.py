@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
@@ -26,26 +27,22 @@ def pick_json_pieces(files: Sequence[SourceFile], spec: Mapping[str, str]) -> It
     names: dict[SourceFile, dict[str, None]] = {file: {} for file in files}
     source = files[0].name if len(files) == 1 else files[0].options.name
     essential = {key for key in spec if get_field(key).role is not Role.METADATA} or set(spec)
+    has_paths = any(map(list_path_roots, spec.values()))
 
-    def read_rows(file: SourceFile) -> Iterator[tuple[dict[Any, Any], dict[str, Any], int]]:
-        """Each row, with its own key or path for each of the spec's, and its size. Rows may spell keys differently."""
-        layouts: dict[tuple[str, ...], dict[str, Any]] = {}
+    def read_rows(file: SourceFile) -> Iterator[tuple[Any, ...]]:
+        """Each row's size, then its cell for each key of the spec. Rows may spell their keys differently."""
+        layouts: dict[tuple[str, ...], list[Any]] = {}
         for number, (row, length) in enumerate(read_json_rows(file, spec), 1):
             if (own := layouts.get(keys := tuple(row))) is None:
                 present = {key: wanted for key, wanted in spec.items() if has_source(wanted, keys)}
                 if essential.isdisjoint(present):
                     raise _foreign_row_error(file, number, row, spec)
-                own = layouts[keys] = match_sources(present, list(keys), source)
+                own = layouts[keys] = list(map(match_sources(present, list(keys), source).get, spec))
                 names[file] |= dict.fromkeys(keys)
-            yield row, own, estimate_bytes(length, len(row))
+            yield estimate_bytes(length, len(row)), *map(partial(_read_cell, row) if has_paths else row.get, own)
 
-    for rows in cut_pieces(chain.from_iterable(map(read_rows, files)), itemgetter(2)):
-        yield {
-            key: [_read_cell(row, own.get(key)) for row, own, _ in rows]
-            if list_path_roots(wanted)
-            else [row.get(own.get(key)) for row, own, _ in rows]
-            for key, wanted in spec.items()
-        }
+    for rows in cut_pieces(chain.from_iterable(map(read_rows, files)), itemgetter(0)):
+        yield {key: list(map(itemgetter(place), rows)) for place, key in enumerate(spec, 1)}
     _check_columns({file: list(keys) for file, keys in names.items() if keys}, spec, source)
 
 

@@ -35,4 +35,4 @@ def count_piece_rows(row_bytes: float) -> int:
 
 def make_rereadable(size: int, read: Callable[[], Iterator[Item]]) -> Callable[[], Iterable[Item]]:
     """A function that gives a source's items each time that it is called. One of few bytes is read only once."""
-    return cache(lambda: list(read())) if size * 4 < PIECE_BYTES else read
+    return cache(lambda: list(read())) if size < PIECE_BYTES else read
