@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import evalhouse as eh
+from tests.comparison.support import declare
 from tests.datasets.support import dataset_run, put
 from tests.support.runs import add_run, log_run
 
@@ -169,3 +170,66 @@ def test_a_sql_apps_new_turns_reach_its_conversations(embedded):
         assert run.describe()["metrics"].get("solved", {"missing": 1})["missing"] == 1
         run.compute_metrics([SOLVED])
     assert embedded.leaderboard("app")["mean"].tolist() == [0]
+
+
+def trials_of(count, cut=(), after=2, crash=False):
+    """Trials of each conversation, with a score for each turn. The last trial of those in `cut` ends early."""
+    rows = pd.concat([chats(f"trial {trial} of ").assign(trial=trial) for trial in range(count)], ignore_index=True)
+    rows = rows.assign(turn=rows.index % 3 + 1, m=1.0, critical=rows["id"] == "0:3")
+    is_cut = rows["number"].isin(cut) & (rows["trial"] == count - 1)
+    rows["error"] = rows["error"].mask(is_cut & (rows["turn"] == after) & crash, "Timeout")
+    return rows[~is_cut | (rows["turn"] <= after)]
+
+
+def log_turns(house, name, rows, **more):
+    return log_run(house, name, rows, SPEC | {"SCORE.m": "m", "METADATA.critical": "critical"} | more)
+
+
+@pytest.mark.parametrize(("count", "after"), [(2, 2), pytest.param(4, 1, marks=pytest.mark.slow)])
+def test_a_trial_that_was_cut_short_is_lost(house, count, after):
+    declare(house)
+    baseline = log_turns(house, "a", trials_of(3))
+    diff = baseline.compare(log_turns(house, "b", trials_of(count, range(20), after)))
+    assert diff.metrics["m"].lost_coverage == pytest.approx(20 / (count * COUNT))
+    assert "end where the baseline's go on count as lost: 20." in diff.metrics["m"].warning
+    result = diff.gate({"m": 0.1})
+    assert result.verdict == "inconclusive"
+    assert f"{20 / (count * COUNT):.1%} of its 300 cases" in result.reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["crashed", "no input", "ids", "reworded", "one id", "another case"])
+def test_a_cut_trial_is_found_however_it_is_logged(embedded, way):
+    declare(embedded)
+    a, whole, cut = trials_of(3), trials_of(2), trials_of(2, range(20), 1 if way == "another case" else 2, True)
+    cut = cut if way in ("crashed", "no input") else cut.assign(error=None)
+    spec, options = {}, {}
+    if way == "no input":
+        cut = cut.assign(q=cut["q"].mask(cut["error"].notna()))
+    elif way in ("ids", "reworded"):
+        spec, options = {"INPUT_ID": "id"}, {"match_on": "input_id"}
+        whole, cut = (it.assign(q=it["q"] + "!" * (way == "reworded")) for it in (whole, cut))
+    elif way == "one id":
+        spec = {"TURN": "turn", "CONVERSATION_ID": "number"}
+    elif way == "another case":
+        a, whole, cut = (pd.concat([it, a.head(1).assign(chat="only a greeting")]) for it in (a, whole, cut))
+    baseline, *candidates = (log_turns(embedded, name, it, **spec) for name, it in (("a", a), ("b", whole), ("c", cut)))
+    verdicts = [baseline.compare(it, **options).gate({"m": 0.1}, new_cases="ignore").verdict for it in candidates]
+    assert verdicts == ["pass", "inconclusive"]
+
+
+@pytest.mark.slow
+def test_cut_trials_count_for_conversation_metrics_floors_and_must_pass_cases(embedded):
+    declare(embedded)
+    baseline, many = log_turns(embedded, "a", trials_of(2)), log_turns(embedded, "many", trials_of(2, range(60)))
+    baseline.app.score_runs([baseline, many], [SOLVED])
+    assert "30.0% of its 100 cases" in baseline.compare(many).gate({"solved": 0.1}).reason
+    assert not baseline.compare(many).gate(floors={"m": 0.85})
+
+    one = baseline.compare(log_turns(embedded, "one", trials_of(2, [0])))
+    assert one.gate({"m": 0.1}, floors={"m": 0.85})
+    assert one.gate({"m": 0.1}, must_pass="critical").verdict == "inconclusive"
+
+    rows = trials_of(2, range(60))
+    twice = pd.concat([rows, rows.assign(chat=rows["chat"] + " again")])
+    assert many.compare(log_turns(embedded, "no worse", twice)).gate({"m": 0.1})

@@ -111,6 +111,7 @@ def select_cases(
     carried = dict(changes.columns)
     carried |= {"CLUSTER": sides.cluster} if runs.has_clusters else {}
     carried |= {"CASE_ID": F.col("CASE_ID")} if retired is not None else {}
+    carried |= {"CUT": sides.cut_share} if runs.cut_trials else {}
     counted = {"IDS": sides.counted_id} if runs.repeats else {}
     counted |= {"VARIANTS": sides.split_by} if sides.splits else {}
     shown = {"RECORD": F.col("RECORD_ID"), "ROW": F.coalesce(F.col("ROW_INDEX"), F.lit(0))} if examples else {}
@@ -258,7 +259,12 @@ def shortfall(good_a: Column, good_b: Column) -> Column:
     return F.when((good_a > 0) & (kept < 1), 1.0 - kept).otherwise(F.lit(0.0))
 
 
-def add_loss(cases: DataFrame) -> DataFrame:
+def include_cut_trials(runs: PairedRuns, share: Column) -> Column:
+    """A share of a case's trials that is lost; or, if that is larger, the share that the candidate cut short."""
+    return F.greatest(share, F.coalesce("CUT_A", F.lit(0.0))) if runs.cut_trials else share
+
+
+def add_loss(runs: PairedRuns, cases: DataFrame) -> DataFrame:
     """Give the rows of `select_cases` LOST, the share of each that counts against the allowance."""
     trials_a, trials_b = F.col("TRIALS_A"), F.col("TRIALS_B")
     unsound = shortfall(F.col("SOUND_A"), F.col("SOUND_B"))
@@ -271,6 +277,6 @@ def add_loss(cases: DataFrame) -> DataFrame:
         .when(has_status(CaseStatus.NEW), 1.0 - F.col("SOUND_B").cast(NUMBER) / F.greatest(trials_b, F.lit(1)))
         .when(changed & (is_owed() | (F.col("SCORED_B") > 0)), 1.0)
         .when(F.col("CRASHED_A") == trials_a, unscored_b.cast(NUMBER) / F.greatest(trials_b, F.lit(1)))
-        .otherwise(F.greatest(unsound, crashed))
+        .otherwise(include_cut_trials(runs, F.greatest(unsound, crashed)))
     )
     return project(cases, ["*"], {"LOST": lost})

@@ -16,6 +16,7 @@ from evalhouse_procedures.comparison.case_rows import (
     count_owed,
     find_sample_ends,
     has_status,
+    include_cut_trials,
     is_owed,
     select_cases,
     shortfall,
@@ -129,11 +130,11 @@ def gather_evidence(
 def _reduce_cases(
     runs: PairedRuns, metrics: Sequence[MetricPair], sample_ends: Mapping[str, str], for_gate: bool
 ) -> dict[tuple[str, ...], Reduced]:
-    tallies = _build_tallies(runs.sides.options.tolerance) | (_build_gate_tallies() if for_gate else {})
+    tallies = _build_tallies(runs) | (_build_gate_tallies() if for_gate else {})
     implied = {name: it for name, it in _find_implied_tallies(runs, metrics, sample_ends).items() if name in tallies}
     summed = {name: column for name, column in tallies.items() if name not in implied}
     cases = select_cases(runs, metrics, sample_ends)
-    cases = add_loss(cases) if for_gate else cases
+    cases = add_loss(runs, cases) if for_gate else cases
     found = _reduce_deltas(runs, cases, GROUP, has_status(CaseStatus.MATCHED), _B - _A, summed)
     for reduced in found.values():
         reduced.tallies.update({name: reduced.tallies[same] if same else 0.0 for name, same in implied.items()})
@@ -178,8 +179,8 @@ def _weigh(condition: Column, value: Column | None = None) -> Column:
     return F.when(condition, _WEIGHT if value is None else value * _WEIGHT)
 
 
-def _build_tallies(tolerance: float) -> dict[str, Column]:
-    compared = has_status(CaseStatus.MATCHED)
+def _build_tallies(runs: PairedRuns) -> dict[str, Column]:
+    compared, tolerance = has_status(CaseStatus.MATCHED), runs.sides.options.tolerance
     scored_a, scored_b = F.col("SCORED_A"), F.col("SCORED_B")
     covered = _INSIDE & is_owed() & ~has_status(CaseStatus.RETIRED)
     return {
@@ -193,7 +194,7 @@ def _build_tallies(tolerance: float) -> dict[str, Column]:
         "CASES_ROSE": _weigh(compared & falls(_B, _A, tolerance)),
         "PARTLY_SCORED": _weigh(compared & (scored_a + scored_b < F.col("TRIALS_A") + F.col("TRIALS_B"))),
         "COVERED_A": _weigh(covered),
-        "UNCOVERED": _weigh(covered, shortfall(count_owed(), scored_b)),
+        "UNCOVERED": _weigh(covered, include_cut_trials(runs, shortfall(count_owed(), scored_b))),
         "GAINED": _weigh(_INSIDE & ~_IS_NEW & (scored_a == 0) & (scored_b > 0)),
         **{f"N_{status.name}": _weigh(has_status(status)) for status in CaseStatus},
     }

@@ -13,7 +13,7 @@ from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.statistics.interval import score_range
 from evalhouse_core.statistics.level import Level, find_worst_figures
 from evalhouse_core.verdicts import CaseStatus, GateVerdict
-from evalhouse_procedures.comparison.case_rows import has_status, select_cases
+from evalhouse_procedures.comparison.case_rows import has_status, include_cut_trials, select_cases
 from evalhouse_procedures.comparison.decisions import SAYS, Decision, combine_verdicts, settle
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.notices import direction_warning
@@ -55,7 +55,7 @@ def select_floor_cells(runs: PairedRuns, metrics: Sequence[MetricPair], sample_e
     cases = select_cases(runs, metrics, sample_ends).filter(counted).join(fills, "METRIC")
 
     weight, mean, trials = F.col("WEIGHT").cast(NUMBER), F.col("MEAN_B"), F.greatest(F.col("TRIALS_B"), F.lit(1))
-    scored = weight * F.col("SCORED_B") / trials
+    scored = weight * F.col("SCORED_B") / trials * (1.0 - include_cut_trials(runs, F.lit(0.0)))
     filled = (weight - scored) * F.col("FILLS")
     columns = {
         "SIZE": scored + filled,

@@ -23,7 +23,7 @@ from evalhouse_procedures.comparison.evidence import Evidence, fill_gaps, gather
 from evalhouse_procedures.comparison.limits import Limits
 from evalhouse_procedures.comparison.log_ratios import PAIRS, read_ratios, select_ratio_cells
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
-from evalhouse_procedures.comparison.notices import definition_warning, direction_warning
+from evalhouse_procedures.comparison.notices import cut_warning, definition_warning, direction_warning
 from evalhouse_procedures.comparison.pair_metrics import PAIRWISE_WAYS_BACK, count_answers, find_order_problems
 from evalhouse_procedures.comparison.pairing import PairedRuns, find_sides, pair_sides
 from evalhouse_procedures.comparison.sides import Sides
@@ -210,7 +210,7 @@ def _decide(
     # These make the deltas meaningless, so they rule out a fail as well as a pass.
     if doubts := list(_find_metric_problems(found, asked)):
         return Decision(GateVerdict.INCONCLUSIVE, doubts)
-    losses = list(_find_coverage_problems(found, progress, asked))
+    losses = list(_find_coverage_problems(runs, found, progress, asked))
     if change is None:
         too_few = (
             f"{metric.name!r} needs at least two independent cases scored in both runs, and has {found.n_clusters}."
@@ -261,7 +261,7 @@ def _describe_gaps(found: Evidence, way: str, filled: Change) -> str:
     if isinstance(filled, RatioChange):
         text = (
             "The cases that only one run scored, or that are 0 in one, have no ratio and could hide such a loss: "
-            f"with each as a {UNSEEN_FACTOR}-fold change"
+            f"with each as a {UNSEEN_FACTOR:,}-fold change"
         )
     if not found.count(CaseStatus.NEW):
         return f"{text}, the interval is {interval}. List them with only='gap'."
@@ -307,7 +307,9 @@ def _find_metric_problems(found: Evidence, asked: GateOptions) -> Iterator[str]:
         yield direction_warning(metric.name)
 
 
-def _find_coverage_problems(found: Evidence, progress: list[RunCounts], asked: GateOptions) -> Iterator[str]:
+def _find_coverage_problems(
+    runs: PairedRuns, found: Evidence, progress: list[RunCounts], asked: GateOptions
+) -> Iterator[str]:
     name = found.metric.name
     share, due = found.measure_loss(with_new=asked.new_cases == "count")
     if share > asked.max_lost:
@@ -317,6 +319,8 @@ def _find_coverage_problems(found: Evidence, progress: list[RunCounts], asked: G
         )
         ways = _WAYS_BACK | PAIRWISE_WAYS_BACK if found.metric.is_pairwise else _WAYS_BACK
         yield from (advice for status, advice in ways.items() if found.count(status))
+        if runs.cut_trials:
+            yield cut_warning(runs)
     yield from find_order_problems(name, found.orders)
     for run in progress:
         results = count_answers(run) if found.metric.is_pairwise else run.metrics()[name]

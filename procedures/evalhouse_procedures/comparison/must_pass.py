@@ -72,6 +72,7 @@ def select_must_pass(
     outcome = (
         F.when(~is_scored, _Outcome.UNSCORED.value)
         .when(falls(needed, gain, 0.0), _Outcome.FAILED.value)
+        .when(F.col("CASE_CUT") > 0, _Outcome.UNSCORED.value)
         .otherwise(_Outcome.PASSED.value)
     )
     keep = ["METRIC", "CASE_NAME", "CASE_KEY"]
@@ -94,24 +95,25 @@ def select_must_pass(
 
 
 def _select_marked(sides: Sides, column: str, with_sessions: bool) -> DataFrame:
-    """Both runs' rows of the cases that either run marks, with IN_CANDIDATE.
+    """Both runs' rows of the cases that either run marks, with IN_CANDIDATE and CASE_CUT, its `cut_share`.
 
     Only a dataset can take a mark back, so that a candidate cannot lose its marks along with a column.
     """
     mark = is_marked(column)
     if sides.share_dataset and sides.baseline.dataset_version != sides.candidate.dataset_version:
         mark &= sides.candidate.rows | F.col("CASE_ID").is_null()
-    own = {"MARK": flag(mark), "CASE_NAME": F.coalesce("CASE_ID", "INPUT_ID", "RECORD_ID")}
+    own = {"MARK": flag(mark), "CUT": sides.cut_share, "CASE_NAME": F.coalesce("CASE_ID", "INPUT_ID", "RECORD_ID")}
     rows = sides.select_rows(own | {"OWN_CASE": F.when(IS_RECORD, F.col("CASE_ID")), "CHAT": F.col("SESSION_ID")})
     keep, marked = [*SCORE_KEY, "PARTITION_TYPE", "CASE_NAME"], F.col("MARK")
     if with_sessions:  # A conversation has only its first turn's metadata.
         any_turn = F.max("MARK").over(Window.partition_by("RUN_ID", "CHAT"))
         spread = F.when(F.col("PARTITION_TYPE") == PartitionType.SESSION.value, any_turn).otherwise(marked)
-        rows, marked = project(rows, [*keep, "PAIR_KEY", "OWN_CASE"], {"ANY_MARK": spread}), F.col("ANY_MARK")
+        rows, marked = project(rows, [*keep, "PAIR_KEY", "OWN_CASE", "CUT"], {"ANY_MARK": spread}), F.col("ANY_MARK")
     case = Window.partition_by("PARTITION_TYPE", "PAIR_KEY")
     columns: dict[str, Column] = {
         "CASE_KEY": F.coalesce("OWN_CASE", "PAIR_KEY"),
         "CASE_MARK": F.max(marked).over(case),
+        "CASE_CUT": F.max("CUT").over(case),
         "IN_CANDIDATE": F.max(flag(sides.candidate.rows)).over(case),
     }
     return project(rows, keep, columns).filter(F.col("CASE_MARK") == 1)

@@ -19,6 +19,14 @@ def direction_warning(name: str) -> str:
     )
 
 
+def cut_warning(runs: PairedRuns) -> str:
+    """The warning for conversations that the candidate cut short."""
+    return (
+        f"Trials of the candidate's conversations that end where the baseline's go on count as lost: "
+        f"{runs.cut_trials:,}."
+    )
+
+
 def definition_warning(found: Evidence) -> str:
     """The warning for a metric that the runs defined differently."""
     if len(set(judges := found.metric.imported_judges)) == 2:
@@ -59,6 +67,8 @@ def warn_about_metric(found: Evidence) -> Iterator[str]:
 def warn_about_runs(runs: PairedRuns) -> Iterator[str]:
     """The warnings that belong to no one metric."""
     options = runs.sides.options
+    if runs.cut_trials:
+        yield cut_warning(runs)
     for name in sorted(
         options.metric_directions.keys() - runs.metrics.keys() - {*(options.corrected_by or {}).values()}
     ):

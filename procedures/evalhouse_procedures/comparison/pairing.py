@@ -20,9 +20,11 @@ from evalhouse_core.errors import (
 )
 from evalhouse_core.statuses import PartitionType
 from evalhouse_core.validation import validate_model
+from evalhouse_procedures.comparison.cut_trials import find_cut_trials
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.sides import NO_VALUE, Counts, Sides
 from evalhouse_procedures.storage.dataset_versions import select_revised
+from evalhouse_procedures.storage.pair_results import refuse_pairwise
 from evalhouse_procedures.storage.run_counts import load_finished_runs
 from evalhouse_procedures.storage.run_metrics import load_bindings
 from evalhouse_procedures.storage.runs import StoredRun
@@ -35,12 +37,14 @@ class PairedRuns:
 
     Attributes:
         sample_ends: For some metrics, the `sample_key` from which results are to be left out.
+        cut_trials: How many trials of its conversations the candidate cut short.
     """
 
     sides: Sides
     counts: dict[tuple[str, str], Counts]
     metrics: dict[str, MetricPair]
     sample_ends: Mapping[str, str] = field(default_factory=dict)
+    cut_trials: int = 0
 
     def total(self, count: str, partition_type: str | None = None) -> int:
         """Sum one field of `counts` over all slices, and over all partition types unless one is named."""
@@ -94,6 +98,9 @@ class PairedRuns:
         for name in names:
             if name not in self.metrics:
                 is_alone = self.sides.baseline.run_id == self.sides.candidate.run_id
+                if not is_alone:
+                    both = f"{self.sides.baseline.run_name!r} and {self.sides.candidate.run_name!r}"
+                    refuse_pairwise(self.sides.store, [name], both)
                 lacks, have = ("The run has no", "It has") if is_alone else ("Neither run has a", "They have")
                 raise NotFoundError(
                     f"{lacks} metric {name!r}.{suggest_name(name, self.metrics)} {have} {format_names(self.metrics)}."
@@ -170,7 +177,8 @@ def pair_runs(
 ) -> PairedRuns:
     """Look the runs up and count their rows, in three statements.
 
-    It takes one more if an input has several expected answers, or the runs are on two versions of a dataset.
+    It takes one more if an input has several expected answers, if the runs are on two versions of a dataset, or if
+    their conversations pair unevenly.
     """
     return pair_sides(find_sides(Store(session, home), app_name, baseline, candidate, options, slice_by))
 
@@ -195,7 +203,17 @@ def pair_sides(sides: Sides) -> PairedRuns:
         raise no_such_column_error([sides.baseline, sides.candidate], "cluster_by", options.cluster_by)
     if slice_by and all(value == NO_VALUE for _, value in pair.counts):
         raise no_such_column_error([sides.baseline, sides.candidate], "slice_by", slice_by)
+    if _may_have_cut_trials(pair):
+        sides, count = find_cut_trials(sides)
+        pair = replace(pair, sides=sides, cut_trials=count)
     return pair
+
+
+def _may_have_cut_trials(pair: PairedRuns) -> bool:
+    """Whether conversations pair unevenly. A run on a dataset knows its own cases, and counts those that wait."""
+    if pair.sides.candidate.config.source_type == "DATASET" or not pair.total("grouped", PartitionType.TRACE):
+        return False
+    return len({pair.total(count, PartitionType.TRACE) for count in ("rows_a", "rows_b", "matched")}) > 1
 
 
 def no_such_column_error(runs: Sequence[StoredRun], argument: str, name: str) -> InvalidArgumentError:

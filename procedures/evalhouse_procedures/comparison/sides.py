@@ -76,6 +76,7 @@ class Sides:
     Attributes:
         splits: Whether some key's records must be split into several cases.
         revised: REVISED_ID of the cases that give the apps something else in each run's version of their dataset.
+        cut: CUT_KEY of each of the baseline's conversations that the candidate cut short, and that CUT_SHARE of trials.
     """
 
     store: Store
@@ -85,6 +86,7 @@ class Sides:
     slice_by: str | None = None
     splits: bool = False
     revised: DataFrame | None = None
+    cut: DataFrame | None = None
 
     @property
     def run_ids(self) -> list[str]:
@@ -138,6 +140,11 @@ class Sides:
         return F.when(by_text & F.col("CASE_ID").is_null() if self.share_dataset else by_text, given_id())
 
     @property
+    def cut_share(self) -> Column:
+        """On the baseline's rows of a conversation, the share of its trials that the candidate cut short."""
+        return F.lit(0.0) if self.cut is None else F.coalesce("CUT_SHARE", F.lit(0.0))
+
+    @property
     def _named_cluster(self) -> Column:
         return read_metadata(self.options.cluster_by) if self.options.cluster_by else F.lit(None).cast(TEXT)
 
@@ -156,6 +163,8 @@ class Sides:
         rows = select_records(self.store, self.run_ids, None)
         if self.revised is not None:
             rows = rows.join(self.revised, F.col("CASE_ID") == F.col("REVISED_ID"), "left")
+        if self.cut is not None:
+            rows = rows.join(self.cut, F.col("CONVERSATION_KEY") == F.col("CUT_KEY"), "left")
         keys = {"PAIR_KEY": self.key, "SLICE": read_metadata(self.slice_by) if self.slice_by else F.lit(NO_VALUE)}
         keys |= {"SPLIT_BY": self.split_by} if self.splits else {}
         keep = [*SCORE_KEY, "PARTITION_TYPE"]

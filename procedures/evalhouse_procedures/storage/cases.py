@@ -95,14 +95,19 @@ def number_turns(records: DataFrame, columns: Mapping[str, Column]) -> DataFrame
     return project(turns, [*keys, *columns, "BY_ORDER"], {"PLACE": place})
 
 
+def hash_turn() -> Column:
+    """A number for a row's PLACE and what was ASKED there. A sum of these stands for a list of turns."""
+    return F.call_function("md5_number_lower64", digest([F.col("PLACE"), F.col("ASKED")]))
+
+
 def add_conversation_keys(turns: DataFrame, conversation: Sequence[str]) -> DataFrame:
     """Add NEW_CONVERSATION_KEY and NEW_TURN_KEY to whole conversations whose rows have PLACE and ASKED, a text key.
 
-    A conversation of one turn has neither. A sum of hashes stands for the list of turns, whatever its length.
+    A conversation of one turn has neither.
     """
     whole, place, asked = Window.partition_by(*conversation), F.col("PLACE"), F.col("ASKED")
     trial = F.row_number().over(Window.partition_by(*conversation, "PLACE", "ASKED").order_by("PLACE"))
-    turn_hash = F.when(F.col("TRIAL_OF_TURN") == 1, F.call_function("md5_number_lower64", digest([place, asked])))
+    turn_hash = F.when(F.col("TRIAL_OF_TURN") == 1, hash_turn())
     turns = project(project(turns, ["*"], {"TRIAL_OF_TURN": trial}), ["*"], {"TURN_HASH": turn_hash})
     turns = project(turns, ["*"], {"TOTAL": F.sum("TURN_HASH").over(whole), "TURNS": F.max(place).over(whole)})
     key = F.when(F.col("TURNS") > 1, F.md5(F.col("TOTAL").cast(TEXT)))

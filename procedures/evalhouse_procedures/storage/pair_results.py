@@ -9,6 +9,7 @@ from typing import NamedTuple
 from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
 
+from evalhouse_core.errors import NotFoundError
 from evalhouse_core.statuses import PartitionType, ScoreStatus
 from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, is_in, project
 from evalhouse_procedures.storage.records import SCORE_KEY, select_records
@@ -51,6 +52,15 @@ def select_pair_bindings(store: Store, run_ids: Sequence[str]) -> DataFrame:
         for name in store.table("RUN_METRICS").columns
     }
     return project(bindings.filter(of_pair(run_ids)), [], columns)
+
+
+def refuse_pairwise(store: Store, names: Iterable[str], runs: str) -> None:
+    """For names that were not found: if one is a pairwise metric of any runs, say how `runs` can get it."""
+    for row in store.table("PAIR_METRICS").filter(is_in("METRIC", names)).select("METRIC").limit(1).collect():
+        raise NotFoundError(
+            f"{row['METRIC']!r} is a pairwise metric, which only judge_pairs computes, for two runs at a time. "
+            f"Call that for {runs} first, and then give the metric a margin."
+        )
 
 
 def _select_orders(store: Store, run_ids: Sequence[str], names: Iterable[str]) -> DataFrame:
