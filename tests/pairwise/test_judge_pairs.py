@@ -274,3 +274,26 @@ def test_the_trial_call_is_on_the_candidates_bill(embedded, judge):
     assert (found.calls, len(judge.requests)) == (2, 3)
     assert [row["RUN_ID"] for row in rows_of(embedded, "JUDGE_REPLIES")] == [b.run_id] * 3
     assert found.credits == pytest.approx(b.get_judge_usage()["credits"].sum())
+
+
+@pytest.mark.slow
+def test_one_call_gates_and_sweeps_read_judged_pairs_and_say_how_to_judge_others(embedded, judge):
+    choose_by(judge, by_quality)
+    a, b = two_runs(embedded, [5] * 30, [1] * 30)
+    a.judge_pairs(b, name="preference", criteria=CRITERIA)
+    c, margins = answer_run(embedded, "c", ["5"] * 30), {"preference": 0.2}
+
+    def sweep(run):
+        names = {"app_name": "app", "baseline": "a", "candidates": [run.run_name]}
+        return embedded.call("COMPARE_CANDIDATES", **names, margins=margins)["gates"][0]["verdict"]
+
+    for gate in (
+        lambda run: a.score_and_gate(run, margins).verdict,
+        lambda run: eh.evaluate(run, against=a, margins=margins).gate.verdict,
+        sweep,
+    ):
+        assert gate(b) == "fail"
+        with pytest.raises(eh.NotFoundError, match="only judge_pairs computes"):
+            gate(c)
+    with pytest.raises(eh.NotFoundError, match="only judge_pairs computes"):
+        a.score_and_gate(b, margins, metrics=["preference"])

@@ -1,9 +1,10 @@
 """Which metrics a job computes: those that it lists, and those that only its gate names."""
 
 from evalhouse_core.compare_options import GateOptions
-from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.errors import InvalidArgumentError, NotFoundError
 from evalhouse_procedures.ingestion.source_tables import score_names
 from evalhouse_procedures.scoring.resolution import complete_definition, resolve_metrics
+from evalhouse_procedures.storage.pair_results import refuse_pairwise
 from evalhouse_procedures.storage.run_metrics import load_bindings
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
@@ -29,7 +30,7 @@ def choose_metrics(
     built in or registered, `replace` takes today's instead. Results that the warehouse cannot make stay as they are.
     """
     judge = runs[0].config.llm_judge_name
-    metrics = resolve_metrics(store, specs, judge) if specs else []
+    metrics = _resolve(store, specs, judge) if specs else []
     unlisted = sorted(list_gated(asked) - {metric.name for metric in metrics} - {*score_names(runs[0])})
     bindings = load_bindings(store, runs, with_pairwise=True) if unlisted else []
     by_name = []
@@ -41,7 +42,16 @@ def choose_metrics(
         elif row["KIND"] in _IN_WAREHOUSE and not (is_own and row["CALL_ID"] and row["IDENTIFIED"]):
             definition = complete_definition(store, load_definition(row["DEFINITION"]), judge)
             metrics.append(NamedMetric(name, row["SCOPE"], definition))
-    return metrics + (resolve_metrics(store, by_name, judge) if by_name else [])
+    return metrics + (_resolve(store, by_name, judge) if by_name else [])
+
+
+def _resolve(store: Store, specs: object, judge: str | None) -> list[NamedMetric]:
+    try:
+        return resolve_metrics(store, specs, judge)
+    except NotFoundError:
+        names = [spec for spec in (specs if isinstance(specs, list) else [specs]) if isinstance(spec, str)]
+        refuse_pairwise(store, names, "the baseline and a finished candidate")
+        raise
 
 
 def refuse_callables(metrics: list[NamedMetric]) -> None:
