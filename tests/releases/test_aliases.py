@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import evalhouse as eh
+from evalhouse.tracing.span_upload import append_spans
 from tests.comparison.support import declare, scored_run
 from tests.support.runs import add_run
 from tests.support.traces import rag, trace_run
@@ -55,6 +56,30 @@ def test_an_alias_stands_for_the_name_in_its_own_app_only(app, cli):
         "current",
     ]
     assert "'released' is gone" in cli("alias", "undo", "app").out
+
+
+@pytest.mark.slow
+def test_whatever_reads_a_run_gives_the_same_under_its_alias(app):
+    house, run = app.house, trace_run(app.house, "traced", rag("r1"))
+    run.compute_metrics(["latency"])
+    run.promote("live")
+    record = {"record_id": "r1"}
+    for procedure in ("GET_RECORDS", "GET_METRICS_OVER_TIME", "GET_SCORE_DISTRIBUTION", "GET_RECORD_SPANS"):
+        more = record if procedure == "GET_RECORD_SPANS" else {}
+        own, aliased = (house.frame(procedure, app_name="app", run_name=name, **more) for name in ("traced", "live"))
+        assert len(own), procedure
+        pd.testing.assert_frame_equal(aliased, own)
+    version = {"metric": "latency", "version": run.get_metric_versions()["version"][0]}
+    objects = {"DESCRIBE_RUN": {}, "FIND_RECORDS": {}, "DESCRIBE_RECORD": record, "RESTORE_METRIC": version}
+    for procedure, more in objects.items():
+        own, aliased = (house.call(procedure, app_name="app", run_name=name, **more) for name in ("traced", "live"))
+        assert aliased == own
+    assert set(house.frame("LEADERBOARD", app_name="app", run_names=["live", "v2"])["run_name"]) == {"traced", "v2"}
+
+    sheet = pd.DataFrame({"run_name": ["live", "v2"], "record_id": "r1", "score": [1, 0]})
+    assert [run.add_labels("human", sheet)[count] for count in ("labels", "other_runs")] == [1, 1]
+    append_spans(house, rag("r2"), must_upload=False, app_name="app", app_version="v1", run_name="traced", writer="w")
+    assert [house.call("DERIVE_RECORDS", app_name="app", run_name=it)["records"] for it in ("v2", "live")] == [0, 1]
 
 
 def test_a_promoted_run_is_not_deleted_by_accident(app):

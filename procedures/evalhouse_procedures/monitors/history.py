@@ -19,7 +19,7 @@ def get_metrics_over_time(session: Session, app_name: str, run_name: str, grain:
     if period not in ("day", "hour"):
         raise InvalidArgumentError(f"grain cannot be {grain!r}: give 'day' or 'hour'.")
     store = Store(session, home)
-    load_run(store, app_name, run_name)
-    rows = store.table("METRICS_OVER_TIME").filter(match_names(app_name, [run_name]) & (F.col("GRAIN") == period))
+    run = load_run(store, app_name, run_name)
+    rows = store.table("METRICS_OVER_TIME").filter(match_names(app_name, [run.run_name]) & (F.col("GRAIN") == period))
     columns = ["METRIC", "PERIOD_START", "MEAN_SCORE", "STANDARD_ERROR", "HIGHER_IS_BETTER", *_COUNTS]
     return rows.select(columns).sort("METRIC", "PERIOD_START")

@@ -43,7 +43,7 @@ def restore_metric(
             raise NotFoundError(f"Run {run_name!r} has no version {version!r:.200} of {metric!r}. It has {versions}.")
         if all(row["REPLACED_AT"] is not None for row in found):
             restore_results(store, run.run_id, metric, max(found, key=lambda row: row["REPLACED_AT"])["SCORE_SET"])
-    return {"run_name": run_name, "metric": metric, "version": found[0]["VERSION"]}
+    return {"run_name": run.run_name, "metric": metric, "version": found[0]["VERSION"]}
 
 
 def _select_versions(store: Store, run: StoredRun) -> DataFrame:

@@ -17,6 +17,7 @@ from evalhouse_procedures.ingestion.spans.batches import add_spans, check_spans
 from evalhouse_procedures.ingestion.spans.event_rows import EVENT_COLUMNS, read_json, read_table, refuse_bad_values
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
 from evalhouse_procedures.storage.expressions import aggregate, flag, is_in, project
+from evalhouse_procedures.storage.promotions import find_aliased
 from evalhouse_procedures.storage.purges import select_purges
 from evalhouse_procedures.storage.runs import StoredRun, match_names, select_live_runs
 from evalhouse_procedures.storage.span_rows import add_span_keys, is_app_span, is_placed
@@ -89,8 +90,12 @@ def derive_records(
     chosen = [
         row
         for row, wait in _list_turns(pending, writer or "")
-        if app_name in (None, row["APP_NAME"]) and run_name in (None, row["RUN_NAME"]) and (writer is None or wait <= 0)
+        if app_name in (None, row["APP_NAME"]) and (writer is None or wait <= 0)
     ]
+    if run_name is not None:
+        others = [row["RUN_ID"] for row in chosen if row["RUN_NAME"] != run_name]
+        aliased = find_aliased(store, others, run_name)
+        chosen = [row for row in chosen if row["RUN_NAME"] == run_name or row["RUN_ID"] in aliased]
     for row in sorted(chosen, key=lambda row: row["WRITER"] != writer):  # Another's run may be one that keeps failing.
         stored = _derive_run(store, StoredRun.of(row))
         totals = {name: count + stored.get(name, 0) for name, count in totals.items()}
