@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pandas as pd
@@ -91,6 +93,71 @@ def test_the_baseline_gets_corrected_answers_and_new_cases_do_not_block_it(embed
     # A reworded case is not a new one, even once an update has dropped the baseline's answer to it.
     golden.put(cases[:30].assign(input=" +" + cases["input"][:30], expected="0"), spec)
     assert "has not answered 30" in evaluate(double, "golden", **GATE, new_cases="ignore").gate.reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["app", "logs"])
+def test_the_baseline_gets_answers_that_were_corrected_in_a_frame(evaluate, source):
+    def run(app, cases, **more):
+        answered = [case | {"output": app(case["input"])} for case in cases]
+        return evaluate(*((app, cases) if source == "app" else (answered, None)), ["exact_match"], **more)
+
+    twins = [{"input": "100", "expected": text} for text in ("200", "two hundred")]
+    mistaken = [case | {"expected": "wrong"} for case in CASES[80:]]
+    run(double, CASES[:80] + mistaken + twins).run.promote("released")
+
+    result = run(lambda number: double(number) * (not 80 <= int(number) < 100), CASES + twins, **GATE)
+    assert "Its records with new ones: 20." in str(result)
+    (check,) = result.gate.checks
+    assert (check.verdict, check.n_inputs, check.mean_a) == ("fail", 102, pytest.approx(101 / 102))
+    again = run(double, CASES + twins, **GATE)
+    assert (again.gate.verdict, again.notes) == ("pass", [])
+
+
+@pytest.mark.slow
+def test_a_baseline_keeps_its_answers_beside_imported_scores_or_an_older_run(evaluate):
+    mistaken = logs(double).assign(expected="wrong")
+    older = evaluate(mistaken, None, ["exact_match"]).run
+    evaluate(logs(double), None, ["exact_match"]).run.promote("released")
+    assert eh.evaluate(older, **GATE).gate.checks[0].n_relabelled == 100
+
+    evaluate(mistaken.assign(grade=1), columns={"SCORE.grade": "grade"}).run.promote("released")
+    assert evaluate(logs(double), **GATE).gate.checks[0].n_relabelled == 100
+
+
+@pytest.mark.slow
+def test_answers_that_cannot_be_scored_or_paired_leave_a_verdict(embedded, evaluate):
+    def crash(number):
+        raise RuntimeError("a secret")
+
+    baseline = evaluate(logs(double), None, ["exact_match"]).run
+    baseline.promote("released")
+    with pytest.raises(eh.InvalidDataError, match=r"failed on every record.*a secret"):
+        evaluate(crash, CASES, **GATE)
+    with pytest.raises(eh.IncomparableRunsError, match="share no inputs"):
+        evaluate(logs(double).assign(input="other"), **GATE)
+    names = {"app_name": "sums", "baseline": "released", "candidate": baseline.app.list_runs()[-1].run_name}
+    for procedure, options in [("RECORD_GATE", {}), ("SCORE_AND_GATE", {"record": True}), ("SCORE_AND_GATE", {})]:
+        with pytest.raises(eh.IncomparableRunsError):
+            embedded.call(procedure, **names, margins=GATE["margins"], options=options)
+
+    assert stored_verdicts(embedded) == ["inconclusive"] * 4
+    crashed, *unpaired = baseline.app.verdicts()["reason"]
+    assert ("failed on 100 of the 100 records" in crashed, "secret" in crashed) == (True, False)
+    assert all("share no inputs" in reason for reason in unpaired)
+
+
+@pytest.mark.slow
+def test_evaluations_at_once_get_their_own_runs(embedded, folder):
+    def evaluate_alone(app):
+        with eh.connect(folder) as house:
+            together.wait()
+            result = eh.evaluate(logs(app), floors={"exact_match": 0.9}, app_name="sums", connector=house)
+            return result.run.run_name, result.gate.verdict
+
+    together = threading.Barrier(2)
+    with ThreadPoolExecutor() as pool:
+        assert list(dict(pool.map(evaluate_alone, [double, overflow])).values()) == ["pass", "fail"]
 
 
 @pytest.mark.slow

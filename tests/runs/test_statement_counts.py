@@ -132,8 +132,8 @@ PAIR_STEPS = {
     "A pairwise gate": 7,
 }
 EVALUATION_STEPS = {
-    "EVALUATE": 28,
-    "EVALUATE, with the worst regressions": 29,
+    "EVALUATE": 29,
+    "EVALUATE, with the worst regressions": 30,
     "The same from Python": 28,
     "SCORE_AND_GATE": 62,  # With one look.
 }

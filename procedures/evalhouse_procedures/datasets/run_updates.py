@@ -53,7 +53,7 @@ def update_run_dataset(session: Session, app_name: str, run_name: str, home: str
     dataset = load_run_dataset(store, before, newest=True)
     run = replace(before, config=before.config.with_dataset(dataset.version, dataset.spec))
     outdated: dict[str, int] = {}
-    with _keep_level_scores(store, before, run, outdated), lock_run(store, before):
+    with keep_level_scores(store, before, run, outdated), lock_run(store, before):
         require_finished(store, [replace(run, cancelled=False)])
         save_config(store, run)
         update = take_expected_answers if run.config.expected_from else _update_calls
@@ -89,7 +89,7 @@ def _add_new_values(store: Store, run: StoredRun, wanted: DataFrame) -> DataFram
 
 
 @contextmanager
-def _keep_level_scores(store: Store, before: StoredRun, run: StoredRun, outdated: dict[str, int]) -> Iterator[None]:
+def keep_level_scores(store: Store, before: StoredRun, run: StoredRun, outdated: dict[str, int]) -> Iterator[None]:
     """Rebuild the span and session rows after the block, and keep their scores as the records' are kept."""
     bound = (
         store.table("RUN_METRICS").filter(run.rows & (F.col("PARTITION_TYPE") != PartitionType.TRACE.value)).collect()

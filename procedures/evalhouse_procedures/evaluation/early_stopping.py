@@ -24,7 +24,7 @@ from evalhouse_procedures.storage.jobs import resume
 from evalhouse_procedures.storage.must_pass_marks import select_marked_keys
 from evalhouse_procedures.storage.runs import StoredRun, find_runs, load_run, load_runs
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
-from evalhouse_procedures.storage.verdict_rows import record_verdict
+from evalhouse_procedures.storage.verdict_rows import record_refusal, record_verdict
 
 
 def score_and_gate(
@@ -61,11 +61,12 @@ def score_and_gate(
     refuse_callables(metrics)
     runs = [take_up(store, run) for run in runs]
     scoring = JointScoring(store, metrics, chosen)
-    for run in runs:
-        scoring.add_run(run, is_baseline=run is not runs[0])
-    scoring.score_free()
-    gate = GateLooks(store, runs[1] if baseline is not None else None, runs[0], asked)
-    result = judge_and_gate(scoring, gate, stop_early=True, record=bool(own.get("record")))
+    gate, record = GateLooks(store, runs[1] if baseline is not None else None, runs[0], asked), bool(own.get("record"))
+    with record_refusal(store, gate.baseline, gate.candidate, asked if record else None, chosen.request_id):
+        for run in runs:
+            scoring.add_run(run, is_baseline=run is not runs[0])
+        scoring.score_free()
+        result = judge_and_gate(scoring, gate, stop_early=True, record=record)
     return require_pass(result) if raise_unless_pass else result
 
 

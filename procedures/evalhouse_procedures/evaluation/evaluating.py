@@ -30,6 +30,7 @@ from evalhouse_procedures.releases.aliases import promote_run
 from evalhouse_procedures.storage.jobs import log
 from evalhouse_procedures.storage.runs import StoredRun, index_by_name, list_stored_runs, read_runs, select_named_runs
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
+from evalhouse_procedures.storage.verdict_rows import record_refusal
 
 
 def evaluate(
@@ -49,6 +50,7 @@ def evaluate(
     `function`, or an `agent` and its `agent_version`, with a `dataset` or a `table` of cases; or an existing `run`.
     Its `columns` map any whose names are not the usual ones. The baseline first gets corrected expected answers, and
     the metrics that it lacks or that have changed. If there is none yet, a margin is inconclusive.
+    Answers that cannot be scored or paired at all are an error, which is kept as an inconclusive verdict.
     The result is that of `SCORE_AND_GATE`, with the `run`, the judges' `estimate` and `notes`. `options` are those of
     `CHECK_GATE`, and also `stop_early`, `max_credits`, `sample`, `use_cache`, `batch_size`, `promote` (an alias to
     point at the run if it passes), `stop_at_estimate` (return before any judge is called, with no verdict),
@@ -79,11 +81,12 @@ def evaluate(
         return outcome | {"stage": Stage.CREATED.value}
 
     run = take_up(store, run)
-    scoring.add_run(run, is_new=is_new)
-    if baseline:
-        baseline, outcome["notes"] = update_baseline(store, take_up(store, baseline), run)
-        outcome["baseline_run"] = baseline.metadata()
-        scoring.add_run(baseline, is_baseline=True)
+    with record_refusal(store, baseline, run, asked, chosen.request_id):
+        scoring.add_run(run, is_new=is_new)
+        if baseline:
+            baseline, outcome["notes"] = update_baseline(store, take_up(store, baseline), run)
+            outcome["baseline_run"] = baseline.metadata()
+            scoring.add_run(baseline, is_baseline=True)
     outcome["notes"] += scoring.describe_changes()
     estimate, client_jobs = scoring.estimate(scoring.last_end), scoring.score_free()
     outcome["estimate"] = estimate
@@ -96,7 +99,8 @@ def evaluate(
 
     lacking = "" if baseline or against is None else _describe_no_baseline(store, run, against)
     gate = GateLooks(store, baseline, run, asked, lacking)
-    result = judge_and_gate(scoring, gate, stop_early=steps.stop_early, record=True)
+    with record_refusal(store, baseline, run, asked, chosen.request_id):
+        result = judge_and_gate(scoring, gate, stop_early=steps.stop_early, record=True)
     if lacking and lacking not in result["reason"]:
         outcome["notes"].append(lacking)
     if steps.promote is not None and result["verdict"] == GateVerdict.PASS:

@@ -9,7 +9,7 @@ from evalhouse_core.names import split_pinned_runs
 from evalhouse_procedures.comparison.gating import decide_gate, pair_for_gate, parse_gate_options, require_pass
 from evalhouse_procedures.storage.runs import load_run
 from evalhouse_procedures.storage.store import Store
-from evalhouse_procedures.storage.verdict_rows import record_verdict
+from evalhouse_procedures.storage.verdict_rows import record_refusal, record_verdict
 
 
 def record_gate(
@@ -25,12 +25,14 @@ def record_gate(
 ) -> dict[str, Any]:
     """`CHECK_GATE`, with the verdict kept in the view RUN_VERDICTS. The result also has its `verdict_id`.
 
-    A verdict that raises is stored first. A call that repeats an earlier one's `request_id` stores it only once.
+    A verdict that raises is stored first, and runs that cannot be paired leave an inconclusive one. A call that repeats
+    an earlier one's `request_id` stores it only once.
     """
     store, asked = Store(session, home), parse_gate_options(margins, options)
     runs = pair_for_gate(store, app_name, baseline, candidate, asked)
-    result = decide_gate(runs, asked)
     against = None if baseline is None else runs.sides.baseline
+    with record_refusal(store, against, runs.sides.candidate, asked, request_id):
+        result = decide_gate(runs, asked)
     result["verdict_id"] = record_verdict(store, against, runs.sides.candidate, asked, result, request_id)
     return require_pass(result) if raise_unless_pass else result
 

@@ -1,14 +1,18 @@
 """Rows of VERDICTS: the verdicts that gates were asked to keep."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.compare_options import GateOptions
+from evalhouse_core.errors import IncomparableRunsError, InvalidDataError
 from evalhouse_core.text import json_text
+from evalhouse_core.verdicts import GateVerdict
 from evalhouse_procedures.storage.expressions import COUNT, TEXT, project
+from evalhouse_procedures.storage.run_counts import count_runs
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store, new_id, now
 
@@ -48,3 +52,30 @@ def record_verdict(
     run = store.table("RUNS").filter(candidate.rows).select("RUN_ID").join(stored, "RUN_ID", "anti")
     store.append("VERDICTS", project(run, ["RUN_ID"], columns))
     return verdict_id
+
+
+@contextmanager
+def record_refusal(
+    store: Store, baseline: StoredRun | None, candidate: StoredRun, asked: GateOptions | None, request_id: str | None
+) -> Iterator[None]:
+    """Store an inconclusive verdict if the block finds that the answers cannot be scored or paired, and raise again.
+
+    With no `asked`, nothing is stored.
+    """
+    try:
+        yield
+    except (IncomparableRunsError, InvalidDataError) as error:
+        if asked is not None:
+            result = {"verdict": GateVerdict.INCONCLUSIVE.value, "reason": _describe_refusal(store, candidate, error)}
+            record_verdict(store, baseline, candidate, asked, result, request_id)
+        raise
+
+
+def _describe_refusal(store: Store, candidate: StoredRun, error: IncomparableRunsError | InvalidDataError) -> str:
+    if isinstance(error, IncomparableRunsError):
+        return error.message
+    (counts,) = count_runs(store, [candidate])  # The error may quote a record, and a verdict holds no record's text.
+    return (
+        f"The answers could not be scored ({error.code}). "
+        f"The app failed on {counts.errors:,} of the {counts.records():,} records of run {candidate.run_name!r}."
+    )
