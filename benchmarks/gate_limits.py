@@ -91,9 +91,9 @@ AT_THE_LIMIT: dict[str, Trial] = {
     "Floor: declined cases": declining,
     "Limit: log-normal latency": slow_tail,
     **{f"10%: all slower, noise {noise}": partial(slower, 0.1, 0.1, noise) for noise in (0.3, 1)},
-    **{f"10%: a few {factor} times slower": partial(few_much_slower, factor) for factor in (10, 100)},
+    **{f"10%: a few {factor} times slower": partial(few_much_slower, factor) for factor in (10, 100, 1000)},
 }
-WITHOUT_TARGET: dict[str, Trial] = {"10%: a few 1000 times slower (no target)": partial(few_much_slower, 1000)}
+WITHOUT_TARGET: dict[str, Trial] = {"10%: a few 100,000 times slower (no target)": partial(few_much_slower, 1e5)}
 GOOD_ENOUGH: dict[str, Trial] = {
     **{
         f"Margin {margin}, {share:.0%} flip": partial(flipping, share, margin)

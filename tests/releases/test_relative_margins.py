@@ -1,8 +1,11 @@
 """A margin such as "10%" is held against the mean of the cases' log ratios."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
+from benchmarks.gate_limits import few_much_slower, measure_passes
 from benchmarks.statements import observe_cold
 from tests.comparison.support import declare, diff_of, scored_run
 
@@ -26,6 +29,12 @@ def test_the_change_is_that_of_the_geometric_mean(house, cli):
     assert f"| {check.mean_delta:+.1%} |" in results[0].to_markdown()
     assert "shows a loss of more than 10%." in cli("gate", "app", "a", "b", "--margin", "m=10%", "--record").out
     assert house.frame("GET_VERDICTS", app_name="app")["margins"].tolist() == ['{"m":"10%"}']
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cases", [150, 175, 200])
+def test_a_loss_from_rare_time_outs_passes_at_most_one_time_in_twenty(cases):
+    assert measure_passes(partial(few_much_slower, 1000), cases, 1000) <= 0.05
 
 
 @pytest.mark.slow

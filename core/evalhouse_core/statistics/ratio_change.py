@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from evalhouse_core.statistics.change import Change
 from evalhouse_core.verdicts import GateVerdict
 
-UNSEEN_FACTOR = 100
-"""The interval allows for rare cases that changed by this factor, or by the largest that was seen."""
+UNSEEN_FACTOR = 1000
+"""The interval allows for rare cases that changed by this factor, or by the largest that was seen.
+
+A call of 60 ms that now times out after a minute is such a case.
+"""
 UNSEEN_LOG_RATIO = math.log(UNSEEN_FACTOR)
 
 
