@@ -219,6 +219,7 @@ class App:
         max_credits: float | None = None,
         use_cache: bool = True,
         sample: float = 1.0,
+        must_pass: str | None = None,
         batch_size: int | None = None,
     ) -> SharedScoringReport:
         """Score several of the app's runs in one call, which makes each metric the same for all of them.
@@ -232,7 +233,7 @@ class App:
         for run in chosen:
             if (run.app_name, run.house.address) != (self.app_name, self.house.address):
                 raise InvalidArgumentError(f"{run!r} is not a run of {self!r} in {self.house.address}.")
-        limits = {"max_credits": max_credits, "sample": sample, "batch_size": batch_size}
+        limits = {"max_credits": max_credits, "sample": sample, "must_pass": must_pass, "batch_size": batch_size}
         return run_shared_job(chosen, metrics, {"replace": replace, "use_cache": use_cache, **limits})
 
     def add_feedback(

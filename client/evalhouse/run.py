@@ -229,10 +229,16 @@ class Run(RunRef):
         return run_scoring_job(self, metrics, {"replace": replace, "wait": wait, "use_cache": use_cache, **limits})
 
     def estimate_metrics(
-        self, metrics: Sequence[MetricLike], *, replace: bool = False, use_cache: bool = True, sample: float = 1.0
+        self,
+        metrics: Sequence[MetricLike],
+        *,
+        replace: bool = False,
+        use_cache: bool = True,
+        sample: float = 1.0,
+        must_pass: str | None = None,
     ) -> pd.DataFrame:
         """The judge calls, cache hits, tokens and credits that `compute_metrics` would need. Nothing is spent."""
-        options = {"replace": replace, "use_cache": use_cache, "sample": sample}
+        options = {"replace": replace, "use_cache": use_cache, "sample": sample, "must_pass": must_pass}
         return self.frame("ESTIMATE_METRICS", metrics=[spec for _, spec in attach_specs(metrics)], options=options)
 
     def get_metric_versions(self) -> pd.DataFrame:

@@ -83,6 +83,21 @@ def test_marked_cases_are_scored_beyond_a_sample_and_enter_no_mean(embedded):
     assert after.floors[0].n_cases == before.floors[0].n_cases == run.app.history()["n_shared"][0]
 
 
+def is_polite(output):
+    return True
+
+
+@pytest.mark.slow
+def test_estimates_shared_calls_and_python_metrics_take_in_the_marked_cases(embedded, judge):
+    rows = {"input": range(40), "output": "x", "truth": "x", "METADATA.critical": True}
+    a, b, c = (log_run(embedded, name, rows) for name in "abc")
+    part, metrics = {"sample": 0.1, "must_pass": "critical"}, ["exact_match", eh.Metric(is_polite, version="1")]
+    assert a.estimate_metrics(["answer_relevance"], **part)["calls"].tolist() == [40]
+    a.app.score_runs([a, b], metrics, **part)
+    c.compute_metrics(metrics, **part)
+    assert [it["scored"] for run in (a, b, c) for it in run.describe()["metrics"].values()] == [40] * 6
+
+
 @pytest.mark.slow
 def test_under_a_cap_the_marked_cases_are_judged_first(embedded, judge):
     run = log_run(embedded, "a", {"input": range(200), "output": range(200), "METADATA.critical": [1] * 5 + [0] * 195})

@@ -46,6 +46,12 @@ def test_an_app_with_no_instrumentation_gives_a_record_a_row(house):
     assert run.get_status() == eh.RunStatus.INVOCATION_PARTIALLY_COMPLETED
 
 
+def test_the_input_can_be_a_path_into_a_frames_cells(embedded):
+    run = calling_run(embedded, lambda question: question.upper(), {"INPUT": "request.text"})
+    run.start(pd.DataFrame({"request": [{"text": "why?"}, {"text": "12"}]}))
+    assert run.get_record_details()["output"].tolist() == ["WHY?", "12"]
+
+
 def test_starting_again_retries_the_failures_alone_and_replaces_them(embedded, caplog):
     calls, down = Counter(), {"b"}
     find = retrieval(lambda query: [f"attempt {calls[query]}"])

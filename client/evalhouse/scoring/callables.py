@@ -33,7 +33,7 @@ MetricsWithSpecs = Sequence[tuple[Metric, dict[str, Any]]]
 
 
 def score_locally(
-    run: RunRef, job: Mapping[str, str | None], metrics: MetricsWithSpecs, sample: float
+    run: RunRef, job: Mapping[str, str | None], metrics: MetricsWithSpecs, part: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Compute the callables' missing results, saving them every few seconds, and close the job however this ends.
 
@@ -42,7 +42,7 @@ def score_locally(
     results: list[Row] = []
     ending: dict[str, str] = {}
     try:
-        with closing(_score_missing(run, metrics, sample)) as scored:
+        with closing(_score_missing(run, metrics, part)) as scored:
             due = time.monotonic() + COMMIT_SECONDS
             for result in scored:
                 results.append(result)
@@ -62,8 +62,8 @@ def abandon_job(run: RunRef, job: Mapping[str, str | None], metrics: MetricsWith
         _commit(run, job, [], finished=[spec for _, spec in metrics])
 
 
-def _score_missing(run: RunRef, metrics: MetricsWithSpecs, sample: float) -> Generator[Row]:
-    """Yield a row of `_COLUMNS` for each result that the run lacks."""
+def _score_missing(run: RunRef, metrics: MetricsWithSpecs, part: Mapping[str, Any]) -> Generator[Row]:
+    """Yield a row of `_COLUMNS` for each result that the run lacks. `part` has the options that choose records."""
     scorers = {spec["name"]: _make_scorer(metric, spec) for metric, spec in metrics}
     all_async = all(inspect.iscoroutinefunction(metric.implementation) for metric, _ in metrics)
     workers = run.config.metric_max_workers or (_ASYNC_WORKERS if all_async else 1)
@@ -73,7 +73,7 @@ def _score_missing(run: RunRef, metrics: MetricsWithSpecs, sample: float) -> Gen
         return row[:-1] + scorers[metric_name](selected)
 
     done = total = 0
-    wanted: dict[str, Any] = {"metrics": [spec for _, spec in metrics], "options": {"sample": sample}}
+    wanted: dict[str, Any] = {"metrics": [spec for _, spec in metrics], "options": dict(part)}
     with progress_bar(f"Scoring {', '.join(scorers)}") as show:
         for frame in run.house.batches("GET_UNSCORED", app_name=run.pinned_app, run_name=run.run_name, **wanted):
             rows = list(zip(*(frame[column].tolist() for column in frame), strict=True))

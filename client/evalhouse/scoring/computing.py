@@ -95,7 +95,7 @@ def run_scoring_job(run: RunRef, metrics: Sequence[MetricLike], options: Mapping
     remote = [get_spec_name(spec) for it, spec in asked if not _is_callable(it)]
     with show_job_progress(run, remote if options["wait"] else []):
         summary = run.call("COMPUTE_METRICS", metrics=[spec for _, spec in asked], options=_add_request_id(options))
-    _score_callables([(run, summary)], asked, options["sample"], None)
+    _score_callables([(run, summary)], asked, options, None)
     return _warn(ScoringReport.from_summary(summary))
 
 
@@ -111,9 +111,7 @@ def run_shared_job(
         metrics=[spec for _, spec in asked],
         options=_add_request_id(options),
     )
-    _score_callables(
-        [(by_name[it["run_name"]], it) for it in summary["runs"]], asked, options["sample"], summary["call_id"]
-    )
+    _score_callables([(by_name[it["run_name"]], it) for it in summary["runs"]], asked, options, summary["call_id"])
     return _warn(SharedScoringReport.from_summary(summary))
 
 
@@ -123,7 +121,7 @@ def finish_client_jobs(
     """Compute the Python callables for each job that EVALUATE left: a `run_name` and its `client_job_id`."""
     by_name = {run.run_name: run for run in runs}
     summaries: list[dict[str, Any]] = [{**job, "state": Ending.FINISHED, "metrics": [], "warnings": []} for job in jobs]
-    _score_callables([(by_name[it["run_name"]], it) for it in summaries], asked, 1.0, call_id)
+    _score_callables([(by_name[it["run_name"]], it) for it in summaries], asked, {}, call_id)
     for summary in summaries:
         if summary["state"] == Ending.CANCELLED:
             raise NotFinishedError(f"The scoring of run {summary['run_name']!r} was cancelled. Call again to go on.")
@@ -143,18 +141,19 @@ def _is_callable(metric: MetricLike) -> TypeGuard[Metric]:
 def _score_callables(
     summaries: Sequence[tuple[RunRef, dict[str, Any]]],
     asked: Sequence[tuple[MetricLike, Any]],
-    sample: float,
+    options: Mapping[str, Any],
     call_id: str | None,
 ) -> None:
     """Do the jobs that the warehouse left to this process, and add their outcomes to the runs' summaries."""
     local = [(it, spec) for it, spec in asked if _is_callable(it)]
+    part = {name: options[name] for name in options.keys() & {"sample", "must_pass"}}
     waiting = [
         (run, it, {"job_id": it["client_job_id"], "call_id": call_id}) for run, it in summaries if "client_job_id" in it
     ]
     try:
         while waiting:
             run, summary, job = waiting.pop(0)
-            more = score_locally(run, job, local, sample)
+            more = score_locally(run, job, local, part)
             summary["metrics"] += more["metrics"]
             summary["warnings"] += more["warnings"]
             summary["state"] = more["state"] if more["state"] == Ending.CANCELLED else summary["state"]

@@ -92,7 +92,8 @@ def _is_text_input(input_df: object, spec: dict[str, str]) -> bool:
     if not isinstance(input_df, pd.DataFrame):
         return True
     dtypes = {str(name): dtype for name, dtype in input_df.dtypes.items()}
-    return not pd.api.types.is_numeric_dtype(dtypes[find_column(spec["record_root.input"], dtypes)[0]])
+    columns = find_column(spec["record_root.input"], dtypes)  # There is none if the input is a path.
+    return not any(pd.api.types.is_numeric_dtype(dtypes[name]) for name in columns)
 
 
 def _delete_files(paths: list[Path]) -> None:
