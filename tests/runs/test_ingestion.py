@@ -178,6 +178,18 @@ def test_another_source_needs_append(house):
         assert run.get_records()["s"].tolist() == [1, 0, 1, 1]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("app", [None, "ECHO"])
+def test_a_table_that_has_grown_adds_only_its_new_rows_beside_other_sources(embedded, app):
+    embedded.query("CREATE FUNCTION ECHO(Q VARCHAR) RETURNS VARCHAR AS $$ Q $$")
+    run = add_run(embedded, "r", {"input": "q"}, source_type="TABLE", mode="APP_INVOCATION" if app else "LOG_INGESTION")
+    for letters, total in [("ab", 2), ("bc", 4), ("bcd", 5), ("bcd", 5), ("bcddx", 7), ("aay", 10)]:
+        embedded.session.create_dataframe([[it] for it in letters], ["Q"]).write.save_as_table("T", mode="overwrite")
+        run.call("START_RUN", source_table="T", append=True, app_function=app)
+        assert run.describe()["records"] == total
+    assert "".join(sorted(run.get_records()["input"])) == "aaabbcddxy"
+
+
 def test_a_view_with_snowflake_types(embedded):
     embedded.query(
         f"""CREATE VIEW {embedded.home}."my logs" AS SELECT PARSE_JSON('"a \\\\"q\\\\""') AS "Question Text",

@@ -136,7 +136,9 @@ def _save(
 def _count_source(rows: DataFrame, stored: DataFrame) -> DataFrame:
     """The source's totals, and SHARED: how many of its rows are stored already."""
     ids = stored.select(F.col("RECORD_ID").alias("STORED_ID"))
-    joined = rows.select("RECORD_ID", "PROBLEM").join(ids, F.col("RECORD_ID") == F.col("STORED_ID"), "left")
+    joined = rows.select("RECORD_ID", "ROW_INDEX", "PROBLEM").join(
+        ids, F.col("RECORD_ID") == F.col("STORED_ID"), "left"
+    )
     return select_totals(joined, F.count("STORED_ID").alias("SHARED"))
 
 

@@ -18,7 +18,7 @@ from evalhouse_procedures.ingestion.dataset_rows import select_dataset_rows
 from evalhouse_procedures.ingestion.inline_source import KEY_FUNCTIONS, list_functions, name_result, open_inline
 from evalhouse_procedures.ingestion.path_columns import JSON_TYPES, add_path_columns
 from evalhouse_procedures.storage.dataset_versions import load_run_dataset
-from evalhouse_procedures.storage.expressions import TEXT, digest
+from evalhouse_procedures.storage.expressions import TEXT, digest, project, union
 from evalhouse_procedures.storage.known_columns import seed
 from evalhouse_procedures.storage.records import COLUMNS, build_records
 from evalhouse_procedures.storage.runs import StoredRun
@@ -45,12 +45,14 @@ class Source:
         count: How many rows there are.
         batch_id: A digest of all the rows.
         scores: The column of `rows` for each imported score.
+        is_ordered: Whether the rows have a ROW_INDEX, as a file's do and a table's do not.
     """
 
     rows: DataFrame
     count: int
     batch_id: str
     scores: dict[str, str]
+    is_ordered: bool = False
 
 
 def score_names(run: StoredRun) -> list[str]:
@@ -91,14 +93,16 @@ def copy_source(
 
 def select_totals(rows: DataFrame, *more: Column) -> DataFrame:
     """The one row that `check_source` reads."""
-    totals = _count_problems(rows, F.sum(_hash_record_id()).alias("TOTAL"), *more)
+    totals = _count_problems(rows, F.sum(_hash_record_id()).alias("TOTAL"), F.count("ROW_INDEX").alias("PLACED"), *more)
     return totals.select("*", F.col("TOTAL").cast(TEXT).alias("FINGERPRINT")).drop("TOTAL")  # Too long for JSON.
 
 
 def check_source(run: StoredRun, rows: DataFrame, totals: Row) -> Source:
     """Refuse a source that has no rows, or a cell that cannot be read."""
     _refuse_problems(totals, f"run {run.run_name!r}")
-    return Source(rows, int(totals["N"]), f"{int(totals['FINGERPRINT']):x}", name_score_columns(run))
+    return Source(
+        rows, int(totals["N"]), f"{int(totals['FINGERPRINT']):x}", name_score_columns(run), totals["PLACED"] > 0
+    )
 
 
 def _read_dataset(store: Store, run: StoredRun, table_name: str | None) -> Source:
@@ -156,7 +160,11 @@ def find_new_rows(
     if any(batch["BATCH_ID"] == source.batch_id for batch in batches):
         added = 0
     elif held and append and shared != held:
-        if known := _count_known_rows(rows, batches):
+        known = 0
+        if not source.is_ordered:
+            rows = _drop_known_rows(rows, stored)
+            added = rows.count()
+        elif known := _count_known_rows(rows, batches):
             rows, added = rows.filter(F.col("ROW_INDEX") >= known), added - known
         changes["RECORD_ID"] = digest([F.col("RECORD_ID"), F.lit(source.batch_id)])
         changes["ROW_INDEX"] = F.col("ROW_INDEX") + (1 - known + max(int(batch["LAST"] or 0) for batch in batches))
@@ -178,8 +186,25 @@ def _count_known_rows(rows: DataFrame, batches: Sequence[Row]) -> int:
     so_far = Window.order_by("ROW_INDEX").rows_between(Window.UNBOUNDED_PRECEDING, Window.CURRENT_ROW)
     sums = rows.select("ROW_INDEX", F.sum(_hash_record_id()).over(so_far).alias("TOTAL"))
     earlier = [str(int(batch["BATCH_ID"], 16)) for batch in batches if batch["BATCH_ID"]]
-    ends = sums.filter(F.col("TOTAL").cast(TEXT).isin(earlier) & F.col("ROW_INDEX").is_not_null()).collect()
+    ends = sums.filter(F.col("TOTAL").cast(TEXT).isin(earlier)).collect()
     return max((int(end["ROW_INDEX"]) + 1 for end in ends), default=0)
+
+
+def _drop_known_rows(rows: DataFrame, stored: DataFrame) -> DataFrame:
+    """A table's rows, less those of each earlier source that it holds whole. It has no order to find them by.
+
+    A row was stored under its own RECORD_ID or, if it was appended, under a digest of that and its source's BATCH_ID.
+    """
+    asked = {"ASKED": digest([F.col("INPUT")])}
+    sources = project(stored, ["BATCH_ID"], asked).distinct()
+    tries = project(rows, ["RECORD_ID"], asked).join(sources, "ASKED")
+    ids = (F.col("RECORD_ID"), digest([F.col("RECORD_ID"), F.col("BATCH_ID")]))
+    tries = union([project(tries, ["RECORD_ID", "BATCH_ID"], {"STORED_ID": it}) for it in ids])
+    count = F.count("RECORD_ID").over(Window.partition_by("BATCH_ID"))
+    held = project(stored, ["BATCH_ID"], {"STORED_ID": F.col("RECORD_ID"), "HELD": count})
+    found = project(tries.join(held, ["BATCH_ID", "STORED_ID"]), ["RECORD_ID", "HELD"], {"FOUND": count})
+    new: DataFrame = rows.join(found.filter(F.col("FOUND") == F.col("HELD")).select("RECORD_ID"), "RECORD_ID", "anti")
+    return new
 
 
 def _hash_record_id() -> Column:
