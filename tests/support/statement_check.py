@@ -1,6 +1,7 @@
 """A pytest plugin that fails a test if the embedded warehouse ran a statement which Snowflake might not.
 
-It also fails one if Snowpark was told a query's columns, and a real describe gives others.
+It also fails one if Snowpark was told a query's columns, and a real describe gives others; or if a query with
+bound values follows IN, where Snowpark drops them.
 
 Each shape of statement is read once. The embedded warehouse's own tests, which probe its limits, are left out.
 """
@@ -9,6 +10,7 @@ import re
 from pathlib import Path
 
 import pytest
+from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark._internal.analyzer.snowflake_plan import SnowflakePlan
 
 from evalhouse_core.names import unquote_identifier
@@ -25,6 +27,7 @@ _seen = set()
 _found = []
 _perform = Cursor.perform
 _derive_names = known_columns._derive_names
+_isin = Column.isin
 
 
 def _checked(cursor, sql, action, **options):
@@ -60,9 +63,16 @@ def _checked_names(node):
     return names
 
 
+def _checked_isin(column, *values, **options):
+    plans = [it._plan for it in values if isinstance(it, DataFrame) and isinstance(it._plan, SnowflakePlan)]
+    _found.extend(f"A subquery loses its binds:\n{it.queries[-1].sql:.2000}" for it in plans if it.queries[-1].params)
+    return _isin(column, *values, **options)
+
+
 @pytest.fixture(autouse=True)
 def _sent_only_snowflake_sql(request):
     known_columns._derive_names = _checked_names
+    Column.isin = _checked_isin
     Cursor.perform = _perform if request.path.is_relative_to(_EXEMPT) else _checked
     yield
     problems, _found[:] = list(_found), []
