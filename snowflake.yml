@@ -789,7 +789,8 @@ entities:
       higher_is_better boolean, mean float, ci_lower float, ci_upper float, coverage float, n_scored integer,
       n_records integer, n_inputs integer, n_errors integer, mean_latency float, mean_tokens float, mean_cost float,
       cost_currency varchar, metric_version varchar, run_records integer, shared_mean float, n_shared integer,
-      params varchar, p95_latency float, p_against_best float, tied_with_best boolean, on_frontier boolean)
+      params varchar, p95_latency float, p_against_best float, tied_with_best boolean, on_frontier boolean,
+      judge varchar, scale varchar)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   compare_candidates:
@@ -818,7 +819,7 @@ entities:
       - {name: home, type: varchar, default: <% ctx.env.home %>}
     returns: >-
       table(slice varchar, metric varchar, higher_is_better boolean, mean float, ci_lower float, ci_upper float,
-      coverage float, n_scored integer, n_records integer, n_inputs integer, n_errors integer)
+      coverage float, n_scored integer, n_records integer, n_inputs integer, n_errors integer, scale varchar)
     meta: {use_mixins: [python, procedure, reads_only]}
 
   # Releases

@@ -185,11 +185,12 @@ def log_turns(house, name, rows, **more):
     return log_run(house, name, rows, SPEC | {"SCORE.m": "m", "METADATA.critical": "critical"} | more)
 
 
-@pytest.mark.parametrize(("count", "after"), [(2, 2), pytest.param(4, 1, marks=pytest.mark.slow)])
-def test_a_trial_that_was_cut_short_is_lost(house, count, after):
-    declare(house)
-    baseline = log_turns(house, "a", trials_of(3))
-    diff = baseline.compare(log_turns(house, "b", trials_of(count, range(20), after)))
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "after"), [(2, 2), (4, 1)])
+def test_a_trial_that_was_cut_short_is_lost(embedded, count, after):
+    declare(embedded)
+    baseline = log_turns(embedded, "a", trials_of(3))
+    diff = baseline.compare(log_turns(embedded, "b", trials_of(count, range(20), after)))
     assert diff.metrics["m"].lost_coverage == pytest.approx(20 / (count * COUNT))
     assert "end where the baseline's go on count as lost: 20." in diff.metrics["m"].warning
     result = diff.gate({"m": 0.1})

@@ -65,3 +65,21 @@ def test_cache_hits_do_not_hide_a_loss_from_a_capped_job(embedded, judge):
 
     b.compute_metrics(["answer_relevance"])
     assert a.compare(b).metrics["answer_relevance"].mean_delta == pytest.approx(-0.3)
+
+
+@pytest.mark.slow
+def test_must_pass_cases_beyond_the_sample_enter_none_of_a_runs_means(embedded):
+    tags = {"METADATA.critical": [True] * 100 + [False] * 300, "METADATA.topic": "law"}
+    plain, marked = (answers(embedded, name, ["x"] * 100 + ["y"] * 300, **tags) for name in ("plain", "marked"))
+    plain.compute_metrics(["exact_match"], sample=0.25)
+    marked.compute_metrics(["exact_match"], sample=0.25, must_pass="critical")
+    assert marked.describe()["metrics"]["exact_match"]["scored"] > 150
+
+    # The sample runs on to the first case without a result, which takes in any marked cases just before that.
+    sample = plain.get_records()["exact_match"].dropna()
+    marked.promote()
+    own = embedded.leaderboard("app").set_index("run_name").loc["marked"]
+    sweep = embedded.call("COMPARE_CANDIDATES", app_name="app", baseline="plain", candidates=["marked"])
+    means = [own["mean"], own["shared_mean"], marked.slices("topic")["mean"][0], marked.app.history()["own_mean"][0]]
+    assert [*means, sweep["summary"][0]["mean_b"]] == pytest.approx([sample.mean()] * 5, abs=0.02)
+    assert own["n_scored"] == pytest.approx(len(sample), abs=2)

@@ -158,6 +158,12 @@ def test_runs_that_two_servers_judged_under_one_model_name_are_not_the_same_metr
         candidate = scored("other server")
         gate = baseline.compare(candidate).gate({"coherence": 0.3})
         assert (match(candidate), gate.verdict, "judge_server" in gate.reason) == ("different", "inconclusive", True)
+        board = embedded.leaderboard("app").set_index("run_name")
+        assert board["tied_with_best"].dropna().index.tolist() == ["baseline", "other port"]
+        assert board["judge"]["other server"] == "elsewhere"
+        for run in (baseline, candidate):
+            run.promote()
+        assert baseline.app.history()["metric_changed"].tolist() == [False, True]
         with pytest.raises(eh.ConflictError, match="another judge server"):
             baseline.compute_metrics(["coherence"])
         baseline.compute_metrics(["coherence"], replace=True)

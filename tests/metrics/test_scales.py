@@ -63,15 +63,19 @@ def test_the_names_of_categories_stay_text_on_their_way_through_sql(embedded, ju
 
 
 @pytest.mark.slow
-def test_comparisons_and_gates_say_what_a_point_of_the_rubric_is(embedded, judge):
+def test_comparisons_and_gates_say_what_a_point_of_the_rubric_is(embedded, judge, cli):
     embedded.query("CALL REGISTER_METRIC('polite', {'criteria': 'Polite.', 'min_score_val': 1, 'max_score_val': 5})")
     embedded.query("CALL REGISTER_METRIC('grade', {'criteria': 'Right.', 'categories': {'yes': 1, 'no': 0}})")
-    baseline, candidate = (log_run(embedded, name, rag_rows(5)) for name in "ab")
+    baseline, candidate = (log_run(embedded, name, {**rag_rows(5), "METADATA.model": "small"}) for name in "ab")
     for run in (baseline, candidate):
         run.compute_metrics(["polite", "grade", "exact_match"])
     point = "The judge's 1 to 5 is stored as 0 to 1, so one point is 0.25"
     in_sql = embedded.query("CALL COMPARE_RUNS('app', 'a', 'b')").set_index("METRIC")["SCALE"]
     assert in_sql.dropna().to_dict() == {"grade": "The judge's 'no' is 0, 'yes' is 1.", "polite": f"{point}."}
+    for alone in (embedded.leaderboard("app"), baseline.slices("model")):
+        assert dict(alone[["metric", "scale"]].dropna().to_numpy()) == in_sql.dropna().to_dict()
+    for command in (["leaderboard", "app"], ["slice", "app", "a", "model"]):
+        assert cli(*command).out.count(f"polite: {point}.") == 1
     diff = baseline.compare(candidate)
     assert diff.metrics["polite"].scale == f"{point}."
     assert point in " ".join(format_comparison(diff, 0).split())

@@ -12,7 +12,7 @@ from evalhouse.atomic_file import open_atomically
 from evalhouse.cli.compare_flags import CompareFlags, RunNames, open_request
 from evalhouse.cli.flags import Confidence, HouseFlags, Without
 from evalhouse.cli.gate_command import LimitFlags
-from evalhouse.cli.printing import Format, FormatOption, print_frame
+from evalhouse.cli.printing import Format, FormatOption, print_frame, print_means
 from evalhouse.terminal_output import escape_for_terminal
 from evalhouse_core.text import make_printable
 
@@ -117,17 +117,17 @@ def leaderboard(
     with where.open() as house:
         board = house.leaderboard(app_name, label=label, confidence=confidence)
     if output is Format.TABLE:
-        mixed = board.groupby("metric")["metric_version"].nunique().gt(1).any()
+        mixed = [it for it in ("metric_version", "judge") if board.groupby("metric")[it].nunique().gt(1).any()]
         shared = ["shared_mean", "n_shared"] if (board["n_shared"] < board["n_inputs"]).any() else []
         columns = [
             *_RANKED,
             *shared,
-            *(["metric_version"] if mixed else []),
+            *mixed,
             *_USAGE,
             "tied_with_best",
             "on_frontier",
             "params",
         ]
         board["params"] = board["params"].map(lambda text: format_params(json.loads(text)), na_action="ignore")
-        board = board[columns].dropna(axis="columns", how="all")
-    print_frame(board, output)
+        board = board[columns].dropna(axis="columns", how="all").assign(metric=board["metric"], scale=board["scale"])
+    print_means(board, output)

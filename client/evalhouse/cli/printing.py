@@ -64,5 +64,13 @@ def print_frame(frame: "pd.DataFrame", output: Format) -> None:
         print(format_table(frame.columns, rows, left_aligned=texts, styled=True))
 
 
+def print_means(frame: "pd.DataFrame", output: Format) -> None:
+    """`print_frame` for rows with a `metric` and its `scale`. For people, each scale is said once, below the table."""
+    print_frame(frame.drop(columns="scale") if output is Format.TABLE else frame, output)
+    if output is Format.TABLE:
+        for metric, scale in frame[["metric", "scale"]].dropna().drop_duplicates().itertuples(index=False):
+            print(make_printable(f"{metric}: {scale}"))
+
+
 def _format_cell(cell: object) -> str:
     return "" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else str(cell)

@@ -49,10 +49,8 @@ def score(
 
     if others and (estimate or not wait):
         raise InvalidArgumentError("--with goes with neither --estimate nor --no-wait. Those take one run.")
-    if must_pass and (others or estimate):
-        raise InvalidArgumentError("--must-pass goes with neither --with nor --estimate.")
     asked = [parse_metric_argument(text) for text in metrics]
-    options: dict[str, Any] = {"replace": replace, "use_cache": use_cache, "sample": sample}
+    options: dict[str, Any] = {"replace": replace, "use_cache": use_cache, "sample": sample, "must_pass": must_pass}
     with where.open_app(app_name) as app, warnings.catch_warnings():
         if estimate:
             print_frame(app.get_run(run_name).estimate_metrics(asked, **options), output)
@@ -63,9 +61,7 @@ def score(
             report = app.score_runs([run_name, *others], asked, max_credits=max_credits, **options)
             figures = vars(report) | {"runs": {name: vars(each) for name, each in report.runs.items()}}
         else:
-            report = app.get_run(run_name).compute_metrics(
-                asked, wait=wait, max_credits=max_credits, must_pass=must_pass, **options
-            )
+            report = app.get_run(run_name).compute_metrics(asked, wait=wait, max_credits=max_credits, **options)
             figures = vars(report)
     finish_job(report, figures, output)
 

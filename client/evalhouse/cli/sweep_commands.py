@@ -7,7 +7,7 @@ from typer import Argument, Exit
 from evalhouse.cli.compare_flags import CompareFlags, RunNames, open_request
 from evalhouse.cli.flags import AppName, Confidence, HouseFlags
 from evalhouse.cli.gate_command import EXIT_CODES, LimitFlags
-from evalhouse.cli.printing import Format, FormatOption, print_frame, print_result
+from evalhouse.cli.printing import Format, FormatOption, print_means, print_result
 from evalhouse_core.verdicts import GateVerdict
 
 
@@ -49,4 +49,4 @@ def slice(
     """Show one run's means within each value of a metadata column."""
     with where.open() as house:
         slices = house.frame("SLICE_RUN", app_name=app_name, run_name=run_name, slice_by=column, confidence=confidence)
-    print_frame(slices, output)
+    print_means(slices, output)

@@ -9,14 +9,18 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.record_fields import EXPECTED_COLUMNS
 from evalhouse_core.statistics.interval import DRAWS, bootstrap, score_range
 from evalhouse_core.statuses import ScoreStatus
+from evalhouse_procedures.comparison.case_rows import read_sample_ends
+from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
-from evalhouse_procedures.storage.cases import case_key, get_expected_hash, given_id, group_key, own_key
+from evalhouse_procedures.storage.cases import case_key, get_expected_hash, given_id, group_key, own_key, sample_key
 from evalhouse_procedures.storage.expressions import (
+    TEXT,
     Measures,
     aggregate,
     by_metric,
     digest,
     is_in,
+    make_schema,
     mean_of,
     mean_parts,
     project,
@@ -34,11 +38,15 @@ def select_case_means(
     definitions: Sequence[Mapping[str, Row]],
     is_plain: bool,
     slices: Column | None = None,
+    *,
+    is_finished: bool = False,
 ) -> DataFrame:
     """A row for each run, metric and scored case, and for each SLICE if `slices` gives a record one.
 
     It has CASE_KEY, LABEL and CLUSTER_KEY; the MEAN, LOWEST and HIGHEST of its SCORED trials; and SIZE, how often it
     counts. `is_plain` says that each record is a case and a cluster of its own, which saves a grouping.
+
+    Results beyond a run's sample are left out. Finding its end takes a statement, unless every result `is_finished`.
     """
     keys = {"CASE_KEY": CASE_KEY, "CLUSTER_KEY": F.coalesce(group_key(), CASE_KEY)}
     keys |= {} if slices is None else {"SLICE": slices}
@@ -46,6 +54,10 @@ def select_case_means(
     records = project(select_records(store, run_ids, None), [*SCORE_KEY, "EXPECTED_KEY"], keys | ids)
     scores = store.table("SCORES").filter(is_in("RUN_ID", run_ids) & (F.col("STATUS") == ScoreStatus.SCORED.value))
     trials = scores.select(*SCORE_KEY, "METRIC", "SCORE").join(records, SCORE_KEY)
+    if not is_finished and (ends := _find_sample_ends(store, run_ids, definitions)):
+        samples = store.packed_rows(ends, make_schema({"run_id metric end_key": TEXT}))
+        beyond = F.coalesce(F.md5("CLUSTER_KEY") >= F.col("END_KEY"), F.lit(False))
+        trials = trials.join(samples, ["RUN_ID", "METRIC"], "left").filter(~beyond)
 
     keep, score, label = (
         ["RUN_ID", "METRIC", *keys],
@@ -64,6 +76,20 @@ def select_case_means(
     values = {"SIZE": F.greatest(F.col("IDS"), F.lit(1)), "MEAN": mean_of("SCORED")}
     cases = aggregate(trials, [*keep, "EXPECTED_KEY"], measures)
     return project(cases, [*keep, "SCORED", "LOWEST", "HIGHEST"], values | label)
+
+
+def _find_sample_ends(
+    store: Store, run_ids: Sequence[str], definitions: Sequence[Mapping[str, Row]]
+) -> list[tuple[str, str, str]]:
+    """A run's id, a metric and the `sample_key` at which its sample ends, for each that was scored on one."""
+    if all(row["KIND"] == "imported" for metrics in definitions for row in metrics.values()):
+        return []
+    records = project(select_records(store, run_ids, None), [*SCORE_KEY, "PARTITION_TYPE"], {"ORDER_KEY": sample_key()})
+    theirs, level, key = is_in("RUN_ID", run_ids), ["RUN_ID", "PARTITION_TYPE"], [*SCORE_KEY, "METRIC"]
+    computed = store.table("RUN_METRICS").filter(theirs & (F.col("KIND") != "imported")).select(*level, "METRIC")
+    scores = store.table("SCORES").filter(theirs).select(*key, "STATUS")
+    ends = read_sample_ends(records.join(computed, level).join(scores, key, "left"))
+    return [(*group, end) for group, end in ends.items()]
 
 
 def _build_label_keys(definitions: Sequence[Mapping[str, Row]]) -> dict[str, Column]:
@@ -88,6 +114,12 @@ def reduce_means(
     return reduce_inputs(rows, groups, list(tallies), clustered)
 
 
+def get_judge(metric: Row) -> str | None:
+    """What a row of RUN_METRICS knows of its judge beyond its version: an import's model, or a hash of the server."""
+    judge: str | None = metric["JUDGE"] or metric["JUDGE_SERVER"]
+    return judge
+
+
 def find_range(metric: Row, seen: Sequence[float]) -> tuple[float, float]:
     """The lowest and highest possible score of a row of RUN_METRICS, given the scores that were seen."""
     return score_range((metric["MIN_SCORE"], metric["MAX_SCORE"]), (min(seen, default=0), max(seen, default=0)))
@@ -101,6 +133,7 @@ def describe_mean(
     row = {
         "metric": metric["METRIC"],
         "higher_is_better": metric["HIGHER_IS_BETTER"],
+        "scale": MetricPair(metric["METRIC"], metric, None, None).describe_scale(),
         "mean": reduced.histogram.mean if reduced else None,
         "coverage": n_scored / n_records if n_records else None,
         "n_scored": n_scored,

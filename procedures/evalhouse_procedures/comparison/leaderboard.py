@@ -14,6 +14,7 @@ from evalhouse_procedures.comparison.case_means import (
     CASE_KEY,
     describe_mean,
     find_range,
+    get_judge,
     reduce_means,
     select_case_means,
 )
@@ -52,6 +53,7 @@ _BOARD = make_schema(
         "params": TEXT,
         "p95_latency p_against_best": NUMBER,
         "tied_with_best on_frontier": TRUTH,
+        "judge scale": TEXT,
     }
 )
 
@@ -62,22 +64,23 @@ def leaderboard(
     """For the runs of an app, of a label, or all: one row for each run and metric, each metric's best run first.
 
     Runs rank by `shared_mean`: their mean on the `n_shared` cases that the most runs scored. `mean` is over all of a
-    run's own cases.
+    run's own cases. Neither counts results beyond a run's sample. `scale` says how a judge's answers become scores.
     `run_names` keeps only those runs. `coverage` is the share of the metric's `n_records` (records, spans or sessions)
     that have a score. Latency (seconds), tokens and cost are means over the records that have one and did not crash;
     a run with costs in several currencies shows none. `params` is JSON, with long values shortened.
     `tied_with_best` is true unless a paired test, corrected for the number of runs, finds a run worse than the first.
     `on_frontier` is true unless another run is at least as good on `shared_mean`, `mean_cost` and `p95_latency`, and
-    better on one. Both are NULL for a run that shares no cases, or not its `metric_version`, with the first.
+    better on one. Both are NULL for a run that shares no cases with the first, or has another `metric_version`
+    or `judge`: the model of imported scores, or on the embedded warehouse a hash of the judge's server.
     """
     arguments = {"confidence": confidence, "run_names": none_if_sql_null(run_names)}
     asked = validate_model(LeaderboardOptions, {name: value for name, value in arguments.items() if value is not None})
     store = Store(session, home)
     runs = list_stored_runs(store, app_name, label)
     if asked.run_names:
-        if unknown := set(asked.run_names) - {run.run_name for run in runs}:
+        if unknown := set(asked.run_names) - {name for run in runs for name in run.names}:
             raise run_not_found_error(store, app_name or "", min(unknown))
-        runs = [run for run in runs if run.run_name in asked.run_names]
+        runs = [run for run in runs if not set(run.names).isdisjoint(asked.run_names)]
     if not runs:
         raise _no_runs_error(store, app_name, label)
 
@@ -89,10 +92,12 @@ def leaderboard(
             "Name an app, a label or runs."
         )
     usage, is_plain = _survey_records(store, ids)
-    cases = select_case_means(store, ids, definitions, is_plain) if any(definitions) else None
+    counts = count_runs(store, runs)
+    is_finished = not any(results["missing"] for it in counts for results in it.metrics("computed").values())
+    cases = select_case_means(store, ids, definitions, is_plain, is_finished=is_finished) if any(definitions) else None
     means = {} if cases is None else _reduce_shared(cases, is_plain)
     rows = []
-    for progress, metrics in zip(count_runs(store, runs), definitions, strict=True):
+    for progress, metrics in zip(counts, definitions, strict=True):
         run_id = progress.run.run_id
         scores = [
             _describe_metric(progress, metric, means.get((run_id, name)), asked.confidence)
@@ -133,6 +138,7 @@ def _describe_metric(progress: RunCounts, metric: Row, reduced: Reduced | None, 
     )
     return describe_mean(metric, reduced, progress.records(metric["PARTITION_TYPE"]), ends, confidence) | {
         "metric_version": metric["VERSION"],
+        "judge": get_judge(metric),
         "score_range": ends,
         "shared_mean": reduced.tallies["SHARED_TOTAL"] / n_shared if reduced and n_shared else None,
         "n_shared": n_shared,

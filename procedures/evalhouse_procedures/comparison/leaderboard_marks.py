@@ -21,7 +21,7 @@ BoardRow = dict[str, Any]
 def add_marks(rows: Sequence[BoardRow], cases: DataFrame, clustered: bool, confidence: float) -> None:
     """Fill in the marks, in one statement. `cases` are those of `select_case_means`.
 
-    A run has none unless it shares cases and the metric's version with the best run.
+    A run has none unless it shares cases, the metric's version and its judge with the best run.
     """
     ranked: dict[str, list[BoardRow]] = {}
     for row in rows:
@@ -38,7 +38,7 @@ def add_marks(rows: Sequence[BoardRow], cases: DataFrame, clustered: bool, confi
         peers = [
             (row, reduced)
             for row in rows
-            if row is not leader and (row.get("metric"), row.get("metric_version")) == (name, leader["metric_version"])
+            if row is not leader and row.get("metric") == name and _is_scored_alike(row, leader)
             if (reduced := deltas.get((row["run_id"], name))) and reduced.histogram.n_clusters > 1
         ]
         if peers:
@@ -46,6 +46,11 @@ def add_marks(rows: Sequence[BoardRow], cases: DataFrame, clustered: bool, confi
             field = [leader, *(row for row, _ in peers if row["shared_mean"] is not None)]
             for row in field:
                 row["on_frontier"] = not any(_beats(other, row) for other in field)
+
+
+def _is_scored_alike(row: BoardRow, other: BoardRow) -> bool:
+    """Whether two runs have one version of the metric, and are not known to have different judges."""
+    return len({row["judge"], other["judge"]} - {None}) < 2 and row["metric_version"] == other["metric_version"]
 
 
 def _reduce_deltas(cases: DataFrame, best: Mapping[str, str], clustered: bool) -> dict[tuple[str, ...], Reduced]:

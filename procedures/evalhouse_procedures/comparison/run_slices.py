@@ -25,6 +25,7 @@ _SLICES = make_schema(
         "higher_is_better": TRUTH,
         "mean ci_lower ci_upper coverage": NUMBER,
         "n_scored n_records n_inputs n_errors": COUNT,
+        "scale": TEXT,
     }
 )
 

@@ -12,12 +12,10 @@ from evalhouse_core.names import split_pinned_runs
 from evalhouse_core.statistics.interval import DRAWS, bootstrap
 from evalhouse_core.statuses import PartitionType
 from evalhouse_core.validation import validate_arguments
-from evalhouse_procedures.comparison.case_means import CASE_KEY, find_range, reduce_means, select_case_means
-from evalhouse_procedures.comparison.case_rows import read_sample_ends
+from evalhouse_procedures.comparison.case_means import CASE_KEY, find_range, get_judge, reduce_means, select_case_means
 from evalhouse_procedures.comparison.reduction import Reduced
 from evalhouse_procedures.comparison.result_table import build_result_table
 from evalhouse_procedures.releases.aliases import alias_not_found_error, check_alias
-from evalhouse_procedures.storage.cases import sample_key
 from evalhouse_procedures.storage.expressions import (
     COUNT,
     NUMBER,
@@ -31,7 +29,7 @@ from evalhouse_procedures.storage.expressions import (
     sum_hashes,
 )
 from evalhouse_procedures.storage.promotions import IS_RELEASE, match_alias
-from evalhouse_procedures.storage.records import SCORE_KEY, select_records
+from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.run_metrics import load_bindings
 from evalhouse_procedures.storage.runs import StoredRun, select_live_runs
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
@@ -54,7 +52,6 @@ _HISTORY = make_schema(
         "metric_changed": TRUTH,
     }
 )
-_WHOLE = "g"  # Follows every `sample_key`.
 
 _Bindings = Mapping[str, Mapping[str, Row]]
 
@@ -72,8 +69,8 @@ def get_history(
 
     `mean` and its interval are over the `n_shared` cases that all these releases scored, with the same expected
     answers. `own_mean` is over all the `n_inputs` cases that the release scored, which are a `coverage` of its records.
-    `dataset_changed` and `metric_changed` say that the cases, or the metric's definition, differ from the release
-    before. Promotions that were undone are left out.
+    `dataset_changed` and `metric_changed` say that the cases, or the metric's definition or judge, differ from the
+    release before. Promotions that were undone are left out.
     """
     given = {"metrics": none_if_sql_null(metrics), "releases": releases, "confidence": confidence}
     store, asked = Store(session, home), validate_arguments(HistoryOptions, **given)
@@ -89,7 +86,7 @@ def get_history(
         for promotion in (it for it in promotions if name in bindings[it["RUN_ID"]]):
             run, metric = runs[promotion["RUN_ID"]], bindings[promotion["RUN_ID"]][name]
             cases = (run.dataset_id, run.dataset_version, held.get((run.run_id, PartitionType.TRACE), (0, ""))[1])
-            version = f"{metric['VERSION']} {metric['JUDGE']}"
+            version = f"{metric['VERSION']} {get_judge(metric)}"
             n_records = held.get((run.run_id, metric["PARTITION_TYPE"]), (0, ""))[0]
             row = {
                 **run.metadata(),
@@ -139,24 +136,13 @@ def _survey_cases(store: Store, run_ids: Sequence[str]) -> dict[tuple[str, str],
     return {(run_id, kind): (int(count), str(digest)) for run_id, kind, count, digest in totals.collect()}
 
 
-def _find_sample_ends(store: Store, run_ids: Sequence[str]) -> dict[tuple[str, str], str]:
-    records = project(select_records(store, run_ids, None), [*SCORE_KEY, "PARTITION_TYPE"], {"ORDER_KEY": sample_key()})
-    theirs, level, key = is_in("RUN_ID", run_ids), ["RUN_ID", "PARTITION_TYPE"], [*SCORE_KEY, "METRIC"]
-    computed = store.table("RUN_METRICS").filter(theirs & (F.col("KIND") != "imported")).select(*level, "METRIC")
-    scores = store.table("SCORES").filter(theirs).select(*key, "STATUS")
-    return read_sample_ends(records.join(computed, level).join(scores, key, "left"))
-
-
 def _reduce_shared(store: Store, bindings: _Bindings) -> dict[tuple[str, ...], Reduced]:
-    """Each run's and metric's histogram of the shared cases. Results beyond a run's sample are left out."""
+    """Each run's and metric's histogram of the shared cases."""
     group, run_ids = ["RUN_ID", "METRIC"], list(bindings)
     if not any(bindings.values()):
         return {}
-    ends = _find_sample_ends(store, run_ids)
-    wanted = [[run_id, name, ends.get((run_id, name), _WHOLE)] for run_id, own in bindings.items() for name in own]
     cases = select_case_means(store, run_ids, list(bindings.values()), is_plain=False)
-    cases = cases.join(store.packed_rows(wanted, make_schema({"run_id metric end_key": TEXT})), group)
-    cases = cases.filter(F.md5("CLUSTER_KEY") < F.col("END_KEY"))
+    cases = cases.filter(is_in("METRIC", sorted({name for own in bindings.values() for name in own})))
 
     releases = F.count_distinct("RUN_ID")
     is_shared = releases.over(Window.partition_by("METRIC", "CASE_KEY", "LABEL")) == releases.over(
