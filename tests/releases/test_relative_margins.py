@@ -32,7 +32,7 @@ def test_the_change_is_that_of_the_geometric_mean(house, cli):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cases", [150, 175, 200])
+@pytest.mark.parametrize("cases", [175, 250])
 def test_a_loss_from_rare_time_outs_passes_at_most_one_time_in_twenty(cases):
     assert measure_passes(partial(few_much_slower, 1000), cases, 1000) <= 0.05
 

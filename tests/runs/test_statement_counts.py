@@ -38,7 +38,7 @@ MAIN_STEPS = {
     "DIFF_ROWS": 5,
     "COMPARE_CANDIDATES": 7,  # And five for each further candidate, or three with no gate.
     "LEADERBOARD": 8,
-    "SLICE_RUN": 6,
+    "SLICE_RUN": 7,
     "COPY_TRACES": 13,
     "UPDATE_RUN": 6,
     "CANCEL_RUN": 7,
@@ -134,7 +134,7 @@ PAIR_STEPS = {
 EVALUATION_STEPS = {
     "EVALUATE": 29,
     "EVALUATE, with the worst regressions": 30,
-    "The same from Python": 28,
+    "The same from Python": 29,
     "SCORE_AND_GATE": 62,  # With one look.
 }
 README_STEPS = {

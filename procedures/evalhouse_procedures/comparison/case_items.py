@@ -34,7 +34,7 @@ def select_case_items(runs: PairedRuns, metric: MetricPair, asked: ItemSelection
         best, worst = worst, best
     by_score = asked.only in ("matched", "regressed", "improved")
     examples = {"A": [best], "B": [worst] if by_score else [F.col("STATE").desc(), worst]}
-    cases = add_loss(select_cases(runs, [metric], find_sample_ends(runs, [metric]), examples))
+    cases = add_loss(runs, select_cases(runs, [metric], find_sample_ends(runs, [metric]), examples))
 
     columns = {"SCORE_0_A": _A, "SCORE_0_B": _B, "ITEM_STATUS": F.col("STATUS")}
     keep = ["PAIR_KEY", "RECORD_A", "RECORD_B", "ROW_A", "ROW_B"]
