@@ -127,7 +127,7 @@ LABEL_STEPS = {
 }
 PAIR_STEPS = {
     "ESTIMATE_PAIRS": 8,
-    "JUDGE_PAIRS": 32,
+    "JUDGE_PAIRS": 33,
     "A pairwise comparison": 7,
     "A pairwise gate": 7,
 }

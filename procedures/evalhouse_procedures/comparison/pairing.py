@@ -204,8 +204,8 @@ def pair_sides(sides: Sides) -> PairedRuns:
     if slice_by and all(value == NO_VALUE for _, value in pair.counts):
         raise no_such_column_error([sides.baseline, sides.candidate], "slice_by", slice_by)
     if _may_have_cut_trials(pair):
-        sides, count = find_cut_trials(sides)
-        pair = replace(pair, sides=sides, cut_trials=count)
+        sides, cut_trials = find_cut_trials(sides)
+        pair = replace(pair, sides=sides, cut_trials=cut_trials)
     return pair
 
 

@@ -75,7 +75,8 @@ def _read_labels(
     table, cells = read_cells(store, to_dataset_spec(columns), name, {"label": "SCORE"}, {})
     absent = F.lit(None).cast(TEXT)
     written = cells["INPUT"] if key == "input" else F.trim(cells["INPUT_ID"])
-    other = flag(~F.trim(cells.get("MODEL", absent)).isin([name.strip() for name in run.names]))
+    own_names = [it.strip() for it in run.names]
+    other = flag(~F.trim(cells.get("MODEL", absent)).isin(own_names))
     rows = project(
         table,
         [],
