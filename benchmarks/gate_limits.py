@@ -20,7 +20,7 @@ from evalhouse_core.statistics.ratio_change import UNSEEN_LOG_RATIO, RatioChange
 from evalhouse_core.verdicts import GateVerdict
 from evalhouse_procedures.comparison.decisions import MIN_CLUSTERS_WITHOUT_RANGE
 
-SIZES = (20, 50, 100, 125, 150, 175, 200, 300, 1000)
+SIZES = (20, 50, 100, 125, 150, 175, 200, 250, 300, 1000)
 DRAWS = 1000  # Fewer than a gate's, to save time. It only adds noise to the bounds.
 TARGET = 0.05
 
