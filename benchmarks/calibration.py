@@ -120,7 +120,7 @@ def samples(kind: str, n: int, repeats: str, worse: bool, trials: int) -> Iterat
 
 def histogram(totals: np.ndarray, sizes: np.ndarray | None = None):
     """The cells that the warehouse makes of these clusters. The tests check that the two agree."""
-    from evalhouse_core.statistics.cells import build_histogram
+    from evalhouse_core.statistics.histogram import build_histogram
 
     return build_histogram(totals, sizes)
 

@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.workload import print_table
-from evalhouse_core.statistics.cells import build_histogram
 from evalhouse_core.statistics.change import Change
 from evalhouse_core.statistics.correction import CorrectedChange, JudgedChange, LabelledDraw, correct_change
+from evalhouse_core.statistics.histogram import build_histogram
 
 CASES = 5000
 SIZES = (20, 30, 50, 100, 200)

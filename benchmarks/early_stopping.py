@@ -17,8 +17,8 @@ import numpy as np
 
 from benchmarks import calibration
 from benchmarks.workload import print_table
-from evalhouse_core.statistics.cells import build_histogram
 from evalhouse_core.statistics.change import Change
+from evalhouse_core.statistics.histogram import build_histogram
 from evalhouse_core.statistics.looks import FIRST_LOOK, find_early_confidence, list_looks
 from evalhouse_core.verdicts import GateVerdict
 

@@ -12,9 +12,8 @@ from functools import partial
 import numpy as np
 
 from evalhouse_core.compare_options import LOST_ALLOWANCE
-from evalhouse_core.statistics.cells import build_histogram
 from evalhouse_core.statistics.change import Change
-from evalhouse_core.statistics.histogram import Floats
+from evalhouse_core.statistics.histogram import Floats, build_histogram
 from evalhouse_core.statistics.level import Level
 from evalhouse_core.statistics.ratio_change import UNSEEN_LOG_RATIO, RatioChange
 from evalhouse_core.verdicts import GateVerdict

@@ -11,9 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from evalhouse_core.statistics.cells import build_histogram
 from evalhouse_core.statistics.change import Change
-from evalhouse_core.statistics.histogram import Floats
+from evalhouse_core.statistics.histogram import Floats, build_histogram
 from evalhouse_core.statistics.significance import correct_confidence, holm
 from evalhouse_core.verdicts import GateVerdict, Verdict
 

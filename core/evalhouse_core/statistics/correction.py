@@ -7,9 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from evalhouse_core.statistics.cells import build_histogram
 from evalhouse_core.statistics.change import POWER, Change
-from evalhouse_core.statistics.histogram import Floats
+from evalhouse_core.statistics.histogram import Floats, build_histogram
 from evalhouse_core.statistics.interval import DRAWS, PSEUDO_WEIGHT, Interval, bootstrap
 
 MIN_LABELLED = 20
