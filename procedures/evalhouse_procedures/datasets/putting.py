@@ -9,7 +9,8 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.dataset_spec import get_field, get_metadata_keys, merge_case_specs, validate_case_spec
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError
 from evalhouse_core.names import check_identifier, check_name
-from evalhouse_procedures.ingestion.source_tables import check_rows, read_cells
+from evalhouse_procedures.ingestion.source_cells import read_cells
+from evalhouse_procedures.ingestion.source_tables import check_rows
 from evalhouse_procedures.storage.dataset_versions import (
     CASE_FIELDS,
     SOURCE_COLUMNS,

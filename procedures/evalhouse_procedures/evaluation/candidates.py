@@ -12,7 +12,7 @@ from evalhouse_core.run_config import RunConfig, check_calls_app
 from evalhouse_core.statuses import Mode
 from evalhouse_procedures.ingestion.invocations.cortex_agent import run_agent
 from evalhouse_procedures.ingestion.logs import ingest_logs
-from evalhouse_procedures.ingestion.source_tables import column_types
+from evalhouse_procedures.ingestion.source_cells import column_types
 from evalhouse_procedures.ingestion.start import start_run, warn_of_unordered_turns
 from evalhouse_procedures.runs.deletion import remove_run
 from evalhouse_procedures.runs.lifecycle import make_run

@@ -9,7 +9,7 @@ from snowflake.snowpark import types as T
 
 from evalhouse_core.names import quote_identifier
 from evalhouse_core.text import json_text
-from evalhouse_procedures.storage.expressions import build_object
+from evalhouse_procedures.storage.expressions import build_object, get_value
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.cell_paths import (
     EXPECTED_KEY,
@@ -41,7 +41,7 @@ def add_path_columns(
     cells = {name: F.to_variant(quote_identifier(name)) for name in list_columns(sent)}
     described = {key: source if isinstance(source, str) else asdict(source) for key, source in sent.items()}
     found = store.function("READ_PATHS", F.to_json(build_object(cells)), F.lit(json_text(described)))
-    values = {key: F.get(F.col(_FOUND), F.lit(key)) for key in read}
+    values = {key: get_value(F.col(_FOUND), key) for key in read}
     problems: list[Column] = [
         F.when(
             F.count(_drop_empty_list(values[key], path)).over(Window.partition_by()) == 0,

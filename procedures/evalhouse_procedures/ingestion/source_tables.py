@@ -1,39 +1,23 @@
-"""Read a table or view as records, and find the cells that cannot be read."""
+"""Copy a run's source, check it, and find the rows that the run lacks."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
-from snowflake.snowpark import Column, DataFrame, Row, Table, Window
+from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
-from snowflake.snowpark import types as T
-from snowflake.snowpark.exceptions import SnowparkClientException
 
-from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX, Role, get_field, upload_columns
-from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError, NotFoundError
+from evalhouse_core.dataset_spec import Role, get_field
+from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError
 from evalhouse_core.inline_rows import InlineRows
-from evalhouse_core.names import check_identifier, quote_identifier, unquote_identifier
-from evalhouse_core.text import MAX_TEXT_LENGTH
+from evalhouse_core.names import check_identifier
 from evalhouse_procedures.ingestion.dataset_rows import select_dataset_rows
-from evalhouse_procedures.ingestion.inline_source import KEY_FUNCTIONS, list_functions, name_result, open_inline
-from evalhouse_procedures.ingestion.path_columns import JSON_TYPES, add_path_columns
+from evalhouse_procedures.ingestion.source_cells import Range, read_cells
 from evalhouse_procedures.storage.dataset_versions import load_run_dataset
-from evalhouse_procedures.storage.expressions import TEXT, digest, project, union
-from evalhouse_procedures.storage.known_columns import seed
+from evalhouse_procedures.storage.expressions import TEXT, digest, hash_to_number, project, union
 from evalhouse_procedures.storage.records import COLUMNS, build_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
-from evalhouse_udfs.cell_paths import CellSources, match_sources
-
-_NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
-_NO_ERROR = [*_NO_NUMBER, "false", "0", "0.0", "no", "-", "[]", "{}"]
-_ONE = ["true", "pass", "passed", "yes"]
-_ZERO = ["false", "fail", "failed", "no"]
-_LARGEST = {Role.COUNT: 1e15, Role.NUMBER: 1e100, Role.SCORE: 1e100}
-_FLOATS = (T.DoubleType, T.FloatType)
-_NUMBERS = (*_FLOATS, T.LongType, T.IntegerType, T.ShortType, T.ByteType, T.DecimalType)
-
-Range = tuple[float | None, float | None]
 
 
 @dataclass(frozen=True)
@@ -60,7 +44,7 @@ def score_names(run: StoredRun) -> list[str]:
     return sorted(field.target for field in map(get_field, run.config.dataset_spec) if field.role is Role.SCORE)
 
 
-def name_score_columns(run: StoredRun) -> dict[str, str]:
+def _name_score_columns(run: StoredRun) -> dict[str, str]:
     """The column of a source's rows for each imported score."""
     return {name: f"SCORE_{place}" for place, name in enumerate(score_names(run))}
 
@@ -83,7 +67,7 @@ def copy_source(
 
     `ranges` holds the declared range of imported scores.
     """
-    scores = name_score_columns(run)
+    scores = _name_score_columns(run)
     table, values = read_cells(store, run.config.dataset_spec, _choose_origin(run, origin), scores, ranges)
     records = build_records(store, run, values, table)
     rows = _add_record_ids(records, list(scores.values()), "TURN" in values, "ROW_INDEX" in values)
@@ -101,7 +85,7 @@ def check_source(run: StoredRun, rows: DataFrame, totals: Row) -> Source:
     """Refuse a source that has no rows, or a cell that cannot be read."""
     _refuse_problems(totals, f"run {run.run_name!r}")
     return Source(
-        rows, int(totals["N"]), f"{int(totals['FINGERPRINT']):x}", name_score_columns(run), totals["PLACED"] > 0
+        rows, int(totals["N"]), f"{int(totals['FINGERPRINT']):x}", _name_score_columns(run), totals["PLACED"] > 0
     )
 
 
@@ -208,7 +192,7 @@ def _drop_known_rows(rows: DataFrame, stored: DataFrame) -> DataFrame:
 
 
 def _hash_record_id() -> Column:
-    return F.call_function("md5_number_lower64", F.col("RECORD_ID"))
+    return hash_to_number(F.col("RECORD_ID"))
 
 
 def _choose_origin(run: StoredRun, origin: str | InlineRows | None) -> str | InlineRows:
@@ -224,72 +208,6 @@ def _choose_origin(run: StoredRun, origin: str | InlineRows | None) -> str | Inl
     return run.config.dataset_name
 
 
-def column_types(table: Table, name: str) -> dict[str, T.DataType]:
-    """The type of each column of a user's table, or a refusal if it cannot be read. This is its only describe."""
-    try:
-        seed(table, table.schema.names)
-        return {unquote_identifier(field.name): field.datatype for field in table.schema.fields}
-    except SnowparkClientException as error:
-        if "does not exist" not in str(error):
-            raise
-        raise NotFoundError(
-            f"Table or view {name} does not exist, or your role may not read it. "
-            "A name with no schema is looked up in your current one."
-        ) from None
-
-
-def read_cells(
-    store: Store, spec: dict[str, str], origin: str | InlineRows, scores: dict[str, str], ranges: dict[str, Range]
-) -> tuple[DataFrame, dict[str, Column]]:
-    """A table, and expressions over it for the spec's fields, for PROBLEM and, if its rows are in order, ROW_INDEX."""
-    if isinstance(origin, InlineRows):
-        table, types = open_inline(store, spec, origin)
-    else:
-        table = store.session.table(origin)
-        types = column_types(table, origin)
-    uploaded = UPLOAD_ROW_INDEX in types
-    sources: CellSources = {**upload_columns(spec)} if uploaded else match_sources(spec, list(types), str(origin))
-    table, nested, problems = add_path_columns(store, table, sources, types)
-    columns = {key: name for key, name in sources.items() if isinstance(name, str)}
-    cells = {key: _Cell(F.col(quote_identifier(name)), types[name], spec[key]) for key, name in columns.items()}
-    cells |= {key: _Cell(value, T.VariantType(), spec[key]) for key, value in nested.items()}
-
-    values: dict[str, Column] = {}
-    metadata: list[Column] = []
-    for key in sorted(spec):
-        field, cell = get_field(key), cells[key]
-        results = {
-            function: F.col(name_result(function, columns[key]))
-            if isinstance(origin, InlineRows)
-            else store.function(function, cell.text())
-            for function in list_functions(field)
-        }
-        if isinstance(origin, InlineRows):
-            values |= {function: results[function] for function in KEY_FUNCTIONS if function in results}
-        if field.role in _LARGEST:
-            value, problem = cell.number(field.role, ranges.get(field.target) if field.role is Role.SCORE else None)
-        elif "TOOL_CALL_LIST" in results:
-            value, problem = cell.tool_calls(results["TOOL_CALL_LIST"])
-        elif "CONTEXT_LIST" in results:
-            value, problem = F.to_array(F.parse_json(results["CONTEXT_LIST"])), cell.too_long()
-        else:
-            value, problem = cell.value(field.role, field.target), cell.too_long()
-        problems.append(problem)
-        if field.role is Role.METADATA:
-            metadata += [F.lit(field.target), value]
-        else:
-            values[scores[field.target] if field.role is Role.SCORE else field.target] = value
-    if metadata:
-        values["METADATA"] = F.object_construct(*metadata)
-    values["PROBLEM"] = F.coalesce(*problems, F.lit(None).cast(TEXT))
-    if uploaded:
-        values["ROW_INDEX"] = F.col(UPLOAD_ROW_INDEX)
-        values["PROBLEM"] = F.concat(
-            F.lit("Row "), (values["ROW_INDEX"] + 1).cast(TEXT), F.lit(": "), values["PROBLEM"]
-        )
-    return table, values
-
-
 def _add_record_ids(rows: DataFrame, scores: list[str], has_turns: bool, ordered: bool) -> DataFrame:
     """Hash each row's content and position into RECORD_ID. The position tells identical rows (trials) apart."""
     content = ["CONTENT_HASH", "INPUT_ID", "SESSION_ID", *scores, *(["TURN"] if has_turns else [])]
@@ -299,72 +217,3 @@ def _add_record_ids(rows: DataFrame, scores: list[str], has_turns: bool, ordered
     record_id = digest([F.col("RUN_ID"), *map(F.col, content), place])
     others = [name for name in (*COLUMNS, *scores, "PROBLEM") if name != "RECORD_ID"]
     return rows.select(record_id.alias("RECORD_ID"), *others)
-
-
-def _spell_number(word: Column, role: Role) -> Column:
-    """A score of 85% as 85e-2, which is exact, and an amount of $2 as 2."""
-    if role is Role.SCORE:
-        return F.when(F.contains(word, F.lit("%")), F.concat(F.trim(word, F.lit("% ")), F.lit("e-2"))).otherwise(word)
-    return F.trim(word, F.lit("$ "))
-
-
-@dataclass(frozen=True)
-class _Cell:
-    """A source column, and the expressions that read it. A problem is a sentence, or NULL for a good cell."""
-
-    column: Column
-    kind: T.DataType
-    name: str
-
-    def present(self) -> Column:
-        if isinstance(self.kind, JSON_TYPES):
-            return F.to_variant(self.column)  # A structured type, as Iceberg tables have, casts to no text itself.
-        return F.when(~F.equal_nan(self.column), self.column) if isinstance(self.kind, _FLOATS) else self.column
-
-    def text(self) -> Column:
-        return self.column if isinstance(self.kind, T.StringType) else self.present().cast(TEXT)
-
-    def value(self, role: Role, target: str) -> Column:
-        if role is Role.METADATA and isinstance(self.kind, (*_NUMBERS, *JSON_TYPES, T.BooleanType)):
-            return self.present()
-        if role is not Role.METADATA and target == "ERROR":
-            return F.when(~F.lower(F.trim(self.text())).isin(_NO_ERROR), self.text())
-        if role is Role.METADATA or target in ("INPUT_ID", "SESSION_ID"):
-            return F.when(F.trim(self.text()) != "", self.text())
-        return self.text()
-
-    def tool_calls(self, calls: Column) -> tuple[Column, Column]:
-        """The cell's list of calls, and its problem, from what TOOL_CALL_LIST gives for it."""
-        shown = F.substring(self.text(), 1, 80)
-        wanted = 'a list of tool calls such as [{"name": "refund", "arguments": {"order": 7}}]'
-        problem = F.concat(F.lit(f"column {self.name!r} holds '"), shown, F.lit(f"', which is not {wanted}."))
-        unread = calls.is_null() & ~F.lower(F.trim(self.text())).isin(_NO_NUMBER)
-        return F.to_array(F.parse_json(calls)), F.coalesce(self.too_long(), F.when(unread, problem))
-
-    def too_long(self) -> Column:
-        message = f"column {self.name!r} holds a text past the limit of {MAX_TEXT_LENGTH:,} characters."
-        return F.when(F.length(self.text()) > MAX_TEXT_LENGTH, F.lit(message))
-
-    def number(self, role: Role, declared: Range | None) -> tuple[Column, Column]:
-        """The cell's number, and its problem."""
-        if isinstance(self.kind, _NUMBERS):
-            value = self.present().cast(T.DoubleType())
-            filled = value.is_not_null()
-        else:
-            word = F.lower(F.trim(self.text()))
-            filled = word.is_not_null() & ~word.isin(_NO_NUMBER)
-            digits = word if role is Role.COUNT else _spell_number(word, role)
-            value = F.when(word.isin(_ONE), 1.0).when(word.isin(_ZERO), 0.0)
-            value = value.when(filled, digits.try_cast(T.DoubleType())).cast(T.DoubleType())
-
-        low, high = declared or (None, None)
-        least = low if low is not None else -_LARGEST[role] if role is Role.SCORE else 0.0
-        good = value.is_not_null() & (value >= least) & (value <= (_LARGEST[role] if high is None else high))
-        wanted = "a finite number" if role is Role.SCORE else "a number of 0 or more"
-        if role is Role.COUNT:
-            good, wanted = good & (value == F.floor(value)), "a whole number of 0 or more"
-        elif (low, high) != (None, None):
-            wanted = f"a number in the metric's declared range, {low} to {high}"
-        shown = F.substring(self.text(), 1, 80)
-        problem = F.concat(F.lit(f"column {self.name!r} holds '"), shown, F.lit(f"', which is not {wanted}."))
-        return F.when(good, value).cast(T.LongType()) if role is Role.COUNT else value, F.when(filled & ~good, problem)

@@ -10,7 +10,8 @@ from evalhouse_core.errors import InvalidArgumentError, InvalidDataError
 from evalhouse_core.label_columns import RECORD_KEYS, choose_label_columns, to_dataset_spec
 from evalhouse_core.names import check_identifier, check_name, split_pinned_runs
 from evalhouse_core.text import MAX_TEXT_LENGTH
-from evalhouse_procedures.ingestion.source_tables import check_rows, column_types, read_cells
+from evalhouse_procedures.ingestion.source_cells import column_types, read_cells
+from evalhouse_procedures.ingestion.source_tables import check_rows
 from evalhouse_procedures.ingestion.spans.trace_runs import open_trace_run
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, aggregate, flag, make_schema, project
 from evalhouse_procedures.storage.label_rows import (

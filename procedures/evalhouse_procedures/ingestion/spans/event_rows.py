@@ -10,7 +10,7 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import InvalidDataError, format_names
 from evalhouse_core.names import check_identifier
-from evalhouse_procedures.ingestion.source_tables import column_types
+from evalhouse_procedures.ingestion.source_cells import column_types
 from evalhouse_procedures.storage.expressions import TEXT, TIME, project
 from evalhouse_procedures.storage.span_rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, add_span_keys
 from evalhouse_procedures.storage.store import Store
