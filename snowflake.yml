@@ -991,7 +991,7 @@ entities:
   add_feedback:
     type: procedure
     identifier: <% ctx.env.home %>.ADD_FEEDBACK
-    handler: evalhouse_procedures.labels.adding.add_feedback
+    handler: evalhouse_procedures.labels.one_label.add_feedback
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}

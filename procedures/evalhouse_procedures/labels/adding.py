@@ -1,4 +1,4 @@
-"""ADD_LABELS and ADD_FEEDBACK."""
+"""ADD_LABELS: people's labels, from a table."""
 
 from typing import Any
 
@@ -6,30 +6,17 @@ from snowflake.snowpark import Column, DataFrame, Session, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX
-from evalhouse_core.errors import InvalidArgumentError, InvalidDataError
+from evalhouse_core.errors import InvalidDataError
 from evalhouse_core.label_columns import RECORD_KEYS, choose_label_columns, to_dataset_spec
-from evalhouse_core.names import check_identifier, check_name, split_pinned_runs
-from evalhouse_core.text import MAX_TEXT_LENGTH
+from evalhouse_core.names import check_identifier
 from evalhouse_procedures.ingestion.source_cells import column_types, read_cells
 from evalhouse_procedures.ingestion.source_tables import check_rows
-from evalhouse_procedures.ingestion.spans.trace_runs import open_trace_run
-from evalhouse_procedures.storage.expressions import NUMBER, TEXT, aggregate, flag, make_schema, project
-from evalhouse_procedures.storage.label_rows import (
-    FEEDBACK,
-    UNNAMED,
-    LabelScale,
-    find_scale,
-    save_feedback,
-    save_labels,
-    select_answers,
-)
-from evalhouse_procedures.storage.purges import find_last_purge
+from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, project
+from evalhouse_procedures.storage.label_rows import LabelScale, check_labeller, find_scale, save_labels, select_answers
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.run_metrics import load_registered
-from evalhouse_procedures.storage.runs import StoredRun, load_run, lock_run, read_runs, select_named_runs
+from evalhouse_procedures.storage.runs import StoredRun, load_run, lock_run
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
-
-_FEEDBACK_ROW = make_schema({"record_id labeller comment": TEXT, "score": NUMBER})
 
 
 def add_labels(
@@ -50,7 +37,7 @@ def add_labels(
     Scores run from 0 to 1, unless `name` is registered as an imported metric with another range.
     """
     store, table = Store(session, home), check_identifier(source_table, "source_table")
-    labeller = UNNAMED if labeller is None else check_name(labeller, "labeller").strip()
+    labeller = check_labeller(labeller)
     run, scale = load_run(store, app_name, run_name), find_scale(load_registered(store), name)
     available = [column for column in column_types(session.table(table), table) if column != UPLOAD_ROW_INDEX]
     columns = choose_label_columns(available, none_if_sql_null(column_names) or {})
@@ -138,41 +125,3 @@ def _merge_equal_answers(rows: DataFrame) -> DataFrame:
     merged = aggregate(rows.filter(F.col("SCORE").is_not_null()), ["ANSWER_KEY", "LABELLER"], first | scores)
     mean = F.least(F.greatest("MEAN", "LEAST"), F.col("MOST"))  # Rounding must not take it out of the range.
     return project(merged, ["ANSWER_KEY", "LABELLER", *first], {"SCORE": mean})
-
-
-def add_feedback(
-    session: Session,
-    app_name: str,
-    run_name: str,
-    record_id: str,
-    positive: bool,
-    comment: str | None,
-    labeller: str | None,
-    app_version: str | None,
-    home: str,
-) -> dict[str, Any]:
-    """Store a user's thumb up or down as the label 'feedback', 1 or 0. It replaces that user's earlier one.
-
-    The record need not be stored yet: the label shows once it is. With `app_version`, a live run that does not exist
-    yet is made, unless one of that name was purged.
-    """
-    if not isinstance(positive, bool):
-        raise InvalidArgumentError(f"positive cannot be {positive!r:.80}: give TRUE or FALSE.")
-    if comment and len(comment) > MAX_TEXT_LENGTH:
-        raise InvalidArgumentError(f"comment is past the limit of {MAX_TEXT_LENGTH:,} characters.")
-    labeller = UNNAMED if labeller is None else check_name(labeller, "labeller").strip()
-    row = [check_name(record_id, "record_id"), labeller, comment, float(positive)]
-    store = Store(session, home)
-    run = _find_or_open_run(store, app_name, run_name, app_version)
-    with lock_run(store, run):
-        replaced = save_feedback(store, run, FEEDBACK, store.literal_rows([row], _FEEDBACK_ROW))
-    return {"run_name": run.run_name, "name": FEEDBACK, "labels": 1, "replaced": replaced}
-
-
-def _find_or_open_run(store: Store, app_name: str, run_name: str, app_version: str | None) -> StoredRun:
-    if app_version is not None and not split_pinned_runs(app_name)[1]:
-        for run in read_runs(select_named_runs(store, app_name, [run_name]).collect()):
-            return run
-        if find_last_purge(store, app_name, run_name) is None:
-            return open_trace_run(store, app_name, run_name, app_version)
-    return load_run(store, app_name, run_name)

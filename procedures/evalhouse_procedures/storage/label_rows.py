@@ -51,6 +51,11 @@ class LabelScale:
             )
 
 
+def check_labeller(labeller: str | None) -> str:
+    """A procedure's `labeller` argument as it is stored."""
+    return UNNAMED if labeller is None else check_name(labeller, "labeller").strip()
+
+
 def find_scale(registered: Mapping[str, Definition], name: str) -> LabelScale:
     """The scale of a label, from the imported metric that is registered under its name."""
     check_metric_names([check_name(name, "A label's name")])
