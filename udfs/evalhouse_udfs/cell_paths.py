@@ -57,7 +57,7 @@ def parse_cell(cell: Any) -> Any:
 
 @lru_cache(maxsize=1024)
 def list_path_roots(text: str) -> tuple[str, ...]:
-    """The names at which a path starts. None, for a plain name and for text that is no JMESPath."""
+    """The names at which a path starts. A plain name has none, nor has text that is no JMESPath."""
     try:
         tree = parse_path(text)
     except JMESPathError:

@@ -7,12 +7,13 @@ from snowflake.snowpark import Column, DataFrame, Row
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.record_fields import EXPECTED_COLUMNS
+from evalhouse_core.statistics.histogram import Histogram
 from evalhouse_core.statistics.interval import DRAWS, bootstrap, score_range
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.comparison.case_rows import read_sample_ends
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
-from evalhouse_procedures.storage.cases import case_key, get_expected_hash, given_id, group_key, own_key, sample_key
+from evalhouse_procedures.storage.cases import case_or_own_key, get_expected_hash, given_id, group_key, sample_key
 from evalhouse_procedures.storage.expressions import (
     TEXT,
     Measures,
@@ -28,8 +29,6 @@ from evalhouse_procedures.storage.expressions import (
 from evalhouse_procedures.storage.records import SCORE_KEY, select_records
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.definitions import load_definition
-
-CASE_KEY = F.coalesce(case_key(), own_key())
 
 
 def select_case_means(
@@ -48,7 +47,7 @@ def select_case_means(
 
     Results beyond a run's sample are left out. Finding its end takes a statement, unless every result `is_finished`.
     """
-    keys = {"CASE_KEY": CASE_KEY, "CLUSTER_KEY": F.coalesce(group_key(), CASE_KEY)}
+    keys = {"CASE_KEY": case_or_own_key(), "CLUSTER_KEY": F.coalesce(group_key(), case_or_own_key())}
     keys |= {} if slices is None else {"SLICE": slices}
     ids = {"GIVEN_ID": F.when(F.col("TURN_KEY").is_null() | F.col("CASE_ID").is_not_null(), given_id())}
     records = project(select_records(store, run_ids, None), [*SCORE_KEY, "EXPECTED_KEY"], keys | ids)
@@ -59,11 +58,8 @@ def select_case_means(
         beyond = F.coalesce(F.md5("CLUSTER_KEY") >= F.col("END_KEY"), F.lit(False))
         trials = trials.join(samples, ["RUN_ID", "METRIC"], "left").filter(~beyond)
 
-    keep, score, label = (
-        ["RUN_ID", "METRIC", *keys],
-        F.col("SCORE"),
-        {"LABEL": by_metric(_build_label_keys(definitions))},
-    )
+    keep, score = ["RUN_ID", "METRIC", *keys], F.col("SCORE")
+    label = {"LABEL": by_metric(_build_label_keys(definitions))}
     if is_plain:
         values = {"SCORED": F.lit(1), "SIZE": F.lit(1)} | dict.fromkeys(("LOWEST", "HIGHEST", "MEAN"), score)
         return project(trials, keep, values | label)
@@ -140,7 +136,12 @@ def describe_mean(
         "n_records": n_records,
         "n_inputs": reduced.histogram.n_inputs if reduced else 0,
     }
-    if reduced and reduced.histogram.n_clusters > 1:
-        interval = bootstrap(reduced.histogram, *ends, confidence, DRAWS // 4)
-        row |= {"ci_lower": interval.lower, "ci_upper": interval.upper}
-    return row
+    return row | (bound_mean(reduced.histogram, ends, confidence) if reduced else {})
+
+
+def bound_mean(cases: Histogram, ends: tuple[float, float], confidence: float) -> dict[str, float]:
+    """The `ci_lower` and `ci_upper` of the cases' mean. With under two clusters there are none."""
+    if cases.n_clusters < 2:
+        return {}
+    interval = bootstrap(cases, *ends, confidence, DRAWS // 4)
+    return {"ci_lower": interval.lower, "ci_upper": interval.upper}

@@ -234,11 +234,8 @@ def _decide_on_intervals(found: Evidence, change: Change, ways: Mapping[str, Cha
     """Pass if the pairs rule out the loss, as they do with the gaps filled either way, and there are enough of them."""
     name = found.metric.name
     reasons = [_describe_interval(name, change, margin)]
-    if (
-        ways
-        and (way := min(ways, key=lambda way: ways[way].gain[0]))
-        and ways[way].check_margin(margin) is not GateVerdict.PASS
-    ):
+    way = min(ways, key=lambda way: ways[way].gain[0], default=None)
+    if way and ways[way].check_margin(margin) is not GateVerdict.PASS:
         reasons.append(_describe_gaps(found, way, ways[way]))
     decision = settle(found.metric, reasons, [change, *ways.values()], margin, "The change lies so near the margin")
     if decision.verdict is GateVerdict.PASS:

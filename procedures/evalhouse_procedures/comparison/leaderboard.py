@@ -9,9 +9,8 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.compare_options import LeaderboardOptions
 from evalhouse_core.errors import LimitExceededError, NotFoundError, format_names
 from evalhouse_core.run_params import encode_params
-from evalhouse_core.validation import validate_model
+from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.comparison.case_means import (
-    CASE_KEY,
     describe_mean,
     find_range,
     get_judge,
@@ -21,7 +20,7 @@ from evalhouse_procedures.comparison.case_means import (
 from evalhouse_procedures.comparison.leaderboard_marks import add_marks
 from evalhouse_procedures.comparison.reduction import Reduced
 from evalhouse_procedures.comparison.result_table import build_result_table
-from evalhouse_procedures.storage.cases import IS_RECORD, group_key
+from evalhouse_procedures.storage.cases import IS_RECORD, case_or_own_key, group_key
 from evalhouse_procedures.storage.expressions import (
     COUNT,
     NUMBER,
@@ -73,8 +72,7 @@ def leaderboard(
     better on one. Both are NULL for a run that shares no cases with the first, or has another `metric_version`
     or `judge`: the model of imported scores, or on the embedded warehouse a hash of the judge's server.
     """
-    arguments = {"confidence": confidence, "run_names": none_if_sql_null(run_names)}
-    asked = validate_model(LeaderboardOptions, {name: value for name, value in arguments.items() if value is not None})
+    asked = validate_arguments(LeaderboardOptions, confidence=confidence, run_names=none_if_sql_null(run_names))
     store = Store(session, home)
     runs = list_stored_runs(store, app_name, label)
     if asked.run_names:
@@ -132,10 +130,8 @@ def _describe_run(progress: RunCounts) -> dict[str, Any]:
 
 
 def _describe_metric(progress: RunCounts, metric: Row, reduced: Reduced | None, confidence: float) -> dict[str, Any]:
-    ends, n_shared = (
-        find_range(metric, reduced.seen if reduced else ()),
-        round(reduced.tallies["SHARED"]) if reduced else 0,
-    )
+    ends = find_range(metric, reduced.seen if reduced else ())
+    n_shared = round(reduced.tallies["SHARED"]) if reduced else 0
     return describe_mean(metric, reduced, progress.records(metric["PARTITION_TYPE"]), ends, confidence) | {
         "metric_version": metric["VERSION"],
         "judge": get_judge(metric),
@@ -175,12 +171,10 @@ def _survey_records(store: Store, run_ids: Sequence[str]) -> tuple[dict[str, dic
         "FIRST_CURRENCY": (F.min, currency),
         "LAST_CURRENCY": (F.max, currency),
         "RECORDS": (F.count, F.col("RECORD_ID")),
-        "LONE_CASES": (F.count_distinct, F.when(group_key().is_null(), CASE_KEY)),
+        "LONE_CASES": (F.count_distinct, F.when(group_key().is_null(), case_or_own_key())),
     }
-    rows, usage = (
-        aggregate(project(select_records(store, run_ids, None), ["*"], ranks), ["RUN_ID"], measures).collect(),
-        {},
-    )
+    records = project(select_records(store, run_ids, None), ["*"], ranks)
+    rows, usage = aggregate(records, ["RUN_ID"], measures).collect(), {}
     for row in rows:
         usage[row["RUN_ID"]] = {name: row[name.upper()] for name in ("mean_latency", "p95_latency", "mean_tokens")}
         if row["FIRST_CURRENCY"] == row["LAST_CURRENCY"]:

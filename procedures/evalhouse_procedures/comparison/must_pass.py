@@ -165,18 +165,17 @@ def _check_metric(metric: MetricPair, column: str, pass_score: float, rows: list
     total, failed = sum(counts.values()), counts[_Outcome.FAILED]
     side = "below" if metric.higher_is_better else "above"
     says = {
-        _Outcome.FAILED: f"scored {side} {pass_score:g} on {metric.name!r}: {{}}.",
-        _Outcome.MISSING: "had no answer from the candidate: {}. Run it on them.",
-        _Outcome.UNSCORED: f"had a trial with no score for {metric.name!r}: {{}}. Score them, or retry their crashes.",
+        _Outcome.FAILED: (f"scored {side} {pass_score:g} on {metric.name!r}", ""),
+        _Outcome.MISSING: ("had no answer from the candidate", " Run it on them."),
+        _Outcome.UNSCORED: (f"had a trial with no score for {metric.name!r}", " Score them, or retry their crashes."),
     }
     reasons = []
-    for outcome, text in says.items():
+    for outcome, (problem, advice) in says.items():
         if count := counts[outcome]:
             named = [case.case for case in cases if case.status == outcome.name.lower()][:_MOST_NAMED]
             listed = format_names(named) + (f" and {count - len(named):,} more" if count > len(named) else "")
-            before, _, after = text.rpartition("{}")
             listed = listed if named else "not listed here"
-            reasons.append(f"{count:,} of {total:,} must-pass cases {before}{listed}{after}")
+            reasons.append(f"{count:,} of {total:,} must-pass cases {problem}: {listed}.{advice}")
 
     verdict = GateVerdict.FAIL if failed else GateVerdict.INCONCLUSIVE if reasons else GateVerdict.PASS
     if metric.direction_assumed:

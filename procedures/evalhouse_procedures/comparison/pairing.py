@@ -7,7 +7,7 @@ from typing import Any
 from snowflake.snowpark import Session
 
 from evalhouse_core.compare_options import CompareOptions
-from evalhouse_core.dataset_spec import Role, get_field
+from evalhouse_core.dataset_spec import get_metadata_keys
 from evalhouse_core.errors import (
     IncomparableRunsError,
     InvalidArgumentError,
@@ -19,16 +19,16 @@ from evalhouse_core.errors import (
     suggest_name,
 )
 from evalhouse_core.statuses import PartitionType
-from evalhouse_core.validation import validate_model
 from evalhouse_procedures.comparison.cut_trials import find_cut_trials
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.sides import NO_VALUE, Counts, Sides
+from evalhouse_procedures.storage.call_arguments import parse_object
 from evalhouse_procedures.storage.dataset_versions import select_revised
 from evalhouse_procedures.storage.pair_results import refuse_pairwise
 from evalhouse_procedures.storage.run_counts import load_finished_runs
 from evalhouse_procedures.storage.run_metrics import load_bindings
 from evalhouse_procedures.storage.runs import StoredRun
-from evalhouse_procedures.storage.store import Store, none_if_sql_null
+from evalhouse_procedures.storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -80,9 +80,8 @@ class PairedRuns:
         """What to say when no row of this partition type has a partner."""
         other = "input_id" if self.sides.options.match_on == "input" else "input"
         what = "inputs" if kind == PartitionType.TRACE else "conversations"
-        turns = " A turn pairs only within a conversation whose user turns are all the same." * bool(
-            self.total("grouped", kind)
-        )
+        rule = " A turn pairs only within a conversation whose user turns are all the same."
+        turns = rule if self.total("grouped", kind) else ""
         return (
             f"Runs {self.sides.baseline.run_name!r} and {self.sides.candidate.run_name!r} share no {what}.{turns} "
             f"Run both over one dataset, or try match_on={other!r}."
@@ -136,7 +135,7 @@ class PairedRuns:
 
 def parse_options(options: Any) -> CompareOptions:
     """Check a procedure's `options` argument."""
-    return validate_model(CompareOptions, none_if_sql_null(options) or {})
+    return parse_object(CompareOptions, options)
 
 
 def find_sides(
@@ -218,8 +217,7 @@ def _may_have_cut_trials(pair: PairedRuns) -> bool:
 
 def no_such_column_error(runs: Sequence[StoredRun], argument: str, name: str) -> InvalidArgumentError:
     """The error for an argument that names metadata which none of the runs' records has."""
-    keys = [key for run in runs for key in run.config.dataset_spec]
-    known = sorted({it.target for it in map(get_field, keys) if it.role is Role.METADATA})
+    known = sorted({key for run in runs for key in get_metadata_keys(run.config.dataset_spec)})
     return InvalidArgumentError(
         f"{argument} cannot be {name!r}: no record has metadata of that name.{suggest_name(name, known)} "
         f"The METADATA columns: {format_names(known)}."

@@ -19,6 +19,7 @@ from evalhouse_procedures.comparison.review_cases import (
     select_review_cases,
 )
 from evalhouse_procedures.comparison.sides import NO_VALUE
+from evalhouse_procedures.storage.cases import turn_place
 from evalhouse_procedures.storage.expressions import COUNT, aggregate, project
 from evalhouse_procedures.storage.label_rows import LabelScale, find_scale, select_answers, select_labels
 from evalhouse_procedures.storage.records import select_records
@@ -94,9 +95,8 @@ def _select_drawn(runs: PairedRuns, count: int) -> DataFrame:
 
 def _describe_records(runs: PairedRuns, labels: str, drawn: DataFrame, needed: int | None) -> DataFrame:
     sides, store = runs.sides, runs.sides.store
-    turn = F.call_function("split_part", F.col("TURN_KEY"), F.lit(":"), F.lit(2)).cast(COUNT)
     # The runs' order within a case is random, so that a labeller cannot tell them apart by it.
-    hidden = {"TURN_PLACE": turn, "THREAD": F.md5(F.concat("RUN_ID", F.coalesce("SESSION_ID", "RECORD_ID")))}
+    hidden = {"TURN_PLACE": turn_place(), "THREAD": F.md5(F.concat("RUN_ID", F.coalesce("SESSION_ID", "RECORD_ID")))}
     texts = project(select_records(store, sides.run_ids), [*_RECORD, *_SHOWN], hidden)
     answers = select_answers(store, sides.run_ids).select(*_RECORD, "RUN_NAME", "ANSWER_KEY")
     given = aggregate(select_labels(store, sides.run_ids, labels), _RECORD, {"LABELS": (F.count, F.col("SCORE"))})

@@ -7,7 +7,7 @@ from evalhouse_core.compare_options import LeaderboardOptions
 from evalhouse_core.errors import LimitExceededError, NotFinishedError
 from evalhouse_core.names import check_name
 from evalhouse_core.statuses import PartitionType
-from evalhouse_core.validation import validate_model
+from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.comparison.case_means import describe_mean, find_range, reduce_means, select_case_means
 from evalhouse_procedures.comparison.leaderboard import MAX_ROWS
 from evalhouse_procedures.comparison.pairing import no_such_column_error
@@ -37,7 +37,7 @@ def slice_run(
 
     The columns are as in `LEADERBOARD`. Records with no value form the slice NULL.
     """
-    level = validate_model(LeaderboardOptions, {} if confidence is None else {"confidence": confidence}).confidence
+    level = validate_arguments(LeaderboardOptions, confidence=confidence).confidence
     store, slices = Store(session, home), F.coalesce(read_metadata(check_name(slice_by, "slice_by")), F.lit(NO_VALUE))
     run = load_run(store, app_name, run_name)
     (metrics,) = load_bindings(store, [run])

@@ -19,7 +19,7 @@ from evalhouse_procedures.storage.cases import (
     group_key,
     own_key,
 )
-from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, project
+from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, get_value, project
 from evalhouse_procedures.storage.records import SCORE_KEY, select_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
@@ -33,7 +33,7 @@ _LIKE_METADATA = {"conversation_id": "SESSION_ID", "session_id": "SESSION_ID", "
 
 def read_metadata(name: str) -> Column:
     """A record's value of a metadata column, as text."""
-    value = F.get(F.col("METADATA"), F.lit(name)).cast(TEXT)
+    value = get_value(F.col("METADATA"), name).cast(TEXT)
     return F.coalesce(value, F.col(_LIKE_METADATA[name])) if name in _LIKE_METADATA else value
 
 

@@ -11,7 +11,7 @@ from evalhouse_core.dataset_spec import get_field, merge_case_specs
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError, NotFoundError, format_names
 from evalhouse_core.names import check_name
 from evalhouse_core.record_fields import EXPECTED_COLUMNS, RECORD_FIELDS
-from evalhouse_procedures.storage.cases import case_key
+from evalhouse_procedures.storage.cases import case_key, turn_place
 from evalhouse_procedures.storage.dataset_versions import (
     STATE_COLUMNS,
     DatasetVersion,
@@ -24,7 +24,7 @@ from evalhouse_procedures.storage.dataset_versions import (
     warn_of_copies,
 )
 from evalhouse_procedures.storage.deletions import delete_once
-from evalhouse_procedures.storage.expressions import COUNT, aggregate, flag, is_in, project
+from evalhouse_procedures.storage.expressions import aggregate, flag, is_in, project
 from evalhouse_procedures.storage.records import COLUMNS, RECORD_ORDER, select_records
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.store import Store, none_if_sql_null, now
@@ -95,7 +95,7 @@ def _build_states(store: Store, dataset: DatasetVersion, records: DataFrame) -> 
     state = {name: F.col(name) for name in ("INPUT", "TEXT_KEY", *EXPECTED_COLUMNS)} | {
         "CASE_ID": case_key(),
         "SESSION_ID": F.col("CONVERSATION_KEY"),
-        "TURN": F.call_function("split_part", F.col("TURN_KEY"), F.lit(":"), F.lit(2)).cast(COUNT),
+        "TURN": turn_place(),
         "METADATA": F.when(F.to_json(metadata) != "{}", metadata),
         "SOURCE_RUN_ID": F.col("RUN_ID"),
         "SOURCE_RECORD_ID": F.col("RECORD_ID"),

@@ -28,7 +28,7 @@ from evalhouse_procedures.evaluation.joint_scoring import JointScoring
 from evalhouse_procedures.evaluation.metric_choice import choose_metrics, refuse_callables
 from evalhouse_procedures.releases.aliases import promote_run
 from evalhouse_procedures.storage.jobs import log
-from evalhouse_procedures.storage.runs import StoredRun, index_by_name, list_stored_runs, read_runs, select_named_runs
+from evalhouse_procedures.storage.runs import StoredRun, find_run, list_stored_runs
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 from evalhouse_procedures.storage.verdict_rows import record_refusal
 
@@ -66,7 +66,7 @@ def evaluate(
     if steps.promote is not None and asked is None:
         raise InvalidArgumentError("promote is for a run that passes, so it needs margins or floors.")
 
-    baseline = _find_baseline(store, app_name, against)
+    baseline = None if against is None else find_run(store, app_name, check_name(against, "against"))
     run, is_new = open_candidate(store, app_name, steps.app_version, origin, of_run)
     if baseline and baseline.run_id == run.run_id:
         raise SameRunError(f"Run {run.run_name!r} is the baseline {against!r} itself. Evaluate another run.")
@@ -119,13 +119,6 @@ def _parse_gate(margins: Any, options: dict[str, Any], against: str | None) -> G
     if asked.all_margins and against is None:
         raise InvalidArgumentError("A margin needs a baseline: name a run or an alias as against, such as 'released'.")
     return asked
-
-
-def _find_baseline(store: Store, app_name: str, against: str | None) -> StoredRun | None:
-    if against is None:
-        return None
-    named = select_named_runs(store, app_name, [check_name(against, "against")])
-    return index_by_name(read_runs(named.collect())).get(against)
 
 
 def _describe_no_baseline(store: Store, run: StoredRun, against: str) -> str:

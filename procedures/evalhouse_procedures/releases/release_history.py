@@ -9,13 +9,19 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.compare_options import HistoryOptions
 from evalhouse_core.errors import NotFoundError, format_names, suggest_name
 from evalhouse_core.names import split_pinned_runs
-from evalhouse_core.statistics.interval import DRAWS, bootstrap
 from evalhouse_core.statuses import PartitionType
 from evalhouse_core.validation import validate_arguments
-from evalhouse_procedures.comparison.case_means import CASE_KEY, find_range, get_judge, reduce_means, select_case_means
+from evalhouse_procedures.comparison.case_means import (
+    bound_mean,
+    find_range,
+    get_judge,
+    reduce_means,
+    select_case_means,
+)
 from evalhouse_procedures.comparison.reduction import Reduced
 from evalhouse_procedures.comparison.result_table import build_result_table
 from evalhouse_procedures.releases.aliases import alias_not_found_error, check_alias
+from evalhouse_procedures.storage.cases import case_or_own_key
 from evalhouse_procedures.storage.expressions import (
     COUNT,
     NUMBER,
@@ -130,7 +136,7 @@ def _choose_metrics(bindings: _Bindings, names: Sequence[str] | None) -> _Bindin
 def _survey_cases(store: Store, run_ids: Sequence[str]) -> dict[tuple[str, str], tuple[int, str]]:
     """For each run and level, the number of rows, and a hash of their cases and expected answers."""
     level = ["RUN_ID", "PARTITION_TYPE"]
-    rows = project(select_records(store, run_ids, None), [*level, "EXPECTED_KEY"], {"CASE_KEY": CASE_KEY})
+    rows = project(select_records(store, run_ids, None), [*level, "EXPECTED_KEY"], {"CASE_KEY": case_or_own_key()})
     cases = aggregate(rows, [*level, "CASE_KEY", "EXPECTED_KEY"], {"TRIALS": (F.count, F.col("RUN_ID"))})
     totals = cases.group_by(level).agg(F.sum("TRIALS").alias("N"), sum_hashes("CASE_KEY", "EXPECTED_KEY").alias("HASH"))
     return {(run_id, kind): (int(count), str(digest)) for run_id, kind, count, digest in totals.collect()}
@@ -159,14 +165,11 @@ def _describe(reduced: Reduced | None, n_records: int, ends: tuple[float, float]
     if reduced is None:
         return {"n_shared": 0, "n_inputs": 0, "coverage": 0.0}
     shared, own = reduced.histogram, reduced.tallies
-    row = {
+    return {
         "mean": shared.mean if shared.n_inputs else None,
         "n_shared": shared.n_inputs,
         "own_mean": own["OWN_TOTAL"] / own["OWN_SIZE"],
         "n_inputs": round(own["OWN_SIZE"]),
         "coverage": own["SCORED"] / max(n_records, 1),
+        **bound_mean(shared, ends, confidence),
     }
-    if shared.n_clusters > 1:
-        interval = bootstrap(shared, *ends, confidence, DRAWS // 4)
-        row |= {"ci_lower": interval.lower, "ci_upper": interval.upper}
-    return row

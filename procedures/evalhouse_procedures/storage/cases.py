@@ -12,7 +12,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.record_fields import EXPECTED_COLUMNS
 from evalhouse_core.statuses import PartitionType
-from evalhouse_procedures.storage.expressions import TEXT, digest, project
+from evalhouse_procedures.storage.expressions import COUNT, TEXT, digest, hash_to_number, project
 
 IS_RECORD = F.col("PARTITION_TYPE") == PartitionType.TRACE.value
 IS_CONVERSATION = F.col("PARTITION_TYPE") == PartitionType.SESSION.value
@@ -37,6 +37,16 @@ def case_key() -> Column:
 def own_key() -> Column:
     """The key of a record with no input, which only a copy of that record shares."""
     return F.concat(F.lit("record "), F.col("RECORD_ID"), F.coalesce(F.col("TRACE_ID"), F.lit("")))
+
+
+def case_or_own_key() -> Column:
+    """`case_key`, or `own_key` for a record with no input."""
+    return F.coalesce(case_key(), own_key())
+
+
+def turn_place() -> Column:
+    """A turn's place in its conversation, from 1. NULL for any other row."""
+    return F.call_function("split_part", F.col("TURN_KEY"), F.lit(":"), F.lit(2)).cast(COUNT)
 
 
 def given_id() -> Column:
@@ -97,7 +107,7 @@ def number_turns(records: DataFrame, columns: Mapping[str, Column]) -> DataFrame
 
 def hash_turn() -> Column:
     """A number for a row's PLACE and what was ASKED there. A sum of these stands for a list of turns."""
-    return F.call_function("md5_number_lower64", digest([F.col("PLACE"), F.col("ASKED")]))
+    return hash_to_number(digest([F.col("PLACE"), F.col("ASKED")]))
 
 
 def add_conversation_keys(turns: DataFrame, conversation: Sequence[str]) -> DataFrame:
@@ -120,7 +130,7 @@ def select_turn_keys(records: DataFrame) -> DataFrame:
     conversation = ["RUN_ID", "SESSION_ID"]
     said = digest([F.col(name) for name in ("INPUT", "OUTPUT", "TOOL_CALLS", "ERROR")])
     turns = number_turns(records, {"ASKED": F.col("TEXT_KEY"), "SAID": said})
-    said_hash = F.call_function("md5_number_lower64", digest([F.col("BY_ORDER"), F.col("SAID")]))
+    said_hash = hash_to_number(digest([F.col("BY_ORDER"), F.col("SAID")]))
     so_far = F.sum(said_hash).over(Window.partition_by(*conversation).order_by("PLACE"))
     before = so_far - F.sum(said_hash).over(Window.partition_by(*conversation, "PLACE"))
     turns = project(turns, [*conversation, "RECORD_ID", "ASKED", "PLACE"], {"BEFORE_TURN": before})

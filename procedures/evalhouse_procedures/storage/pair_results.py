@@ -87,7 +87,7 @@ def _has_no_partner() -> Column:
 
 
 def _orders_agree() -> Column:
-    """The answers shown first get 1 in all just when one answer won twice, or both orders were ties."""
+    """True if one answer won in both orders, or both were ties. Only then do the two scores add up to 1."""
     return (F.col("VERDICTS") == 2) & (F.col("FIRSTS_TOTAL") == 1)
 
 
