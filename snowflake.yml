@@ -1330,7 +1330,7 @@ entities:
   get_metrics_over_time:
     type: procedure
     identifier: <% ctx.env.home %>.GET_METRICS_OVER_TIME
-    handler: evalhouse_procedures.monitors.history.get_metrics_over_time
+    handler: evalhouse_procedures.monitors.metrics_over_time.get_metrics_over_time
     signature:
       - {name: app_name, type: varchar}
       - {name: run_name, type: varchar}

@@ -8,8 +8,8 @@ from evalhouse_core.verdicts import CaseStatus
 from evalhouse_procedures.comparison.case_rows import add_loss, find_sample_ends, has_status, select_cases, shortfall
 from evalhouse_procedures.comparison.item_rows import is_worse
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
-from evalhouse_procedures.comparison.pair_metrics import select_results
 from evalhouse_procedures.comparison.pairing import PairedRuns
+from evalhouse_procedures.comparison.pairwise_metrics import select_results
 from evalhouse_procedures.comparison.sides import NO_VALUE
 from evalhouse_procedures.storage.expressions import TEXT, project
 from evalhouse_procedures.storage.records import select_records

@@ -13,8 +13,8 @@ from evalhouse_core.statuses import ScoreStatus
 from evalhouse_core.verdicts import CaseStatus
 from evalhouse_procedures.comparison.case_changes import CaseChanges, select_retired
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
-from evalhouse_procedures.comparison.pair_metrics import select_results
 from evalhouse_procedures.comparison.pairing import PairedRuns
+from evalhouse_procedures.comparison.pairwise_metrics import select_results
 from evalhouse_procedures.storage.cases import sample_key
 from evalhouse_procedures.storage.expressions import (
     NUMBER,

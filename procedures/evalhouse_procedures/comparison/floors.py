@@ -18,7 +18,7 @@ from evalhouse_procedures.comparison.decisions import SAYS, Decision, combine_ve
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.notices import direction_warning
 from evalhouse_procedures.comparison.pairing import PairedRuns
-from evalhouse_procedures.comparison.reduction import Reduced, read_cells, select_cells
+from evalhouse_procedures.comparison.reduction import Reduced, read_reduced, select_cells
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, make_schema, project, round_figure
 from evalhouse_procedures.storage.run_counts import RunCounts
 
@@ -81,7 +81,7 @@ def check_floors(
     asked: GateOptions,
 ) -> list[dict[str, Any]]:
     """A `FloorCheck` for each metric, from the rows of `select_floor_cells`. `progress` is the candidate's."""
-    found = read_cells(rows, _GROUPS, _TALLIES)
+    found = read_reduced(rows, _GROUPS, _TALLIES)
     checks = []
     for metric in metrics:
         scored, filled = (found.get((metric.name, way)) for way in ("scored", "filled"))

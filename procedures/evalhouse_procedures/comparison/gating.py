@@ -24,8 +24,8 @@ from evalhouse_procedures.comparison.limits import Limits
 from evalhouse_procedures.comparison.log_ratios import PAIRS, read_ratios, select_ratio_cells
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.notices import cut_warning, definition_warning, direction_warning
-from evalhouse_procedures.comparison.pair_metrics import PAIRWISE_WAYS_BACK, count_answers, find_order_problems
 from evalhouse_procedures.comparison.pairing import PairedRuns, find_sides, pair_sides
+from evalhouse_procedures.comparison.pairwise_metrics import PAIRWISE_WAYS_BACK, count_answers, find_order_problems
 from evalhouse_procedures.comparison.sides import Sides
 from evalhouse_procedures.comparison.summary import summarize
 from evalhouse_procedures.storage.expressions import round_figure

@@ -7,8 +7,8 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_procedures.comparison.case_changes import CaseChanges
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
-from evalhouse_procedures.comparison.pair_metrics import select_results
 from evalhouse_procedures.comparison.pairing import PairedRuns
+from evalhouse_procedures.comparison.pairwise_metrics import select_results
 from evalhouse_procedures.storage.expressions import aggregate, falls, is_in
 from evalhouse_procedures.storage.records import SCORE_KEY
 

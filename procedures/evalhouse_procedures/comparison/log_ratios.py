@@ -17,7 +17,7 @@ from evalhouse_procedures.comparison.case_rows import has_status, select_cases
 from evalhouse_procedures.comparison.evidence import Evidence, can_be_filled
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.pairing import PairedRuns
-from evalhouse_procedures.comparison.reduction import read_cells, select_cells
+from evalhouse_procedures.comparison.reduction import read_reduced, select_cells
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, by_metric, make_schema, project
 
 PAIRS = "pairs"
@@ -69,7 +69,7 @@ def _share_gaps(side: str) -> Column:
 def read_ratios(found: Evidence, rows: list[Row]) -> dict[str, RatioChange]:
     """One metric's changes by way, from the rows of `select_ratio_cells`. Ways that add nothing are left out."""
     metric = found.metric
-    reduced = {way: it for (name, way), it in read_cells(rows, _GROUPS, _TALLIES).items() if name == metric.name}
+    reduced = {way: it for (name, way), it in read_reduced(rows, _GROUPS, _TALLIES).items() if name == metric.name}
     if found.change is None or PAIRS not in reduced or reduced[PAIRS].histogram.n_clusters < 2:
         return {}
     span = max(UNSEEN_LOG_RATIO, *(abs(end) for it in reduced.values() for end in it.seen))

@@ -30,7 +30,7 @@ MOST_LISTED = 20
 _MOST_NAMED = 5
 
 
-class _Outcome(IntEnum):
+class _Grade(IntEnum):
     """How a trial came out. A case has the highest of its trials'."""
 
     PASSED = 0
@@ -70,15 +70,15 @@ def select_must_pass(
     )
     is_scored = F.coalesce(F.col("STATUS") == ScoreStatus.SCORED.value, F.lit(False))
     outcome = (
-        F.when(~is_scored, _Outcome.UNSCORED.value)
-        .when(falls(needed, gain, 0.0), _Outcome.FAILED.value)
-        .when(F.col("CASE_CUT") > 0, _Outcome.UNSCORED.value)
-        .otherwise(_Outcome.PASSED.value)
+        F.when(~is_scored, _Grade.UNSCORED.value)
+        .when(falls(needed, gain, 0.0), _Grade.FAILED.value)
+        .when(F.col("CASE_CUT") > 0, _Grade.UNSCORED.value)
+        .otherwise(_Grade.PASSED.value)
     )
     keep = ["METRIC", "CASE_NAME", "CASE_KEY"]
     own = {"OUTCOME": outcome, "RECORD": F.col("RECORD_ID"), "TRIAL_SCORE": score, "GAIN": gain}
     nothing = F.lit(None).cast(NUMBER)
-    lacking = {"OUTCOME": F.lit(_Outcome.MISSING.value), "RECORD": F.lit(None).cast(TEXT)}
+    lacking = {"OUTCOME": F.lit(_Grade.MISSING.value), "RECORD": F.lit(None).cast(TEXT)}
     names = sides.store.literal_rows([[it.name] for it in metrics], make_schema({"metric": TEXT}))
     missing = _select_missing(sides, column, marked).cross_join(names)
     trials = project(join_results(runs, metrics, marked.filter(sides.candidate.rows)), keep, own).union_all(
@@ -89,7 +89,7 @@ def select_must_pass(
     shown, metric = ["METRIC", "CASE_NAME", "OUTCOME", "RECORD", "TRIAL_SCORE"], Window.partition_by("METRIC")
     rank = F.row_number().over(Window.partition_by("METRIC", "CASE_KEY").order_by(*worst_first))
     cases = project(trials, [*shown, "GAIN"], {"TRIAL_RANK": rank}).filter(F.col("TRIAL_RANK") == 1)
-    counts = {f"N_{it.name}": F.sum(flag(F.col("OUTCOME") == it.value)).over(metric) for it in _Outcome}
+    counts = {f"N_{it.name}": F.sum(flag(F.col("OUTCOME") == it.value)).over(metric) for it in _Grade}
     ranked = project(cases, shown, {**counts, "CASE_RANK": F.row_number().over(metric.order_by(*worst_first))})
     return ranked.filter(F.col("CASE_RANK") <= MOST_LISTED)
 
@@ -156,18 +156,18 @@ def check_must_pass(
 
 
 def _check_metric(metric: MetricPair, column: str, pass_score: float, rows: list[Row]) -> MustPassCheck:
-    counts = {it: int(rows[0][f"N_{it.name}"]) if rows else 0 for it in _Outcome}
+    counts = {it: int(rows[0][f"N_{it.name}"]) if rows else 0 for it in _Grade}
     cases = [
-        MustPassCase(row["CASE_NAME"], _Outcome(row["OUTCOME"]).name.lower(), row["RECORD"], row["TRIAL_SCORE"])
+        MustPassCase(row["CASE_NAME"], _Grade(row["OUTCOME"]).name.lower(), row["RECORD"], row["TRIAL_SCORE"])
         for row in rows
-        if row["OUTCOME"] != _Outcome.PASSED
+        if row["OUTCOME"] != _Grade.PASSED
     ]
-    total, failed = sum(counts.values()), counts[_Outcome.FAILED]
+    total, failed = sum(counts.values()), counts[_Grade.FAILED]
     side = "below" if metric.higher_is_better else "above"
     says = {
-        _Outcome.FAILED: (f"scored {side} {pass_score:g} on {metric.name!r}", ""),
-        _Outcome.MISSING: ("had no answer from the candidate", " Run it on them."),
-        _Outcome.UNSCORED: (f"had a trial with no score for {metric.name!r}", " Score them, or retry their crashes."),
+        _Grade.FAILED: (f"scored {side} {pass_score:g} on {metric.name!r}", ""),
+        _Grade.MISSING: ("had no answer from the candidate", " Run it on them."),
+        _Grade.UNSCORED: (f"had a trial with no score for {metric.name!r}", " Score them, or retry their crashes."),
     }
     reasons = []
     for outcome, (problem, advice) in says.items():
@@ -184,5 +184,5 @@ def _check_metric(metric: MetricPair, column: str, pass_score: float, rows: list
         verdict, reasons = GateVerdict.INCONCLUSIVE, [f"{metric.name!r} scores nothing that is marked {column!r}."]
     elif not reasons:
         reasons = [f"All {total:,} must-pass cases reached {pass_score:g} on {metric.name!r}."]
-    unscored = counts[_Outcome.UNSCORED] + counts[_Outcome.MISSING]
+    unscored = counts[_Grade.UNSCORED] + counts[_Grade.MISSING]
     return MustPassCheck(metric.name, verdict.value, " ".join(reasons), pass_score, total, failed, unscored, cases)

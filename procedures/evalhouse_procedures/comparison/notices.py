@@ -7,8 +7,8 @@ from evalhouse_core.errors import format_names, suggest_name
 from evalhouse_core.verdicts import CaseStatus, ConfigMatch
 from evalhouse_procedures.comparison.corrections import CorrectedEvidence
 from evalhouse_procedures.comparison.evidence import Evidence
-from evalhouse_procedures.comparison.pair_metrics import find_order_problems
 from evalhouse_procedures.comparison.pairing import PairedRuns
+from evalhouse_procedures.comparison.pairwise_metrics import find_order_problems
 
 
 def direction_warning(name: str) -> str:

@@ -40,7 +40,7 @@ def reduce_inputs(
     often a case counts, or 0; TOTAL, its value times SIZE; ROUNDING, that value's possible error; LOWEST and HIGHEST
     scores; and CLUSTER_KEY.
     """
-    return read_cells(select_cells(inputs, groups, tallies, clustered).collect(), groups, tallies)
+    return read_reduced(select_cells(inputs, groups, tallies, clustered).collect(), groups, tallies)
 
 
 def select_cells(inputs: DataFrame, groups: Sequence[str], tallies: Sequence[str], clustered: bool) -> DataFrame:
@@ -54,7 +54,7 @@ def select_cells(inputs: DataFrame, groups: Sequence[str], tallies: Sequence[str
     return _group_into_cells(_count_equal_clusters(clusters, groups, along), groups, along)
 
 
-def read_cells(cells: Sequence[Row], groups: Sequence[str], tallies: Sequence[str]) -> dict[tuple[str, ...], Reduced]:
+def read_reduced(cells: Sequence[Row], groups: Sequence[str], tallies: Sequence[str]) -> dict[tuple[str, ...], Reduced]:
     """Each group's histogram and tallies, from the rows of `select_cells`."""
     rows: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for row in cells:

@@ -59,7 +59,7 @@ def score_and_gate(
         runs = [load_run(store, asked.candidate_app or app_name, candidate)]
     metrics = choose_metrics(store, runs, own.get("metrics"), asked, replace=chosen.replace)
     refuse_callables(metrics)
-    runs = [take_up(store, run) for run in runs]
+    runs = [clear_cancellation(store, run) for run in runs]
     scoring = JointScoring(store, metrics, chosen)
     gate, record = GateLooks(store, runs[1] if baseline is not None else None, runs[0], asked), bool(own.get("record"))
     with record_refusal(store, gate.baseline, gate.candidate, asked if record else None, chosen.request_id):
@@ -70,7 +70,7 @@ def score_and_gate(
     return require_pass(result) if raise_unless_pass else result
 
 
-def take_up(store: Store, run: StoredRun) -> StoredRun:
+def clear_cancellation(store: Store, run: StoredRun) -> StoredRun:
     """The run, no longer cancelled, so that a cancellation from now on can be told from an earlier one."""
     resume(store, run)
     return replace(run, cancelled=False)

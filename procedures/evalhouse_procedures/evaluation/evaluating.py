@@ -22,7 +22,7 @@ from evalhouse_core.verdicts import GateVerdict
 from evalhouse_procedures.comparison.gating import parse_gate_options, require_pass
 from evalhouse_procedures.evaluation.baselines import update_baseline
 from evalhouse_procedures.evaluation.candidates import discard_if_refused, fill_run, open_candidate
-from evalhouse_procedures.evaluation.early_stopping import judge_and_gate, take_up
+from evalhouse_procedures.evaluation.early_stopping import clear_cancellation, judge_and_gate
 from evalhouse_procedures.evaluation.gate_looks import GateLooks
 from evalhouse_procedures.evaluation.joint_scoring import JointScoring
 from evalhouse_procedures.evaluation.metric_choice import choose_metrics, refuse_callables
@@ -80,11 +80,11 @@ def evaluate(
     if origin.client:
         return outcome | {"stage": Stage.CREATED.value}
 
-    run = take_up(store, run)
+    run = clear_cancellation(store, run)
     with record_refusal(store, baseline, run, asked, chosen.request_id):
         scoring.add_run(run, is_new=is_new)
         if baseline:
-            baseline, outcome["notes"] = update_baseline(store, take_up(store, baseline), run)
+            baseline, outcome["notes"] = update_baseline(store, clear_cancellation(store, baseline), run)
             outcome["baseline_run"] = baseline.metadata()
             scoring.add_run(baseline, is_baseline=True)
     outcome["notes"] += scoring.describe_changes()
