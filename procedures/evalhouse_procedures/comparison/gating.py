@@ -16,11 +16,11 @@ from evalhouse_core.statistics.ratio_change import UNSEEN_FACTOR, RatioChange
 from evalhouse_core.validation import validate_model
 from evalhouse_core.verdicts import CaseStatus, ConfigMatch, GateVerdict
 from evalhouse_procedures.comparison.added_cases import excuse_added_cases
+from evalhouse_procedures.comparison.candidate_limits import CandidateLimits
 from evalhouse_procedures.comparison.corrected_gate import decide_corrected, resolve_margins
 from evalhouse_procedures.comparison.corrections import CorrectedEvidence, correct_evidence, load_scales
 from evalhouse_procedures.comparison.decisions import SAYS, Decision, combine_verdicts, settle
 from evalhouse_procedures.comparison.evidence import Evidence, fill_gaps, gather_evidence
-from evalhouse_procedures.comparison.limits import Limits
 from evalhouse_procedures.comparison.log_ratios import PAIRS, read_ratios, select_ratio_cells
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.notices import cut_warning, definition_warning, direction_warning
@@ -110,7 +110,7 @@ def decide_gate(runs: PairedRuns, asked: GateOptions, sample_confidence: float =
         _check_margin(metric, scales.get(metric.name), asked)
     progress = count_runs(sides.store, [sides.baseline, sides.candidate])
     progress[0] = excuse_added_cases(sides, progress[0])
-    limits = Limits.of(runs, gated, asked)
+    limits = CandidateLimits.of(runs, gated, asked)
 
     evidence = correct_evidence(runs, gather_evidence(runs, compared, sample_confidence), scales) if compared else []
     ends = {found.metric.name: found.sample_end for found in evidence if found.sample_end}

@@ -17,7 +17,7 @@ from evalhouse_procedures.storage.run_counts import RunCounts
 
 
 @dataclass(frozen=True)
-class Limits:
+class CandidateLimits:
     """The floors and pass scores of one gate. The metrics have the candidate's definitions."""
 
     runs: PairedRuns
