@@ -102,7 +102,7 @@ def _read_rows(source: SourceFile, header: _Header, quoted: bool) -> Iterator[li
         try:
             for row in reader:
                 if any(map(str.strip, row)) and not (last_name in row[-1] and _is_header(row, header)):
-                    if len(row) < width or any(map(str.strip, row[width:])):
+                    if len(row) != width and (len(row) < width or any(map(str.strip, row[width:]))):
                         raise csv.Error(f"it has {len(row)} cells and the header has {width}")
                     yield row
                 start = header.line + reader.line_num + 1

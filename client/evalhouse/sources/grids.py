@@ -29,7 +29,7 @@ def count_wanted(wanted: Mapping[str, str], names: Sequence[str]) -> int:
 def pick_pieces(grid: Grid, sources: CellSources, file_name: str) -> Iterator[dict[str, list[Any]]]:
     """The cells for each key of the spec, a piece at a time. An empty cell is None."""
     rows: list[list[str]] = []
-    for rows in cut_pieces(grid.rows, lambda row: estimate_bytes(sum(map(len, row)), len(row))):
+    for rows in cut_pieces(grid.rows, lambda row: estimate_bytes(len("".join(row)), len(row))):
         yield {key: _pick_cells(grid.names, rows, key, source) for key, source in sources.items()}
     if rows:
         refuse_totals(rows[-1], file_name)
