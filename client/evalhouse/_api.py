@@ -16,11 +16,11 @@ from evalhouse.live_runs import trace_with_run as trace_with_run
 from evalhouse.run import Run as Run
 from evalhouse.run import compare_runs as compare_runs
 from evalhouse.run_diff import RunDiff as RunDiff
-from evalhouse.scoring.computing import ScoringReport as ScoringReport
 from evalhouse.scoring.computing import ScoringWarning as ScoringWarning
-from evalhouse.scoring.computing import SharedScoringReport as SharedScoringReport
 from evalhouse.scoring.cortex_provider import Cortex as Cortex
 from evalhouse.scoring.metric import Metric as Metric
+from evalhouse.scoring.scoring_report import ScoringReport as ScoringReport
+from evalhouse.scoring.scoring_report import SharedScoringReport as SharedScoringReport
 from evalhouse.scoring.selector import Selector as Selector
 from evalhouse.sources.source_files import Files as Files
 from evalhouse.sweep import Sweep as Sweep

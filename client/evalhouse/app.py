@@ -1,8 +1,6 @@
 """An app and its runs."""
 
 import sys
-import uuid
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -11,15 +9,17 @@ import pandas as pd
 
 from evalhouse.house import House, connect
 from evalhouse.importing.otlp_files import read_otlp_rows
+from evalhouse.procedure_arguments import list_names, make_request_id
 from evalhouse.procedure_results import parse_json_columns, show_warnings
 from evalhouse.run import Run
-from evalhouse.scoring.computing import MetricLike, SharedScoringReport, run_shared_job
+from evalhouse.run_ref import check_run_belongs
+from evalhouse.scoring.computing import MetricLike, run_shared_job
+from evalhouse.scoring.scoring_report import SharedScoringReport
 from evalhouse.sources import RowSource
 from evalhouse.sources.source_files import FileSource
-from evalhouse.tracing.main_method import find_main_method
-from evalhouse.tracing.traced_function import get_signature
+from evalhouse.tracing.main_method import list_main_parameters
 from evalhouse_core.errors import ConflictError, EvalhouseError, InvalidArgumentError, NotFoundError
-from evalhouse_core.names import DEFAULT_ALIAS, check_name
+from evalhouse_core.names import DEFAULT_ALIAS, DEFAULT_APP_VERSION, check_name
 from evalhouse_core.run_config import RunConfig
 from evalhouse_core.validation import validate_model
 
@@ -40,7 +40,7 @@ class App:
         app: object = None,
         *,
         app_name: str,
-        app_version: str = "base",
+        app_version: str = DEFAULT_APP_VERSION,
         connector: House | None = None,
         main_method: Callable[..., Any] | None = None,
     ) -> None:
@@ -58,8 +58,11 @@ class App:
     def add_run(self, run_config: RunConfig) -> Run:
         """Make a run. Adding the same configuration again gives the same run."""
         config = validate_model(RunConfig, run_config).model_dump(mode="json", exclude_none=True)
-        if config["source_type"] == "DATASET" and (main := find_main_method(self.app, self.main_method)):
-            config["app_parameters"] = list(get_signature(main).parameters)
+        if (
+            config["source_type"] == "DATASET"
+            and (names := list_main_parameters(self.app, self.main_method)) is not None
+        ):
+            config["app_parameters"] = names
         return Run(
             self, self.house.call("CREATE_RUN", app_name=self.app_name, app_version=self.app_version, config=config)
         )
@@ -79,13 +82,13 @@ class App:
     def undo_promotion(self, alias: str = DEFAULT_ALIAS) -> str | None:
         """Point an alias back at the run before, and return that run's name. With none before, the alias is gone."""
         names = {"app_name": self.app_name, "alias": check_name(alias, "alias")}
-        run_name: str | None = self.house.call("UNDO_PROMOTION", **names, request_id=uuid.uuid4().hex)["run_name"]
+        run_name: str | None = self.house.call("UNDO_PROMOTION", **names, request_id=make_request_id())["run_name"]
         return run_name
 
     def drop_alias(self, alias: str) -> None:
         """Remove an alias and end its history. Its runs stay."""
         names = {"app_name": self.app_name, "alias": check_name(alias, "alias")}
-        self.house.call("DROP_ALIAS", **names, request_id=uuid.uuid4().hex)
+        self.house.call("DROP_ALIAS", **names, request_id=make_request_id())
 
     def promotions(self, alias: str | None = None) -> pd.DataFrame:
         """Each promotion of the app's aliases, or of one: the run, who promoted it and when, and its `state` now."""
@@ -103,9 +106,8 @@ class App:
 
         `dataset_changed` and `metric_changed` mark a release whose cases or definition differ from the one before.
         """
-        names = None if metrics is None else [metrics] if isinstance(metrics, str) else list(metrics)
-        options = {"metrics": names, "releases": releases, "confidence": confidence}
-        return self.house.frame("GET_HISTORY", lower_case=True, app_name=self.app_name, alias=alias, **options)
+        options: dict[str, Any] = {"metrics": list_names(metrics), "releases": releases, "confidence": confidence}
+        return self.house.frame("GET_HISTORY", app_name=self.app_name, alias=alias, **options)
 
     def verdicts(self, run_name: str | None = None) -> pd.DataFrame:
         """The verdicts that were recorded on the app's runs, or on one, oldest first."""
@@ -157,9 +159,7 @@ class App:
         """
         names = {"app_name": self.app_name, "run_name": run_name, "app_version": self.app_version}
         with self.house.upload(read_otlp_rows(path)) as table:
-            result = self.house.call(
-                "INGEST_SPANS", spans_table=table, mapping=dict(mapping) if mapping else None, **names
-            )
+            result = self.house.call("INGEST_SPANS", spans_table=table, mapping=mapping or None, **names)
         return self._get_imported_run(result)
 
     def import_events(
@@ -190,8 +190,8 @@ class App:
             agent_version=agent_version,
             since=None if since is None else str(since),
             until=None if until is None else str(until),
-            mapping=dict(mapping) if mapping else None,
-            app_version=None if self.app_version == "base" else self.app_version,
+            mapping=mapping or None,
+            app_version=self._chosen_version,
         )
         return self._get_imported_run(result)
 
@@ -200,10 +200,8 @@ class App:
     ) -> Run:
         """Make a run from one of Snowflake's own evaluation runs of an agent, by default under the same name."""
         names = {"app_name": self.app_name, "run_name": run_name or source_run, "source_run": source_run}
-        version = None if self.app_version == "base" else self.app_version
-        return self._get_imported_run(
-            self.house.call("IMPORT_EVALUATION", agent=agent, agent_type=agent_type, app_version=version, **names)
-        )
+        source = {"agent": agent, "agent_type": agent_type, "app_version": self._chosen_version}
+        return self._get_imported_run(self.house.call("IMPORT_EVALUATION", **source, **names))
 
     def copy_traces(self, source_run: str, run_name: str, *, llm_judge_name: str | None = None) -> Run:
         """Make a run over another run's records and spans, with no scores, to try another judge or rubric."""
@@ -231,8 +229,7 @@ class App:
             raise InvalidArgumentError(f"runs cannot be {runs!r}: give a list of runs, or of their names.")
         chosen = [run if isinstance(run, Run) else self.get_run(run) for run in runs]
         for run in chosen:
-            if (run.app_name, run.house.address) != (self.app_name, self.house.address):
-                raise InvalidArgumentError(f"{run!r} is not a run of {self!r} in {self.house.address}.")
+            check_run_belongs(run, self.app_name, self.house)
         limits = {"max_credits": max_credits, "sample": sample, "must_pass": must_pass, "batch_size": batch_size}
         return run_shared_job(chosen, metrics, {"replace": replace, "use_cache": use_cache, **limits})
 
@@ -250,9 +247,13 @@ class App:
         """Each run's mean, interval and coverage for each metric, with its latency, tokens and cost."""
         return self.house.leaderboard(self.app_name, label=label, confidence=confidence)
 
+    @property
+    def _chosen_version(self) -> str | None:
+        """The app's version, or None for the default, so that an import takes the version that its source names."""
+        return None if self.app_version == DEFAULT_APP_VERSION else self.app_version
+
     def _get_imported_run(self, result: dict[str, Any]) -> Run:
-        for warning in result.get("warnings", ()):
-            warnings.warn(warning, stacklevel=3)
+        show_warnings(result, stacklevel=4)
         if first := result.get("first_record"):
             shown = ["input", "output", *(name for name in ("error", "tool_calls") if first.get(name))]
             lines = (f"  {name}: {first.get(name)!r}" for name in shown)

@@ -1,11 +1,11 @@
-"""The client's bottom layer: a connection to one installation, and a reference to a run in it."""
+"""The client's bottom layer: a connection to one installation."""
 
 import json
 import logging
 import os
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -21,8 +21,7 @@ from snowflake.snowpark.exceptions import SnowparkClientException
 from evalhouse.connector_errors import translate_errors
 from evalhouse.inline_frames import to_inline_rows
 from evalhouse_core.errors import AuthError, EvalhouseError, UnavailableError
-from evalhouse_core.names import pin_runs, split_home
-from evalhouse_core.run_config import RunConfig
+from evalhouse_core.names import split_home
 from evalhouse_core.text import json_text, replace_surrogates
 
 _BATCH_ROWS = 50_000
@@ -243,33 +242,6 @@ class Connection:
             cursor: SnowflakeCursor = self.session.connection.cursor()
             cursor.execute(statement, binds or None)
             return cursor
-
-
-class RunRef:
-    """A stored run and the connection to it. `metadata` is what GET_RUN returns.
-
-    Procedures get `pinned_app` as the app's name, so that they never take a later run of the same name for this one.
-    """
-
-    def __init__(self, house: Connection, metadata: Mapping[str, Any]) -> None:
-        self.house = house
-        self._load(metadata)
-
-    def _load(self, metadata: Mapping[str, Any]) -> None:
-        self.run_id: str = metadata["run_id"]
-        self.app_name: str = metadata["app_name"]
-        self.app_version: str = metadata["app_version"]
-        self.config = RunConfig(**{name: metadata[name] for name in RunConfig.model_fields if name in metadata})
-        self.run_name = self.config.run_name
-        self.pinned_app = pin_runs(self.app_name, self.run_id)
-
-    def call(self, procedure: str, **arguments: object) -> Any:
-        """`Connection.call` for a procedure that takes this run."""
-        return self.house.call(procedure, app_name=self.pinned_app, run_name=self.run_name, **arguments)
-
-    def frame(self, procedure: str, **arguments: Any) -> pd.DataFrame:
-        """`Connection.frame` for a procedure that takes this run."""
-        return self.house.frame(procedure, app_name=self.pinned_app, run_name=self.run_name, **arguments)
 
 
 def _close_session(session: Session) -> None:

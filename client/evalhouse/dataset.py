@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from evalhouse.connection import Connection, RunRef
+from evalhouse.connection import Connection
 from evalhouse.procedure_arguments import make_request_id
 from evalhouse.procedure_results import parse_json_columns, show_warnings
+from evalhouse.run_ref import RunRef
 from evalhouse.sources import RowSource, read_upload_frames
 from evalhouse_core.dataset_spec import validate_case_spec
 from evalhouse_core.errors import InvalidArgumentError

@@ -19,6 +19,7 @@ from evalhouse.procedure_arguments import make_request_id, to_margins_argument
 from evalhouse.procedure_results import show_warnings
 from evalhouse.run import Run
 from evalhouse.run_diff import RunDiff
+from evalhouse.run_ref import check_run_belongs
 from evalhouse.scoring.computing import MetricLike, attach_specs, finish_client_jobs, get_spec_name
 from evalhouse.sources import RowSource, list_source_columns, open_source, read_upload_frames
 from evalhouse.sources.source_files import Files, SourceFile
@@ -27,7 +28,7 @@ from evalhouse_core.compare_options import CompareOptions
 from evalhouse_core.default_columns import USUAL_NAMES, infer_dataset_spec
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError
 from evalhouse_core.evaluation_request import RUN_KEYS, Stage, make_run_name
-from evalhouse_core.names import check_name
+from evalhouse_core.names import DEFAULT_APP_VERSION, check_name
 from evalhouse_core.text import make_printable
 
 Rows = RowSource | Sequence[Mapping[str, Any]]
@@ -166,14 +167,13 @@ def _choose_app(app: object, app_name: str | None, connector: House | None, app_
     if app_name is None:
         raise InvalidArgumentError("Give evaluate an app_name, under which the runs and their baseline are kept.")
     called = None if _is_rows(app) or isinstance(app, Mapping) else app
-    return App(called, app_name=app_name, app_version=app_version or "base", connector=connector)
+    return App(called, app_name=app_name, app_version=app_version or DEFAULT_APP_VERSION, connector=connector)
 
 
 def _name_baseline(against: Run | str | None, owner: App) -> str | None:
     if not isinstance(against, Run):
         return None if against is None else check_name(against, "against")
-    if (against.app_name, against.house.address) != (owner.app_name, owner.house.address):
-        raise InvalidArgumentError(f"against cannot be {against!r}: it is not a run of {owner!r}.")
+    check_run_belongs(against, owner.app_name, owner.house)
     against.call("GET_RUN")  # It raises if the run was deleted, whose name a later one may have taken.
     return against.run_name
 

@@ -2,32 +2,33 @@
 
 import json
 import logging
-import uuid
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, Self
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pandas as pd
 
 from evalhouse.comparison.gate import GateResult, SingleRunRequest, check_gate
 from evalhouse.comparison.pair_verdict import PairVerdict, estimate_pairs, judge_pairs
 from evalhouse.comparison.scored_gate import ScoredGate, score_and_gate
-from evalhouse.connection import RunRef
+from evalhouse.procedure_arguments import list_names, make_request_id
 from evalhouse.procedure_results import parse_json_columns, show_warnings
 from evalhouse.reports.findings import fetch_overview
 from evalhouse.reports.rendering import render_fragment, render_style
 from evalhouse.reports.terminal import format_run
 from evalhouse.run_diff import PinnedRequest, RunDiff
-from evalhouse.scoring.computing import MetricLike, ScoringReport, attach_specs, run_scoring_job
+from evalhouse.run_ref import RunRef
+from evalhouse.scoring.computing import MetricLike, attach_specs, run_scoring_job
+from evalhouse.scoring.scoring_report import ScoringReport
 from evalhouse.sources import RowSource, read_upload_frames
 from evalhouse.sources.label_sources import read_label_frames
-from evalhouse.sweep import Sweep
+from evalhouse.sweep import Sweep, compare_candidates
 from evalhouse.tracing.invocation import CallCounts, invoke
 from evalhouse.tracing.main_method import find_main_method
 from evalhouse_core.app_code import StartMode
 from evalhouse_core.compare_options import CompareOptions
 from evalhouse_core.errors import ConflictError, EvalhouseError, ForbiddenError, InvalidArgumentError
-from evalhouse_core.names import DEFAULT_ALIAS, alias_write_error, check_name, pin_runs
+from evalhouse_core.names import DEFAULT_ALIAS, alias_write_error, check_name
 from evalhouse_core.record_fields import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
 from evalhouse_core.run_config import RunConfig, check_calls_app
 from evalhouse_core.statuses import Mode, RunStatus
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from evalhouse.app import App
 
 _logger = logging.getLogger(__name__)
+_Warned = TypeVar("_Warned", RunDiff, Sweep, PairVerdict)
 _ADDING_RECORDS = ("START_RUN", "RESTART_RUN", "RESUME_RUN", "RUN_AGENT", "PLAN_INVOCATION")
 
 
@@ -127,7 +129,7 @@ class Run(RunRef):
 
         A run that an alias points at is refused. So is an earlier release of an alias, without `force`.
         """
-        show_warnings(self.call("DELETE_RUN", purge=purge, request_id=uuid.uuid4().hex, force=force or None))
+        show_warnings(self.call("DELETE_RUN", purge=purge, request_id=make_request_id(), force=force or None))
         if purge:
             self.app.house.live_delivery.clear_purged()
 
@@ -160,10 +162,10 @@ class Run(RunRef):
         if (restart or resume) and (not invoking or (restart and resume)):
             raise InvalidArgumentError("Give either restart or resume, and only for a run that calls the app.")
         mode: StartMode = "restart" if restart else "resume" if resume else "start"
-        frames = None if input_df is None else read_upload_frames(input_df, self.config.dataset_spec)
         if invoking:
-            with nullcontext() if frames is None else self.house.upload(frames) as source_table:
+            with self._upload(input_df) as source_table:
                 return invoke(self, self._find_main_method(), source_table, trials, append, input_df, mode)
+        frames = None if input_df is None else read_upload_frames(input_df, self.config.dataset_spec)
         with nullcontext(dict[str, Any]()) if frames is None else self.house.attach(frames, "source") as source:
             show_warnings(self.call("START_RUN", append=append, **source))
         return None
@@ -171,7 +173,7 @@ class Run(RunRef):
     def start_agent(
         self,
         agent: str,
-        version: str,
+        agent_version: str,
         input_df: RowSource | None = None,
         *,
         restart: bool = False,
@@ -179,12 +181,16 @@ class Run(RunRef):
     ) -> CallCounts:
         """`start`, with a version of a Cortex Agent as the app. The warehouse asks it, not this process.
 
-        `agent` is DATABASE.SCHEMA.NAME, and `version` is "VERSION$2", an alias, "LIVE", "FIRST", "LAST" or "DEFAULT".
+        `agent` is DATABASE.SCHEMA.NAME. Its version is "VERSION$2", an alias, "LIVE", "FIRST", "LAST" or "DEFAULT".
         """
-        frames = None if input_df is None else read_upload_frames(input_df, self.config.dataset_spec)
-        with nullcontext() if frames is None else self.house.upload(frames) as table:
+        with self._upload(input_df) as table:
             result = self.call(
-                "RUN_AGENT", agent=agent, agent_version=version, source_table=table, restart=restart, resume=resume
+                "RUN_AGENT",
+                agent=agent,
+                agent_version=agent_version,
+                source_table=table,
+                restart=restart,
+                resume=resume,
             )
         show_warnings(result)
         return CallCounts(result["records_added"], result["failed"], result["reused"])
@@ -292,8 +298,9 @@ class Run(RunRef):
 
     def remove_labels(self, name: str, *, labeller: str | None = None, record_ids: Sequence[str] | None = None) -> int:
         """Delete the records' labels of this name, or only some, and return how many. Equal answers lose them too."""
-        ids = None if record_ids is None else [record_ids] if isinstance(record_ids, str) else list(record_ids)
-        return int(self.call("REMOVE_LABELS", name=name, labeller=labeller, record_ids=ids)["removed"])
+        return int(
+            self.call("REMOVE_LABELS", name=name, labeller=labeller, record_ids=list_names(record_ids))["removed"]
+        )
 
     def judge_agreement(
         self,
@@ -348,10 +355,7 @@ class Run(RunRef):
             "confidence": confidence,
             "corrected_by": corrected_by,
         }
-        diff = RunDiff(self._request_comparison(other, given))
-        for warning in diff.warnings:
-            _logger.warning(warning)
-        return diff
+        return _log_warnings(RunDiff(self._request_comparison(other, given)))
 
     def compare_candidates(
         self, candidates: Sequence["Run | str"], margins: Mapping[str, float | str] | None = None, **options: Any
@@ -360,25 +364,7 @@ class Run(RunRef):
 
         With `margins` or `floors`, each is also gated. `options` are those of `compare` and of `RunDiff.gate`.
         """
-        if isinstance(candidates, str | Run):
-            raise InvalidArgumentError(f"candidates cannot be {candidates!r}: give a list of runs, or of their names.")
-        listed = list(candidates)
-        runs = [run for run in listed if isinstance(run, Run)]
-        for run in runs:
-            if (run.app_name, run.house.address) != (self.app_name, self.house.address):
-                raise InvalidArgumentError(f"{run!r} is not a run of {self.app!r} in {self.house.address}.")
-        result = self.house.call(
-            "COMPARE_CANDIDATES",
-            app_name=pin_runs(self.app_name, self.run_id, *(run.run_id for run in runs)),
-            baseline=self.run_name,
-            candidates=[run.run_name if isinstance(run, Run) else run for run in listed],
-            margins=margins,
-            options={name: value for name, value in options.items() if value is not None},
-        )
-        sweep = Sweep(result)
-        for warning in sweep.warnings:
-            _logger.warning(warning)
-        return sweep
+        return _log_warnings(compare_candidates(self, candidates, margins, options))
 
     def judge_pairs(self, other: "Run", name: str = "preference", *, criteria: str, **options: Any) -> PairVerdict:
         """Have a judge choose between this run's answers and a candidate's. Repeating the call resumes it.
@@ -391,24 +377,11 @@ class Run(RunRef):
                 `max_credits`, `use_cache`, `sample` and `batch_size`, as in `compute_metrics`; and `match_on`,
                 `cluster_by` and `confidence`, as in `compare`.
         """
-        verdict = judge_pairs(self._request_comparison(other, {}), name, criteria, options)
-        for warning in verdict.warnings:
-            _logger.warning(warning)
-        return verdict
+        return _log_warnings(judge_pairs(self._request_comparison(other, {}), name, criteria, options))
 
     def estimate_pairs(self, other: "Run", name: str = "preference", *, criteria: str, **options: Any) -> pd.DataFrame:
         """The judge calls, cache hits, tokens and credits that `judge_pairs` would need. Nothing is spent."""
         return estimate_pairs(self._request_comparison(other, {}), name, criteria, options)
-
-    def _request_comparison(self, other: "Run", given: Mapping[str, Any]) -> PinnedRequest:
-        if self.house is not other.house and self.house.address != other.house.address:
-            raise ForbiddenError(
-                f"Run {self.run_name!r} is in {self.house.address} and {other.run_name!r} is in {other.house.address}. "
-                "Runs are compared only within one installation."
-            )
-        options = validate_model(CompareOptions, {**given, "candidate_app": other.app_name})
-        names = self.app_name, self.run_name, other.run_name
-        return PinnedRequest(self.house, *names, options, self.run_id, other.run_id)
 
     def score_and_gate(
         self,
@@ -475,6 +448,20 @@ class Run(RunRef):
         spans = self.frame("GET_RECORD_SPANS", record_id=record_id).sort_values("position", ignore_index=True)
         return parse_json_columns(spans, ["retrieved_contexts", "attributes"])
 
+    def _request_comparison(self, other: "Run", given: Mapping[str, Any]) -> PinnedRequest:
+        if self.house is not other.house and self.house.address != other.house.address:
+            raise ForbiddenError(
+                f"Run {self.run_name!r} is in {self.house.address} and {other.run_name!r} is in {other.house.address}. "
+                "Runs are compared only within one installation."
+            )
+        options = validate_model(CompareOptions, {**given, "candidate_app": other.app_name})
+        names = self.app_name, self.run_name, other.run_name
+        return PinnedRequest(self.house, *names, options, self.run_id, other.run_id)
+
+    def _upload(self, rows: RowSource | None) -> AbstractContextManager[str | None]:
+        """Put the rows, if any, in a temporary table, and yield its name."""
+        return nullcontext() if rows is None else self.house.upload(read_upload_frames(rows, self.config.dataset_spec))
+
     def _find_main_method(self) -> Callable[..., Any]:
         """The method that `start` calls for each row. Raises if this run's App cannot answer for the run."""
         check_calls_app(self.config)
@@ -494,9 +481,16 @@ class Run(RunRef):
     def _fetch_records(
         self, procedure: str, fields: Sequence[str], ids: Sequence[str] | None, offset: int | None, limit: int | None
     ) -> pd.DataFrame:
-        record_ids = None if ids is None else [ids] if isinstance(ids, str) else list(ids)
-        records = self.frame(procedure, lower_case=False, record_ids=record_ids, row_offset=offset, row_limit=limit)
+        records = self.frame(
+            procedure, lower_case=False, record_ids=list_names(ids), row_offset=offset, row_limit=limit
+        )
         return records.rename(columns={field: field.lower() for field in fields})
+
+
+def _log_warnings(result: _Warned) -> _Warned:
+    for warning in result.warnings:
+        _logger.warning(warning)
+    return result
 
 
 def compare_runs(

@@ -1,17 +1,22 @@
-"""The public result of comparing many candidates with one baseline."""
+"""Compare many candidates with one baseline."""
 
 import json
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from evalhouse.comparison.gate import GateResult
 from evalhouse.comparison.wording import format_count, format_figure, format_interval, format_p_value
+from evalhouse.procedure_arguments import to_margins_argument
+from evalhouse.run_ref import RunRef, check_run_belongs
 from evalhouse.text_table import TEXT_WIDTH, format_table
+from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.names import pin_runs
 from evalhouse_core.run_params import format_params
 from evalhouse_core.text import make_printable
+from evalhouse_udfs.spans.attribute_values import drop_none
 
 
 class Sweep:
@@ -68,3 +73,24 @@ class Sweep:
             "cases": f"{row['n_inputs']:,}",
             "changed": format_params({name: value for name, (_, value) in changes.items()}),
         }
+
+
+def compare_candidates(
+    baseline: RunRef, candidates: Sequence[RunRef | str], margins: object, options: Mapping[str, Any]
+) -> Sweep:
+    """Call COMPARE_CANDIDATES on runs of the baseline's app, or on their names."""
+    if isinstance(candidates, str | RunRef):
+        raise InvalidArgumentError(f"candidates cannot be {candidates!r}: give a list of runs, or of their names.")
+    listed = list(candidates)
+    runs = [run for run in (baseline, *listed) if isinstance(run, RunRef)]
+    for run in runs:
+        check_run_belongs(run, baseline.app_name, baseline.house)
+    result = baseline.house.call(
+        "COMPARE_CANDIDATES",
+        app_name=pin_runs(baseline.app_name, *(run.run_id for run in runs)),
+        baseline=baseline.run_name,
+        candidates=[run.run_name if isinstance(run, RunRef) else run for run in listed],
+        margins=to_margins_argument(margins),
+        options=drop_none(options),
+    )
+    return Sweep(result)

@@ -10,6 +10,7 @@ from pydantic import StrictBool, model_validator
 from evalhouse_core.compare_options import GateOptions
 from evalhouse_core.errors import InvalidArgumentError, format_names, suggest_name
 from evalhouse_core.inline_rows import InlineRows
+from evalhouse_core.names import DEFAULT_APP_VERSION
 from evalhouse_core.run_config import RunConfig
 from evalhouse_core.validation import StrictModel
 
@@ -84,7 +85,7 @@ class EvaluationSource(StrictModel):
 class EvaluationSteps(StrictModel):
     """The options that are EVALUATE's own."""
 
-    app_version: str = "base"
+    app_version: str = DEFAULT_APP_VERSION
     stop_early: StrictBool = False
     stop_at_estimate: StrictBool = False
     promote: str | None = None

@@ -6,6 +6,7 @@ import unicodedata
 from evalhouse_core.errors import ConflictError, InvalidArgumentError
 
 DEFAULT_ALIAS = "released"
+DEFAULT_APP_VERSION = "base"
 DEFAULT_FOLDER = ".evalhouse"
 DEFAULT_HOME = "EVALHOUSE.CORE"
 MAX_NAME_LENGTH = 255

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import evalhouse as eh
-from evalhouse.scoring import job_progress
+from evalhouse.scoring import progress_polling
 from evalhouse_deploy.embedded import observe, wait_for_tasks
 from tests.metrics.support import rag_rows, results, rows_of, script, verdict_requests
 from tests.support.judge_server import HANG, Fault
@@ -101,7 +101,7 @@ def test_callers_at_once_leave_one_result_each(embedded, folder, judge):
 def test_a_terminal_sees_progress_while_the_warehouse_works(embedded, judge, held, monkeypatch, capsys):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(job_progress, "_POLL_SECONDS", (0.05,))
+    monkeypatch.setattr(progress_polling, "_POLL_SECONDS", (0.05,))
     run, drawn = log_run(embedded, "r", rag_rows(3)), []
 
     def release_once_shown():

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from evalhouse.cli.flags import AppName, AppVersion, HouseFlags, build_group, parse_pairs
 from evalhouse.cli.printing import Format, FormatOption, describe_run, print_json, print_result
 from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.names import DEFAULT_APP_VERSION
 
 _NewRunName = Annotated[str, Argument(metavar="RUN", help="The run to make or go on with.")]
 _AgentName = Annotated[str, Argument(metavar="DB.SCHEMA.AGENT", help="The agent's full name.")]
@@ -32,7 +33,7 @@ def _run(
     version: Annotated[str, Argument(help="'VERSION$2', an alias, LIVE, FIRST, LAST or DEFAULT.")],
     *,
     questions: QuestionFlags,
-    app_version: AppVersion = "base",
+    app_version: AppVersion = DEFAULT_APP_VERSION,
     restart: Annotated[bool, Option("--restart", help="Drop the run's answers and scores first.")] = False,
     resume: Annotated[bool, Option("--resume", help="Keep answers that another version gave.")] = False,
     where: HouseFlags,

@@ -18,6 +18,7 @@ from evalhouse.cli.flags import (
 from evalhouse.cli.printing import Format, FormatOption, print_frame, print_result
 from evalhouse.cli.user_code import load_app
 from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.names import DEFAULT_APP_VERSION
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -124,7 +125,7 @@ def _run(
         str | None, Option(metavar="MODULE:NAME", help="The Python app, in a module or in FILE.py.")
     ] = None,
     function: Annotated[str | None, Option(help="A SQL function to use as the app instead.")] = None,
-    app_version: AppVersion = "base",
+    app_version: AppVersion = DEFAULT_APP_VERSION,
     trials: Annotated[int, Option(help="How often the app is called for each case.")] = 1,
     *,
     where: HouseFlags,

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from evalhouse.cli.flags import AppName, AppVersion, FileFlags, HouseFlags, SourceTable, parse_pairs, parse_params
 from evalhouse.cli.printing import Format, FormatOption, describe_run, print_frame, print_result
 from evalhouse_core.errors import InvalidArgumentError, WarehouseError, from_sql_error
+from evalhouse_core.names import DEFAULT_APP_VERSION
 from evalhouse_core.text import make_printable
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def ingest(
             help="Such as input=question or score.f1=scores.f1. For traces: input=ATTRIBUTE[:PATH].",
         ),
     ] = None,
-    app_version: AppVersion = "base",
+    app_version: AppVersion = DEFAULT_APP_VERSION,
     label: Annotated[str | None, Option(help="Groups comparable runs.")] = None,
     description: Annotated[str | None, Option(help="Free text.")] = None,
     params: Annotated[

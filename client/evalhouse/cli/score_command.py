@@ -12,7 +12,7 @@ from evalhouse_core.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from evalhouse.comparison.pair_verdict import PairVerdict
-    from evalhouse.scoring.computing import ScoringReport, SharedScoringReport
+    from evalhouse.scoring.scoring_report import ScoringReport, SharedScoringReport
 
 _INCOMPLETE_EXIT = 1
 

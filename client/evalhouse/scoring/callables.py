@@ -12,9 +12,9 @@ from typing import Any
 import pandas as pd
 from pydantic_core import from_json
 
-from evalhouse.connection import RunRef
 from evalhouse.event_loop import run_async
 from evalhouse.progress import progress_bar
+from evalhouse.run_ref import RunRef
 from evalhouse.scoring.metric import Metric
 from evalhouse_core.errors import EvalhouseError
 from evalhouse_core.scoring_options import Ending
@@ -75,7 +75,7 @@ def _score_missing(run: RunRef, metrics: MetricsWithSpecs, part: Mapping[str, An
     done = total = 0
     wanted: dict[str, Any] = {"metrics": [spec for _, spec in metrics], "options": dict(part)}
     with progress_bar(f"Scoring {', '.join(scorers)}") as show:
-        for frame in run.house.batches("GET_UNSCORED", app_name=run.pinned_app, run_name=run.run_name, **wanted):
+        for frame in run.batches("GET_UNSCORED", **wanted):
             rows = list(zip(*(frame[column].tolist() for column in frame), strict=True))
             total += len(rows)
             for result in map(score, rows) if workers == 1 else _score_in_threads(score, rows, workers):

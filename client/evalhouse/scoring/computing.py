@@ -1,92 +1,25 @@
-"""Run a scoring job, and report what it did."""
+"""Run a scoring job: in the warehouse, and then here for Python callables."""
 
-import uuid
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, TypeGuard, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
-from evalhouse.connection import RunRef
+from evalhouse.procedure_arguments import make_request_id
+from evalhouse.run_ref import RunRef
 from evalhouse.scoring.callables import abandon_job, score_locally
-from evalhouse.scoring.job_progress import show_job_progress
 from evalhouse.scoring.metric import Metric
+from evalhouse.scoring.progress_polling import show_job_progress
+from evalhouse.scoring.scoring_report import ScoringReport, SharedScoringReport
 from evalhouse_core.errors import InvalidArgumentError, NotFinishedError
 from evalhouse_core.names import pin_runs
 from evalhouse_core.scoring_options import Ending
 
 MetricLike = str | Metric | Mapping[str, Any]
-_Report = TypeVar("_Report", "ScoringReport", "SharedScoringReport")
+_Report = TypeVar("_Report", ScoringReport, SharedScoringReport)
 
 
 class ScoringWarning(UserWarning):
     """A metric failed on some records or altogether, or the job stopped early."""
-
-
-class ScoringReport(str):
-    """What `compute_metrics` did: a message to print, with the figures behind it.
-
-    Attributes:
-        state: "finished", "capped", "cancelled", or "submitted" to a task.
-        credits: What the judge calls cost; None if that is unknown.
-        metrics: For each metric, its counts of results (`scored`, `not_applicable`, `failed` and `missing`), its
-            judge `calls` and `cache_hits`, its `version`, and its `error` if it could not be computed.
-        warnings: What went wrong, as the run's log has it.
-    """
-
-    state: str
-    credits: float | None
-    metrics: dict[str, dict[str, Any]]
-    warnings: list[str]
-
-    @classmethod
-    def from_summary(cls, summary: Mapping[str, Any]) -> Self:
-        lines = [f"Scoring of {summary['run_name']!r}: {summary['state']}.", *map(_format_counts, summary["metrics"])]
-        if calls := sum(metric["calls"] for metric in summary["metrics"]):
-            cost = "unknown" if summary["credits"] is None else f"{summary['credits']:.4g} credits"
-            lines.append(f"Judge calls: {calls:,}. Cost: {cost}.")
-        report = cls("\n".join(lines))
-        report.state, report.credits, report.warnings = summary["state"], summary["credits"], summary["warnings"]
-        report.metrics = {metric["metric"]: metric for metric in summary["metrics"]}
-        return report
-
-    @property
-    def complete(self) -> bool:
-        """True unless the job stopped early, or a metric or a result failed."""
-        faults = any(metric["error"] or metric.get("failed") for metric in self.metrics.values())
-        return self.state in (Ending.FINISHED, Ending.SUBMITTED) and not faults
-
-
-def _format_counts(metric: Mapping[str, Any]) -> str:
-    statuses = ("scored", "not_applicable", "failed", "missing")
-    counts = ", ".join(f"{metric[it]:,} {it.replace('_', ' ')}" for it in statuses if metric.get(it))
-    return f"  {metric['metric']}: {counts or 'in the background'}"
-
-
-class SharedScoringReport(str):
-    """What `score_runs` did: a message to print, with the figures behind it.
-
-    Attributes:
-        runs: Each run's report, by its name.
-        state: "finished", or how the first run that stopped early ended.
-        credits: What all the judge calls cost; None if that is unknown.
-        warnings: The runs' warnings, each after its run's name.
-        complete: True if every run's report is.
-    """
-
-    runs: dict[str, ScoringReport]
-    state: str
-    credits: float | None
-    warnings: list[str]
-    complete: bool
-
-    @classmethod
-    def from_summary(cls, summary: Mapping[str, Any]) -> Self:
-        runs = {it["run_name"]: ScoringReport.from_summary(it) for it in summary["runs"]}
-        report = cls("\n".join(runs.values()))
-        report.runs, report.credits = runs, summary["credits"]
-        report.state = next((it.state for it in runs.values() if it.state != Ending.FINISHED), summary["state"])
-        report.warnings = [f"Run {name!r}: {text}" for name, it in runs.items() for text in it.warnings]
-        report.complete = all(it.complete for it in runs.values())
-        return report
 
 
 def run_scoring_job(run: RunRef, metrics: Sequence[MetricLike], options: Mapping[str, Any]) -> ScoringReport:
@@ -94,7 +27,9 @@ def run_scoring_job(run: RunRef, metrics: Sequence[MetricLike], options: Mapping
     asked = attach_specs(metrics)
     remote = [get_spec_name(spec) for it, spec in asked if not _is_callable(it)]
     with show_job_progress(run, remote if options["wait"] else []):
-        summary = run.call("COMPUTE_METRICS", metrics=[spec for _, spec in asked], options=_add_request_id(options))
+        summary = run.call(
+            "COMPUTE_METRICS", metrics=[spec for _, spec in asked], options={**options, "request_id": make_request_id()}
+        )
     _score_callables([(run, summary)], asked, options, None)
     return _warn(ScoringReport.from_summary(summary))
 
@@ -109,7 +44,7 @@ def run_shared_job(
         app_name=pin_runs(runs[0].app_name, *(run.run_id for run in runs)),
         run_names=list(by_name),
         metrics=[spec for _, spec in asked],
-        options=_add_request_id(options),
+        options={**options, "request_id": make_request_id()},
     )
     _score_callables([(by_name[it["run_name"]], it) for it in summary["runs"]], asked, options, summary["call_id"])
     return _warn(SharedScoringReport.from_summary(summary))
@@ -127,11 +62,6 @@ def finish_client_jobs(
             raise NotFinishedError(f"The scoring of run {summary['run_name']!r} was cancelled. Call again to go on.")
         for text in summary["warnings"]:
             warnings.warn(f"Run {summary['run_name']!r}: {text}", ScoringWarning, stacklevel=3)
-
-
-def _add_request_id(options: Mapping[str, Any]) -> dict[str, Any]:
-    """A call whose answer is lost is sent again. With the same id, the two share one cap on credits and one task."""
-    return {**options, "request_id": uuid.uuid4().hex}
 
 
 def _is_callable(metric: MetricLike) -> TypeGuard[Metric]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from evalhouse.connection import RunRef
+from evalhouse.run_ref import RunRef
 from evalhouse.tracing.finished_span import FinishedSpan
 from evalhouse.tracing.span_upload import send_spans
 from evalhouse.tracing.spool import ANSWERS, LiveRunTarget, Spool, decode_records, encode_record, read_file

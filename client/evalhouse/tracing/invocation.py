@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 import tenacity
 
-from evalhouse.connection import RunRef, to_rows
+from evalhouse.connection import to_rows
 from evalhouse.progress import progress_bar
+from evalhouse.run_ref import RunRef
 from evalhouse.tracing.app_fingerprint import read_app_code
 from evalhouse.tracing.call_journal import CallJournal, list_journals, store_left_answers
 from evalhouse.tracing.finished_span import FinishedSpan
@@ -136,10 +137,7 @@ class _Invocation:
 
     def _read_conversations(self) -> Iterator[Sequence[PlannedRow]]:
         """Yield the remaining rows in groups for one worker each: a conversation's turns in order, or a single row."""
-        frames = self._run.house.batches(
-            "GET_REMAINING_CALLS", app_name=self._run.pinned_app, run_name=self._run.run_name
-        )
-        rows = (row for frame in frames for row in to_rows(frame))
+        rows = (row for frame in self._run.batches("GET_REMAINING_CALLS") for row in to_rows(frame))
         for _, turns in groupby(rows, lambda row: (row["session_id"], None if row["session_id"] else row["record_id"])):
             yield list(turns)
 

@@ -9,7 +9,7 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark import types as T
 
 from evalhouse_core.errors import ConflictError, InvalidArgumentError, NotFoundError, format_names
-from evalhouse_core.names import check_name
+from evalhouse_core.names import DEFAULT_APP_VERSION, check_name
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.event_sources import (
@@ -89,7 +89,9 @@ def import_evaluation(
         native = NativeMetrics.of(metrics, source.agent_type)
         native.judges = NativeMetrics.of(spans, source.agent_type).judges
         denied = [it["METRIC"] for it in metrics if it["METRIC"] in native.system - {UNJUDGED} and _looks_denied(it)]
-        version = app_version or max((span["VERSION"] for span in spans if span["VERSION"]), default="base")
+        version = app_version or max(
+            (span["VERSION"] for span in spans if span["VERSION"]), default=DEFAULT_APP_VERSION
+        )
         origin = f"evaluation {source_run} of {'.'.join(source.name_parts)}"
         run = new_trace_run(store, app_name, run_name, version, origin)
         count = _store_evaluation(store, run, rows, names, native, denied, app_version)

@@ -12,7 +12,7 @@ from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import ForbiddenError, InvalidArgumentError, NotFoundError, format_names
-from evalhouse_core.names import split_identifier, unquote_identifier
+from evalhouse_core.names import DEFAULT_APP_VERSION, split_identifier, unquote_identifier
 from evalhouse_core.validation import StrictModel
 from evalhouse_procedures.storage.span_rows import attribute
 from evalhouse_procedures.storage.store import Store
@@ -120,6 +120,6 @@ def describe_silent_source(store: Store, source: EventSource) -> str | None:
     versions = select_events(store, source).select(attribute(*conventions.VERSIONS).alias("VERSION"))
     wanted = source.agent_version
     found = (versions.limit(1) if wanted is None else versions.distinct()).collect()
-    if any(wanted is None or (row["VERSION"] or "base").upper() == wanted.upper() for row in found):
+    if any(wanted is None or (row["VERSION"] or DEFAULT_APP_VERSION).upper() == wanted.upper() for row in found):
         return None
     return str(nothing_found_error(store, source))

@@ -9,6 +9,7 @@ from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, format_names
+from evalhouse_core.names import DEFAULT_APP_VERSION
 from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.agent_feedback import import_feedback, is_feedback
 from evalhouse_procedures.ingestion.event_sources import (
@@ -78,7 +79,7 @@ def import_events(
             if not batch.count:
                 raise nothing_found_error(store, source)
             check_mapping_fits(store, batch.rows, named)
-            run = new_trace_run(store, app_name, run_name, version or "base", agent)
+            run = new_trace_run(store, app_name, run_name, version or DEFAULT_APP_VERSION, agent)
             return _add_events(store, run, batch, source, is_new=True) | _add_feedback(store, run, source, events)
         if version and run.app_version.upper() not in (version.upper(), "BASE"):
             raise ConflictError(
@@ -157,7 +158,7 @@ def _check_one_version(store: Store, chosen: DataFrame, source: EventSource, run
     if None in found and len(found) > 1:
         records = select_versions(HAS_ROOT=flag(_is_root()))
         if records.filter(F.col("VERSION").is_null() & (F.col("HAS_ROOT") == 1)).count():
-            found.add("base")
+            found.add(DEFAULT_APP_VERSION)
     versions = {name.upper(): name for name in sorted(found - {None})}
     if len(versions) > 1:
         raise InvalidArgumentError(

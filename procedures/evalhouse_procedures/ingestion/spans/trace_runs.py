@@ -6,6 +6,7 @@ from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import ConflictError, NotFinishedError
+from evalhouse_core.names import DEFAULT_APP_VERSION
 from evalhouse_core.run_config import RunConfig
 from evalhouse_core.statuses import Mode
 from evalhouse_procedures.storage.levels import refresh_levels
@@ -40,7 +41,7 @@ def open_trace_run(store: Store, app_name: str, run_name: str, app_version: str 
     """The run of that name, made if it does not exist."""
     with store.locked():
         if (run := find_trace_run(store, app_name, run_name, app_version)) is None:
-            run = new_trace_run(store, app_name, run_name, app_version or "base")
+            run = new_trace_run(store, app_name, run_name, app_version or DEFAULT_APP_VERSION)
             insert_run(store, run)
     return run
 

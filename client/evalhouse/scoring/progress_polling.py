@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 
 from snowflake.snowpark.exceptions import SnowparkClientException
 
-from evalhouse.connection import RunRef
 from evalhouse.progress import find_console, progress_bar
+from evalhouse.run_ref import RunRef
 
 _POLL_SECONDS = (1.0, 2.0, 2.0, 5.0)
 
