@@ -10,6 +10,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import format_names
 from evalhouse_core.scoring_options import Ending, ScoringOptions
 from evalhouse_core.statistics.looks import list_looks
+from evalhouse_procedures.scoring.job_reports import JobReport
 from evalhouse_procedures.scoring.judge_checks import load_prices_for_cap, name_request
 from evalhouse_procedures.scoring.judge_requests import build_requests, estimate_requests, find_judges
 from evalhouse_procedures.scoring.scoring_jobs import open_client_job, score_prepared
@@ -32,6 +33,7 @@ from evalhouse_udfs.metrics.definitions import NamedMetric
 # A `sample_key` is hex digits, so these come before and after every one.
 NO_CASES, ALL_CASES = "0", "g"
 _MOST_CLUSTERS = 10**9
+_JobKey = tuple[str, ...]  # A run's name, and those of the metrics.
 
 
 @dataclass
@@ -58,15 +60,17 @@ class JointScoring:
     """The scoring of a candidate, and of a baseline if there is one, under one cap.
 
     Attributes:
-        reports: COMPUTE_METRICS' result for each job so far.
+        reports: One for each job so far.
     """
 
     store: Store
     metrics: Sequence[NamedMetric]
     options: ScoringOptions
     call_id: str = field(default_factory=new_id)
-    reports: list[dict[str, Any]] = field(default_factory=list)
+    reports: list[JobReport] = field(default_factory=list)
     _works: list[_RunWork] = field(default_factory=list)
+    _last_jobs: dict[_JobKey, JobReport] = field(default_factory=dict)
+    _warnings: dict[_JobKey, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.options = name_request(self.options, self.call_id)
@@ -81,12 +85,12 @@ class JointScoring:
     @property
     def ending(self) -> Ending:
         """How the first job that stopped short ended."""
-        return next((Ending(it["state"]) for it in self.reports if it["state"] != Ending.FINISHED), Ending.FINISHED)
+        return next((it.ending for it in self.reports if it.ending is not Ending.FINISHED), Ending.FINISHED)
 
     @property
     def has_stopped(self) -> bool:
         """Whether the cap, a cancellation or a judge's error keeps the judging from going on."""
-        errors = (it["error"] for report in self.reports for it in report["metrics"] if it["metric"] in self.judges)
+        errors = (report.errors.get(name) for report in self.reports for name in self.judges)
         return self.ending is not Ending.FINISHED or any(errors)
 
     def add_run(self, run: StoredRun, *, is_new: bool = False, is_baseline: bool = False) -> None:
@@ -162,15 +166,28 @@ class JointScoring:
                     work.first_due |= {} if self.has_stopped else {metric.name: end for metric in metrics}
 
     def _score(self, work: _RunWork, metrics: Sequence[NamedMetric], where: Column | None) -> None:
-        called = {it["metric"] for report in self.reports for it in report["metrics"] if it["calls"]}
+        called = {name for report in self.reports for name in report.called}
         for replace in (True, False):
             if group := [metric for metric in metrics if (metric.name in work.changed) == replace]:
                 if self.ending is Ending.CANCELLED:
                     return
-                prepared = Prepared(group, work.prepared.records, all(it.name in called for it in group))
+                names = [metric.name for metric in group]
+                sizes = (it.batch_size for it in reversed(self.reports) if set(it.called) >= set(names))
+                prepared = Prepared(group, work.prepared.records, called >= set(names), next(sizes, None))
                 options = self._make_step_options(where=where, replace=replace)
-                self.reports.append(score_prepared(self.store, work.run, prepared, options, self.call_id))
+                self._keep(score_prepared(self.store, work.run, prepared, options, self.call_id))
         work.changed -= {metric.name for metric in metrics}
+
+    def _keep(self, report: JobReport) -> None:
+        """Counting a run's failures takes a statement, so it waits for the last look, unless the job went wrong."""
+        self.reports.append(report)
+        self._last_jobs[report.run.run_name, *(metric.name for metric in report.metrics)] = report
+        if report.errors or report.ending is not Ending.FINISHED:
+            self._log_warnings()
+
+    def _log_warnings(self) -> None:
+        self._warnings |= {key: report.warn(self.store) for key, report in self._last_jobs.items()}
+        self._last_jobs.clear()
 
     def count_runs_to_judge(self) -> int:
         """How many of the runs lack a judge's results."""
@@ -225,5 +242,6 @@ class JointScoring:
 
     def list_warnings(self) -> list[str]:
         """The warnings of each run's last job on each set of metrics, which hold for all its results."""
-        last = {(it["run_name"], *(row["metric"] for row in it["metrics"])): it["warnings"] for it in self.reports}
-        return list(dict.fromkeys(f"Run {run!r}: {text}" for (run, *_), texts in last.items() for text in texts))
+        self._log_warnings()
+        texts = (f"Run {run!r}: {text}" for (run, *_), warnings in self._warnings.items() for text in warnings)
+        return list(dict.fromkeys(texts))

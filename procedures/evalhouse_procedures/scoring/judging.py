@@ -57,6 +57,7 @@ class Judging:
     Attributes:
         other_run: The second run whose answers a pairwise judge sees. `run` pays.
         save: What stores a batch's results under the write lock, if they are not the run's own scores.
+        batch_size: The size of the next batch, once the judges' speed is known.
     """
 
     job: Job
@@ -67,6 +68,7 @@ class Judging:
     errors: dict[str, str] = field(default_factory=dict)
     other_run: StoredRun | None = None
     save: Callable[[DataFrame], None] | None = None
+    batch_size: int | None = None
     _has_lease: bool = field(default=False, init=False)  # The last batch found most of the job's lease left.
     _readable: set[str] = field(default_factory=set, init=False)  # The metrics with a readable reply.
     _failures: Counter[str] = field(default_factory=Counter, init=False)
@@ -80,8 +82,9 @@ class Judging:
         self._has_lease = is_lease_new
         if self.plan.before_calls:
             self._read(F.col("POSITION") == 0, self.store.table("JUDGE_REPLIES").filter(is_reusable()))
-        start, size = 1, self.options.batch_size or _FIRST_BATCH_SIZE
-        while start <= sum(self.plan.calls.values()) and self._active_metrics():
+        start, calls = 1, sum(self.plan.calls.values())
+        while start <= calls and self._active_metrics():
+            size = self.options.batch_size or self.batch_size or _FIRST_BATCH_SIZE
             if not (self._has_lease or self.job.renew()):
                 return Ending.CANCELLED
             if not (count := self._count_affordable(start, size)):
@@ -92,9 +95,9 @@ class Judging:
             if any(self.plan.cache_hits.values()):
                 replies = self.store.table("JUDGE_REPLIES").filter(self.own | is_reusable())
             self._read(batch & (TO_CALL | ~is_in("METRIC", self.errors)), replies)
+            in_time = int(min(count, calls + 1 - start) * _STATEMENT_SECONDS / max(seconds, 0.001))
+            self.batch_size = max(_FIRST_BATCH_SIZE, min(in_time, 4 * size, MAX_BATCH_SIZE))
             start += count
-            in_time = int(count * _STATEMENT_SECONDS / max(seconds, 0.001))
-            size = self.options.batch_size or max(_FIRST_BATCH_SIZE, min(in_time, 4 * size, MAX_BATCH_SIZE))
         return Ending.FINISHED
 
     def _active_metrics(self) -> list[str]:

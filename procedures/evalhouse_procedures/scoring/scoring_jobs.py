@@ -22,7 +22,7 @@ from evalhouse_procedures.scoring.request_plans import RequestPlan, plan_request
 from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.scoring.saving import compute_outcomes, fetch_outcomes, save_results
 from evalhouse_procedures.scoring.unscored import Prepared, prepare_metrics, select_unscored
-from evalhouse_procedures.scoring.usage import Price, sum_usage
+from evalhouse_procedures.scoring.usage import Price
 from evalhouse_procedures.scoring.user_functions import FailureSearch, call_user_function, inspect_function
 from evalhouse_procedures.storage.call_arguments import parse_object
 from evalhouse_procedures.storage.expressions import TEXT
@@ -65,13 +65,13 @@ def compute_metrics(
 def score_run(store: Store, run: StoredRun, specs: object, options: ScoringOptions) -> dict[str, Any]:
     """COMPUTE_METRICS for a run that is loaded already."""
     prepared = prepare_metrics(store, run, resolve_metrics(store, specs, run.config.llm_judge_name), options)
-    summary = score_prepared(store, run, prepared, options)
+    summary = score_prepared(store, run, prepared, options).summary(store)
     return summary | open_client_job(store, run, prepared.metrics, options, summary["state"])
 
 
 def score_prepared(
     store: Store, run: StoredRun, prepared: Prepared, options: ScoringOptions, call_id: str | None = None
-) -> dict[str, Any]:
+) -> JobReport:
     """Score with metrics that were checked against the run. Python callables are bound, and left to the client's job.
 
     `call_id` names a call that scores several runs.
@@ -82,11 +82,12 @@ def score_prepared(
         raise InvalidArgumentError("A metric of the kind 'client' is computed from Python, with evalhouse.Metric.")
     prices = load_prices_for_cap(store, find_judges(metrics), options)
     report = JobReport(run, [metric for metric in metrics if metric not in local], call_id=call_id)
+    report.batch_size = prepared.batch_size
     if not report.metrics:
         _bind(store, report, metrics, options)
     elif options.wait:
         if _score_at_once(store, report, prepared, options):
-            return report.summary(store)
+            return report
         with plan_requests(store, run, metrics, options) as plan:
             probe_models(store, plan.called if plan and not prepared.is_probed else {}, options, prices, run)
             with _lock_and_bind(store, report, metrics, options):
@@ -102,7 +103,7 @@ def score_prepared(
             if local:
                 _bind(store, report, local, options)
         report.ending = Ending.SUBMITTED
-    return report.summary(store)
+    return report
 
 
 def open_client_job(
@@ -203,7 +204,7 @@ def _score_all(
     job: Job, report: JobReport, plan: RequestPlan | None, options: ScoringOptions, prices: dict[str, Price]
 ) -> None:
     """Score the free metrics first (built-in code in one statement, then each UDF), and then the judges."""
-    store, run = job.store, report.run
+    run = report.run
     code = [metric for metric in report.metrics if isinstance(metric.definition, Code)]
     functions = [[metric] for metric in report.metrics if isinstance(metric.definition, Function)]
     # An upgraded built-in scores the older records again too, or a monitor would lose its history.
@@ -219,10 +220,10 @@ def _score_all(
         except SnowparkSQLException as error:
             report.errors |= dict.fromkeys((metric.name for metric in group), read_failure(error))
     if plan:
-        judging = Judging(job, run, plan, options, prices, report.errors)
+        judging = Judging(job, run, plan, options, prices, report.errors, batch_size=report.batch_size)
         report.ending = judging.work(is_lease_new=options.wait and len(plan.judges) == len(report.metrics))
-        report.cache_hits = plan.cache_hits
-        report.usage = sum_usage(store, judging.own & run.rows) if plan.called else []
+        report.cache_hits, report.called, report.batch_size = plan.cache_hits, list(plan.called), judging.batch_size
+        report.paid_for = judging.own & run.rows if plan.called else None
 
 
 def _score_group(job: Job, report: JobReport, group: Sequence[NamedMetric], options: ScoringOptions) -> None:

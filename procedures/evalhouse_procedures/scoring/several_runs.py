@@ -42,7 +42,7 @@ def score_runs(
     prepared = [(run, prepare_metrics(store, run, asked, chosen)) for run in runs]
     for run, own in prepared:  # Whatever can be refused is refused before any run is changed.
         find_unbound(store, [make_binding(run, metric) for metric in own.metrics], chosen.replace)
-    results = [score_prepared(store, run, own, chosen, call_id) for run, own in prepared]
+    results = [score_prepared(store, run, own, chosen, call_id).summary(store) for run, own in prepared]
     for (run, own), result in zip(prepared, results, strict=True):
         result |= open_client_job(store, run, own.metrics, chosen, result["state"])
     return {

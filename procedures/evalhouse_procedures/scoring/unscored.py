@@ -99,6 +99,7 @@ class Prepared(NamedTuple):
     metrics: list[NamedMetric]
     records: int
     is_probed: bool = False  # The judges have just answered, and need no trial call.
+    batch_size: int | None = None  # The size to which their batches have grown.
 
 
 def prepare_metrics(store: Store, run: StoredRun, metrics: Sequence[NamedMetric], options: ScoringOptions) -> Prepared:

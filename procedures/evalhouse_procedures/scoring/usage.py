@@ -54,32 +54,37 @@ def _read_prices(table: Sequence[Row]) -> dict[str, Price]:
 
 def sum_usage(store: Store, calls: Column) -> list[Usage]:
     """Add up the rows of JUDGE_REPLIES that meet a condition."""
-    reply = F.parse_json(F.col("REPLY"))
-    reported = F.try_parse_json(reply["value"].cast(TEXT))["usage"], reply["usage"]  # `value` may be JSON text.
-    counts = (
-        F.coalesce(*(usage[name].cast(TEXT) for usage in reported)).try_cast(NUMBER)
-        for name in ("prompt_tokens", "completion_tokens")
-    )
-    prompt, completion = (F.when(count.between(0, _MOST_TOKENS), count) for count in counts)  # The rest is nonsense.
-    silent = prompt.is_null() | completion.is_null()
+    prompt, completion = F.col("PROMPT_TOKENS"), F.col("COMPLETION_TOKENS")
+    silent, failed = prompt.is_null() | completion.is_null(), F.col("ERROR") != ""
     for_record = F.col("REPLY_KEY") != PROBE_KEY
     # Cortex reports no usage with a reply that is not valid JSON, so that counts as the most it can have taken.
-    withheld = flag(silent & F.contains(F.lower(F.substring(error_text(), 1, 120)), F.lit(INVALID_OUTPUT)))
-    unanswered = flag(silent & ~is_transient()) * (1 - withheld)
+    withheld = flag(silent & F.contains(F.lower(F.substring(F.col("ERROR"), 1, 120)), F.lit(INVALID_OUTPUT)))
+    unanswered = flag(silent & ~F.col("IS_TRANSIENT")) * (1 - withheld)
     parts = {
         "CALLS": flag(for_record),
-        "FAILED": flag(for_record & (F.col("REJECTED") | (error_text() != ""))),
+        "FAILED": flag(for_record & (F.col("REJECTED") | failed)),
         "PROMPT": F.coalesce(prompt, withheld * F.col("MAX_PROMPT_TOKENS")),
         "COMPLETION": F.coalesce(completion, withheld * F.col("MAX_COMPLETION_TOKENS")),
-        "UNREPORTED": flag(silent & (error_text() == "")),
+        "UNREPORTED": flag(silent & ~failed),
         "MORE_PROMPT": unanswered * F.col("MAX_PROMPT_TOKENS"),
         "MORE_COMPLETION": unanswered * F.col("MAX_COMPLETION_TOKENS"),
     }
-    rows = project(store.table("JUDGE_REPLIES").filter(calls), ["METRIC", "MODEL"], parts)
+    rows = project(_read_replies(store.table("JUDGE_REPLIES").filter(calls)), ["METRIC", "MODEL"], parts)
     sums = rows.group_by("METRIC", "MODEL").agg(*(F.sum(name).alias(name) for name in parts))
     totals, prices = fetch_together(sums, store.table("JUDGE_PRICES"))
     table = _read_prices(prices)
     return sorted(_price_usage(row[0], row[1], table.get(row[1].lower()), *map(int, row[2:])) for row in totals)
+
+
+def _read_replies(replies: DataFrame) -> DataFrame:
+    """Rows of JUDGE_REPLIES with the tokens that each reports, its ERROR, and whether that IS_TRANSIENT."""
+    reply = F.parse_json(F.col("REPLY"))
+    reported = F.try_parse_json(reply["value"].cast(TEXT))["usage"], reply["usage"]  # `value` may be JSON text.
+    read = {"ERROR": error_text(), "IS_TRANSIENT": is_transient()}
+    for name in ("prompt_tokens", "completion_tokens"):
+        count = F.coalesce(*(usage[name].cast(TEXT) for usage in reported)).try_cast(NUMBER)
+        read[name.upper()] = F.when(count.between(0, _MOST_TOKENS), count)  # The rest is nonsense.
+    return project(replies, ["*"], read)
 
 
 def _price_usage(metric: str, model: str, price: Price | None, *totals: int) -> Usage:
