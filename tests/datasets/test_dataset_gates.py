@@ -129,6 +129,19 @@ def test_changed_metadata_relabels_a_case_for_the_metrics_that_read_it(embedded,
 
 
 @pytest.mark.slow
+def test_a_changed_tag_relabels_nothing_for_a_metric_that_reads_another(embedded):
+    golden = sums(embedded, COUNT, tag_topic=["a"] * COUNT, tag_level=["b"] * COUNT)
+    metrics = [
+        eh.Metric(name=f"of_{tag}", implementation=topic_length, selectors={"topic": f"metadata.{tag}"})
+        for tag in ("topic", "level")
+    ]
+    baseline = dataset_run(embedded, "a", metrics=metrics)
+    put(golden, id=TEN, tag_topic=["longer"] * 10)
+    found = left_out(baseline, dataset_run(embedded, "b", metrics=metrics))
+    assert found == {"of_level": {"n_inputs": 60}, "of_topic": {"n_inputs": 50, "n_relabelled": 10}}
+
+
+@pytest.mark.slow
 def test_logs_pair_with_a_run_on_the_same_dataset(embedded, golden):
     baseline, inputs = dataset_run(embedded, "a"), golden.cases()["input"]
     rows = pd.DataFrame({"input_id": [f"request {n}" for n in range(COUNT)], "input": inputs})

@@ -25,6 +25,7 @@ class CaseChanges:
     def __init__(self, runs: PairedRuns, metrics: Sequence[MetricPair]) -> None:
         sides = runs.sides
         self.columns: dict[str, Column] = {}
+        self._tags: dict[str, str] = {}  # For each metric that reads metadata, the column of what it reads.
         if runs.total("changed"):
             self.columns["EXPECTED"] = F.col("EXPECTED_KEY")
             if sides.share_dataset and sides.options.match_on == "input":
@@ -34,9 +35,10 @@ class CaseChanges:
         # A log's metadata may be the app's own output, but a dataset's is part of the case.
         if sides.share_dataset and sides.baseline.dataset_version != sides.candidate.dataset_version:
             metadata = F.col("METADATA")
-            keys = {read.key or "" for metric in metrics for read in metric.selectors if read.field == "metadata"}
-            if keys:
-                self.columns["TAGS"] = digest([get_value(metadata, key) if key else metadata for key in sorted(keys)])
+            for place, metric in enumerate(metrics):
+                if keys := sorted({read.key or "" for read in metric.selectors if read.field == "metadata"}):
+                    name = self._tags[metric.name] = f"TAGS_{place}"
+                    self.columns[name] = digest([get_value(metadata, key) if key else metadata for key in keys])
 
     def _differs(self, name: str) -> Column:
         return F.col(f"{name}_A") != F.col(f"{name}_B") if name in self.columns else _NEVER
@@ -50,7 +52,7 @@ class CaseChanges:
 
         Where one run lacks the value, a metric that needs it is not applicable there, so that is no change.
         """
-        tests = [self._differs("TAGS")] if any(read.field == "metadata" for read in metric.selectors) else []
+        tests = [self._differs(self._tags[metric.name])] if metric.name in self._tags else []
         for name in EXPECTED_COLUMNS if "EXPECTED" in self.columns else ():
             a, b = (get_expected_hash(F.col(f"EXPECTED_{side}"), name) for side in "AB")
             readers = [read for read in metric.selectors if read.field == name.lower()]
