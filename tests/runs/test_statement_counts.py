@@ -8,6 +8,7 @@ import pytest
 from benchmarks.statements import (
     costs,
     evaluation_steps,
+    growth_steps,
     judge_steps,
     label_steps,
     observe_cold,
@@ -36,7 +37,7 @@ MAIN_STEPS = {
     "COMPARE_CONFIGS": 3,
     "CHECK_GATE": 6,
     "DIFF_ROWS": 5,
-    "COMPARE_CANDIDATES": 7,  # And five for each further candidate, or three with no gate.
+    "COMPARE_CANDIDATES": 7,
     "LEADERBOARD": 8,
     "SLICE_RUN": 7,
     "COPY_TRACES": 13,
@@ -100,7 +101,7 @@ OTHER_STEPS = {
     "DIFF_DATASET": 4,
     "UPDATE_RUN_DATASET": 24,
     "DELETE_DATASET": 8,
-    "RUN_AGENT": 37,  # And one for each further question.
+    "RUN_AGENT": 37,
     "IMPORT_EVALUATION": 22,
     "RESUME_RUN": 40,
     "RESTART_RUN": 47,
@@ -135,7 +136,20 @@ EVALUATION_STEPS = {
     "EVALUATE": 29,
     "EVALUATE, with the worst regressions": 30,
     "The same from Python": 29,
-    "SCORE_AND_GATE": 62,  # With one look.
+    "SCORE_AND_GATE": 60,
+}
+GROWTH_STEPS = {
+    "A sweep of 2": 8,
+    "A sweep of 5": 17,
+    "A sweep of 2, with a gate": 12,
+    "A sweep of 5, with a gate": 27,
+    "A history of 2": 6,
+    "A history of 5": 6,
+    "An agent on 2 questions": 35,
+    "An agent on 5 questions": 38,
+    "SCORE_AND_GATE to look 1": 58,
+    "SCORE_AND_GATE to look 2": 97,
+    "SCORE_AND_GATE to look 5": 214,
 }
 README_STEPS = {
     "Two runs made, ingested and scored": 48,
@@ -199,6 +213,11 @@ def test_pairwise_judging_takes_a_fixed_number_for_each_batch(embedded, judge, r
 @pytest.mark.parametrize("records", [50, 100])
 def test_an_evaluation_takes_a_fixed_number(embedded, judge, records):
     assert round_trips(costs(embedded, records, evaluation_steps)) == EVALUATION_STEPS
+
+
+def test_each_candidate_question_and_look_adds_a_fixed_number(embedded, judge, monkeypatch):
+    monkeypatch.setattr(judging, "_STATEMENT_SECONDS", 10**6)
+    assert round_trips(costs(embedded, 50, growth_steps)) == GROWTH_STEPS
 
 
 def test_doctor_takes_a_bounded_number_apart_from_waiting_for_its_task(embedded, judge):
