@@ -40,6 +40,9 @@ def test_a_verdict_that_holds_alone_must_also_hold_among_many(embedded):
     assert (sweep.gates["bad"].verdict, sweep.gates["near"].verdict) == ("fail", "inconclusive")
     assert baseline.compare(runs["near"]).gate({"m": 0.08})
     assert sweep.gates["near"] == baseline.compare(runs["near"], confidence=0.99).gate({"m": 0.08})
+    alone = baseline.compare(runs["near"]).summary().iloc[0]
+    figures = ["mean_delta", "ci_lower", "ci_upper", "n_inputs"]
+    assert list(summary.loc["near", figures]) == pytest.approx(list(alone[figures]))
     assert "model=lucky" in str(sweep)
 
 

@@ -1,6 +1,6 @@
 """CHECK_GATE: may the candidate ship? It passes only when nothing known could hide a loss."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -93,10 +93,18 @@ def pair_for_gate(store: Store, app_name: str, baseline: str | None, candidate: 
     return pair_sides(Sides(store, run, run, asked))
 
 
-def decide_gate(runs: PairedRuns, asked: GateOptions, sample_confidence: float = SAMPLE_CONFIDENCE) -> dict[str, Any]:
+def decide_gate(
+    runs: PairedRuns,
+    asked: GateOptions,
+    sample_confidence: float = SAMPLE_CONFIDENCE,
+    *,
+    counted: Sequence[RunCounts] = (),
+    gathered: Sequence[Evidence] = (),
+) -> dict[str, Any]:
     """What CHECK_GATE returns. Metrics that were scored on a sample get intervals of at least `sample_confidence`.
 
-    Floors, must-pass cases and relative margins share one statement.
+    Floors, must-pass cases and relative margins share one statement. A caller that has `counted` both runs, or
+    `gathered` some metrics' evidence at these levels of confidence, can pass those.
     """
     sides = runs.sides
     has_baseline = sides.baseline.run_id != sides.candidate.run_id
@@ -108,11 +116,14 @@ def decide_gate(runs: PairedRuns, asked: GateOptions, sample_confidence: float =
     compared = [metric for metric in gated if metric.name in asked.all_margins]
     for metric in compared:
         _check_margin(metric, scales.get(metric.name), asked)
-    progress = count_runs(sides.store, [sides.baseline, sides.candidate])
+    progress = list(counted) or count_runs(sides.store, [sides.baseline, sides.candidate])
     progress[0] = excuse_added_cases(sides, progress[0])
     limits = CandidateLimits.of(runs, gated, asked)
 
-    evidence = correct_evidence(runs, gather_evidence(runs, compared, sample_confidence), scales) if compared else []
+    held = {found.metric.name: found for found in gathered}
+    if lacking := [metric for metric in compared if metric.name not in held]:
+        held |= {found.metric.name: found for found in gather_evidence(runs, lacking, sample_confidence)}
+    evidence = correct_evidence(runs, [held[metric.name] for metric in compared], scales)
     ends = {found.metric.name: found.sample_end for found in evidence if found.sample_end}
     relative, with_new = [it for it in compared if it.name in asked.relative_margins], asked.new_cases == "count"
     limits = limits.find_samples(ends, progress[-1])

@@ -1,5 +1,6 @@
 """COMPARE_CANDIDATES: many candidates against one baseline, with the verdicts corrected for their number."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,12 +9,14 @@ from snowflake.snowpark import Session
 from evalhouse_core.compare_options import CompareOptions, GateOptions
 from evalhouse_core.errors import InvalidArgumentError, LimitExceededError, SameRunError
 from evalhouse_core.statistics.significance import correct_confidence
+from evalhouse_procedures.comparison.corrections import correct_evidence, load_scales
+from evalhouse_procedures.comparison.evidence import Evidence, gather_evidence
 from evalhouse_procedures.comparison.gating import SAMPLE_CONFIDENCE, decide_gate, parse_gate_options
 from evalhouse_procedures.comparison.pairing import PairedRuns, pair_sides, parse_options
 from evalhouse_procedures.comparison.sides import Sides
 from evalhouse_procedures.comparison.summary import COLUMNS, build_summary_rows, gather_summary_evidence
 from evalhouse_procedures.storage.expressions import round_figure
-from evalhouse_procedures.storage.run_counts import load_finished_runs
+from evalhouse_procedures.storage.run_counts import RunCounts, count_runs, load_finished_runs
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 
@@ -46,8 +49,13 @@ def compare_candidates(
             f"and the highest is {_HIGHEST_LEVEL:g}. Name fewer candidates, or lower the confidence."
         )
     pairs = [pair_sides(Sides(store, reference, other, asked)) for other in others]
-    gates = [_gate(runs, asked, len(others)) for runs in pairs] if isinstance(asked, GateOptions) else []
-    tests = [(runs, found) for runs in pairs for found in gather_summary_evidence(runs)]
+    if isinstance(asked, GateOptions):
+        of_baseline, *counts = count_runs(store, [reference, *others])
+        results = [_gate(runs, asked, len(others), [of_baseline, own]) for runs, own in zip(pairs, counts, strict=True)]
+        gates, evidence = [gate for gate, _ in results], [found for _, found in results]
+    else:
+        gates, evidence = [], list(map(gather_summary_evidence, pairs))
+    tests = [(runs, found) for runs, its in zip(pairs, evidence, strict=True) for found in its]
     summary = [
         {"candidate": runs.sides.candidate.run_name} | {name: round_figure(row[name]) for name in COLUMNS}
         for (runs, _), row in zip(tests, build_summary_rows(tests), strict=True)
@@ -75,8 +83,17 @@ def _load_sweep(store: Store, app_name: str, baseline: str, candidates: object) 
     return [reference, *distinct.values()]
 
 
-def _gate(runs: PairedRuns, asked: GateOptions, count: int) -> dict[str, Any]:
-    """One candidate's gate, with Bonferroni's correction for `count` candidates."""
+def _gate(
+    runs: PairedRuns, asked: GateOptions, count: int, counted: Sequence[RunCounts]
+) -> tuple[dict[str, Any], list[Evidence]]:
+    """One candidate's gate, with Bonferroni's correction for `count` candidates, and the evidence for its summary.
+
+    The cases are read once for both. The summary's intervals are not widened.
+    """
     strict = asked.model_copy(update={"confidence": correct_confidence(asked.confidence, count)})
     sample_level = min(correct_confidence(SAMPLE_CONFIDENCE, count), _HIGHEST_SAMPLE_LEVEL)
-    return decide_gate(replace(runs, sides=replace(runs.sides, options=strict)), strict, sample_level)
+    strict_runs = replace(runs, sides=replace(runs.sides, options=strict))
+    gathered = gather_evidence(strict_runs, runs.choose_shared_metrics(), sample_level)
+    gate = decide_gate(strict_runs, strict, sample_level, counted=counted, gathered=gathered)
+    plain = [replace(it, change=it.change and replace(it.change, confidence=asked.confidence)) for it in gathered]
+    return gate, correct_evidence(runs, plain, load_scales(runs))
