@@ -31,6 +31,11 @@ from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.metrics.definitions import load_definition
 
 
+def lone_key() -> Column:
+    """The key of a row in no conversation or trace. Runs are plain if each of their rows has one of its own."""
+    return F.when(group_key().is_null(), case_or_own_key())
+
+
 def select_case_means(
     store: Store,
     run_ids: Sequence[str],

@@ -14,13 +14,14 @@ from evalhouse_procedures.comparison.case_means import (
     describe_mean,
     find_range,
     get_judge,
+    lone_key,
     reduce_means,
     select_case_means,
 )
 from evalhouse_procedures.comparison.leaderboard_marks import add_marks
 from evalhouse_procedures.comparison.reduction import Reduced
 from evalhouse_procedures.comparison.result_table import build_result_table
-from evalhouse_procedures.storage.cases import IS_RECORD, case_or_own_key, group_key
+from evalhouse_procedures.storage.cases import IS_RECORD
 from evalhouse_procedures.storage.expressions import (
     COUNT,
     NUMBER,
@@ -171,7 +172,7 @@ def _survey_records(store: Store, run_ids: Sequence[str]) -> tuple[dict[str, dic
         "FIRST_CURRENCY": (F.min, currency),
         "LAST_CURRENCY": (F.max, currency),
         "RECORDS": (F.count, F.col("RECORD_ID")),
-        "LONE_CASES": (F.count_distinct, F.when(group_key().is_null(), case_or_own_key())),
+        "LONE_CASES": (F.count_distinct, lone_key()),
     }
     records = project(select_records(store, run_ids, None), ["*"], ranks)
     rows, usage = aggregate(records, ["RUN_ID"], measures).collect(), {}

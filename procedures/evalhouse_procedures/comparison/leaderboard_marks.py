@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from snowflake.snowpark import DataFrame, Window
+from snowflake.snowpark import DataFrame
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.compare_options import LOST_ALLOWANCE
@@ -12,7 +12,7 @@ from evalhouse_core.statistics.significance import holm
 from evalhouse_core.verdicts import Verdict
 from evalhouse_procedures.comparison.evidence import SLICE_DRAWS
 from evalhouse_procedures.comparison.reduction import Reduced, reduce_inputs
-from evalhouse_procedures.storage.expressions import by_metric, is_in, project, round_figure, rounding_error
+from evalhouse_procedures.storage.expressions import aggregate, by_metric, project, round_figure, rounding_error
 
 BoardRow = dict[str, Any]
 """A row of the leaderboard by column, with its `run_id` and the `score_range` of its metric."""
@@ -54,18 +54,17 @@ def _is_scored_alike(row: BoardRow, other: BoardRow) -> bool:
 
 
 def _reduce_deltas(cases: DataFrame, best: Mapping[str, str], clustered: bool) -> dict[tuple[str, ...], Reduced]:
-    """Each run's deltas from the best run of each metric, on the cases that both scored."""
+    """Each other run's deltas from the best run of each metric, on the cases that both scored."""
     is_best = F.col("RUN_ID") == by_metric({name: F.lit(run_id) for name, run_id in best.items()})
-    same_case, mean, reference = Window.partition_by("METRIC", "CASE_KEY", "LABEL"), F.col("MEAN"), F.col("REFERENCE")
-    rows = project(
-        cases.filter(is_in("METRIC", best)), ["*"], {"REFERENCE": F.avg(F.when(is_best, mean)).over(same_case)}
-    )
+    same_case, mean, reference = ["METRIC", "CASE_KEY", "LABEL"], F.col("MEAN"), F.col("REFERENCE")
+    references = aggregate(cases.filter(is_best), same_case, {"REFERENCE": (F.avg, mean)})
+    rows = cases.filter(~is_best).join(references, same_case)
     error = rounding_error(mean, reference)
     moved = F.abs(mean - reference) > error
     amounts = {"TOTAL": mean - reference, "ROUNDING": error}
     values = {name: F.when(moved, it * F.col("SIZE")).otherwise(F.lit(0.0)) for name, it in amounts.items()}
     keep = ["RUN_ID", "METRIC", "CLUSTER_KEY", "SIZE", "LOWEST", "HIGHEST"]
-    return reduce_inputs(project(rows.filter(reference.is_not_null()), keep, values), keep[:2], [], clustered)
+    return reduce_inputs(project(rows, keep, values), keep[:2], [], clustered)
 
 
 def _mark_ties(leader: BoardRow, peers: Sequence[tuple[BoardRow, Reduced]], confidence: float) -> None:

@@ -15,6 +15,7 @@ from evalhouse_procedures.comparison.case_means import (
     bound_mean,
     find_range,
     get_judge,
+    lone_key,
     reduce_means,
     select_case_means,
 )
@@ -83,7 +84,8 @@ def get_history(
     promotions = _load_releases(store, split_pinned_runs(app_name)[0], check_alias(alias), asked.releases)
     runs = {row["RUN_ID"]: StoredRun.of(row) for row in promotions}
     bindings = _choose_metrics(dict(zip(runs, load_bindings(store, list(runs.values())), strict=True)), asked.metrics)
-    held, means = _survey_cases(store, list(runs)), _reduce_shared(store, bindings)
+    held, is_plain = _survey_cases(store, list(runs))
+    means = _reduce_shared(store, bindings, is_plain)
 
     rows = []
     for name in sorted({name for own in bindings.values() for name in own}):
@@ -133,32 +135,41 @@ def _choose_metrics(bindings: _Bindings, names: Sequence[str] | None) -> _Bindin
     return {run_id: {name: own[name] for name in names or own if name in own} for run_id, own in bindings.items()}
 
 
-def _survey_cases(store: Store, run_ids: Sequence[str]) -> dict[tuple[str, str], tuple[int, str]]:
-    """For each run and level, the number of rows, and a hash of their cases and expected answers."""
+def _survey_cases(store: Store, run_ids: Sequence[str]) -> tuple[dict[tuple[str, str], tuple[int, str]], bool]:
+    """By run and level, the count of rows and a hash of their cases and expected answers; and if all are plain."""
     level = ["RUN_ID", "PARTITION_TYPE"]
-    rows = project(select_records(store, run_ids, None), [*level, "EXPECTED_KEY"], {"CASE_KEY": case_or_own_key()})
-    cases = aggregate(rows, [*level, "CASE_KEY", "EXPECTED_KEY"], {"TRIALS": (F.count, F.col("RUN_ID"))})
-    totals = cases.group_by(level).agg(F.sum("TRIALS").alias("N"), sum_hashes("CASE_KEY", "EXPECTED_KEY").alias("HASH"))
-    return {(run_id, kind): (int(count), str(digest)) for run_id, kind, count, digest in totals.collect()}
+    rows = project(
+        select_records(store, run_ids, None),
+        [*level, "EXPECTED_KEY"],
+        {"CASE_KEY": case_or_own_key(), "LONE_KEY": lone_key()},
+    )
+    cases = aggregate(
+        rows,
+        [*level, "CASE_KEY", "EXPECTED_KEY"],
+        {"TRIALS": (F.count, F.col("RUN_ID")), "LONE_KEY": (F.min, F.col("LONE_KEY"))},
+    )
+    digest, lone = sum_hashes("CASE_KEY", "EXPECTED_KEY").alias("HASH"), F.count_distinct("LONE_KEY").alias("LONE")
+    totals = cases.group_by(level).agg(F.sum("TRIALS").alias("N"), digest, lone).collect()
+    held = {(row["RUN_ID"], row["PARTITION_TYPE"]): (int(row["N"]), str(row["HASH"])) for row in totals}
+    return held, all(row["N"] == row["LONE"] for row in totals)
 
 
-def _reduce_shared(store: Store, bindings: _Bindings) -> dict[tuple[str, ...], Reduced]:
+def _reduce_shared(store: Store, bindings: _Bindings, is_plain: bool) -> dict[tuple[str, ...], Reduced]:
     """Each run's and metric's histogram of the shared cases."""
     group, run_ids = ["RUN_ID", "METRIC"], list(bindings)
     if not any(bindings.values()):
         return {}
-    cases = select_case_means(store, run_ids, list(bindings.values()), is_plain=False)
+    cases = select_case_means(store, run_ids, list(bindings.values()), is_plain)
     cases = cases.filter(is_in("METRIC", sorted({name for own in bindings.values() for name in own})))
 
     releases = F.count_distinct("RUN_ID")
-    is_shared = releases.over(Window.partition_by("METRIC", "CASE_KEY", "LABEL")) == releases.over(
-        Window.partition_by("METRIC")
-    )
+    of_case = (F.count("RUN_ID") if is_plain else releases).over(Window.partition_by("METRIC", "CASE_KEY", "LABEL"))
+    is_shared = of_case == releases.over(Window.partition_by("METRIC"))
     keep = [*group, "CLUSTER_KEY", "MEAN", "SCORED", "LOWEST", "HIGHEST"]
     sizes = {"OWN_SIZE": F.col("SIZE"), "SHARED_SIZE": F.when(is_shared, F.col("SIZE")).otherwise(F.lit(0))}
     cases = project(project(cases, keep, sizes), [*keep, "OWN_SIZE"], {"SIZE": F.col("SHARED_SIZE")})
     tallies = {"OWN_SIZE": F.col("OWN_SIZE"), "OWN_TOTAL": F.col("OWN_SIZE") * F.col("MEAN")}
-    return reduce_means(cases, group, tallies, clustered=True)
+    return reduce_means(cases, group, tallies, clustered=not is_plain)
 
 
 def _describe(reduced: Reduced | None, n_records: int, ends: tuple[float, float], confidence: float) -> dict[str, Any]:
