@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import evalhouse as eh
-from evalhouse_deploy.embedded import observe
+from evalhouse_deploy.embedded import folder_setup, observe
 from evalhouse_deploy.manifest import load_routines
 from tests.support.runs import log_run
 from tests.viewer.samples import GATED, PROMPT, SCRIPT, UNIT_SCORE, UNSUPPORTED, WIDE_METRICS, Page, diff_of
@@ -466,6 +466,17 @@ def test_a_sweep_puts_quality_against_cost_and_marks_the_runs_that_nothing_beats
     assert ([x for x, _ in page.styles("point")], [x for x, _ in page.styles("point frontier")]) == ([100], [25, 5])
     assert "small unbeaten worse than the first" in page.text
     assert "cannot be drawn: no cost is known" in text_of(visit(app="gated", view="sweep"))
+
+
+def test_a_run_that_another_judge_scored_is_marked_and_left_off_the_sweeps_chart(
+    visit_in, embedded, judge, monkeypatch
+):
+    rows = {"input": list("abcd"), "output": list("ABCD"), "cost.cost": [1.0] * 4}
+    for name in "ab":
+        monkeypatch.setattr(folder_setup, "identify_judge", lambda name=name: f"server-{name}")
+        log_run(embedded, name, rows).compute_metrics(["coherence"])
+    assert "judge server-b" in text_of(visit_in(embedded))
+    assert "1 run cannot be drawn" in text_of(visit_in(embedded, view="sweep"))
 
 
 def test_large_runs_wait_for_a_click(visit, monkeypatch):

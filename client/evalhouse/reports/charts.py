@@ -126,14 +126,14 @@ def _fit_points(points: list[Point]) -> tuple[Scale, list[Point]]:
 def place_runs(rows: Sequence[Row], price: str) -> tuple[Scale, Scale, list[tuple[int, float, Row]]]:
     """The axes of a sweep, across and up, and each run that belongs on them with its rank and its quality.
 
-    A run belongs if it has the first one's version of the metric, and a score on the cases that the runs share.
+    A run belongs if the leaderboard could set it against the first: on shared cases, with the same metric and judge.
     """
     currency = next((row["cost_currency"] for row in rows if row["cost_currency"]), None)
     quality = "mean" if len(rows) == 1 else "shared_mean"
     points = [
         (rank, row[quality], row)
         for rank, row in enumerate(rows, 1)
-        if None not in (row[price], row[quality]) and row["metric_version"] == rows[0]["metric_version"]
+        if None not in (row[price], row[quality]) and (rank == 1 or row["tied_with_best"] is not None)
         if price != "mean_cost" or row["cost_currency"] == currency
     ]
     across = Scale(0, _round_up(max((row[price] for _, _, row in points), default=0)))
