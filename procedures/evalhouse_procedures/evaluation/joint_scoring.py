@@ -22,7 +22,7 @@ from evalhouse_procedures.scoring.unscored import (
     select_unscored,
 )
 from evalhouse_procedures.scoring.usage import sum_credits, sum_usage
-from evalhouse_procedures.storage.cases import case_key, own_key, sample_key
+from evalhouse_procedures.storage.cases import case_or_own_key, sample_key
 from evalhouse_procedures.storage.expressions import aggregate, flag, project, union
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.run_metrics import find_unbound, make_binding, select_bindings
@@ -226,7 +226,7 @@ class JointScoring:
     def sum_up(self, ends: Mapping[str, str]) -> dict[str, Any]:
         """How many of the candidate's cases come before the last of the ends, what judging cost, and what it saved."""
         records = select_records(self.store, [self._works[0].run.run_id])
-        cases = project(records, [], {"CASE_KEY": F.coalesce(case_key(), own_key()), "ORDER_KEY": sample_key()})
+        cases = project(records, [], {"CASE_KEY": case_or_own_key(), "ORDER_KEY": sample_key()})
         counts = F.count("CASE_KEY"), F.sum(flag(F.col("ORDER_KEY") < max(ends.values())))
         ((total, judged),) = cases.distinct().agg(*counts).collect()
         usage = sum_usage(self.store, F.col("REQUEST_ID") == self.options.request_id)
