@@ -11,7 +11,7 @@ from evalhouse_core.scoring_options import Ending, ScoringOptions
 from evalhouse_core.validation import validate_model
 from evalhouse_procedures.scoring.job_reports import JobReport
 from evalhouse_procedures.scoring.resolution import resolve_metrics
-from evalhouse_procedures.scoring.saving import RESULT_COLUMNS, save_results
+from evalhouse_procedures.scoring.saving import RESULT_COLUMNS, save_outcomes
 from evalhouse_procedures.scoring.unscored import RESULT_KEY, select_unscored
 from evalhouse_procedures.storage.call_arguments import parse_object
 from evalhouse_procedures.storage.jobs import Job
@@ -55,7 +55,7 @@ def save_scores(
         )
         results = table.select([F.col(name).cast(kind).alias(name) for name, kind in RESULT_COLUMNS.items()])
         with lock_run(store, run, select_shared_calls(store, run)) as (calls,):
-            save_results(store, run, results)
+            save_outcomes(store, run, results)
             if any(row["CALL_ID"] != call_id for row in calls):
                 note_results(store, run, results, call_id)
     if none_if_sql_null(finished) is None:

@@ -17,7 +17,7 @@ from evalhouse_core.statuses import ScoreStatus
 from evalhouse_procedures.scoring import cortex
 from evalhouse_procedures.scoring.judge_requests import max_extra_tokens, prompt_bytes
 from evalhouse_procedures.scoring.request_plans import TO_CALL, RequestPlan
-from evalhouse_procedures.scoring.saving import compute_outcomes, save_results
+from evalhouse_procedures.scoring.saving import compute_outcomes, save_outcomes
 from evalhouse_procedures.scoring.usage import Price, sum_usage
 from evalhouse_procedures.storage.expressions import COUNT, TEXT, flag, is_in, project, union
 from evalhouse_procedures.storage.jobs import LEASE, Job, select_live_jobs
@@ -236,7 +236,7 @@ class Judging:
             lease = (F.col("JOB_ID") == self.job.job_id) & (F.col("LEASE_UNTIL") > F.lit(now() + LEASE * 0.9))
             live = select_live_jobs(self.store).filter(lease).select("JOB_ID")
             with lock_run(self.store, self.run, counts, live) as (kinds, jobs):
-                (self.save or partial(save_results, self.store, self.run, judged=True))(results)
+                (self.save or partial(save_outcomes, self.store, self.run, judged=True))(results)
                 if failed := [row for row in kinds if row["FAILED"]]:
                     reject_replies(self.store, failures)
             self._has_lease = bool(jobs)

@@ -43,7 +43,7 @@ def fetch_outcomes(store: Store, rows: DataFrame) -> DataFrame | None:
     return store.packed_rows(results, make_schema(RESULT_COLUMNS)) if fits_inline(results) else None
 
 
-def save_results(store: Store, run: StoredRun, results: DataFrame, judged: bool = False) -> None:
+def save_outcomes(store: Store, run: StoredRun, results: DataFrame, judged: bool = False) -> None:
     """Store results where the one held is missing, failed or out of date. Call it under the write lock.
 
     Results of a definition that was replaced in the meantime are dropped. Judged ones have a REPLY_KEY and a

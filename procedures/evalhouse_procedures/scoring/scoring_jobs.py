@@ -20,7 +20,7 @@ from evalhouse_procedures.scoring.judge_requests import find_judges
 from evalhouse_procedures.scoring.judging import Judging
 from evalhouse_procedures.scoring.request_plans import RequestPlan, plan_requests
 from evalhouse_procedures.scoring.resolution import resolve_metrics
-from evalhouse_procedures.scoring.saving import compute_outcomes, fetch_outcomes, save_results
+from evalhouse_procedures.scoring.saving import compute_outcomes, fetch_outcomes, save_outcomes
 from evalhouse_procedures.scoring.unscored import Prepared, prepare_metrics, select_unscored
 from evalhouse_procedures.scoring.usage import Price
 from evalhouse_procedures.scoring.user_functions import FailureSearch, call_user_function, inspect_function
@@ -156,7 +156,7 @@ def _score_at_once(store: Store, report: JobReport, prepared: Prepared, options:
         return False
     with _lock_and_bind(store, report, prepared.metrics, options):
         resume(store, report.run)
-        save_results(store, report.run, results)
+        save_outcomes(store, report.run, results)
     return True
 
 
@@ -247,7 +247,7 @@ def _score_group(job: Job, report: JobReport, group: Sequence[NamedMetric], opti
 
 def _save(store: Store, report: JobReport, rows: DataFrame, definition: Definition) -> None:
     with compute_outcomes(store, rows) as results, lock_run(store, report.run):
-        save_results(store, report.run, results)
+        save_outcomes(store, report.run, results)
         if not definition.identified:
             note_results(store, report.run, results, report.call_id)
 
