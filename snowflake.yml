@@ -249,10 +249,10 @@ entities:
     returns: varchar
     meta: {use_mixins: [python]}
 
-  text_key:
+  input_keys:
     type: function
-    identifier: <% ctx.env.home %>.TEXT_KEY
-    handler: evalhouse_udfs.keys.text_keys
+    identifier: <% ctx.env.home %>.INPUT_KEYS
+    handler: evalhouse_udfs.keys.joined_keys
     signature:
       - {name: input, type: varchar}
     returns: varchar

@@ -9,6 +9,7 @@ import pandas as pd
 
 from evalhouse_udfs.vectorized import map_text, vectorized
 
+KEY_LENGTH = 32
 _ZERO_WIDTH = re.compile("[\u00ad\u200b\u2060\ufeff]")  # Not the joiners, which change how words and emoji are drawn.
 _ODD_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 
@@ -23,16 +24,17 @@ def input_key(text: str) -> str | None:
         return None
     if text[0] in "{[":
         text = _canonical_json(text)
-    return hashlib.sha256(unicodedata.normalize("NFC", text).encode(errors="surrogatepass")).hexdigest()[:32]
+    return hashlib.sha256(unicodedata.normalize("NFC", text).encode(errors="surrogatepass")).hexdigest()[:KEY_LENGTH]
 
 
-def text_key(text: str) -> str | None:
-    """`input_key`, also ignoring what cannot be seen: the kind of space or line break, and zero-width characters."""
-    if text.isascii() and "\r" not in text and "\\" not in text:
-        return input_key(text)
+def join_keys(text: str) -> str | None:
+    """The input key, then the text key, which also ignores the kind of space or line break and invisible characters."""
+    key = input_key(text)
+    if key is None or (text.isascii() and "\r" not in text and "\\" not in text):
+        return key and key * 2
     is_json = text.lstrip().startswith(("{", "["))
     plain = (_canonical_json(text).replace("\\r\\n", "\\n") if is_json else text).replace("\r\n", "\n")
-    return input_key(_ODD_SPACE.sub(" ", _ZERO_WIDTH.sub("", plain))) or input_key(text)
+    return key + (input_key(_ODD_SPACE.sub(" ", _ZERO_WIDTH.sub("", plain))) or key)
 
 
 def _canonical_json(text: str) -> str:
@@ -49,6 +51,6 @@ def input_keys(batch: pd.DataFrame) -> "pd.Series[str]":
 
 
 @vectorized
-def text_keys(batch: pd.DataFrame) -> "pd.Series[str]":
-    """The key by which records with this input are paired; NULL for a blank input."""
-    return map_text(batch[0], text_key)
+def joined_keys(batch: pd.DataFrame) -> "pd.Series[str]":
+    """The 32 digits of INPUT_KEY, then the 32 by which records with this input are paired; NULL for a blank input."""
+    return map_text(batch[0], join_keys)

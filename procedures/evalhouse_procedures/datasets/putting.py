@@ -11,6 +11,7 @@ from evalhouse_core.errors import InvalidArgumentError, InvalidDataError
 from evalhouse_core.names import check_identifier, check_name
 from evalhouse_procedures.ingestion.source_cells import read_cells
 from evalhouse_procedures.ingestion.source_tables import check_rows
+from evalhouse_procedures.storage.cases import build_text_key
 from evalhouse_procedures.storage.dataset_versions import (
     CASE_FIELDS,
     SOURCE_COLUMNS,
@@ -69,7 +70,7 @@ def _read_rows(store: Store, spec: dict[str, str], name: str) -> DataFrame:
     if "TURN" not in values:
         place = F.row_number().over(Window.partition_by("SESSION_ID").order_by(*_ROW_ORDER))
         cells["TURN"] = F.when(F.col("SESSION_ID").is_not_null(), place)
-    return project(rows, [], cells | {"TEXT_KEY": store.function("TEXT_KEY", F.col("INPUT"))})
+    return project(rows, [], cells | {"TEXT_KEY": build_text_key(store, F.col("INPUT"))})
 
 
 def _default_id() -> Column:

@@ -12,23 +12,17 @@ from evalhouse_core.inline_rows import InlineRows
 from evalhouse_procedures.storage.expressions import TEXT, make_schema
 from evalhouse_procedures.storage.store import INLINE_TYPES, Store
 from evalhouse_udfs.context_cells import context_lists
-from evalhouse_udfs.keys import input_keys, text_keys
+from evalhouse_udfs.keys import joined_keys
 from evalhouse_udfs.tool_call_cells import tool_call_lists
 
-KEY_FUNCTIONS = ("INPUT_KEY", "TEXT_KEY")
-_HANDLERS = {
-    "INPUT_KEY": input_keys,
-    "TEXT_KEY": text_keys,
-    "CONTEXT_LIST": context_lists,
-    "TOOL_CALL_LIST": tool_call_lists,
-}
+_HANDLERS = {"INPUT_KEYS": joined_keys, "CONTEXT_LIST": context_lists, "TOOL_CALL_LIST": tool_call_lists}
 
 
-def list_functions(field: Field) -> tuple[str, ...]:
-    """The UDFs that are applied to a field's cells."""
+def find_function(field: Field) -> str | None:
+    """The UDF that is applied to a field's cells, if any."""
     if field.role is Role.CONTEXTS:
-        return ("TOOL_CALL_LIST" if field.target.endswith("TOOL_CALLS") else "CONTEXT_LIST",)
-    return KEY_FUNCTIONS if field.role is Role.TEXT and field.target == "INPUT" else ()
+        return "TOOL_CALL_LIST" if field.target.endswith("TOOL_CALLS") else "CONTEXT_LIST"
+    return "INPUT_KEYS" if field.role is Role.TEXT and field.target == "INPUT" else None
 
 
 def name_result(function: str, column: str) -> str:
@@ -46,7 +40,7 @@ def open_inline(store: Store, spec: Mapping[str, str], sent: InlineRows) -> tupl
         )
     results = []
     for place, (key, name) in enumerate(columns.items()):
-        for function in list_functions(get_field(key)):
+        if function := find_function(get_field(key)):
             if types[name] != TEXT or not all(isinstance(row[place], str | None) for row in sent.rows):
                 raise InvalidArgumentError(f"Column {name} of source_rows must hold text.")
             types[name_result(function, name)] = TEXT

@@ -12,8 +12,9 @@ from evalhouse_core.errors import NotFoundError
 from evalhouse_core.inline_rows import InlineRows
 from evalhouse_core.names import quote_identifier, unquote_identifier
 from evalhouse_core.text import MAX_TEXT_LENGTH
-from evalhouse_procedures.ingestion.inline_source import KEY_FUNCTIONS, list_functions, name_result, open_inline
+from evalhouse_procedures.ingestion.inline_source import find_function, name_result, open_inline
 from evalhouse_procedures.ingestion.path_columns import JSON_TYPES, add_path_columns
+from evalhouse_procedures.storage.cases import split_input_keys
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, build_object
 from evalhouse_procedures.storage.known_columns import seed
 from evalhouse_procedures.storage.store import Store
@@ -63,20 +64,18 @@ def read_cells(
     metadata: dict[str, Column] = {}
     for key in sorted(spec):
         field, cell = get_field(key), cells[key]
-        results = {
-            function: F.col(name_result(function, columns[key]))
-            if isinstance(origin, InlineRows)
-            else store.function(function, cell.text())
-            for function in list_functions(field)
-        }
-        if isinstance(origin, InlineRows):
-            values |= {function: results[function] for function in KEY_FUNCTIONS if function in results}
+        function = find_function(field)
+        if isinstance(origin, InlineRows) and function:
+            result = F.col(name_result(function, columns[key]))
+            values |= split_input_keys(result) if function == "INPUT_KEYS" else {}
+        elif function:
+            result = store.function(function, cell.text())
         if field.role in _LARGEST:
             value, problem = cell.number(field.role, ranges.get(field.target) if field.role is Role.SCORE else None)
-        elif "TOOL_CALL_LIST" in results:
-            value, problem = cell.tool_calls(results["TOOL_CALL_LIST"])
-        elif "CONTEXT_LIST" in results:
-            value, problem = F.to_array(F.parse_json(results["CONTEXT_LIST"])), cell.too_long()
+        elif function == "TOOL_CALL_LIST":
+            value, problem = cell.tool_calls(result)
+        elif function == "CONTEXT_LIST":
+            value, problem = F.to_array(F.parse_json(result)), cell.too_long()
         else:
             value, problem = cell.value(field.role, field.target), cell.too_long()
         problems.append(problem)

@@ -11,6 +11,7 @@ from evalhouse_core.label_columns import RECORD_KEYS, choose_label_columns, to_d
 from evalhouse_core.names import check_identifier
 from evalhouse_procedures.ingestion.source_cells import column_types, read_cells
 from evalhouse_procedures.ingestion.source_tables import check_rows
+from evalhouse_procedures.storage.cases import build_text_key
 from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, project
 from evalhouse_procedures.storage.label_rows import LabelScale, check_labeller, find_scale, save_labels, select_answers
 from evalhouse_procedures.storage.records import select_records
@@ -79,7 +80,7 @@ def _read_labels(
     )
     score, advice = F.col("SCORE"), f" is outside {scale.lowest:g} to {scale.highest:g}. {scale.how_to_declare}"
     outside = F.when((score < scale.lowest) | (score > scale.highest), _say("The label ", score, advice))
-    matched = store.function("TEXT_KEY", F.col("GIVEN_KEY")) if key == "input" else F.col("GIVEN_KEY")
+    matched = build_text_key(store, F.col("GIVEN_KEY")) if key == "input" else F.col("GIVEN_KEY")
     keep = ["GIVEN_KEY", "LABELLER", "COMMENT", "IS_OTHER", "SCORE"]
     return project(rows, keep, {"MATCH_KEY": matched, "BAD_CELL": F.coalesce(F.col("UNREAD"), outside)})
 

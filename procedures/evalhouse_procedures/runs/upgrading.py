@@ -12,6 +12,7 @@ from evalhouse_procedures.storage.cases import (
     LACKS_KEYS,
     TURN_KEYS,
     build_expected_key,
+    build_text_key,
     select_turn_keys,
 )
 from evalhouse_procedures.storage.expressions import is_in
@@ -32,7 +33,7 @@ def assign_cases(session: Session, home: str) -> dict[str, Any]:
     run_ids = [row[0] for row in unkeyed.select("RUN_ID").distinct().collect()]
     if run_ids:
         theirs = is_in("RUN_ID", run_ids)
-        text_key = store.function("TEXT_KEY", F.when(IS_RECORD, F.col("INPUT")))
+        text_key = build_text_key(store, F.when(IS_RECORD, F.col("INPUT")))
         with store.locked():
             records.update({"TEXT_KEY": text_key, "EXPECTED_KEY": expected}, theirs)
             records.update(

@@ -6,6 +6,8 @@ expected answers to that.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
 
 from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
@@ -13,6 +15,8 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.record_fields import EXPECTED_COLUMNS
 from evalhouse_core.statuses import PartitionType
 from evalhouse_procedures.storage.expressions import COUNT, TEXT, digest, hash_to_number, project
+from evalhouse_procedures.storage.store import Store
+from evalhouse_udfs.keys import KEY_LENGTH
 
 IS_RECORD = F.col("PARTITION_TYPE") == PartitionType.TRACE.value
 IS_CONVERSATION = F.col("PARTITION_TYPE") == PartitionType.SESSION.value
@@ -27,6 +31,16 @@ TURN_KEYS = ("CONVERSATION_KEY", "TURN_KEY", "HISTORY_KEY")
 
 _HASH_LENGTH = 12
 _NO_HASH = "-" * _HASH_LENGTH
+
+
+def split_input_keys(keys: Column) -> dict[str, Column]:
+    """INPUT_KEY and TEXT_KEY, from what the function INPUT_KEYS gives."""
+    return {"INPUT_KEY": F.substring(keys, 1, KEY_LENGTH), "TEXT_KEY": F.substring(keys, KEY_LENGTH + 1, KEY_LENGTH)}
+
+
+def build_text_key(store: Store, text: Column) -> Column:
+    """The TEXT_KEY of an input."""
+    return split_input_keys(store.function("INPUT_KEYS", text))["TEXT_KEY"]
 
 
 def case_key() -> Column:
@@ -67,12 +81,12 @@ def sample_key() -> Column:
 
 def build_expected_key(values: Mapping[str, Column]) -> Column:
     """EXPECTED_KEY, from those of the expected columns that are among `values`."""
-    hashes = []
+    filled, hashes = [], []
     for name in EXPECTED_COLUMNS:
         text = F.trim(values[name].cast(TEXT), F.lit(" \t\r\n")) if name in values else F.lit(None).cast(TEXT)
-        hashes.append(F.coalesce(F.when(text != "", F.substring(F.md5(text), 1, _HASH_LENGTH)), F.lit(_NO_HASH)))
-    key = F.concat(*hashes)
-    return F.when(key != _NO_HASH * len(hashes), key)
+        filled.append(text != "")
+        hashes.append(F.when(filled[-1], F.substring(F.md5(text), 1, _HASH_LENGTH)).otherwise(F.lit(_NO_HASH)))
+    return F.when(reduce(or_, filled), F.concat(*hashes))
 
 
 def get_expected_hash(key: Column, name: str) -> Column:

@@ -8,7 +8,7 @@ from snowflake.snowpark.types import ArrayType, DataType, MapType
 
 from evalhouse_core.record_fields import CONTENT_COLUMNS, LATER_CONTENT_COLUMNS, RECORD_FIELDS, FieldType
 from evalhouse_core.statuses import PartitionType, ScoreStatus
-from evalhouse_procedures.storage.cases import build_expected_key
+from evalhouse_procedures.storage.cases import build_expected_key, split_input_keys
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TIME, digest, is_in, project
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
@@ -40,9 +40,8 @@ def build_records(
 
     columns = {name: F.lit(None).cast(kind) for name, kind in COLUMNS.items()} | {name: F.col(name) for name in values}
     if "INPUT" in values and "INPUT_KEY" not in values:
-        keys = ("INPUT_KEY", "TEXT_KEY")
-        first = first.select("*", *(store.function(name, F.col("INPUT")).alias(name) for name in keys))
-        columns |= {name: F.col(name) for name in keys}
+        first = first.select("*", store.function("INPUT_KEYS", F.col("INPUT")).alias("INPUT_KEYS"))
+        columns |= split_input_keys(F.col("INPUT_KEYS"))
     columns["EXPECTED_KEY"] = build_expected_key({name: F.col(name) for name in values})
     columns["INPUT_ID"] = F.coalesce(columns["INPUT_ID"], columns["INPUT_KEY"])
     if "TOTAL_TOKENS" not in values and {"PROMPT_TOKENS", "COMPLETION_TOKENS"} <= values.keys():
