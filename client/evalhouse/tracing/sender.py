@@ -38,7 +38,8 @@ class SpanSender:
         self._delivery, self._spool = delivery, delivery.spool
         self._has_warned = self._spool.limit == 0  # Whoever turned the spool off needs no warning.
         self._reset()
-        os.register_at_fork(after_in_child=self._reset, after_in_parent=self._watch_forks)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset, after_in_parent=self._watch_forks)
         # An upload needs a thread pool, and Python has shut those down by the time that `atexit` functions run.
         threading._register_atexit(self._send_at_exit)  # type: ignore[attr-defined]
         atexit.register(self._save_memory)
