@@ -22,10 +22,11 @@ from evalhouse_procedures.comparison.sides import NO_VALUE
 from evalhouse_procedures.storage.cases import turn_place
 from evalhouse_procedures.storage.expressions import COUNT, aggregate, project
 from evalhouse_procedures.storage.label_rows import LabelScale, find_scale, select_answers, select_labels
-from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.records import SCORE_KEY, select_records
 from evalhouse_procedures.storage.run_metrics import load_registered
 
 _RECORD = ["RUN_ID", "RECORD_ID"]
+_ANSWER = ["CONTENT_KEY", "ANSWER_KEY"]
 _SHOWN = ["INPUT", "OUTPUT", "GROUND_TRUTH_OUTPUT", "RETRIEVED_CONTEXTS", "TOOL_CALLS"]
 
 
@@ -97,13 +98,14 @@ def _describe_records(runs: PairedRuns, labels: str, drawn: DataFrame, needed: i
     sides, store = runs.sides, runs.sides.store
     # The runs' order within a case is random, so that a labeller cannot tell them apart by it.
     hidden = {"TURN_PLACE": turn_place(), "THREAD": F.md5(F.concat("RUN_ID", F.coalesce("SESSION_ID", "RECORD_ID")))}
-    texts = project(select_records(store, sides.run_ids), [*_RECORD, *_SHOWN], hidden)
-    answers = select_answers(store, sides.run_ids).select(*_RECORD, "RUN_NAME", "ANSWER_KEY")
+    texts = project(select_records(store, sides.run_ids), [*SCORE_KEY, *_SHOWN], hidden)
+    # With the same columns that the labels' view reads, a warehouse can hash the answers once for both.
+    answers = select_answers(store, sides.run_ids).select(*SCORE_KEY, "RUN_NAME", *_ANSWER)
     given = aggregate(select_labels(store, sides.run_ids, labels), _RECORD, {"LABELS": (F.count, F.col("SCORE"))})
-    rows = drawn.join(texts, _RECORD).join(answers, _RECORD).join(given, _RECORD, "left")
+    rows = drawn.join(texts, _RECORD).join(answers, SCORE_KEY).join(given, _RECORD, "left")
 
     order = [F.col(name) for name in ("PLACE", "THREAD", "TURN_PLACE", "RECORD_ID")]
-    repeat = F.row_number().over(Window.partition_by("ANSWER_KEY").order_by(F.col("LABELS").desc_nulls_first(), *order))
+    repeat = F.row_number().over(Window.partition_by(*_ANSWER).order_by(F.col("LABELS").desc_nulls_first(), *order))
     shown = [
         *map(F.col, ("RUN_NAME", "RECORD_ID", *_SHOWN, "PLACE")),
         F.col("TURN_PLACE").alias("TURN"),
