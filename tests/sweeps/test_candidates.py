@@ -7,6 +7,7 @@ from scipy import stats
 
 import evalhouse as eh
 from benchmarks import sweeps
+from evalhouse.connection import to_rows
 from tests.comparison.support import declare, scored_run
 
 BASELINE = [1] * 50 + [0] * 50
@@ -61,6 +62,11 @@ def test_floors_samples_and_losses_count_for_each_candidate(embedded):
     assert [check.confidence for check in sweep.gates["sampled"].all_checks] == pytest.approx([1 - 0.002 / 3] * 2)
     assert [text.partition(":")[0] for text in sweep.warnings if "lost coverage" in text] == list(columns)[2:]
     assert not runs[0].compare_candidates(runs[1:2])
+    for run in runs[1:3]:  # The viewer relies on this: a sweep of one is the comparison and its gate.
+        alone, diff = runs[0].compare_candidates([run], {"exact_match": 0.3}), runs[0].compare(run)
+        assert alone.gates == {run.run_name: diff.gate({"exact_match": 0.3})}
+        for swept, compared in zip(to_rows(alone.summary()), to_rows(diff.summary()), strict=True):
+            assert swept == pytest.approx(compared | {"candidate": run.run_name})
 
 
 @pytest.mark.slow

@@ -21,11 +21,15 @@ class Limits:
 
     def to_arguments(self) -> dict[str, Any] | None:
         """The arguments of `RunDiff.gate`, or None if nothing is gated."""
-        margins, floors, scores = ({name: it for name, it in self.texts[kind].items() if it} for kind in _BOXES)
+        margins, floors, scores = ({name: it for name, it in sorted(self.texts[kind].items()) if it} for kind in _BOXES)
         scores = scores if self.must_pass else {}
         if not (margins or floors or scores):
             return None
         return {"margins": margins, "floors": floors, "must_pass": self.must_pass, "pass_score": scores or None}
+
+    def write_address(self) -> None:
+        """Put the margins that were filled in into the address."""
+        address.fill_in(margin=[f"{name}={text}" for name, text in self.texts["margin"].items()])
 
     def draw_boxes(self, place: int, metric: str) -> None:
         """Draw one metric's boxes. A box that is emptied sets no limit."""
@@ -61,6 +65,5 @@ def read_limits(baseline_metrics: dict[str, str], compared: list[str], must_pass
     # A margin of 0 that was filled in for other runs is dropped. Any other limit stays, for the gate to refuse.
     given = {name: text for name, text in texts["margin"].items() if name in metrics or text not in ("", "0")}
     texts["margin"] = dict.fromkeys(metrics, "0") | given
-    address.fill_in(margin=[f"{name}={text}" for name, text in texts["margin"].items()])
     named = [name for pairs in texts.values() for name, text in pairs.items() if text]
     return Limits(list(dict.fromkeys([*metrics, *named])), texts, must_pass)

@@ -49,22 +49,14 @@ def draw_verdicts(
     reader: Reader, baseline: Row, candidates: list[Row], baseline_metrics: dict[str, str], settings: Settings
 ) -> list[Gated]:
     """Draw each candidate's headline. With several, the verdicts are corrected for their number."""
-    requests = [make_request(reader, baseline, candidate, settings.options) for candidate in candidates]
-    if len(candidates) == 1:
-        diffs = [Comparison(requests[0])]
-    else:
-        rows = _fetch_sweep(reader, baseline, candidates, settings).summary().set_index("candidate")
-        diffs = [Comparison(it, rows.loc[[it.candidate]].reset_index(drop=True)) for it in requests]
+    # The cases are read once for the summary and the gate, unless the summary has further metrics to gate.
+    limits = read_limits(baseline_metrics, [], settings.must_pass)
+    diffs, _, _ = _compare(reader, baseline, candidates, settings, limits)
     ranked = [metric.metric_name for metric in rank_metrics(diffs[0])]
     compared = [name for name in ranked if all(name in diff.metrics for diff in diffs)]
-    limits, gates, refusal = read_limits(baseline_metrics, compared, settings.must_pass), dict[str, GateResult](), None
-    try:
-        if (asked := limits.to_arguments()) and len(diffs) == 1:
-            gates = {diffs[0].run_b: diffs[0].gate(**asked, **settings.gate_options)}
-        elif asked:
-            gates = _fetch_sweep(reader, baseline, candidates, settings, **asked, **settings.gate_options).gates
-    except EvalhouseError as error:
-        refusal = error.message
+    limits = read_limits(baseline_metrics, compared, settings.must_pass)
+    limits.write_address()
+    diffs, gates, refusal = _compare(reader, baseline, candidates, settings, limits)
     found = []
     with st.container(gap=None):
         for candidate, diff in zip(candidates, diffs, strict=True):
@@ -74,6 +66,20 @@ def draw_verdicts(
             show("comparison.verdict", headline, diff.warnings, _MOST_REASONS)
             found.append(Gated(diff, limits, gate, headline))
     return found
+
+
+def _compare(
+    reader: Reader, baseline: Row, candidates: list[Row], settings: Settings, limits: Limits
+) -> tuple[list[Comparison], dict[str, GateResult], str | None]:
+    """Each candidate's comparison; and the gates by name, or why the limits were refused."""
+    asked, refusal = limits.to_arguments(), None
+    try:
+        sweep = _fetch_sweep(reader, baseline, candidates, settings, **(asked | settings.gate_options if asked else {}))
+    except EvalhouseError as error:
+        sweep, refusal = _fetch_sweep(reader, baseline, candidates, settings), error.message
+    rows = sweep.summary().set_index("candidate")
+    requests = [make_request(reader, baseline, candidate, settings.options) for candidate in candidates]
+    return [Comparison(it, rows.loc[[it.candidate]].reset_index(drop=True)) for it in requests], sweep.gates, refusal
 
 
 def _fetch_sweep(reader: Reader, baseline: Row, candidates: list[Row], settings: Settings, **gate: Any) -> Sweep:
