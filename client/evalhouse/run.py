@@ -27,6 +27,7 @@ from evalhouse.tracing.invocation import CallCounts, invoke
 from evalhouse.tracing.main_method import find_main_method
 from evalhouse_core.app_code import StartMode
 from evalhouse_core.compare_options import CompareOptions
+from evalhouse_core.compare_results import UNCLEAR_DESPITE_P
 from evalhouse_core.errors import ConflictError, EvalhouseError, ForbiddenError, InvalidArgumentError
 from evalhouse_core.names import DEFAULT_ALIAS, alias_write_error, check_name
 from evalhouse_core.record_fields import DETAIL_COLUMNS, JSON_COLUMNS, OVERVIEW_COLUMNS
@@ -338,7 +339,7 @@ class Run(RunRef):
             metric_directions: Whether higher is better, by metric. It overrides the stored definitions.
             metrics: The metrics to compare; all shared ones by default.
             match_on: "input" pairs records by their normalised input, and "input_id" by their id.
-            cluster_by: A metadata column, such as a conversation's id, whose inputs are not independent of each other.
+            cluster_by: A metadata column, such as a conversation's id, whose cases are not independent of each other.
             confidence: The level of the intervals, and of the verdicts.
             corrected_by: For a judge's metric, the labels that correct it. See `RunDiff.draw_for_review`.
 
@@ -489,7 +490,8 @@ class Run(RunRef):
 
 def _log_warnings(result: _Warned) -> _Warned:
     for warning in result.warnings:
-        _logger.warning(warning)
+        if UNCLEAR_DESPITE_P not in warning:
+            _logger.warning(warning)
     return result
 
 

@@ -8,12 +8,13 @@ from typing import Any
 import pandas as pd
 
 from evalhouse.comparison.gate import GateResult
-from evalhouse.comparison.wording import format_count, format_figure, format_interval, format_p_value
+from evalhouse.comparison.wording import format_p_value
 from evalhouse.procedure_arguments import to_margins_argument
 from evalhouse.run_ref import RunRef, check_run_belongs
 from evalhouse.text_table import TEXT_WIDTH, format_table
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import pin_runs
+from evalhouse_core.phrases import format_count, format_figure, format_interval, format_level
 from evalhouse_core.run_params import format_params
 from evalhouse_core.text import make_printable
 from evalhouse_udfs.spans.attribute_values import drop_none
@@ -68,7 +69,7 @@ class Sweep:
             "verdict": row["verdict"],
             "mean": format_figure(row["mean_b"]),
             "change": format_figure(row["mean_delta"], "+"),
-            f"{self._result['confidence'] * 100:g}% interval": format_interval(row["ci_lower"], row["ci_upper"]),
+            f"{format_level(self._result['confidence'])} interval": format_interval(row["ci_lower"], row["ci_upper"]),
             "p (adj.)": format_p_value(row["p_adjusted"]),
             "cases": f"{row['n_inputs']:,}",
             "changed": format_params({name: value for name, (_, value) in changes.items()}),

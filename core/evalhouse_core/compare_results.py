@@ -7,7 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from evalhouse_core.phrases import format_count, format_figure, format_interval
 from evalhouse_core.verdicts import CaseStatus
+
+# The words of the warning that explains a verdict. It says nothing of a gate, so it is shown only beside that verdict.
+UNCLEAR_DESPITE_P = "is unclear although its p-value is small"
 
 # Each count of cases that were left out, with their status and the words for it.
 LEFT_OUT = {
@@ -26,7 +30,7 @@ LEFT_OUT = {
 
 def describe_cases(row: Mapping[str, Any]) -> str:
     """Say how many cases were compared and how many were left out, from a result's `n_inputs` and `CaseCounts`."""
-    compared = f"{row['n_inputs']:,} case{'' if row['n_inputs'] == 1 else 's'} compared"
+    compared = f"{format_count(row['n_inputs'], 'case')} compared"
     if row["n_partly_scored"]:
         compared += f" ({row['n_partly_scored']:,} on only some of their trials)"
     left_out = ", ".join(f"{row[name]:,} {why}" for name, (_, why) in LEFT_OUT.items() if row[name])
@@ -37,12 +41,12 @@ def describe_correction(row: Mapping[str, Any]) -> str:
     """Say what corrected a result and what the judge alone found, from its `CorrectionFigures`; "" if nothing did."""
     if row["corrected_by"] is None:
         return ""
-    labels = f"the labels {row['corrected_by']!r} on {row['n_labelled']:,} random cases"
+    labels = f"the labels {row['corrected_by']!r} on {format_count(row['n_labelled'], 'random case')}"
     text = f"The change is corrected by {labels}, and is in their units."
     if row["judge_ci_lower"] is None:
         return text
-    interval = f"{row['judge_ci_lower']:+.3g} to {row['judge_ci_upper']:+.3g}"
-    return f"{text} The judge alone found {row['judge_delta']:+.3g} ({interval}), in its own."
+    interval = format_interval(row["judge_ci_lower"], row["judge_ci_upper"])
+    return f"{text} The judge alone found {format_figure(row['judge_delta'], '+')} ({interval}), in its own."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.phrases import format_count
 from evalhouse_core.text import json_text
 from evalhouse_core.validation import StrictModel
 
@@ -28,7 +29,8 @@ class InlineRows(StrictModel):
     @model_validator(mode="after")
     def _check_size(self) -> Self:
         if any(len(row) != len(self.columns) for row in self.rows):
-            raise InvalidArgumentError(f"Each of the rows needs {len(self.columns)} cells, one for each column.")
+            cells = format_count(len(self.columns), "cell")
+            raise InvalidArgumentError(f"Each of the rows needs {cells}, one for each column.")
         if len(self.rows) > MAX_INLINE_ROWS or not fits_inline(self.rows):
             raise InvalidArgumentError(
                 f"A CALL takes at most {MAX_INLINE_ROWS} rows and {MAX_INLINE_BYTES:,} bytes. Put more in a table."

@@ -117,7 +117,7 @@ def test_an_agent_that_keeps_failing_stops_the_run_and_untried_rows_come_first(e
     add_version(embedded, "LIVE", broken)
     run, rows = new_run(embedded, invocation_max_workers=1), cases(*(f"q{n}" for n in range(25)))
 
-    with pytest.raises(WarehouseError, match=r"(?s)20 rows in a row.*no warehouse"):
+    with pytest.raises(WarehouseError, match=r"(?s)20 cases in a row.*no warehouse"):
         run.start_agent(AGENT, "LIVE", rows)
     assert len(requests) == len(run.get_records()) == 20
     add_version(embedded, "LIVE", shout)

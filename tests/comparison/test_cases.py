@@ -225,7 +225,7 @@ def test_with_trials_regressions_and_losses_are_listed_by_case(embedded):
     assert "Worst regressions in m (3 of 20)" in diff.to_text()
 
 
-def test_each_warning_is_given_once_and_a_small_p_is_explained(embedded):
+def test_each_warning_is_given_once_and_a_small_p_is_explained(embedded, caplog):
     for name in ("slight", "other", "third", "gone"):
         declare(embedded, name)
     a = scored_run(
@@ -234,8 +234,17 @@ def test_each_warning_is_given_once_and_a_small_p_is_explained(embedded):
     diff = a.compare(scored_run(embedded, "b", {"slight": [0.51] * 12, "other": [1] * 12, "third": [1] * 12}))
     assert "\n".join(diff.summary()["warning"].dropna()).count("Not compared") == 1
     assert "the interval" in diff.metrics["slight"].warning
+    assert "'slight' is unclear although" in diff.to_text()
+    assert caplog.messages == ["Not compared: Run 'b' has no scores for 'gone'."]
     assert "once corrected" in diff.metrics["other"].warning
     assert diff.metrics["third"].warning is None
+
+
+def test_metrics_that_one_run_lacks_share_a_warning(embedded):
+    declare(embedded, "m")
+    a = scored_run(embedded, "a", {name: [0, 1] for name in ("m", "x", "y")})
+    b = scored_run(embedded, "b", {name: [0, 1] for name in ("m", "z")})
+    assert a.compare(b).warnings == ["Not compared: Run 'b' has no scores for 'x', 'y'. Run 'a' has no scores for 'z'."]
 
 
 def test_the_leaderboard_ranks_on_the_cases_that_runs_share(house):

@@ -25,12 +25,12 @@ def _runs(folder):
 
 def test_compare_says_what_happened(cli):
     assert cli("compare", "app", "old", "new", "--worst", "1", "--slice-by", "topic").out.splitlines() == [
-        "new against old: 40 rows matched, 0 new, 0 missing",
+        "new against old: 40 records matched, 0 new, 0 missing",
         "",
         "metric  verdict  baseline  candidate  change      95% interval  p (adj.)  cases  regressed  improved",
         "acc     worse        1.00      0.700  -0.300  -0.457 to -0.133    <0.001     40         12         0",
         "",
-        "acc is worse: it fell by 0.300 on average over 40 cases. 40 cases compared; none left out.",
+        "acc is worse: it fell by 0.300 on average over 40 cases. No case was left out.",
         "",
         "Worst regressions in acc (1 of 12)",
         "  1 -> 0  q0",

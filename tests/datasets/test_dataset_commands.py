@@ -26,7 +26,7 @@ def test_a_datasets_life_on_the_command_line(cli, tmp_path, monkeypatch):
     assert read("dataset", "run", "golden", "app", "b", "--function", "SHOUT", "--trials", 2)["records"] == 4
 
     logged = cli("ingest", "app", "logs", "logs.csv", "-m", "input=q", "-m", "output=a", "--expected-from", "golden")
-    assert (logged.code, logged.err[:32]) == (0, "Warning: 1 records match no case")
+    assert (logged.code, logged.err[:33]) == (0, "Warning: 1 record matched no case")
     (odd,) = read("sql", "SELECT record_id FROM RUN_RECORDS WHERE input = 'odd'")
     assert read("dataset", "add-records", "golden", "app", "logs", odd["RECORD_ID"])["cases"] == 3
     cli("dataset", "put", "golden", "fix.csv", *answers)

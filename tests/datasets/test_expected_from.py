@@ -30,8 +30,8 @@ def test_rows_match_by_id_then_by_text_and_turns_by_their_conversation(embedded)
             **{"metadata.own": ["o"] * 8},
         )
     assert [str(warning.message)[:30] for warning in caught] == [
-        "1 records match no case of dat",
-        "1 records have the id of a cas",
+        "1 record matched no case of da",
+        "1 record came with the id of a",
     ]
     details = run.get_record_details()
     assert listed(details, "input_id", "ground_truth_output")[:7] == [
@@ -76,11 +76,11 @@ def test_an_imported_score_does_not_outlast_the_answer_that_it_was_given_for(emb
 @pytest.mark.slow
 def test_an_update_matches_new_cases_and_gives_no_answer_to_another_question(embedded):
     golden = sums(embedded, 3)
-    with pytest.warns(UserWarning, match="match no case"):
+    with pytest.warns(UserWarning, match="matched no case"):
         run = logs(embedded, input=["0+1", "1+1", "2+1", "7+1"], output=list("1238"))
     put(golden, id=["c0", "c7"], input=["50+1", "7+1"], truth=["51", "8"])
     golden.remove("c1")
-    with pytest.warns(UserWarning, match="^1 records (match no case|answer an earlier wording)") as caught:
+    with pytest.warns(UserWarning, match="^1 record (matched no case|answered an earlier wording)") as caught:
         run.update_dataset()
     assert len(caught) == 2
     assert listed(run.get_record_details(), "input_id", "ground_truth_output") == [

@@ -324,7 +324,7 @@ def test_an_unknown_layout_is_refused_with_a_mapping_that_reads_it(cli, tmp_path
     assert refused.code == 2
     assert f"'reply.text', 'marks.grade'. Say which holds what, such as: {flags}." in refused.err
     assert cli("runs", "--format", "json").out.strip() == "[]"
-    assert "holds 1 records" in cli("ingest", "app", "r", path, *flags.split()).out
+    assert "holds 1 record (" in cli("ingest", "app", "r", path, *flags.split()).out
 
 
 @pytest.mark.parametrize(

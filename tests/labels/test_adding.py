@@ -67,7 +67,7 @@ def test_bad_labels_are_refused_whole(embedded):
         ({"input": ["a", "nope"], "score": [1, 1]}, "No record of run 'r' has the input 'nope'"),
         ({"input": ["a", "b"], "score": [1, 1]}, "Several answers have the input 'b'"),
         ({"input": ["a", "a"], "score": [1, 0]}, "One labeller gives different scores"),
-        ({"input": ["a"], "score": [None]}, "None of the 1 rows"),
+        ({"input": ["a"], "score": [None]}, "No row has a score"),
         ({"input": ["a"], "rating": [1]}, "need a column 'score'"),
     ]:
         with pytest.raises(eh.InvalidDataError, match=cause):

@@ -49,7 +49,7 @@ def test_the_corrected_change_is_the_regression_estimate_and_every_form_shows_th
     gate = diff.gate({"judge": 0.2})
     assert (gate.verdict, gate.checks[0].ci_upper) == ("fail", found.ci_upper)
     for text in (repr(diff), diff._repr_html_(), str(gate), gate.to_markdown(), gate.to_junit()):
-        assert f"The judge alone found {own.mean_delta:+.3g}" in text
+        assert f"The judge alone found {own.mean_delta:+#.3g}" in text
     slices = diff.slices("topic").set_index("slice")
     assert slices["verdict"].to_dict() == {"common": "worse", "rare": "unclear"}
     assert slices["n_labelled"].sum() == 120
@@ -84,7 +84,7 @@ def test_labels_on_unchanged_or_hand_picked_answers_do_not_count(house):
     old = judged_run(house, "old", [1] * 120, [1] * 120)
     new = judged_run(house, "new", [1] * 120, truth, ["old"] * 120)
     label([old], old.get_records())
-    with pytest.raises(eh.InvalidDataError, match=r"only the first \d have them \(80 cases in all\)"):
+    with pytest.raises(eh.InvalidDataError, match=r"only the first \d have them \(80 in all\)"):
         old.compare(new, corrected_by=BY)
 
     _, diff = review(old, new, 20)

@@ -48,7 +48,7 @@ def test_the_version_follows_the_functions_body(embedded):
     _create(embedded, "LENGTH(t) + n")
     with pytest.raises(eh.ConflictError, match="'source'"):
         run.compute_metrics([spec])
-    with pytest.raises(eh.InvalidArgumentError, match="has 1 arguments"):
+    with pytest.raises(eh.InvalidArgumentError, match="has 1 argument,"):
         run.compute_metrics([spec | {"arguments": ["output"]}])
     with pytest.raises(eh.NotFoundError, match="NO_SUCH"):
         run.compute_metrics([spec | {"function": "EVALHOUSE.CORE.NO_SUCH"}])

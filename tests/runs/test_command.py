@@ -25,9 +25,15 @@ def test_ingest_list_and_query(cli, logs):
     assert json.loads(cli("sql", "CALL DESCRIBE_RUN('app', 'r');").out)["records"] == 2
 
 
+def test_sql_prints_a_calls_json_in_lines_and_selected_text_as_it_is(cli, logs):
+    cli("ingest", "app", "r\u00e9", logs, *MAPS)
+    assert '  "run_name": "r\u00e9",' in cli("sql", "CALL DESCRIBE_RUN('app', 'r\u00e9')").out.splitlines()
+    assert cli("sql", """SELECT '{"a":  1.10}'""").out == '{"a":  1.10}\n'
+
+
 def test_ingest_a_table(cli):
     cli("sql", "CREATE TABLE answers AS SELECT 'a' AS question, 1 AS ok")
-    assert "holds 1 records" in cli("ingest", "app", "r", "--table", "answers", *MAPS).out
+    assert "holds 1 record (" in cli("ingest", "app", "r", "--table", "answers", *MAPS).out
 
 
 def test_a_refused_file_leaves_no_run(cli, logs):

@@ -102,7 +102,7 @@ HEAD = "question,model_answer,grade\n"
         ("a.csv", HEAD + "q,a,1\nTotal,,1\n", "labelled 'Total'"),
         ("a.csv", HEAD, "no rows"),
         ("a.csv", "", "empty"),
-        ("a.tsv", HEAD.replace(",", "\t") + 'q\t"a\t1\nq\tb"\t1\n', "1 rows if its double quotes enclose cells"),
+        ("a.tsv", HEAD.replace(",", "\t") + 'q\t"a\t1\nq\tb"\t1\n', "1 row if its double quotes enclose cells"),
         ("a.jsonl", '{"question": "q"}\n{"question": \n', "not valid JSON.*line 3"),
         ("a.jsonl", '{"question": "q"}\n{"question": "r"}\n', "no column 'model_answer'"),
         ("a.json", "[1]", "Row 1 of a.json is 1"),

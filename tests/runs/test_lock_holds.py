@@ -31,7 +31,7 @@ def start(run, rows):
     assert_cheap(*locked(record(run.house, lambda: run.start(rows, append=True)), "RECORDS"), most=4)
 
 
-@pytest.mark.filterwarnings("ignore:1 records match no case")
+@pytest.mark.filterwarnings("ignore:1 record matched no case")
 @pytest.mark.parametrize("expected_from", [None, "golden"])
 def test_conversations_with_scores_are_the_same_in_parts_as_whole(embedded, judge, expected_from):
     make_dataset(embedded)

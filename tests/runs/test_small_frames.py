@@ -82,7 +82,7 @@ def test_the_frame_that_swells_most_when_escaped_still_fits_in_a_statement(embed
     ("rows", "message"),
     [
         ({"columns": [["A", "text"]], "rows": [["a"]]}, "needs the columns"),
-        ({"columns": [["A", "text"]], "rows": [[]]}, "needs 1 cells"),
+        ({"columns": [["A", "text"]], "rows": [[]]}, "needs 1 cell,"),
         ({"columns": [["A", "text"]], "rows": [["a"]] * 501}, "at most 500 rows"),
     ],
 )

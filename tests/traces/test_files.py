@@ -154,7 +154,7 @@ PLACE = r"traces.json, request 2: resourceSpans\[0\].scopeSpans\[0\].spans\[2\]"
         (b'{"data": [{"traceID": "1", "spans": []}]}', "not OTLP: it has no 'resourceSpans', only 'data'"),
         (b"", "holds no spans"),
         (gzip.compress(changed()), "not UTF-8 text.*compressed"),
-        (json.dumps(request()).replace('"key": "', '"key": "http.').encode(), "None of the 6 spans is an LLM app's"),
+        (json.dumps(request()).replace('"key": "', '"key": "http.').encode(), "No span is an LLM app's"),
     ],
     ids=range(13),
 )

@@ -203,7 +203,7 @@ def test_a_table_without_the_event_columns_or_ids_is_refused(house):
         pytest.raises(InvalidDataError, match=r"'TRACE'.*'TEXT'"),
     ):
         house.call("INGEST_SPANS", app_name="app", run_name="run", spans_table=table, app_version="v1")
-    with pytest.raises(InvalidDataError, match="1 of 3 spans lack"):
+    with pytest.raises(InvalidDataError, match="1 of 3 spans came without"):
         trace_run(house, "run", [rag("r")[0]._replace(span_id=""), *rag("r")[1:]])
 
 

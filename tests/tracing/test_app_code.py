@@ -170,7 +170,7 @@ def test_an_edited_app_is_refused_until_the_run_is_resumed_or_restarted(embedded
     assert "called the app 0 times, and reused 1 earlier" in caplog.text
 
     run = calling_run(embedded, load("brief", "rude"), SPEC)
-    with pytest.raises(eh.ConflictError, match=r"1 answers from another app.*'PROMPT'.*restart=True.*resume=True"):
+    with pytest.raises(eh.ConflictError, match=r"1 answer from another app.*'PROMPT'.*restart=True.*resume=True"):
         run.start(ROWS)
     assert run.describe()["pending"] == 0
     assert run.start(ROWS, resume=True) == (1, 0, 1)

@@ -208,7 +208,7 @@ def test_what_can_be_refused_is_refused_to_its_sender_and_never_left_pending(liv
     live.register_metric("tone", {"kind": "imported", "min_score": 0, "max_score": 1})
     with pytest.raises(eh.ConflictError, match="belongs to version 'v1'"):
         append(live, rag("r"), version="v2")
-    with pytest.raises(eh.InvalidDataError, match="1 of 4 spans lack"):
+    with pytest.raises(eh.InvalidDataError, match="1 of 4 spans came without"):
         append(live, [*rag("r"), rag("s")[0]._replace(span_id="")])
     with pytest.raises(eh.InvalidDataError, match="outside its range"):
         append(live, [*rag("r"), judged("r", "tone", 7)])

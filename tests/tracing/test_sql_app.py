@@ -81,7 +81,7 @@ def test_a_function_that_always_fails_is_given_up(embedded):
     run = table_run(embedded, [f"x{number}" for number in range(100)])
     define(embedded, "Q::INTEGER::VARCHAR")
 
-    with pytest.raises(eh.WarehouseError, match="20 rows in a row"):
+    with pytest.raises(eh.WarehouseError, match="20 cases in a row"):
         run.call("START_RUN", app_function=APP)
 
     assert (run.describe()["errors"], run.describe()["pending"]) == (20, 80)

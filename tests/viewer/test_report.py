@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import evalhouse as eh
-from evalhouse.comparison.wording import format_figure
+from evalhouse_core.phrases import format_figure
 from evalhouse_deploy.embedded import observe
 from tests.support.runs import log_run
 from tests.viewer.samples import INVENTED, LONG_NAMES, UNIT_SCORE, UNSUPPORTED, Page, diff_of, marked_up_names, markup

@@ -14,6 +14,7 @@ from evalhouse.cli.flags import Confidence, HouseFlags, Without
 from evalhouse.cli.gate_command import LimitFlags
 from evalhouse.cli.printing import Format, FormatOption, print_frame, print_means
 from evalhouse.terminal_output import escape_for_terminal
+from evalhouse_core.phrases import format_count
 from evalhouse_core.text import make_printable
 
 _RANKED = ["metric", "app_name", "run_name", "mean", "ci_lower", "ci_upper", "coverage"]
@@ -78,7 +79,7 @@ def export(
             return
         with open_atomically(file) as target:
             count = request.export_csv(target, asdict(filters))
-    print(make_printable(f"Wrote {count:,} rows to {file}."))
+    print(make_printable(f"Wrote {format_count(count, 'row')} to {file}."))
 
 
 def report(

@@ -33,9 +33,7 @@ class CompareFlags:
         list[str] | None, Option("--direction", metavar="NAME=higher|lower", help="Which way a metric is better.")
     ] = None
     match_on: Annotated[str, Option(metavar="input|input_id", help="What pairs the records.")] = "input"
-    cluster_by: Annotated[str | None, Option(metavar="COLUMN", help="Metadata whose inputs are not independent.")] = (
-        None
-    )
+    cluster_by: Annotated[str | None, Option(metavar="COLUMN", help="Metadata whose cases are not independent.")] = None
     confidence: Confidence = 0.95
     corrected_by: Annotated[
         list[str] | None, Option(metavar="METRIC=LABELS", help="Correct a judge with people's labels; repeatable.")

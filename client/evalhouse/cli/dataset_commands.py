@@ -19,6 +19,7 @@ from evalhouse.cli.printing import Format, FormatOption, print_frame, print_resu
 from evalhouse.cli.user_code import load_app
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import DEFAULT_APP_VERSION
+from evalhouse_core.phrases import format_count
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -147,7 +148,7 @@ def _run(
             show_warnings(run.call("START_RUN", app_function=function))
         described = run.describe()
     text = (
-        f"Run {run_name!r} of {app_name!r} holds {described['records']:,} records of version "
+        f"Run {run_name!r} of {app_name!r} holds {format_count(described['records'], 'record')} of version "
         f"{described['dataset_version']} ({described['status']})."
     )
     print_result(described, text, output)
@@ -181,7 +182,7 @@ def _delete(
 
 def _print_version(dataset: "Dataset", version: int, output: Format) -> None:
     cases = int(dataset.versions().set_index("version")["cases"][version])
-    text = f"Dataset {dataset.name!r} is at version {version}, with {cases:,} cases."
+    text = f"Dataset {dataset.name!r} is at version {version}, with {format_count(cases, 'case')}."
     print_result({"dataset_name": dataset.name, "version": version, "cases": cases}, text, output)
 
 

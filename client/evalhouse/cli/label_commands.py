@@ -19,6 +19,7 @@ from evalhouse.cli.flags import (
     parse_pairs,
 )
 from evalhouse.cli.printing import Format, FormatOption, print_frame, print_json, print_result
+from evalhouse_core.phrases import choose_form, format_count
 from evalhouse_core.text import make_printable
 
 _Name = Annotated[str, Argument(metavar="LABELS", help="The labels' name, such as human.")]
@@ -57,9 +58,9 @@ def _draw(
         sheet = request.draw_for_review(name, cases, margin)
     with open_atomically(file) as target:
         write_csv([sheet.assign(score="", comment="", labeller="")], target)
-    print(
-        make_printable(f"Wrote {len(sheet):,} records to {file}, of which {sheet['needs_label'].sum():,} need a label.")
-    )
+    needed = int(sheet["needs_label"].sum())
+    to_do = f"of which {needed:,} {choose_form(needed, 'needs', 'need')} a label"
+    print(make_printable(f"Wrote {format_count(len(sheet), 'record')} to {file}, {to_do}."))
     if margin is not None:
         print(f"A margin of {margin:g} needs about {sheet.attrs['cases_needed']:,} labelled cases.")
 
@@ -84,8 +85,8 @@ def _add(
         run = app.get_run(run_name)
         named = parse_pairs(columns, "--map")
         added = run.add_labels(name, reading.choose(files), table=table, labeller=labeller, columns=named)
-    stored = f"Stored {added['labels']:,} labels, which replaced {added['replaced']:,}."
-    skipped = f"Skipped {added['blank']:,} blank rows and {added['other_runs']:,} of other runs."
+    stored = f"Stored {format_count(added['labels'], 'label')}, which replaced {added['replaced']:,}."
+    skipped = f"Skipped {format_count(added['blank'], 'blank row')} and {added['other_runs']:,} of other runs."
     print_result(added, f"{stored} {skipped}", output)
 
 
@@ -114,7 +115,7 @@ def _remove(
     """Delete the labels of a run's records."""
     with where.open_app(app_name) as app:
         removed = app.get_run(run_name).remove_labels(name, labeller=labeller, record_ids=record_ids)
-    print(f"Removed {removed:,} labels.")
+    print(f"Removed {format_count(removed, 'label')}.")
 
 
 def _agreement(

@@ -4,12 +4,14 @@ import json
 import shutil
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from evalhouse_core.text import make_printable
+from evalhouse_core.phrases import format_count
+from evalhouse_core.text import make_printable, replace_surrogates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,6 +32,13 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, default=str))
 
 
+def print_variant(cell: str) -> None:
+    """Print what a procedure returned. JSON stays JSON, with a line for each value."""
+    with suppress(ValueError):
+        cell = json.dumps(json.loads(cell), indent=2, ensure_ascii=False)
+    print(make_printable(replace_surrogates(cell)))
+
+
 def print_result(value: object, text: object, output: Format) -> None:
     """Print a result as JSON, or its text for people."""
     if output is Format.JSON:
@@ -40,7 +49,8 @@ def print_result(value: object, text: object, output: Format) -> None:
 
 def describe_run(described: Mapping[str, Any]) -> str:
     """A sentence on a run, from what DESCRIBE_RUN returns."""
-    return "Run {run_name!r} of {app_name!r} holds {records:,} records ({status}).".format_map(described)
+    records = format_count(described["records"], "record")
+    return f"Run {described['run_name']!r} of {described['app_name']!r} holds {records} ({described['status']})."
 
 
 def print_warning(message: object, *_: object, **__: object) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from evalhouse.cli.flags import AppName, AppVersion, FileFlags, HouseFlags, SourceTable, parse_pairs, parse_params
-from evalhouse.cli.printing import Format, FormatOption, describe_run, print_frame, print_result
+from evalhouse.cli.printing import Format, FormatOption, describe_run, print_frame, print_result, print_variant
 from evalhouse_core.errors import InvalidArgumentError, WarehouseError, from_sql_error
 from evalhouse_core.names import DEFAULT_APP_VERSION
 from evalhouse_core.text import make_printable
@@ -126,10 +126,12 @@ def sql(
             if house.folder and statement.upper().split()[:2] == ["EXECUTE", "TASK"]:
                 _wait_for_task(house)
             cell = frame.iat[0, 0] if frame.shape == (1, 1) else None
-            if output is Format.TABLE and isinstance(cell, str) and cell.startswith(("{", "[")):
-                print(make_printable(cell))
-            else:
+            if not (output is Format.TABLE and isinstance(cell, str) and cell.startswith(("{", "["))):
                 print_frame(frame, output)
+            elif statement.upper().split()[:1] == ["CALL"]:
+                print_variant(cell)
+            else:  # A selected cell may be a user's text, whose spacing counts.
+                print(make_printable(cell))
 
 
 def _wait_for_task(house: "House") -> None:

@@ -7,9 +7,9 @@ from typing import Any, Self
 from xml.etree import ElementTree
 
 from evalhouse.comparison.compare_request import CompareRequest
-from evalhouse.comparison.wording import format_figure, format_interval
 from evalhouse.procedure_arguments import make_request_id, to_margins_argument
 from evalhouse_core.compare_results import FloorCheck, GateCheck, MustPassCase, MustPassCheck
+from evalhouse_core.phrases import format_figure, format_interval, format_level, format_share_change
 from evalhouse_core.text import make_printable
 from evalhouse_core.verdicts import GateVerdict
 
@@ -72,7 +72,7 @@ class GateResult:
     def to_markdown(self) -> str:
         """Tables and the reasons, for a pull request."""
         against = "" if self.baseline is None else f" against baseline {_escape_markdown(self.baseline)}"
-        level = f"{self.confidence * 100:g}% interval"
+        level = f"{format_level(self.confidence)} interval"
         tables: dict[str, list[tuple[_Check, list[str]]]] = {
             f"Baseline | Candidate | Change | {level} | Margin | Cases |\n|---|---|--:|--:|--:|---|--:|--:": [
                 (check, self._format_margin(check)) for check in self.checks
@@ -96,7 +96,8 @@ class GateResult:
     def _format_margin(self, check: GateCheck) -> list[str]:
         change, interval = format_figure(check.mean_delta, "+"), format_interval(check.ci_lower, check.ci_upper)
         if check.relative and check.mean_delta is not None:
-            change, interval = f"{check.mean_delta:+.1%}", f"{check.ci_lower:+.1%} to {check.ci_upper:+.1%}"
+            change = format_share_change(check.mean_delta)
+            interval = " to ".join(format_share_change(it) for it in (check.ci_lower, check.ci_upper) if it is not None)
         if check.corrected_by:
             change += f" (judge alone: {format_figure(check.judge_delta, '+')})"
         means = format_figure(check.mean_a), format_figure(check.mean_b)
@@ -108,7 +109,7 @@ class GateResult:
         return [format_figure(check.mean), ends + self._format_level(check), f"{check.floor:g}", f"{check.n_cases:,}"]
 
     def _format_level(self, check: GateCheck | FloorCheck) -> str:
-        return "" if check.confidence == self.confidence else f" ({check.confidence * 100:g}%)"
+        return "" if check.confidence == self.confidence else f" ({format_level(check.confidence)})"
 
     def to_junit(self) -> str:
         """JUnit XML with a test for each check. An inconclusive one is a failure, since CI ignores skipped tests."""

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from evalhouse.comparison.compare_request import CompareRequest
-from evalhouse.comparison.wording import format_count, format_figure, format_interval
 from evalhouse.procedure_arguments import make_request_id
 from evalhouse.procedure_results import describe_spending
 from evalhouse_core.pair_options import PairOptions
+from evalhouse_core.phrases import format_count, format_figure, format_interval, format_level
 from evalhouse_core.text import make_printable
 from evalhouse_core.validation import validate_model
 
@@ -56,7 +56,7 @@ class PairVerdict:
     credits: float | None
 
     def __str__(self) -> str:
-        interval = f"{self.confidence * 100:g}% interval {format_interval(self.ci_lower, self.ci_upper)}"
+        interval = f"{format_level(self.confidence)} interval {format_interval(self.ci_lower, self.ci_upper)}"
         lines = [
             f"{self.name}: {self.candidate} against {self.baseline} is {self.verdict}.",
             f"Won {self.wins:,}, tied {self.ties:,}, lost {self.losses:,}. {self.cases}",

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.gate import GateResult
-from evalhouse.comparison.wording import format_count
 from evalhouse.procedure_arguments import make_request_id, to_margins_argument
 from evalhouse.procedure_results import show_warnings
 from evalhouse.text_table import TEXT_WIDTH
 from evalhouse_core.evaluation_request import WHY_STOPPED
+from evalhouse_core.phrases import format_count
 from evalhouse_core.text import make_printable
 
 
@@ -42,7 +42,8 @@ class JudgingReport:
     credits_saved: float | None
 
     def __str__(self) -> str:
-        text = f"Judged {self.cases_judged:,} of {self.cases:,} cases, with {describe_cost(self.calls, self.credits)}."
+        cost = describe_cost(self.calls, self.credits)
+        text = f"Judged {self.cases_judged:,} of {format_count(self.cases, 'case')}, with {cost}."
         rest = describe_cost(self.calls_saved, self.credits_saved)
         if self.state in ("capped", "failed"):
             return f"{text} The rest would take {rest}."

@@ -2,29 +2,13 @@
 
 from evalhouse.comparison.diff_parts import MetricDiff
 from evalhouse_core.compare_results import describe_correction
+from evalhouse_core.phrases import format_count, format_figure
 from evalhouse_core.verdicts import Verdict
-
-
-def format_figure(value: float | None, sign: str = "") -> str:
-    """A number to three significant digits, or whole when it is large; a dash for none."""
-    if value is None:
-        return "-"
-    return format(value, f"{sign},.0f" if 100 <= abs(value) < 1e12 else f"{sign}#.3g") if value else "0"
-
-
-def format_interval(lower: float | None, upper: float | None, sign: str = "+") -> str:
-    """An interval, such as "-0.457 to +0.133". With `sign=""`, positive ends have no plus sign."""
-    return "-" if lower is None else f"{format_figure(lower, sign)} to {format_figure(upper, sign)}"
 
 
 def format_p_value(p: float | None) -> str:
     """A p-value to three decimals; a dash for none."""
     return "-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def format_count(count: int, noun: str) -> str:
-    """Such as '1 record' or '1,200 records'."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def describe_verdict(metric: MetricDiff) -> str:

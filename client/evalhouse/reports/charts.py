@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from evalhouse.comparison.wording import format_figure
+from evalhouse_core.phrases import format_figure
 
 Row = Mapping[str, Any]
 _STEPS = (1, 1.5, 2, 3, 4, 5, 6, 8, 10)

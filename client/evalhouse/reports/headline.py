@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from evalhouse.comparison.diff import Comparison
 from evalhouse.comparison.diff_parts import MetricDiff
 from evalhouse.comparison.gate import GateResult
-from evalhouse.comparison.wording import describe_verdict, format_count
+from evalhouse.comparison.wording import describe_verdict
 from evalhouse.reports.findings import rank_metrics
 from evalhouse_core.compare_options import LOST_ALLOWANCE
 from evalhouse_core.compare_results import LEFT_OUT
+from evalhouse_core.phrases import format_count
 from evalhouse_core.run_params import format_param
 from evalhouse_core.verdicts import ConfigMatch, GateVerdict, Verdict
 

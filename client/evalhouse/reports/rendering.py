@@ -8,8 +8,9 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from evalhouse.comparison import wording
+from evalhouse.comparison.wording import format_p_value
 from evalhouse.reports import charts, text_changes
+from evalhouse_core.phrases import format_count, format_figure, format_interval, format_level
 from evalhouse_core.record_fields import RECORD_FIELDS, FieldType
 from evalhouse_core.run_params import encode_params, format_params
 from evalhouse_core.text import replace_surrogates
@@ -52,7 +53,7 @@ def format_duration(seconds: float | None) -> str:
 
 def format_brief(value: float | None) -> str:
     """`format_figure` without trailing zeros, for a single score or the end of an axis."""
-    return wording.format_figure(value) if value is None or abs(value) >= 100 else spell_out(f"{value + 0.0:.3g}")
+    return format_figure(value) if value is None or abs(value) >= 100 else spell_out(f"{value + 0.0:.3g}")
 
 
 def format_share(fraction: float) -> str:
@@ -76,11 +77,12 @@ _environment = jinja2.Environment(
 _environment.filters |= {
     "as_text": format_value,
     "brief": format_brief,
-    "counted": wording.format_count,
+    "counted": format_count,
     "duration": format_duration,
     "cost": format_cost,
-    "figure": lambda *arguments: spell_out(wording.format_figure(*arguments)),
-    "p_value": wording.format_p_value,
+    "figure": lambda *arguments: spell_out(format_figure(*arguments)),
+    "level": format_level,
+    "p_value": format_p_value,
     "params": format_params,
     "parsed": json.loads,
     "shortened_params": lambda params: json.loads(encode_params(params) or "{}"),
@@ -90,7 +92,7 @@ _environment.filters |= {
 }
 _environment.globals |= {
     "charts": charts,
-    "interval": lambda *ends: spell_out(wording.format_interval(*ends)),
+    "interval": lambda *ends: spell_out(format_interval(*ends)),
     "style": render_style,
     "text_changes": text_changes,
 }

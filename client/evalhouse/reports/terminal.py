@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from evalhouse.comparison.diff import Comparison
 from evalhouse.comparison.diff_parts import MetricDiff
-from evalhouse.comparison.wording import describe_verdict, format_count, format_figure, format_interval, format_p_value
+from evalhouse.comparison.wording import describe_verdict, format_p_value
 from evalhouse.connection import to_rows
 from evalhouse.reports.findings import Row, compute_net_improvement, fetch_items
 from evalhouse.reports.rendering import format_share, format_status
 from evalhouse.text_table import format_table
+from evalhouse_core.compare_results import LEFT_OUT
+from evalhouse_core.phrases import format_count, format_figure, format_interval, format_level
 from evalhouse_core.run_params import format_param
 from evalhouse_core.text import make_printable
 from evalhouse_core.verdicts import Verdict
@@ -44,9 +46,9 @@ def _to_score_cells(row: Row, counts: Mapping[str, int]) -> dict[str, str]:
 def format_comparison(diff: Comparison, worst: int) -> str:
     """The table of changes, each verdict in words, and the `worst` regressions of the hardest-hit metrics."""
     metrics = diff.metrics.values()
-    rows = max(metrics, key=lambda metric: metric.n_matched)
-    counts = f"{rows.n_matched:,} rows matched, {rows.n_new:,} new, {rows.n_missing:,} missing"
-    counts += f" ({rows.n_without_input:,} have no input)" if rows.n_without_input else ""
+    most = max(metrics, key=lambda metric: metric.n_matched)
+    counts = f"{format_count(most.n_matched, 'record')} matched, {most.n_new:,} new, {most.n_missing:,} missing"
+    counts += f" ({most.n_without_input:,} with no input)" if most.n_without_input else ""
     counts += "".join(
         f"\n  {name}: {' -> '.join(map(format_param, both))}" for name, both in diff.changed_params.items()
     )
@@ -72,7 +74,7 @@ def format_changes(rows: Sequence[Row], confidence: float) -> str:
             "baseline": format_figure(row["mean_a"]),
             "candidate": format_figure(row["mean_b"]),
             "change": format_figure(row["mean_delta"], "+"),
-            f"{confidence * 100:g}% interval": format_interval(row["ci_lower"], row["ci_upper"]),
+            f"{format_level(confidence)} interval": format_interval(row["ci_lower"], row["ci_upper"]),
             "p (adj.)": format_p_value(row["p_adjusted"]),
             "cases": f"{row['n_inputs']:,}",
             **{count: f"{row[f'n_{count}_cases']:,}" for count in ("regressed", "improved")},
@@ -90,9 +92,15 @@ def _to_correction_cells(row: Row) -> dict[str, str]:
 
 def _format_notes(diff: Comparison) -> str:
     """Each metric's verdict, the cases behind it, and the warnings."""
-    lines = [f"{describe_verdict(metric)} {metric.cases}" for metric in diff.metrics.values()]
+    lines = [f"{describe_verdict(metric)} {_describe_left_out(metric)}" for metric in diff.metrics.values()]
     lines += [f"Warning: {warning}" for warning in diff.warnings]
     return "\n".join(textwrap.fill(line, _WIDTH, subsequent_indent="  ") for line in lines)
+
+
+def _describe_left_out(metric: MetricDiff) -> str:
+    """The cases behind a verdict, without their number if that is all there is to say: the table has it."""
+    is_whole = not metric.n_partly_scored and not any(getattr(metric, name) for name in LEFT_OUT)
+    return "No case was left out." if is_whole else metric.cases
 
 
 def _format_regressions(diff: Comparison, metric: MetricDiff, worst: int) -> str:

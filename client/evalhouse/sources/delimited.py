@@ -12,6 +12,7 @@ from evalhouse.sources.pieces import make_rereadable
 from evalhouse.sources.source_files import SourceFile
 from evalhouse_core.dataset_spec import get_field
 from evalhouse_core.errors import InvalidDataError
+from evalhouse_core.phrases import format_count
 from evalhouse_udfs.cell_paths import match_sources
 
 _SEPARATORS = ",;\t|"
@@ -103,7 +104,7 @@ def _read_rows(source: SourceFile, header: _Header, quoted: bool) -> Iterator[li
             for row in reader:
                 if any(map(str.strip, row)) and not (last_name in row[-1] and _is_header(row, header)):
                     if len(row) != width and (len(row) < width or any(map(str.strip, row[width:]))):
-                        raise csv.Error(f"it has {len(row)} cells and the header has {width}")
+                        raise csv.Error(f"it has {format_count(len(row), 'cell')} and the header has {width}")
                     yield row
                 start = header.line + reader.line_num + 1
         except csv.Error as error:
@@ -134,7 +135,7 @@ def _has_quoted_cells(source: SourceFile, header: _Header) -> bool:
         return False
     if quoted != plain:
         raise InvalidDataError(
-            f"{source.name} has {quoted} rows if its double quotes enclose cells, and {plain} if they are "
-            "text. Save it as CSV or JSON Lines."
+            f"{source.name} has {format_count(quoted, 'row')} if its double quotes enclose cells, "
+            f"and {plain} if they are text. Save it as CSV or JSON Lines."
         )
     return True

@@ -27,6 +27,7 @@ from evalhouse.tracing.workers import AppWorkers
 from evalhouse_core.app_code import StartMode
 from evalhouse_core.dataset_spec import find_column
 from evalhouse_core.errors import ConflictError, EvalhouseError, UnavailableError
+from evalhouse_core.phrases import format_count
 from evalhouse_core.statuses import JobState
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
@@ -83,7 +84,8 @@ def invoke(
     ):
         show(0, plan["remaining"])
         called, failed = _Invocation(run, plan["job_id"], workers, lambda done: show(done, plan["remaining"])).work()
-    message = f"Run {run.run_name!r}: called the app {called:,} times, and reused {plan['reused']:,} earlier answers."
+    calls, reused = format_count(called, "time"), format_count(plan["reused"], "earlier answer")
+    message = f"Run {run.run_name!r}: called the app {calls}, and reused {reused}."
     logger.log(logging.WARNING if plan["reused"] else logging.INFO, message)
     return CallCounts(called, failed, plan["reused"])
 
@@ -214,7 +216,7 @@ class _Invocation:
         if not self._failures:
             return None
         warning = (
-            f"The app failed on {self._failures} of {self._calls} calls in run {self._run.run_name!r}; "
+            f"The app failed on {self._failures} of {format_count(self._calls, 'call')} in run {self._run.run_name!r}; "
             f"starting it again retries them. The first error: {self._first_error[:500]}"
         )
         logger.warning(warning)

@@ -1,11 +1,11 @@
 """The datasets: their versions, the cases of one, and what changed between two."""
 
-from evalhouse.comparison.wording import format_count
 from evalhouse.connection import to_rows
 from evalhouse.reports.findings import Row
 from evalhouse.viewer import controls
 from evalhouse.viewer.cached_reader import Reader
 from evalhouse.viewer.controls import Pager, add_row, show
+from evalhouse_core.phrases import format_count
 
 PAGE = 20
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from evalhouse_core.compare_options import GateOptions
 from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.phrases import format_count
 from evalhouse_core.statistics.correction import CorrectedChange
 from evalhouse_core.verdicts import GateVerdict
 from evalhouse_procedures.comparison.corrections import CorrectedEvidence
@@ -49,9 +50,9 @@ def decide_corrected(
     paired = round(found.review.total("SIZE"))
     if verdict is GateVerdict.INCONCLUSIVE:
         more = change.more_labels_to_settle(margin, paired)
-        advice = (
-            f"Labels on about {more:,} more cases would settle it." if more else "It needs more cases in both runs."
-        )
+        advice = "It needs more cases in both runs."
+        if more:
+            advice = f"Labels on about {format_count(more, 'more case')} would settle it."
         return verdict, [*reasons, advice], more
 
     # A case that the baseline did not answer has no label to compare with, so it counts as the largest loss.
@@ -60,7 +61,7 @@ def decide_corrected(
     if (paired * change.gain[0] - unpaired * change.span) / (paired + unpaired) > -margin:
         return verdict, reasons, None
     way = "Run the baseline on them, or pass new_cases='ignore'." if new else "Start the baseline again to retry them."
-    hidden = f"The {unpaired:,} cases that only the candidate answered could hide such a loss. {way}"
+    hidden = f"The {format_count(unpaired, 'case')} that only the candidate answered could hide such a loss. {way}"
     return GateVerdict.INCONCLUSIVE, [*reasons, hidden], None
 
 

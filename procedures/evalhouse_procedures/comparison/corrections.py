@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError
+from evalhouse_core.phrases import format_count
 from evalhouse_core.statistics.correction import MIN_LABELLED, CorrectedChange, correct_change
 from evalhouse_core.statistics.interval import DRAWS
 from evalhouse_core.statuses import PartitionType
@@ -82,8 +83,8 @@ class CorrectedEvidence(Evidence):
             yield f"Slices with fewer than {MIN_LABELLED} labelled cases show only the judge's own figure."
         if not self.slice and (unused := self.review.n_unused):
             yield (
-                f"The labels {self.scale.name!r} of {unused:,} more cases were not used, since they come after a case "
-                "of the random draw that lacks one."
+                f"The labels {self.scale.name!r} of {format_count(unused, 'more case')} were not used, since they come "
+                "after a case of the random draw that lacks one."
             )
 
 
@@ -152,6 +153,6 @@ def _require_enough(reviews: Mapping[str, Review], scale: LabelScale) -> None:
     labelled = round(sum(review.total("LABELLED") for review in reviews.values()))
     raise InvalidDataError(
         f"A correction needs the labels {scale.name!r} on both runs' records of the first {MIN_LABELLED} independent "
-        f"cases of the random draw, and only the first {drawn} have them ({labelled:,} cases in all). "
+        f"cases of the random draw, and only the first {drawn} have them ({labelled:,} in all). "
         "Call draw_for_review, and label each row that needs it: labels on other records could hide a loss."
     )

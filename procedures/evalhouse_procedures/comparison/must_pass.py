@@ -12,6 +12,7 @@ from evalhouse_core.compare_options import GateOptions
 from evalhouse_core.compare_results import MustPassCase, MustPassCheck
 from evalhouse_core.dataset_spec import get_metadata_keys
 from evalhouse_core.errors import InvalidArgumentError, format_names, suggest_name
+from evalhouse_core.phrases import choose_form, format_count
 from evalhouse_core.statuses import Mode, PartitionType, ScoreStatus
 from evalhouse_core.verdicts import GateVerdict
 from evalhouse_procedures.comparison.case_rows import join_results
@@ -175,7 +176,7 @@ def _check_metric(metric: MetricPair, column: str, pass_score: float, rows: list
             named = [case.case for case in cases if case.status == outcome.name.lower()][:_MOST_NAMED]
             listed = format_names(named) + (f" and {count - len(named):,} more" if count > len(named) else "")
             listed = listed if named else "not listed here"
-            reasons.append(f"{count:,} of {total:,} must-pass cases {problem}: {listed}.{advice}")
+            reasons.append(f"{count:,} of {format_count(total, 'must-pass case')} {problem}: {listed}.{advice}")
 
     verdict = GateVerdict.FAIL if failed else GateVerdict.INCONCLUSIVE if reasons else GateVerdict.PASS
     if metric.direction_assumed:
@@ -183,6 +184,7 @@ def _check_metric(metric: MetricPair, column: str, pass_score: float, rows: list
     elif not total:
         verdict, reasons = GateVerdict.INCONCLUSIVE, [f"{metric.name!r} scores nothing that is marked {column!r}."]
     elif not reasons:
-        reasons = [f"All {total:,} must-pass cases reached {pass_score:g} on {metric.name!r}."]
+        every = choose_form(total, "The one must-pass case", f"All {total:,} must-pass cases")
+        reasons = [f"{every} reached {pass_score:g} on {metric.name!r}."]
     unscored = counts[_Grade.UNSCORED] + counts[_Grade.MISSING]
     return MustPassCheck(metric.name, verdict.value, " ".join(reasons), pass_score, total, failed, unscored, cases)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from evalhouse_core.compare_options import LOST_ALLOWANCE
 from evalhouse_core.errors import format_names, suggest_name
+from evalhouse_core.phrases import format_count
 from evalhouse_core.verdicts import CaseStatus, ConfigMatch
 from evalhouse_procedures.comparison.corrections import CorrectedEvidence
 from evalhouse_procedures.comparison.evidence import Evidence
@@ -53,7 +54,7 @@ def warn_about_metric(found: Evidence) -> Iterator[str]:
     if found.lost_coverage > LOST_ALLOWANCE and (net_loss or found.count(CaseStatus.CRASHED, CaseStatus.MISSING)):
         yield (
             f"The candidate lost coverage of {name!r}{where}: it has no score for {found.lost_coverage:.1%} of the "
-            f"{found.tally('COVERED_A'):,.0f} cases that the baseline scored, and the means leave those out."
+            f"{format_count(found.tally('COVERED_A'), 'case')} that the baseline scored, and the means leave those out."
         )
     if count := found.count(CaseStatus.RELABELLED):
         yield f"{name!r}{where} leaves out the cases whose expected answers differ between the runs: {count:,}."
@@ -74,6 +75,8 @@ def warn_about_runs(runs: PairedRuns) -> Iterator[str]:
     ):
         yield f"metric_directions names {name!r}, which neither run has.{suggest_name(name, runs.metrics)}"
     if not options.metrics:
+        if absence := runs.find_absence(*runs.metrics.values()):
+            yield f"Not compared: {absence}"
         for metric in runs.metrics.values():
-            if reason := runs.find_absence(metric) or runs.find_obstacle(metric):
+            if metric.shared and (reason := runs.find_obstacle(metric)):
                 yield f"Not compared: {reason}"

@@ -87,10 +87,14 @@ class PairedRuns:
             f"Run both over one dataset, or try match_on={other!r}."
         )
 
-    def find_absence(self, metric: MetricPair) -> str | None:
-        """Which run lacks a metric, if one does."""
-        lacking = self.sides.baseline if metric.a is None else self.sides.candidate
-        return None if metric.shared else f"Run {lacking.run_name!r} has no scores for {metric.name!r}."
+    def find_absence(self, *metrics: MetricPair) -> str:
+        """Which run lacks which of these metrics; "" if both have them all."""
+        lacked: dict[str, list[str]] = {}
+        for metric in metrics:
+            if not metric.shared:
+                lacking = self.sides.baseline if metric.a is None else self.sides.candidate
+                lacked.setdefault(lacking.run_name, []).append(metric.name)
+        return " ".join(f"Run {run!r} has no scores for {format_names(names)}." for run, names in lacked.items())
 
     def get_named(self, names: Sequence[str]) -> list[MetricPair]:
         """The metrics with these names. One that neither run has, or that cannot be paired, is refused."""
@@ -128,8 +132,8 @@ class PairedRuns:
     def choose_shared_metrics(self) -> list[MetricPair]:
         """The chosen metrics that both runs have. One that was named must be in both."""
         chosen = self.choose_metrics()
-        if self.sides.options.metrics and (absences := list(filter(None, map(self.find_absence, chosen)))):
-            raise IncomparableRunsError(" ".join(absences))
+        if self.sides.options.metrics and (absence := self.find_absence(*chosen)):
+            raise IncomparableRunsError(absence)
         return [metric for metric in chosen if metric.shared]
 
 

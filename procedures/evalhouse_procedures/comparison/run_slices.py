@@ -6,6 +6,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.compare_options import LeaderboardOptions
 from evalhouse_core.errors import LimitExceededError, NotFinishedError
 from evalhouse_core.names import check_name
+from evalhouse_core.phrases import format_count
 from evalhouse_core.statuses import PartitionType
 from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.comparison.case_means import describe_mean, find_range, reduce_means, select_case_means
@@ -54,8 +55,8 @@ def slice_run(
     wanted = [(name, row) for name, it in metrics.items() for row in counts if row[0] == it["PARTITION_TYPE"]]
     if len(wanted) > MAX_ROWS:
         raise LimitExceededError(
-            f"Slicing {len(metrics)} metrics by {slice_by!r} gives {len(wanted):,} rows, and the limit is "
-            f"{MAX_ROWS:,}. Slice by a coarser column."
+            f"Slicing {format_count(len(metrics), 'metric')} by {slice_by!r} gives {len(wanted):,} rows, "
+            f"and the limit is {MAX_ROWS:,}. Slice by a coarser column."
         )
 
     cases = select_case_means(store, [run.run_id], [metrics], is_plain=False, slices=slices)

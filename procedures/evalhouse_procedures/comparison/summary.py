@@ -7,9 +7,10 @@ from snowflake.snowpark import DataFrame, Session
 from snowflake.snowpark.types import DataType
 
 from evalhouse_core.compare_options import LOST_ALLOWANCE
-from evalhouse_core.compare_results import LEFT_OUT, MetricSummary
+from evalhouse_core.compare_results import LEFT_OUT, UNCLEAR_DESPITE_P, MetricSummary
 from evalhouse_core.errors import LimitExceededError
 from evalhouse_core.names import check_name
+from evalhouse_core.phrases import format_count
 from evalhouse_core.run_params import encode_changes
 from evalhouse_core.statistics.significance import holm
 from evalhouse_core.verdicts import CaseStatus, Verdict
@@ -29,7 +30,7 @@ def compare_runs(session: Session, app_name: str, baseline: str, candidate: str,
 
     `options` may hold `metrics` (names; all by default), `tolerance` (how far an item may worsen before it counts as
     regressed), `metric_directions` (name to higher-is-better), `match_on` ('input' or 'input_id'), `cluster_by` (a
-    metadata column whose inputs are resampled together), `confidence` (0.95), `corrected_by` (a judge's name to that
+    metadata column whose cases are resampled together), `confidence` (0.95), `corrected_by` (a judge's name to that
     of the labels which correct it) and `candidate_app` (if the candidate belongs to another app). `n_inputs` counts
     the cases that were compared, and the columns from `n_new_cases` to `n_unsampled` those that were left out.
     `changed_params` is JSON: each param that differs, as [baseline's, candidate's].
@@ -52,8 +53,8 @@ def compare_slices(
     kinds = [metric.partition_type for metric in runs.choose_shared_metrics()]
     if (rows := sum(kinds.count(kind) for kind, _ in runs.counts)) > MAX_SLICE_ROWS:
         raise LimitExceededError(
-            f"Slicing {len(kinds)} metrics by {slice_by!r} gives {rows:,} rows, and the limit is {MAX_SLICE_ROWS:,}. "
-            "Name fewer metrics."
+            f"Slicing {format_count(len(kinds), 'metric')} by {slice_by!r} gives {rows:,} rows, and the limit is "
+            f"{MAX_SLICE_ROWS:,}. Name fewer metrics."
         )
     return _build_table(runs, {"slice": TEXT, **COLUMNS}).sort("METRIC", "SLICE")
 
@@ -153,4 +154,4 @@ def _decide_verdict(found: Evidence, p_adjusted: float | None) -> tuple[Verdict,
     else:
         why = "the interval, which allows for a rare large change that these cases may have missed, includes 0"
     where = f" in the slice {found.slice!r}" if found.slice else ""
-    return Verdict.UNCLEAR, f"{found.metric.name!r}{where} is unclear although its p-value is small: {why}."
+    return Verdict.UNCLEAR, f"{found.metric.name!r}{where} {UNCLEAR_DESPITE_P}: {why}."

@@ -8,6 +8,7 @@ from snowflake.snowpark import Session
 
 from evalhouse_core.compare_options import CompareOptions, GateOptions
 from evalhouse_core.errors import InvalidArgumentError, LimitExceededError, SameRunError
+from evalhouse_core.phrases import format_count
 from evalhouse_core.statistics.significance import correct_confidence
 from evalhouse_procedures.comparison.corrections import correct_evidence, load_scales
 from evalhouse_procedures.comparison.evidence import Evidence, gather_evidence
@@ -45,7 +46,8 @@ def compare_candidates(
     level = correct_confidence(asked.confidence, len(others))
     if has_gate and level > _HIGHEST_LEVEL:
         raise LimitExceededError(
-            f"Gating {len(others)} candidates at a confidence of {asked.confidence:g} needs intervals of {level:g}, "
+            f"Gating {format_count(len(others), 'candidate')} at a confidence of {asked.confidence:g} "
+            f"needs intervals of {level:g}, "
             f"and the highest is {_HIGHEST_LEVEL:g}. Name fewer candidates, or lower the confidence."
         )
     pairs = [pair_sides(Sides(store, reference, other, asked)) for other in others]

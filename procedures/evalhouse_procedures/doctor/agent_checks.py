@@ -3,6 +3,7 @@
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.health_checks import Skip, expect
+from evalhouse_core.phrases import format_count
 from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.evaluations import fetch_span_facts, select_evaluation
 from evalhouse_procedures.ingestion.event_sources import CORTEX_AGENT, EventSource, select_events
@@ -41,4 +42,4 @@ def check_evaluation(store: Store, agent: str) -> str:
     expect("Whether there are scores, each with a status", 0 < count == with_status, True)
     judges = NativeMetrics.of(fetch_span_facts(store, source), source.agent_type).judges
     expect("Whether the events name a judge", bool(judges), True)
-    return f"The evaluation run {source.source_run!r} has {count:,} scores, with their status and judge."
+    return f"The evaluation run {source.source_run!r} has {format_count(count, 'score')}, with status and judge."

@@ -6,6 +6,7 @@ from snowflake.snowpark import __version__ as snowpark_version
 
 from evalhouse_core.health_checks import Skip, expect
 from evalhouse_core.names import quote_literal
+from evalhouse_core.phrases import format_count
 from evalhouse_core.tables import LAST_MIGRATION, TABLES, VIEWS
 from evalhouse_core.validation import validate_arguments
 from evalhouse_core.version import __version__
@@ -64,4 +65,4 @@ def check_wrappers(store: Store, agent: str | None, agent_type: str | None) -> s
         raise Skip("The wrappers read agents only.")
     arguments = ", ".join(map(quote_literal, [*source.name_parts, source.agent_type]))
     count = store.sql(f"SELECT COUNT(*) FROM TABLE({store.name('AGENT_RECORDS')}({arguments}))").collect()[0][0]
-    return f"AGENT_RECORDS finds {count:,} records."
+    return f"AGENT_RECORDS finds {format_count(count, 'record')}."

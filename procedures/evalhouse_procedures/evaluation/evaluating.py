@@ -16,6 +16,7 @@ from evalhouse_core.evaluation_request import (
     split_options,
 )
 from evalhouse_core.names import check_name
+from evalhouse_core.phrases import format_count
 from evalhouse_core.scoring_options import ScoringOptions
 from evalhouse_core.validation import validate_model
 from evalhouse_core.verdicts import GateVerdict
@@ -95,7 +96,7 @@ def evaluate(
         return outcome | left | {"stage": Stage.ESTIMATED.value, "warnings": warnings + scoring.list_warnings()}
     if estimate["calls"]:
         credits = "unknown" if estimate["credits"] is None else f"about {estimate['credits']:.3g}"
-        log(store, run, "INFO", f"Judging needs up to {estimate['calls']:,} calls. Credits: {credits}.")
+        log(store, run, "INFO", f"Judging needs up to {format_count(estimate['calls'], 'call')}. Credits: {credits}.")
 
     lacking = "" if baseline or against is None else _describe_no_baseline(store, run, against)
     gate = GateLooks(store, baseline, run, asked, lacking)

@@ -7,6 +7,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.dataset_spec import get_field, get_metadata_keys
 from evalhouse_core.errors import InvalidDataError
+from evalhouse_core.phrases import format_count
 from evalhouse_core.record_fields import ANSWER_COLUMNS, EXPECTED_COLUMNS
 from evalhouse_procedures.ingestion.relabelling import has_changed, relabel_records, warn_of_outdated
 from evalhouse_procedures.storage.cases import case_key, given_id
@@ -23,11 +24,11 @@ from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 
 _WARNINGS = {
-    "unmatched": "{count} records match no case of {dataset}, and get no expected answers from it. "
+    "unmatched": "{records} matched no case of {dataset}, and got no expected answers from it. "
     "An input that several cases share needs its case's id as INPUT_ID.",
-    "reworded": "{count} records answer an earlier wording of a case of {dataset}, and get none of its new answers.",
-    "other_input": "{count} records have the id of a case of {dataset}, but another input. Check that the ids agree.",
-    "overruled": "{count} records came with another expected answer than their case's in {dataset}, which replaces it.",
+    "reworded": "{records} answered an earlier wording of a case of {dataset}, and got none of its new answers.",
+    "other_input": "{records} came with the id of a case of {dataset}, but another input. Check that the ids agree.",
+    "overruled": "{records} came with another expected answer than the case's in {dataset}, which replaces it.",
 }
 
 
@@ -68,7 +69,9 @@ def count_matches(
             "inputs as INPUT, with CONVERSATION_ID for turns. Nothing was stored."
         )
     warnings = [
-        text.format(count=f"{counts[name]:,}", dataset=shown) for name, text in _WARNINGS.items() if counts[name]
+        text.format(records=format_count(counts[name], "record"), dataset=shown)
+        for name, text in _WARNINGS.items()
+        if counts[name]
     ]
     return {name: counts[name] for name in ("relabelled", "unmatched")}, warnings
 

@@ -11,6 +11,7 @@ from evalhouse_core.dataset_spec import Role, get_field
 from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError
 from evalhouse_core.inline_rows import InlineRows
 from evalhouse_core.names import check_identifier
+from evalhouse_core.phrases import format_count
 from evalhouse_procedures.ingestion.dataset_rows import select_dataset_rows
 from evalhouse_procedures.ingestion.source_cells import Range, read_cells
 from evalhouse_procedures.storage.dataset_versions import load_run_dataset
@@ -157,7 +158,9 @@ def find_new_rows(
         added = rows.count() if shared is None else source.count - shared
         if (lacking := held - (source.count - added)) > 0:
             raise ConflictError(
-                f"Run {run.run_name!r} holds {lacking} records that this source lacks, or has in another place: new "
+                f"Run {run.run_name!r} holds {format_count(lacking, 'record')} that this source lacks, "
+                "or has in another "
+                "place: new "
                 "rows go after the old ones. To add all its rows beside them, pass append; to evaluate changed "
                 "results, make a new run."
             )

@@ -9,6 +9,7 @@ from evalhouse_core.dataset_spec import UPLOAD_ROW_INDEX
 from evalhouse_core.errors import InvalidDataError
 from evalhouse_core.label_columns import RECORD_KEYS, choose_label_columns, to_dataset_spec
 from evalhouse_core.names import check_identifier
+from evalhouse_core.phrases import format_count
 from evalhouse_procedures.ingestion.source_cells import column_types, read_cells
 from evalhouse_procedures.ingestion.source_tables import check_rows
 from evalhouse_procedures.storage.cases import build_text_key
@@ -50,7 +51,7 @@ def add_labels(
         found = check_rows(rows, f"the labels {name!r}", *totals)
         used, others = int(found["USED"]), int(found["OTHERS"])
         if not used and not others:  # A sheet may rightly hold nothing new for one of its runs.
-            raise InvalidDataError(f"None of the {found['N']} rows has a score.")
+            raise InvalidDataError(f"No row has a score ({format_count(found['N'], 'row')} read).")
         with lock_run(store, run):
             replaced = save_labels(store, run, name, _merge_equal_answers(rows))
     skipped = {"blank": int(found["N"]) - used - others, "other_runs": others}

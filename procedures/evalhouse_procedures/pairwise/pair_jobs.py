@@ -12,6 +12,7 @@ from evalhouse_core.errors import IncomparableRunsError, InvalidArgumentError, I
 from evalhouse_core.metric_names import check_distinct_names, check_metric_names
 from evalhouse_core.names import check_name
 from evalhouse_core.pair_options import PairOptions
+from evalhouse_core.phrases import format_count
 from evalhouse_core.scoring_options import Ending
 from evalhouse_core.statuses import JobKind, PartitionType
 from evalhouse_core.validation import validate_model
@@ -131,7 +132,9 @@ def _report(runs: PairedRuns, name: str, ending: Ending, error: str | None) -> d
     faults = [f"Metric {name!r} failed: {error:.2000}"] if error else []
     faults += [STOPPED[ending]] if ending in STOPPED else []
     if orders.failed:
-        faults.append(f"The judge of {name!r} failed on {orders.failed:,} pairs. Repeat the call to try them again.")
+        faults.append(
+            f"The judge of {name!r} failed on {format_count(orders.failed, 'pair')}. Repeat the call to try again."
+        )
     for text in faults:
         log(sides.store, sides.candidate, "WARN", text)
     wins, losses = row["n_improved_cases"], row["n_regressed_cases"]

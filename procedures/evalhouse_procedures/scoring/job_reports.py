@@ -6,6 +6,7 @@ from typing import Any
 
 from snowflake.snowpark import Column
 
+from evalhouse_core.phrases import format_count
 from evalhouse_core.scoring_options import Ending
 from evalhouse_procedures.scoring.usage import sum_credits, sum_usage
 from evalhouse_procedures.storage.jobs import log
@@ -85,7 +86,7 @@ class JobReport:
                 )
             if failed := counts.get(name, {}).get("failed"):
                 warnings.append(
-                    f"Metric {name!r} failed on {failed:,} of {sum(counts[name].values()):,} records. "
+                    f"Metric {name!r} failed on {failed:,} of {format_count(sum(counts[name].values()), 'record')}. "
                     "Their details give the cause; repeat the call to try them again."
                 )
         return warnings

@@ -14,6 +14,7 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import InvalidArgumentError, NotFoundError, format_names
 from evalhouse_core.names import quote_identifier
+from evalhouse_core.phrases import format_count
 from evalhouse_core.self_contained import is_pure_python, is_pure_sql
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TRUTH, digest, make_schema
 from evalhouse_procedures.storage.function_catalog import digest_function, find_functions, qualify_function
@@ -40,7 +41,8 @@ def inspect_function(store: Store, definition: Function) -> Function:
     fitting = [row for row in overloads if len(_ARGUMENT_TYPE.findall(row["ARGUMENT_SIGNATURE"])) == count]
     if len(fitting) != 1:
         raise InvalidArgumentError(
-            f"The metric has {count} arguments, and exactly one signature of {full_name} must take that many. "
+            f"The metric has {format_count(count, 'argument')}, and exactly one signature of {full_name} must take "
+            "that many. "
             f"It has {format_names(row['ARGUMENT_SIGNATURE'] for row in overloads)}."
         )
     (found,) = fitting

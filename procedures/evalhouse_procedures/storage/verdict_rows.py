@@ -9,6 +9,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.compare_options import GateOptions
 from evalhouse_core.errors import IncomparableRunsError, InvalidDataError
+from evalhouse_core.phrases import format_count
 from evalhouse_core.text import json_text
 from evalhouse_core.verdicts import GateVerdict
 from evalhouse_procedures.storage.expressions import COUNT, TEXT, project
@@ -77,5 +78,6 @@ def _describe_refusal(store: Store, candidate: StoredRun, error: IncomparableRun
     (counts,) = count_runs(store, [candidate])  # The error may quote a record, and a verdict holds no record's text.
     return (
         f"The answers could not be scored ({error.code}). "
-        f"The app failed on {counts.errors:,} of the {counts.records():,} records of run {candidate.run_name!r}."
+        f"The app failed on {counts.errors:,} of the {format_count(counts.records(), 'record')} "
+        f"of run {candidate.run_name!r}."
     )

@@ -3,6 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
+from evalhouse_core.phrases import format_count
 from evalhouse_core.statuses import PartitionType
 from evalhouse_udfs.metrics.definitions import Definition
 from evalhouse_udfs.metrics.document_ids import read_document_id
@@ -125,7 +126,9 @@ def _zip_parts(
         if len(items) == 1 and (count > 1 or not definition.selectors[name].is_series):
             shared[name] = series.pop(name)[0]
         elif len(items) != count:
-            raise ValueError(f"{name!r} has {len(items)} values, which cannot be paired with {count} of another kind")
+            raise ValueError(
+                f"{name!r} has {format_count(len(items), 'value')}, which cannot be paired with {count} of another kind"
+            )
     needed = [n for n in series if definition.selectors[n].is_series and not definition.selectors[n].optional]
     parts = [dict(zip(series, items, strict=True)) for items in zip(*series.values(), strict=True)]
     parts = [part for part in parts if not any(is_blank(part[name]) for name in needed)]

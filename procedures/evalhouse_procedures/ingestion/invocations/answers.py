@@ -6,6 +6,7 @@ from typing import Any
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 
+from evalhouse_core.phrases import format_count
 from evalhouse_core.record_fields import PLANNED_COLUMNS
 from evalhouse_core.statuses import JobState, PartitionType
 from evalhouse_procedures.ingestion.invocations.code_guard import CallPlan
@@ -33,7 +34,7 @@ def run_calls(store: Store, run: StoredRun, plan: CallPlan, app: str, call: Call
     if progress.records(PartitionType.SESSION):
         refresh_levels(store, run, select_bindings(store, run.run_id).collect())
     if progress.errors:
-        log(store, run, "WARN", f"{app} failed on {progress.errors} of {progress.records()} rows.")
+        log(store, run, "WARN", f"{app} failed on {progress.errors} of {format_count(progress.records(), 'record')}.")
     counts = {"records_added": added, "reused": plan.reused, "records": progress.records(), "errors": progress.errors}
     return {"run_name": run.run_name, **counts}
 

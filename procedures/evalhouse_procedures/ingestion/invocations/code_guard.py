@@ -7,6 +7,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.app_code import AppCode, StartMode
 from evalhouse_core.errors import ConflictError, NotFinishedError, format_names
+from evalhouse_core.phrases import format_count
 from evalhouse_core.statuses import JobState
 from evalhouse_procedures.ingestion.invocations.planned_calls import plan_calls
 from evalhouse_procedures.ingestion.source_tables import Source
@@ -71,7 +72,7 @@ def _store_code(store: Store, run: StoredRun, code: AppCode, mode: StartMode) ->
         _check_code(store, run, held, code)  # Another caller may have started it meanwhile.
     if reused:
         origin = "other code" if held else "code that was not stored"
-        log(store, run, "WARN", f"The run was resumed with {reused:,} answers from {origin}.")
+        log(store, run, "WARN", f"The run was resumed with {format_count(reused, 'answer')} from {origin}.")
     elif held:
         store.table("APP_CODE").delete(run.rows)
     store.insert("APP_CODE", RUN_ID=run.run_id, STARTED_AT=now(), CODE=code.model_dump_json(), ANSWERS_KEPT=reused)
@@ -88,7 +89,8 @@ def _check_code(store: Store, run: StoredRun, held: AppCode | None, code: AppCod
     changed = sorted(name for name in held.parts | code.parts if held.parts.get(name) != code.parts.get(name))
     where = f" It differs in {format_names(changed, 8)}." if changed else ""
     raise ConflictError(
-        f"Run {run.run_name!r} has {answers:,} answers from another app than this one.{where} Make a new run; or pass "
+        f"Run {run.run_name!r} has {format_count(answers, 'answer')} from another app than this one.{where} "
+        "Make a new run; or pass "
         "restart=True to drop them and call the app again, or resume=True to keep them. In SQL, call RESTART_RUN or "
         "RESUME_RUN, or pass either argument to RUN_AGENT."
     )

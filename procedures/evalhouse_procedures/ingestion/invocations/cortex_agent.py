@@ -13,6 +13,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.app_code import StartMode
 from evalhouse_core.errors import InvalidArgumentError, WarehouseError
+from evalhouse_core.phrases import format_count
 from evalhouse_core.run_config import check_calls_app
 from evalhouse_core.text import json_text
 from evalhouse_procedures.ingestion.invocations.agent_replies import Answer, ask_agent
@@ -67,7 +68,9 @@ def run_agent(
         plan = plan_for_code(store, run, source, version.code, mode, None, False)
     caller = _AgentCaller(store, run, plan.job, version.target)
     counts = run_calls(store, run, plan, version.target, caller.call_remaining)
-    warnings = [f"The agent warned in {n:,} answers: {text}" for text, n in caller.warnings.most_common(5)]
+    warnings = [
+        f"The agent warned in {format_count(n, 'answer')}: {text}" for text, n in caller.warnings.most_common(5)
+    ]
     if warnings:
         log(store, run, "WARN", "\n".join(warnings))
     return counts | {"agent": version.code.definition, "failed": caller.failed, "warnings": warnings}
@@ -149,7 +152,7 @@ class _AgentCaller:
             if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
                 self._stopping.set()
                 raise WarehouseError(
-                    f"{self._target} failed on {MAX_FAILURES_IN_A_ROW} rows in a row, so the run was stopped. "
+                    f"{self._target} failed on {MAX_FAILURES_IN_A_ROW} cases in a row, so the run was stopped. "
                     f"RUN_AGENT goes on from here. The last error: {answer['error']}"
                 )
         return None if "error" in answer else str(answer["output"])

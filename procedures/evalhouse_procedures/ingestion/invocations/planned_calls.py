@@ -109,7 +109,7 @@ def _count_trials(planned: DataFrame, run: StoredRun, asked: int | None) -> int:
     if asked is None:
         return max(held, run.config.trials)
     if asked < held:
-        raise ConflictError(f"Run {run.run_name!r} has {held} trials a row, not {asked}. For fewer, make a new run.")
+        raise ConflictError(f"Run {run.run_name!r} has {held} trials a case, not {asked}. For fewer, make a new run.")
     return asked
 
 

@@ -127,7 +127,7 @@ class _Caller:
         self._failures_in_a_row += 1
         if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             raise WarehouseError(
-                f"{self._function} failed on {self._failures_in_a_row} rows in a row, so the run was stopped. "
+                f"{self._function} failed on {self._failures_in_a_row} cases in a row, so the run was stopped. "
                 f"START_RUN goes on from here. The last error: {failure}"
             )
 

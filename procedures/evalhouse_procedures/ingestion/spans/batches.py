@@ -13,6 +13,7 @@ from snowflake.snowpark import Column, DataFrame, Row, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import ConflictError, InvalidDataError, UnavailableError
+from evalhouse_core.phrases import format_count
 from evalhouse_core.statuses import Mode
 from evalhouse_procedures.ingestion.spans import span_changes
 from evalhouse_procedures.ingestion.spans.import_report import describe_unread_text, read_first_record
@@ -100,7 +101,8 @@ def check_spans(rows: DataFrame, columns: list[str]) -> SpanBatch:
     )
     if placed_count < total:
         raise InvalidDataError(
-            f"{total - placed_count} of {total} spans lack TIMESTAMP, or a trace_id and span_id in TRACE. "
+            f"{total - placed_count:,} of {format_count(total, 'span')} came without TIMESTAMP, "
+            "or a trace_id and span_id in TRACE. "
             "Nothing was stored."
         )
     if different < total:
@@ -156,8 +158,8 @@ def _try_to_add(
     counts["other_traces"] = counts["bare_traces"] - counts["bare_records"]
     if is_new and not counts["records"]:
         raise InvalidDataError(
-            f"None of the {batch.count} spans is an LLM app's in a known convention, so nothing was stored. "
-            + describe_unread_text(batch.rows)
+            f"No span is an LLM app's in a known convention ({format_count(batch.count, 'span')} read), "
+            "so nothing was stored. " + describe_unread_text(batch.rows)
         )
     metrics = store.table("RUN_METRICS").filter(run.rows).collect() if state.has_metrics else []
     scores = prepare_scores(store, run, spans, records, batch.directions, batch.of_sessions, metrics, tables)
