@@ -450,6 +450,8 @@ class Run(RunRef):
         return parse_json_columns(spans, ["retrieved_contexts", "attributes"])
 
     def _request_comparison(self, other: "Run", given: Mapping[str, Any]) -> PinnedRequest:
+        if not isinstance(other, Run):
+            raise InvalidArgumentError(f"The candidate cannot be {other!r:.200}: give a run, as app.get_run returns.")
         if self.house is not other.house and self.house.address != other.house.address:
             raise ForbiddenError(
                 f"Run {self.run_name!r} is in {self.house.address} and {other.run_name!r} is in {other.house.address}. "

@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -80,7 +80,7 @@ def compare_candidates(
     baseline: RunRef, candidates: Sequence[RunRef | str], margins: object, options: Mapping[str, Any]
 ) -> Sweep:
     """Call COMPARE_CANDIDATES on runs of the baseline's app, or on their names."""
-    if isinstance(candidates, str | RunRef):
+    if isinstance(candidates, str) or not isinstance(candidates, Iterable):
         raise InvalidArgumentError(f"candidates cannot be {candidates!r}: give a list of runs, or of their names.")
     listed = list(candidates)
     runs = [run for run in (baseline, *listed) if isinstance(run, RunRef)]

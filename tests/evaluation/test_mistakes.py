@@ -101,3 +101,78 @@ def test_an_argument_of_the_wrong_type_is_named(evaluate, given, said):
 def test_none_for_an_argument_that_is_needed_is_named(evaluate):
     with pytest.raises(eh.InvalidArgumentError, match=r"(?s)is None, or was left out.*SLICE_BY"):
         evaluate(logs(double)).run.slices(None)
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ({"margins": {"exact_match": 5}}, "would let anything pass"),
+        ({"margins": {"exact_match": "5%"}}, "cannot be '5%'"),
+        ({"floors": {"exact_match": 90}}, "No run can clear a floor of 90"),
+        ({"must_pass": "critcal"}, "Did you mean 'critical'"),
+        ({"must_pass": "critical", "floors": {"latency": 5}}, "say what a must-pass case needs"),
+        ({"cluster_by": "topic"}, "cluster_by cannot be 'topic'"),
+        ({"promote": "v1"}, "has a run named 'v1'"),
+        ({"promote": "v2", "run_name": "v2"}, "cannot be both"),
+    ],
+)
+def test_a_gate_that_makes_no_sense_is_refused_before_the_app_is_called(evaluate, given, said):
+    baseline, asked = evaluate(logs(double), run_name="v1").run, []
+    with pytest.raises(eh.EvalhouseError, match=said):
+        evaluate(lambda number: asked.append(number), CASES, **GATE | {"against": "v1"} | given)
+    assert (asked, len(baseline.app.list_runs())) == ([], 1)
+
+
+def test_no_judge_is_paid_for_a_margin_in_its_own_points(evaluate, judge):
+    baseline, candidate = evaluate(logs(double)).run, evaluate(logs(overflow)).run
+    with pytest.raises(eh.InvalidArgumentError, match="would let anything pass"):
+        baseline.score_and_gate(candidate, {"coherence": 1})
+    with pytest.raises(eh.InvalidArgumentError, match="record cannot be 'no'"):
+        baseline.score_and_gate(candidate, {"coherence": 0.1}, record="no")
+    assert not judge.requests
+
+
+@pytest.mark.slow
+def test_logs_that_leave_out_their_failures_do_not_clear_a_floor(embedded, evaluate):
+    embedded.dataset("golden").put(pd.DataFrame(CASES), SPEC)
+    answers = pd.DataFrame(logs(overflow))[["input", "output"]]
+    right_ones, floors = pd.concat([answers[:50]] * 3), {"exact_match": 0.9}
+
+    first = evaluate(right_ones, "golden", floors=floors)
+    assert first.gate.verdict == "inconclusive"
+    assert "has not answered 50 of its 100 rows" in first.gate.reason
+    first.run.promote()
+    second = evaluate(right_ones, "golden", floors=floors, **GATE).gate
+    assert (second.checks[0].verdict, second.floors[0].verdict) == ("pass", "inconclusive")
+    assert evaluate(right_ones, "golden", floors=floors, max_lost=0.5).gate.verdict == "pass"
+    assert evaluate(answers, "golden", floors=floors).gate.verdict == "fail"
+
+
+@pytest.mark.slow
+def test_a_few_instant_answers_do_not_pay_for_doubling_the_rest(evaluate):
+    before = pd.DataFrame({"input": range(200), "cost": [1.0 + n % 5 for n in range(200)]})
+    evaluate(before).run.promote()
+    gate, is_cached = {"against": "released", "margins": {"cost": "20%"}}, before.index % 8 == 0
+    dearer = before.assign(cost=(2 * before["cost"]).mask(is_cached, 0.0001))
+    result = evaluate(dearer, **gate).gate
+    assert result.verdict == "fail"
+    assert f"but by {dearer['cost'].sum() / before['cost'].sum() - 1:+.1%} in total" in result.reason
+    assert evaluate(before.assign(cost=before["cost"].mask(is_cached, 0.0001)), **gate).gate.verdict == "pass"
+
+
+def test_margins_among_the_options_are_not_dropped(embedded):
+    with pytest.raises(eh.InvalidArgumentError, match="margins are given twice"):
+        embedded.query("CALL CHECK_GATE('sums', 'a', 'b', {'token_f1': 0.9}, {'margins': {'exact_match': 0.05}})")
+
+
+def test_a_candidate_that_is_no_run_is_named(evaluate):
+    run = evaluate(logs(double)).run
+    for ask in (
+        run.compare,
+        run.score_and_gate,
+        run.compare_candidates,
+        partial(run.judge_pairs, name="p", criteria="?"),
+    ):
+        for other in ("v2", None):
+            with pytest.raises(eh.InvalidArgumentError, match=f"candidates? cannot be {other!r}"):
+                ask(other)

@@ -9,11 +9,33 @@ from snowflake.snowpark import DataFrame, Row
 from evalhouse_core.compare_options import GateOptions
 from evalhouse_core.errors import InvalidArgumentError, format_names
 from evalhouse_procedures.comparison.case_rows import find_sample_ends
-from evalhouse_procedures.comparison.floors import check_floors, check_limit, select_floor_cells
+from evalhouse_procedures.comparison.floors import (
+    Unanswered,
+    check_floors,
+    check_limit,
+    select_floor_cells,
+    select_unlogged,
+)
 from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.must_pass import check_must_pass, resolve_pass_scores, select_must_pass
 from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.storage.run_counts import RunCounts
+
+
+def check_limits(metrics: Sequence[MetricPair], asked: GateOptions) -> dict[str, float]:
+    """Refuse a floor or a pass score that does not fit its metric's range, and return the pass scores."""
+    for metric in metrics:
+        if metric.name in asked.floors:
+            check_limit(metric, asked.floors[metric.name], "floor")
+    return resolve_pass_scores(metrics, asked) if asked.must_pass else {}
+
+
+def _count_unanswered(progress: RunCounts, unlogged: Sequence[Row]) -> Unanswered:
+    name = progress.run.run_name
+    for row in unlogged:
+        way_out = f"Log an answer to each case of {progress.run.config.dataset!r}, or raise max_lost."
+        return Unanswered(name, int(row["LACKING"] or 0), int(row["TOTAL"]), way_out)
+    return Unanswered(name, progress.pending, progress.records() + progress.pending, "Start it again.")
 
 
 @dataclass(frozen=True)
@@ -38,10 +60,7 @@ class CandidateLimits:
                 f"{format_names(pairwise)} only says which of two answers is better. Floors and must-pass cases need a "
                 "metric that scores one run."
             )
-        for metric in own:
-            if metric.name in asked.floors:
-                check_limit(metric, asked.floors[metric.name], "floor")
-        return cls(runs, asked, own, resolve_pass_scores(own, asked) if asked.must_pass else {})
+        return cls(runs, asked, own, check_limits(own, asked))
 
     @property
     def _floored(self) -> list[MetricPair]:
@@ -58,6 +77,8 @@ class CandidateLimits:
     def select_rows(self) -> dict[str, DataFrame]:
         """The queries whose rows `check` reads, by name."""
         queries = {"floors": select_floor_cells(self.runs, self._floored, self.sample_ends)} if self._floored else {}
+        if self._floored and self.runs.sides.candidate.config.expected_from:
+            queries["unlogged"] = select_unlogged(self.runs.sides)
         if column := self.asked.must_pass:
             queries["must_pass"] = select_must_pass(self.runs, self.gated, column, self.pass_scores)
         return queries
@@ -69,7 +90,8 @@ class CandidateLimits:
         asked, column = self.asked, self.asked.must_pass
         levels = {name: max(asked.confidence, sample_confidence * (name in self.sample_ends)) for name in asked.floors}
         cases = check_must_pass(self.runs, self.gated, column, self.pass_scores, rows["must_pass"]) if column else []
+        unanswered = _count_unanswered(progress, rows.get("unlogged", []))
         return {
-            "floors": check_floors(self._floored, rows.get("floors", []), progress, levels, asked),
+            "floors": check_floors(self._floored, rows.get("floors", []), unanswered, levels, asked),
             "must_pass": cases,
         }

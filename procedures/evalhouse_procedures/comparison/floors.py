@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from snowflake.snowpark import DataFrame, Row
 from snowflake.snowpark import functions as F
@@ -19,10 +19,21 @@ from evalhouse_procedures.comparison.metric_pairs import MetricPair
 from evalhouse_procedures.comparison.notices import direction_warning
 from evalhouse_procedures.comparison.pairing import PairedRuns
 from evalhouse_procedures.comparison.reduction import Reduced, read_reduced, select_cells
-from evalhouse_procedures.storage.expressions import NUMBER, TEXT, make_schema, project, round_figure
-from evalhouse_procedures.storage.run_counts import RunCounts
+from evalhouse_procedures.comparison.sides import Sides
+from evalhouse_procedures.storage.dataset_versions import DatasetVersion
+from evalhouse_procedures.storage.expressions import NUMBER, TEXT, flag, make_schema, project, round_figure
+from evalhouse_procedures.storage.records import select_records
 
 _GROUPS, _TALLIES = ["METRIC", "WAY"], ["CASES", "UNSCORED", "UNFINISHED"]
+
+
+class Unanswered(NamedTuple):
+    """How many of the rows that are `due` from the candidate have no record, and what to do about them."""
+
+    run_name: str
+    rows: int
+    due: int
+    way_out: str
 
 
 def check_limit(metric: MetricPair, limit: float, what: str, *, may_be_best: bool = False) -> None:
@@ -73,19 +84,34 @@ def select_floor_cells(runs: PairedRuns, metrics: Sequence[MetricPair], sample_e
     return select_cells(rows, _GROUPS, _TALLIES, runs.has_clusters)
 
 
+def select_unlogged(sides: Sides) -> DataFrame:
+    """How many of the cases of a logged candidate's dataset neither run has, and how many it has in all.
+
+    Logs that leave out their failures would otherwise clear any floor. The baseline's cases count as missing already.
+    """
+    run = sides.candidate
+    dataset = DatasetVersion(str(run.dataset_id), str(run.config.dataset), run.dataset_version or 0)
+    due = sides.store.table("DATASET_CASES").filter(dataset.rows & dataset.is_in_force).select("CASE_ID")
+    held = select_records(sides.store, [run.run_id, *([sides.baseline.run_id] if sides.share_dataset else [])])
+    logged = project(held, ["CASE_ID"], {"LOGGED": F.lit(1)}).distinct()
+    lacking, total = F.sum(flag(F.col("LOGGED").is_null())).alias("LACKING"), F.count("CASE_ID").alias("TOTAL")
+    counts: DataFrame = due.join(logged, "CASE_ID", "left").agg(lacking, total)
+    return counts
+
+
 def check_floors(
     metrics: Sequence[MetricPair],
     rows: list[Row],
-    progress: RunCounts,
+    unanswered: Unanswered,
     confidences: Mapping[str, float],
     asked: GateOptions,
 ) -> list[dict[str, Any]]:
-    """A `FloorCheck` for each metric, from the rows of `select_floor_cells`. `progress` is the candidate's."""
+    """A `FloorCheck` for each metric, from the rows of `select_floor_cells`."""
     found = read_reduced(rows, _GROUPS, _TALLIES)
     checks = []
     for metric in metrics:
         scored, filled = (found.get((metric.name, way)) for way in ("scored", "filled"))
-        check = _check_floor(metric, scored, filled, progress, confidences[metric.name], asked)
+        check = _check_floor(metric, scored, filled, unanswered, confidences[metric.name], asked)
         checks.append({name: round_figure(value) for name, value in asdict(check).items()})
     return checks
 
@@ -94,18 +120,19 @@ def _check_floor(
     metric: MetricPair,
     scored: Reduced | None,
     filled: Reduced | None,
-    progress: RunCounts,
+    unanswered: Unanswered,
     confidence: float,
     asked: GateOptions,
 ) -> FloorCheck:
-    name, floor, run = metric.name, asked.floors[metric.name], progress.run.run_name
-    allowance = round(asked.max_lost - progress.pending / max(progress.records() + progress.pending, 1), 12)
+    name, floor, run = metric.name, asked.floors[metric.name], unanswered.run_name
+    allowance = round(asked.max_lost - unanswered.rows / max(unanswered.due, 1), 12)
     levels: list[Level] = []
     if metric.direction_assumed:
         decision = Decision(GateVerdict.INCONCLUSIVE, [direction_warning(name)])
     elif allowance < 0:
-        waiting = f"Run {run!r} has not answered {progress.pending:,} of its rows, so its floor on {name!r} must wait."
-        decision = Decision(GateVerdict.INCONCLUSIVE, [waiting, "Start it again."])
+        lacking = f"{unanswered.rows:,} of its {unanswered.due:,} rows"
+        waiting = f"Run {run!r} has not answered {lacking}, so its floor on {name!r} must wait."
+        decision = Decision(GateVerdict.INCONCLUSIVE, [waiting, unanswered.way_out])
     elif scored is None or scored.histogram.n_clusters < 2:
         too_few = f"The floor on {name!r} needs at least two independent cases with a score in run {run!r}."
         decision = Decision(GateVerdict.INCONCLUSIVE, [too_few])

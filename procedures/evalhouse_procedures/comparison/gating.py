@@ -80,6 +80,8 @@ def parse_gate_options(margins: Any, options: Any) -> GateOptions:
     if isinstance(given, dict) and "record" in given:
         raise InvalidArgumentError("A gate has no option 'record'. To keep its verdict, call RECORD_GATE.")
     if isinstance(given, dict) and margins is not None:
+        if given.get("margins"):
+            raise InvalidArgumentError("margins are given twice. Leave them out of the options.")
         given = {**given, "margins": margins}
     return validate_model(GateOptions, given)
 
@@ -115,7 +117,7 @@ def decide_gate(
     gated = runs.get_named(asked.gated_metrics)
     compared = [metric for metric in gated if metric.name in asked.all_margins]
     for metric in compared:
-        _check_margin(metric, scales.get(metric.name), asked)
+        check_margin_size(metric, scales.get(metric.name), asked)
     progress = list(counted) or count_runs(sides.store, [sides.baseline, sides.candidate])
     progress[0] = excuse_added_cases(sides, progress[0])
     limits = CandidateLimits.of(runs, gated, asked)
@@ -142,7 +144,10 @@ def decide_gate(
             judged = replace(found, change=ways.pop(PAIRS, None))
         else:
             judged, ways = found, {way: filled[its, way] for its, way in filled if its == name}
-        checks.append(_build_check(judged, _decide(runs, judged, ways, progress, asked), asked))
+        decision = _decide(runs, judged, ways, progress, asked)
+        if name in asked.relative_margins and decision.verdict is GateVerdict.PASS:
+            decision = _check_total(found, judged, asked.relative_margins[name]) or decision
+        checks.append(_build_check(judged, decision, asked))
 
     parts = {"checks": checks, **limits.check(rows, progress[-1], sample_confidence)}
     every = [check for part in parts.values() for check in part]
@@ -159,7 +164,8 @@ def require_pass(result: dict[str, Any]) -> dict[str, Any]:
     return result
 
 
-def _check_margin(metric: MetricPair, labels: LabelScale | None, asked: GateOptions) -> None:
+def check_margin_size(metric: MetricPair, labels: LabelScale | None, asked: GateOptions) -> None:
+    """Refuse a margin that anything would pass, or a share where the metric takes none."""
     margin = asked.all_margins[metric.name]
     if metric.name in asked.relative_margins:
         if metric.is_pairwise:
@@ -252,6 +258,23 @@ def _decide_on_intervals(found: Evidence, change: Change, ways: Mapping[str, Cha
     if decision.verdict is GateVerdict.PASS:
         decision.reasons.append(_describe_identity(found.metric))
     return decision
+
+
+def _check_total(found: Evidence, ratios: Evidence, share: float) -> Decision | None:
+    """A fail if the plain mean shows the loss. In the geometric one, a few large gains can outweigh many losses."""
+    assert found.change is not None
+    assert ratios.change is not None
+    before = found.tally("MEAN_A") / found.n_inputs
+    if before <= 0 or found.change.check_margin(share * before) is not GateVerdict.FAIL:
+        return None
+    interval = found.change.interval
+    mean, lower, upper = (f"{it / before:+.1%}" for it in (found.change.mean, interval.lower, interval.upper))
+    reason = (
+        f"{found.metric.name!r} changed by {_format_change(ratios.change)[0]} in the geometric mean, but by {mean} in "
+        f"total, and the {found.change.confidence * 100:g}% interval of that, {lower} to {upper}, shows a loss of more "
+        f"than {share * 100:g}%."
+    )
+    return Decision(GateVerdict.FAIL, [reason])
 
 
 def _format_change(change: Change) -> tuple[str, str]:

@@ -16,6 +16,7 @@ from evalhouse_core.verdicts import GateVerdict
 from evalhouse_procedures.comparison.gating import parse_gate_options, require_pass
 from evalhouse_procedures.comparison.pairing import find_sides
 from evalhouse_procedures.evaluation.gate_looks import GateLooks, list_checks
+from evalhouse_procedures.evaluation.gate_mistakes import refuse_gate_mistakes
 from evalhouse_procedures.evaluation.joint_scoring import ALL_CASES, NO_CASES, JointScoring
 from evalhouse_procedures.evaluation.metric_choice import choose_metrics, list_gated, refuse_callables
 from evalhouse_procedures.storage.cases import sample_key
@@ -50,6 +51,8 @@ def score_and_gate(
     own, limits, given = split_options(none_if_sql_null(options) or {}, own_keys, SCORING_KEYS | {"replace"}, GATE_KEYS)
     asked, chosen = parse_gate_options(margins, given), validate_model(ScoringOptions, limits)
     check_name(candidate, "candidate")
+    if not isinstance(record := own.get("record", False), bool):
+        raise InvalidArgumentError(f"record cannot be {record!r:.200}: give TRUE or FALSE.")
     if baseline is not None:
         sides = find_sides(store, app_name, baseline, candidate, asked, load=load_runs)
         runs = [sides.candidate, sides.baseline]
@@ -59,9 +62,10 @@ def score_and_gate(
         runs = [load_run(store, asked.candidate_app or app_name, candidate)]
     metrics = choose_metrics(store, runs, own.get("metrics"), asked, replace=chosen.replace)
     refuse_callables(metrics)
+    refuse_gate_mistakes(runs, metrics, asked)
     runs = [clear_cancellation(store, run) for run in runs]
     scoring = JointScoring(store, metrics, chosen)
-    gate, record = GateLooks(store, runs[1] if baseline is not None else None, runs[0], asked), bool(own.get("record"))
+    gate = GateLooks(store, runs[1] if baseline is not None else None, runs[0], asked)
     with record_refusal(store, gate.baseline, gate.candidate, asked if record else None, chosen.request_id):
         for run in runs:
             scoring.add_run(run, is_baseline=run is not runs[0])

@@ -25,11 +25,12 @@ from evalhouse_procedures.evaluation.baselines import update_baseline
 from evalhouse_procedures.evaluation.candidates import discard_if_refused, fill_run, open_candidate
 from evalhouse_procedures.evaluation.early_stopping import clear_cancellation, judge_and_gate
 from evalhouse_procedures.evaluation.gate_looks import GateLooks
+from evalhouse_procedures.evaluation.gate_mistakes import refuse_gate_mistakes
 from evalhouse_procedures.evaluation.joint_scoring import JointScoring
 from evalhouse_procedures.evaluation.metric_choice import choose_metrics, refuse_callables
-from evalhouse_procedures.releases.aliases import promote_run
+from evalhouse_procedures.releases.aliases import alias_taken_error, promote_run
 from evalhouse_procedures.storage.jobs import log
-from evalhouse_procedures.storage.runs import StoredRun, find_run, list_stored_runs
+from evalhouse_procedures.storage.runs import StoredRun, index_by_name, list_stored_runs, read_runs, select_named_runs
 from evalhouse_procedures.storage.store import Store, none_if_sql_null
 from evalhouse_procedures.storage.verdict_rows import record_refusal
 
@@ -66,8 +67,10 @@ def evaluate(
         raise InvalidArgumentError("raise_unless_pass needs a verdict, so leave out stop_at_estimate.")
     if steps.promote is not None and asked is None:
         raise InvalidArgumentError("promote is for a run that passes, so it needs margins or floors.")
+    if steps.promote is not None and steps.promote == of_run.get("run_name"):
+        raise InvalidArgumentError(f"{steps.promote!r} cannot be both the run_name and the alias to promote it to.")
 
-    baseline = None if against is None else find_run(store, app_name, check_name(against, "against"))
+    baseline = _find_baseline(store, app_name, against, steps.promote)
     run, is_new = open_candidate(store, app_name, steps.app_version, origin, of_run)
     if baseline and baseline.run_id == run.run_id:
         raise SameRunError(f"Run {run.run_name!r} is the baseline {against!r} itself. Evaluate another run.")
@@ -75,6 +78,7 @@ def evaluate(
         runs = [run, baseline] if baseline else [run]
         listed = choose_metrics(store, runs, none_if_sql_null(metrics), asked, replace=True)
         refuse_callables([] if steps.stop_at_estimate else listed)
+        refuse_gate_mistakes(runs, listed, asked)
         scoring = JointScoring(store, listed, chosen)
         warnings = fill_run(store, run, origin)
     outcome: dict[str, Any] = {"run": run.metadata(), "baseline_run": None, "notes": [], "warnings": warnings}
@@ -120,6 +124,16 @@ def _parse_gate(margins: Any, options: dict[str, Any], against: str | None) -> G
     if asked.all_margins and against is None:
         raise InvalidArgumentError("A margin needs a baseline: name a run or an alias as against, such as 'released'.")
     return asked
+
+
+def _find_baseline(store: Store, app_name: str, against: str | None, promote: str | None) -> StoredRun | None:
+    """The run that `against` names. The same statement shows whether a run has the name that is to be an alias."""
+    names = [check_name(it, what) for what, it in (("against", against), ("promote", promote)) if it is not None]
+    runs = read_runs(select_named_runs(store, app_name, names).collect()) if names else []
+    for run in runs:
+        if run.run_name == promote:
+            raise alias_taken_error(run.app_name, run.run_name)
+    return None if against is None else index_by_name(runs).get(against)
 
 
 def _describe_no_baseline(store: Store, run: StoredRun, against: str) -> str:

@@ -38,7 +38,7 @@ def promote_run(
             live.filter(run.rows).select("RUN_ID"),
         )
         if namesakes:
-            raise ConflictError(f"App {run.app_name!r} has a run named {alias!r}. Choose another alias.")
+            raise alias_taken_error(run.app_name, alias)
         if not itself:
             raise NotFoundError(f"Run {run.run_name!r} of app {run.app_name!r} was deleted meanwhile.")
         releases = _list_releases(promotions)
@@ -107,6 +107,11 @@ def get_promotions(session: Session, app_name: str, alias: str | None, home: str
 def check_alias(alias: str | None) -> str:
     """A procedure's `alias` argument, or the default."""
     return DEFAULT_ALIAS if alias is None else check_name(alias, "alias")
+
+
+def alias_taken_error(app_name: str, alias: str) -> ConflictError:
+    """The error for an alias that is a run's name."""
+    return ConflictError(f"App {app_name!r} has a run named {alias!r}. Choose another alias.")
 
 
 def alias_not_found_error(store: Store, app_name: str, alias: str) -> NotFoundError:
