@@ -53,7 +53,7 @@ def test_a_baseline_that_mostly_crashed_vouches_for_nothing(embedded):
     result = baseline.compare(scored_run(embedded, "b", [1] * 100 + [0] * 200)).gate({"m": 0.1})
 
     assert result.verdict == "inconclusive"
-    assert "200 of its 300 rows crashed" in result.reason
+    assert "200 of its 300 records crashed" in result.reason
 
 
 def test_a_few_identical_scores_do_not_pass(embedded):
@@ -168,7 +168,7 @@ def test_a_half_scored_baseline_never_passes(embedded):
         run.start(
             pd.DataFrame({"input": [f"more {row}" for row in range(100)], "output": "x", "truth": "y"}), append=True
         )
-    assert "100 of its 200 rows crashed, failed or have no result" in a.compare(b).gate({"exact_match": 0.1}).reason
+    assert "100 of its 200 records crashed, failed or have no result" in a.compare(b).gate({"exact_match": 0.1}).reason
 
 
 def test_changed_code_never_passes(embedded):
@@ -218,7 +218,7 @@ def test_sql_can_raise_on_anything_but_a_pass(embedded):
     diff_of(embedded, GOOD, GOOD)
     call = "CALL EVALHOUSE.CORE.CHECK_GATE('app', 'a', 'b', {{'m': {}}}, NULL, TRUE)"
     assert '"pass"' in embedded.query(call.format(0.1)).iloc[0, 0]
-    with pytest.raises(eh.GateError, match=r"inconclusive.*more inputs"):
+    with pytest.raises(eh.GateError, match=r"inconclusive.*more cases"):
         embedded.query(call.format(0.001))
 
 

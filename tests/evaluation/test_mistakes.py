@@ -140,7 +140,7 @@ def test_logs_that_leave_out_their_failures_do_not_clear_a_floor(embedded, evalu
 
     first = evaluate(right_ones, "golden", floors=floors)
     assert first.gate.verdict == "inconclusive"
-    assert "has not answered 50 of its 100 rows" in first.gate.reason
+    assert "has not answered 50 of its 100 records" in first.gate.reason
     first.run.promote()
     second = evaluate(right_ones, "golden", floors=floors, **GATE).gate
     assert (second.checks[0].verdict, second.floors[0].verdict) == ("pass", "inconclusive")

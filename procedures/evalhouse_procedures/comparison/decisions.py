@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from evalhouse_core.phrases import format_count
 from evalhouse_core.statistics.change import Change
 from evalhouse_core.statistics.ratio_change import RatioChange
 from evalhouse_core.verdicts import GateVerdict
@@ -53,6 +54,7 @@ def settle(metric: MetricPair, reasons: Sequence[str], changes: Sequence[Change]
     if not needed:
         return Decision(GateVerdict.PASS, said)
     if None in needed:
-        return Decision(GateVerdict.INCONCLUSIVE, [*said, f"{near} that no likely number of inputs would settle it."])
+        return Decision(GateVerdict.INCONCLUSIVE, [*said, f"{near} that no likely number of cases would settle it."])
     more = max(filter(None, needed), default=1)
-    return Decision(GateVerdict.INCONCLUSIVE, [*said, f"About {more:,} more inputs would settle it."], more)
+    advice = f"About {format_count(more, 'more case')} would settle it."
+    return Decision(GateVerdict.INCONCLUSIVE, [*said, advice], more)

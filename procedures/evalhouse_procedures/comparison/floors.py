@@ -10,6 +10,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.compare_options import GateOptions
 from evalhouse_core.compare_results import FloorCheck
 from evalhouse_core.errors import InvalidArgumentError
+from evalhouse_core.phrases import choose_form, format_count, format_figure, format_interval, format_level
 from evalhouse_core.statistics.interval import score_range
 from evalhouse_core.statistics.level import Level, find_worst_figures
 from evalhouse_core.verdicts import CaseStatus, GateVerdict
@@ -130,7 +131,7 @@ def _check_floor(
     if metric.direction_assumed:
         decision = Decision(GateVerdict.INCONCLUSIVE, [direction_warning(name)])
     elif allowance < 0:
-        lacking = f"{unanswered.rows:,} of its {unanswered.due:,} rows"
+        lacking = f"{unanswered.rows:,} of its {format_count(unanswered.due, 'record')}"
         waiting = f"Run {run!r} has not answered {lacking}, so its floor on {name!r} must wait."
         decision = Decision(GateVerdict.INCONCLUSIVE, [waiting, unanswered.way_out])
     elif scored is None or scored.histogram.n_clusters < 2:
@@ -166,14 +167,14 @@ def _decide(
     mean, lower, upper = find_worst_figures(levels)
     beyond = "below the floor" if metric.higher_is_better else "above the limit"
     reasons = [
-        f"{name!r} averages {mean:.3g}, and the {alone.confidence * 100:g}% interval, {lower:.3g} to {upper:.3g}, "
-        f"{SAYS[verdict]} a mean {beyond} of {floor:g}.",
-        f"{cases - unscored:,.0f} of {cases:,.0f} cases have a score.",
+        f"{name!r} averages {format_figure(mean)}, and the {format_level(alone.confidence)} interval, "
+        f"{format_interval(lower, upper, sign='')}, {SAYS[verdict]} a mean {beyond} of {floor:g}.",
+        f"{cases - unscored:,.0f} of {cases:,.0f} cases {choose_form(cases - unscored, 'has', 'have')} a score.",
     ]
     if is_short and len(levels) > 1:
         reasons.append(
             f"Beyond the allowance of {asked.max_lost * 100:g}%, the others count as {_find_worst(metric):g}. "
-            f"The scored ones alone average {alone.mean:.3g}."
+            f"The scored ones alone average {format_figure(alone.mean)}."
         )
     if alone.check_margin(margin) is GateVerdict.FAIL:
         return Decision(verdict, reasons)
@@ -181,8 +182,8 @@ def _decide(
         no_worst = f"The floor on {name!r} cannot be checked, as it has no worst score to count for an unscored case."
         return Decision(GateVerdict.INCONCLUSIVE, [no_worst, reasons[1], "Score them all, or raise max_lost."])
     if verdict is not GateVerdict.PASS and round(unfinished / cases, 12) > allowance:
-        to_do = f"The candidate has not answered, or is not yet scored on, {unfinished:,.0f} cases. Finish it first."
-        return Decision(GateVerdict.INCONCLUSIVE, [*reasons, to_do])
+        to_do = f"The candidate has not answered, or is not yet scored on, {format_count(unfinished, 'case')}."
+        return Decision(GateVerdict.INCONCLUSIVE, [*reasons, to_do, "Finish it first."])
     if verdict is GateVerdict.FAIL:
         return Decision(verdict, reasons)
     return settle(metric, reasons, levels, margin, "The mean lies so near the floor")

@@ -10,6 +10,7 @@ from evalhouse_core.compare_options import GateOptions
 from evalhouse_core.compare_results import GateCheck, describe_cases, describe_correction
 from evalhouse_core.errors import GateError, InvalidArgumentError
 from evalhouse_core.names import check_name
+from evalhouse_core.phrases import format_count, format_figure, format_level, format_share_change
 from evalhouse_core.statistics.change import Change
 from evalhouse_core.statistics.looks import find_early_confidence
 from evalhouse_core.statistics.ratio_change import UNSEEN_FACTOR, RatioChange
@@ -280,9 +281,11 @@ def _check_total(found: Evidence, ratios: Evidence, share: float) -> Decision | 
 def _format_change(change: Change) -> tuple[str, str]:
     """The change and its interval, as text."""
     if isinstance(change, RatioChange):
-        mean, lower, upper = (f"{share:+.1%}" for share in change.shares)
+        mean, lower, upper = map(format_share_change, change.shares)
     else:
-        mean, lower, upper = (f"{it:+.3g}" for it in (change.mean, change.interval.lower, change.interval.upper))
+        mean, lower, upper = (
+            format_figure(it, "+") for it in (change.mean, change.interval.lower, change.interval.upper)
+        )
     return mean, f"{lower} to {upper}"
 
 
@@ -311,7 +314,7 @@ def _describe_identity(metric: MetricPair) -> str:
 
 def _describe_interval(name: str, change: Change, margin: float) -> str:
     (mean, interval), says = _format_change(change), SAYS[change.check_margin(margin)]
-    level, loss = f"{change.confidence * 100:g}% interval", f"{margin:g}"
+    level, loss = f"{format_level(change.confidence)} interval", f"{margin:g}"
     if isinstance(change, RatioChange):
         mean, loss = f"{mean} in the geometric mean", f"{margin * 100:g}%"
     return f"{name!r} changed by {mean}, and the {level}, {interval}, {says} a loss of more than {loss}."
@@ -345,8 +348,8 @@ def _find_coverage_problems(
     share, due = found.measure_loss(with_new=asked.new_cases == "count")
     if share > asked.max_lost:
         yield (
-            f"{name!r} lost coverage: {share:.1%} of its {due:,} cases crashed, failed, are missing or have changed, "
-            f"and the allowance is {asked.max_lost * 100:g}%."
+            f"{name!r} lost coverage: {share:.1%} of its {format_count(due, 'case')} crashed, failed, are missing or "
+            f"have changed, and the allowance is {asked.max_lost * 100:g}%."
         )
         ways = _WAYS_BACK | PAIRWISE_WAYS_BACK if found.metric.is_pairwise else _WAYS_BACK
         yield from (advice for status, advice in ways.items() if found.count(status))
@@ -363,11 +366,11 @@ def _find_coverage_problems(
         # A case that waits after update_dataset may be in neither run's records, and is often one that fails.
         if run.run.dataset_id and run.pending > planned * asked.max_lost:
             yield (
-                f"Run {run.run.run_name!r} has not answered {run.pending:,} of its dataset's {planned:,} cases, "
-                f"and the allowance is {asked.max_lost * 100:g}%. Start it again."
+                f"Run {run.run.run_name!r} has not answered {run.pending:,} of its dataset's "
+                f"{format_count(planned, 'case')}, and the allowance is {asked.max_lost * 100:g}%. Start it again."
             )
         elif unfinished > planned * max(MAX_UNFINISHED, asked.max_lost):
             yield (
-                f"Run {run.run.run_name!r} is not fully scored on {name!r}: {unfinished:,} of its {planned:,} rows "
-                "crashed, failed or have no result yet. Resume it."
+                f"Run {run.run.run_name!r} is not fully scored on {name!r}: {unfinished:,} of its "
+                f"{format_count(planned, 'record')} crashed, failed or have no result yet. Resume it."
             )
