@@ -14,16 +14,19 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from evalhouse.importing.otlp_json import OtlpError, OtlpMessage, get_spellings
 from evalhouse.sources.json_values import read_json_values
-from evalhouse.sources.pieces import Item, cut_pieces, estimate_bytes, make_rereadable
+from evalhouse.sources.pieces import Item, cut_pieces, estimate_bytes
 from evalhouse.sources.source_files import FileSource, SourceFile, list_files, to_files
 from evalhouse.tracing.finished_span import FinishedSpan
-from evalhouse.tracing.span_upload import encode_json, to_event_rows
+from evalhouse.tracing.span_upload import EncodedSpan, encode_span, tabulate_spans
 from evalhouse_core.errors import InvalidDataError, format_names
 from evalhouse_udfs.spans.conventions import EVALUATED_SPAN, EVALUATION_EVENT, OPENINFERENCE_KIND
 
 _OTLP_KEY = re.compile(
     r'"(resource_?[sS]pans|resource_?[lL]ogs|resource_?[mM]etrics)"\s*:\s*\[|"(scope|instrumentationLibrary)Spans"\s*:'
 )
+_LOGS_KEY = re.compile("|".join(get_spellings("resource_logs")))
+_ESCAPED_LETTER = re.compile(r"\\u00[4-7]")  # JSON may spell a key with these.
+_BLOCK, _OVERLAP = 1 << 20, 20
 _ENVELOPES = ("result", "trace", "data")
 _SIGNALS = {key for signal in ("spans", "logs", "metrics") for key in get_spellings(f"resource_{signal}")}
 
@@ -39,14 +42,13 @@ def is_otlp(source: FileSource) -> bool:
 def read_otlp(source: FileSource) -> Iterator[FinishedSpan]:
     """Each span in the files. GenAI messages that were exported as log records become events of their spans."""
     files, name = list_files(source), to_files(source).name
-    size = sum(file.size for file in files)
-    requests = make_rereadable(size, lambda: chain.from_iterable(map(_read_requests, files)))
     logged: dict[tuple[str | None, str | None], list[dict[str, Any]]] = defaultdict(list)
-    for ids, event in _read_signal(requests(), LogsData, _read_logged_events):  # They may come after their spans.
+    for ids, event in _read_signal(filter(_may_hold_logs, files), LogsData, _read_logged_events):
+        # They may come after their spans, so they are read first.
         logged[ids].append(event)
     unplaced = {ids for ids, events in logged.items() if any(event["name"] == EVALUATION_EVENT for event in events)}
     span = None
-    for span in _read_signal(requests(), TracesData, _read_spans):
+    for span in _read_signal(files, TracesData, _read_spans):
         events = logged.get((span.trace_id, span.span_id))
         unplaced.discard((span.trace_id, span.span_id))
         yield span._replace(events=[*span.events, *events]) if events else span
@@ -58,18 +60,29 @@ def read_otlp(source: FileSource) -> Iterator[FinishedSpan]:
 
 def read_otlp_rows(source: FileSource) -> Iterator[pd.DataFrame]:
     """The files' spans as the rows that INGEST_SPANS takes, a piece at a time."""
-    return map(to_event_rows, cut_pieces(read_otlp(source), _measure))
+    return map(tabulate_spans, cut_pieces(map(encode_span, read_otlp(source)), _measure))
 
 
-def _measure(span: FinishedSpan) -> int:
-    parts = {"attributes": span.attributes, "events": span.events, "resource": span.resource}
-    return estimate_bytes(len(encode_json(parts)), len(span) + len(span.attributes))
+def _measure(span: EncodedSpan) -> int:
+    objects = span[0]
+    return estimate_bytes(sum(map(len, objects)), len(span) + len(objects))
+
+
+def _may_hold_logs(file: SourceFile) -> bool:
+    """Search the text for the key of log records, which takes a small part of the time that parsing it does."""
+    text = ""
+    with file.refuse_unreadable(), file.open_json() as opened:
+        while block := opened.read(_BLOCK):
+            text = text[-_OVERLAP:] + block
+            if _LOGS_KEY.search(text) or _ESCAPED_LETTER.search(text):
+                return True
+    return False
 
 
 def _read_signal(
-    requests: Iterable[tuple[str, Any]], schema: Any, read: Callable[[OtlpMessage], Iterator[Item]]
+    files: Iterable[SourceFile], schema: Any, read: Callable[[OtlpMessage], Iterator[Item]]
 ) -> Iterator[Item]:
-    for place, request in requests:
+    for place, request in chain.from_iterable(map(_read_requests, files)):
         try:
             yield from read(OtlpMessage(schema.DESCRIPTOR, request))
         except OtlpError as error:

@@ -34,16 +34,18 @@ class OtlpError(Exception):
 class OtlpMessage:
     """A JSON object seen as the message that a protobuf descriptor defines. A field is checked when it is read."""
 
+    __slots__ = ("_fields", "_path", "_schema")
+
     def __init__(self, descriptor: Any, fields: Any, path: str = "") -> None:
         if not isinstance(fields, dict):
             _refuse(path, fields, "It must be an object")
-        self._descriptor, self._fields, self._path = descriptor, fields, path
+        self._schema, self._fields, self._path = _read_schema(descriptor), fields, path
 
     def get(self, name: str, required: bool = False) -> Any:
         """A field that is no message, as a Python value. Attributes become a dict, and ids hexadecimal."""
-        key, value = self._find(name)
+        key, value, read = self._find(name)
         try:
-            result = None if value is None else _get_reader(self._descriptor, name)(value)
+            result = None if value is None else read(value)
         except ValueError as error:
             reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
             _refuse(f"{self._path}.{key}", value, reason)
@@ -55,31 +57,31 @@ class OtlpMessage:
 
     def get_child(self, name: str) -> "OtlpMessage":
         """The message in a field; an empty one if the field is absent."""
-        key, value = self._find(name)
-        descriptor = self._descriptor.fields_by_name[name].message_type
+        key, value, descriptor = self._find(name)
         return OtlpMessage(descriptor, {} if value is None else value, f"{self._path}.{key}")
 
     def get_children(self, name: str) -> list["OtlpMessage"]:
         """The messages in a repeated field."""
-        key, items = self._find(name)
-        if not isinstance(items, list | None):
+        key, items, descriptor = self._find(name)
+        if items is None:
+            return []
+        if not isinstance(items, list):
             _refuse(f"{self._path}.{key}", items, "It must be a list")
-        descriptor = self._descriptor.fields_by_name[name].message_type
-        return [OtlpMessage(descriptor, item, f"{self._path}.{key}[{n}]") for n, item in enumerate(items or ())]
+        return [OtlpMessage(descriptor, item, f"{self._path}.{key}[{n}]") for n, item in enumerate(items)]
 
-    def _find(self, name: str) -> tuple[str, Any]:
-        """The key under which the object has a field, and its value."""
-        keys = get_spellings(name)
+    def _find(self, name: str) -> tuple[str, Any, Any]:
+        """The key under which the object has a field, its value, and its reader or descriptor."""
+        keys, reader = self._schema[name]
+        fields = self._fields
         for key in keys:
-            if key in self._fields:
-                return key, self._fields[key]
-        return keys[0], None
+            if key in fields:
+                return key, fields[key], reader
+        return keys[0], None, reader
 
 
-@cache
 def get_spellings(name: str) -> tuple[str, ...]:
     """The JSON keys that may stand for a field of the schema."""
-    return to_camel(name), name, _ALIASES.get(name, name)
+    return tuple(dict.fromkeys((to_camel(name), name, _ALIASES.get(name, name))))
 
 
 def _refuse(path: str, value: object, reason: object) -> NoReturn:
@@ -87,9 +89,14 @@ def _refuse(path: str, value: object, reason: object) -> NoReturn:
 
 
 @cache
-def _get_reader(descriptor: Any, name: str) -> Callable[[Any], Any]:
-    """The function that checks and converts a field's JSON value."""
-    field = descriptor.fields_by_name[name]
+def _read_schema(descriptor: Any) -> dict[str, tuple[tuple[str, ...], Any]]:
+    """The spellings and the reader of each field of a message."""
+    return {field.name: (get_spellings(field.name), _make_reader(field)) for field in descriptor.fields}
+
+
+def _make_reader(field: Any) -> Any:
+    """The function that checks and converts a field's JSON value, or the descriptor of the message in it."""
+    name = field.name
     if field.enum_type:
         return partial(_read_enum, tuple(member.name.rpartition("_")[2] for member in field.enum_type.values))
     if name.endswith("_id"):
@@ -97,7 +104,7 @@ def _get_reader(descriptor: Any, name: str) -> Callable[[Any], Any]:
     if name.endswith("_unix_nano"):
         return TypeAdapter(Annotated[int, Field(gt=0, lt=2**63)]).validate_python
     readers: dict[str, Callable[[Any], Any]] = {"attributes": _read_attributes, "body": _read_value, "message": to_text}
-    return readers.get(name) or TypeAdapter(type(field.default_value)).validate_python
+    return readers.get(name) or field.message_type or TypeAdapter(type(field.default_value)).validate_python
 
 
 def _read_id(size: int, value: object) -> str | None:

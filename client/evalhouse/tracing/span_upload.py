@@ -1,6 +1,6 @@
 """Send spans to a run, as rows in the shape of Snowflake's event tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,10 @@ from evalhouse_udfs.spans.limits import MAX_SPAN_BYTES
 _SPANS_PER_UPLOAD = 50_000
 _MOST_BYTES_IN_CALL = 900_000  # Snowflake cannot retry a statement of more than 1 MB.
 _OBJECT_COLUMNS = ["TRACE", "RECORD", "RECORD_ATTRIBUTES", "RESOURCE_ATTRIBUTES", "SCOPE"]
+
+EncodedSpan = tuple[
+    tuple[str, ...], int, int
+]  # The JSON of each object column, then the start and end in microseconds.
 
 
 def send_spans(
@@ -46,13 +50,19 @@ def append_spans(house: Connection, spans: list[FinishedSpan], *, must_upload: b
 
 def to_event_rows(spans: list[FinishedSpan]) -> pd.DataFrame:
     """Spans as an event table holds them, with its objects as JSON text."""
-    return pd.DataFrame([_encode_objects(span) for span in spans], columns=_OBJECT_COLUMNS, dtype="string").assign(
-        TIMESTAMP=np.array([span.end_ns // 1000 for span in spans], dtype="datetime64[us]"),
-        START_TIMESTAMP=np.array([span.start_ns // 1000 for span in spans], dtype="datetime64[us]"),
+    return tabulate_spans(list(map(encode_span, spans)))
+
+
+def tabulate_spans(spans: Sequence[EncodedSpan]) -> pd.DataFrame:
+    """Encoded spans as an event table's rows."""
+    return pd.DataFrame([objects for objects, _, _ in spans], columns=_OBJECT_COLUMNS, dtype="string").assign(
+        TIMESTAMP=np.array([end for _, _, end in spans], dtype="datetime64[us]"),
+        START_TIMESTAMP=np.array([start for _, start, _ in spans], dtype="datetime64[us]"),
     )
 
 
-def _encode_objects(span: FinishedSpan) -> list[str]:
+def encode_span(span: FinishedSpan) -> EncodedSpan:
+    """The values of a span's row. A span past the size limit is refused."""
     status = {"code": f"STATUS_CODE_{span.status}"} | ({"message": span.status_message} if span.status_message else {})
     record: dict[str, Any] = {"name": span.name, "kind": f"SPAN_KIND_{span.kind}", "status": status}
     if span.parent_span_id:
@@ -63,13 +73,15 @@ def _encode_objects(span: FinishedSpan) -> list[str]:
         record["dropped_attributes_count"] = span.dropped_attributes
     trace = {"trace_id": span.trace_id, "span_id": span.span_id}
     scope = {"name": span.scope} if span.scope else {}
-    objects = [encode_json(value) for value in (trace, record, span.attributes, span.resource or {}, scope)]
+    objects = [
+        encode_json(value) if value else b"{}" for value in (trace, record, span.attributes, span.resource, scope)
+    ]
     if (size := sum(map(len, objects))) > MAX_SPAN_BYTES:
         raise LimitExceededError(
             f"Span {span.span_id} ({span.name!r:.100}) of trace {span.trace_id} takes {size:,} bytes, "
             f"past the limit of {MAX_SPAN_BYTES:,}. Nothing was stored."
         )
-    return [value.decode() for value in objects]
+    return tuple(map(bytes.decode, objects)), span.start_ns // 1000, span.end_ns // 1000
 
 
 def encode_json(value: Mapping[str, Any] | list[Any]) -> bytes:
