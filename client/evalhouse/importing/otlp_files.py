@@ -24,7 +24,7 @@ from evalhouse_udfs.spans.conventions import EVALUATED_SPAN, EVALUATION_EVENT, O
 _OTLP_KEY = re.compile(
     r'"(resource_?[sS]pans|resource_?[lL]ogs|resource_?[mM]etrics)"\s*:\s*\[|"(scope|instrumentationLibrary)Spans"\s*:'
 )
-_LOGS_KEY = re.compile("|".join(get_spellings("resource_logs")))
+_LOGS_KEYS = get_spellings("resource_logs")
 _ESCAPED_LETTER = re.compile(r"\\u00[4-7]")  # JSON may spell a key with these.
 _BLOCK, _OVERLAP = 1 << 20, 20
 _ENVELOPES = ("result", "trace", "data")
@@ -74,7 +74,7 @@ def _may_hold_logs(file: SourceFile) -> bool:
     with file.refuse_unreadable(), file.open_json() as opened:
         while block := opened.read(_BLOCK):
             text = text[-_OVERLAP:] + block
-            if _LOGS_KEY.search(text) or _ESCAPED_LETTER.search(text):
+            if any(key in text for key in _LOGS_KEYS) or _ESCAPED_LETTER.search(text):
                 return True
     return False
 

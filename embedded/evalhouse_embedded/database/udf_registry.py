@@ -77,7 +77,8 @@ def _apply(function: Entry, types: list[SqlType], columns: tuple[pa.ChunkedArray
     if hasattr(handler, "_sf_vectorized_input"):
         frame = pd.DataFrame(dict(enumerate(map(_to_series, columns, types))), index=pd.RangeIndex(rows))
         size = getattr(handler, "_sf_max_batch_size", None) or rows
-        batches = [frame.iloc[start : start + size].reset_index(drop=True) for start in range(0, rows, size)]
+        cut = (frame.iloc[start : start + size].reset_index(drop=True) for start in range(0, rows, size))
+        batches = cut if size < rows else [frame]
         values = pd.concat([_check_length(handler(batch), len(batch)) for batch in batches])
         if returns.name not in SEMI_STRUCTURED:
             return pa.array(values, _ARROW.get(returns.stored_as), from_pandas=True)

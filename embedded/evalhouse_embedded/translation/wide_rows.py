@@ -13,15 +13,19 @@ from evalhouse_embedded.translation.call_rules import split_call
 from evalhouse_embedded.translation.translator import Translation, rule
 
 SLICE_ROW_BYTES = 4096  # A row goes to one of as many slices as it has these, so a slice holds about 8 MB.
-_SLICES = 64  # Each costs a comparison for every row, narrow or wide.
+# A join cuts a batch in this many, and a second cuts those again. One join of 64 would cost more comparisons, and
+# would pass on a batch of fewer than 64 rows one row at a time.
+_CUTS = 8
 _SHORT_ENDINGS = ("_ID", "_KEY", "_HASH")  # A column so named is taken to be short, and not worth slicing for.
 _COPYING = (exp.Anonymous, exp.Bracket, exp.JSONExtract, exp.Concat, exp.ConcatWs)
 # Each oddity steers DuckDB. The inner filter passes every row, and gathers small batches into full ones. The join
 # does not gather its slices again, because one of its columns is a list. With = for xor it would be a hash join, which
 # returns all slices together. The unnest counts as one row, so the wide side is never the one that is stored.
-_SLICED = f"""SELECT * EXCLUDE (__slice, __turn) FROM (FROM (
-SELECT *, CAST(floor(random() * least({_SLICES}, 1 + ({{size}}) // {{step}})) AS BIGINT) AS __slice FROM {{source}}
-) WHERE __slice + random() >= 0), (SELECT [unnest(range({_SLICES}))] AS __turn) WHERE xor(__slice, __turn[1]) = 0"""
+_SLICED = f"""SELECT * EXCLUDE (__slice, __turn, __cut) FROM (FROM (
+SELECT *, CAST(floor(random() * least({_CUTS**2}, 1 + ({{size}}) // {{step}})) AS BIGINT) AS __slice FROM {{source}}
+) WHERE __slice + random() >= 0)
+JOIN (SELECT [unnest(range({_CUTS}))] AS __turn) ON xor(__slice // {_CUTS}, __turn[1]) = 0
+JOIN (SELECT [unnest(range({_CUTS}))] AS __cut) ON xor(__slice % {_CUTS}, __cut[1]) = 0"""
 _UNNESTED = """SELECT * EXCLUDE (__items, __index, __value), CAST(NULL AS BIGINT) AS "SEQ",
 CAST(NULL AS VARCHAR) AS "KEY", '[' || __index || ']' AS "PATH", __index AS "INDEX", __value AS "VALUE",
 {array} AS "THIS" FROM (SELECT *, unnest(range(len(__items))) AS __index, unnest(__items) AS __value

@@ -200,11 +200,9 @@ def _select_chosen(store: Store, rows: DataFrame, source: EventSource, run: Stor
     """All spans of the records that match and started in the window, and of those that the run has."""
     if (source.source_run, source.agent_version, source.since, source.until) == (None, None, None, None):
         return rows
-    records = (
-        rows.filter(is_app_span() & _names_choice(source))
-        .group_by("RECORD_ID", "TRACE_ID")
-        .agg(F.min("START_TIMESTAMP").alias("STARTED"))
-    )
+    records = rows.filter(is_app_span() & _names_choice(source))
+    if source.since or source.until:
+        records = records.group_by("RECORD_ID", "TRACE_ID").agg(F.min("START_TIMESTAMP").alias("STARTED"))
     if source.since:
         records = records.filter(F.col("STARTED") >= F.lit(source.since))
     if source.until:
