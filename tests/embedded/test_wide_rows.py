@@ -25,7 +25,9 @@ def test_an_array_flattens_as_it_does_in_a_lateral_join(session, value):
     assert direct.schema == joined.schema
 
 
-def test_a_function_gets_wide_rows_a_few_at_a_time_and_narrow_ones_together(embedded, monkeypatch):
+@pytest.fixture
+def batches(monkeypatch):
+    """The function's name and the number of rows, for each call of a function."""
     batches, apply = [], udf_registry._apply
 
     def watched(function, types, columns):
@@ -33,6 +35,18 @@ def test_a_function_gets_wide_rows_a_few_at_a_time_and_narrow_ones_together(embe
         return apply(function, types, columns)
 
     monkeypatch.setattr(udf_registry, "_apply", watched)
+    return batches
+
+
+def test_a_few_narrow_records_are_not_derived_one_at_a_time(embedded, batches):
+    trace_run(embedded, "r", [span for number in range(60) for span in rag(f"r{number}")])
+
+    sizes = [rows for function, rows in batches if function == "RECORD_FIELDS"]
+    assert sum(sizes) == 60
+    assert len(sizes) < 30
+
+
+def test_a_function_gets_wide_rows_a_few_at_a_time_and_narrow_ones_together(embedded, batches):
     sizes = {}
     for name, length in {"narrow": 1000, "wide": 50_000}.items():  # Even the narrow ones do not fit in the CALL.
         contexts = [[f"{number} {'x' * length}"] for number in range(200)]

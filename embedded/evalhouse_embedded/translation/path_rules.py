@@ -13,6 +13,8 @@ from evalhouse_embedded.translation.translator import Translation, rule
 _FEWEST_KEYS_TO_SHARE = 4
 # Adding this makes an expression volatile, so that DuckDB does not copy it into a filter and parse the JSON twice.
 _VOLATILE_ZERO = "CAST(random() < 0 AS INTEGER)"
+# Each key's reader repeats all the pointers, and DuckDB plans one text sooner than a list. No pointer holds this.
+_BETWEEN_POINTERS = "~,"
 _TRANSPARENT = (exp.Alias, exp.Cast, exp.Paren, exp.Bracket, exp.JSONExtract)
 
 
@@ -30,9 +32,10 @@ def get_element(
         together = shared if key is keys[0] else None
         if together:
             place = together.keys.index(key.name) + 1
-            call = f"({sql}, [{', '.join(map(_to_pointer, together.keys))}])[{place} + {_VOLATILE_ZERO}]"
+            pointers = literal(_BETWEEN_POINTERS.join(map(_to_pointer, together.keys)))
+            call = f"({sql}, string_split({pointers}, '{_BETWEEN_POINTERS}'))[{place} + {_VOLATILE_ZERO}]"
         elif isinstance(key, exp.Literal):
-            call = f"({sql}, {_to_pointer(key.name) if key.is_string else key.name})"
+            call = f"({sql}, {literal(_to_pointer(key.name)) if key.is_string else key.name})"
         else:
             call = f"({sql}, '/' || replace(replace({translation.value(key).as_text()}, '~', '~0'), '/', '~1'))"
         sql = f"json_extract{call}"
@@ -79,4 +82,4 @@ def _list_keys(node: Expr) -> list[Expr]:
 
 
 def _to_pointer(key: str) -> str:
-    return literal("/" + key.replace("~", "~0").replace("/", "~1"))
+    return "/" + key.replace("~", "~0").replace("/", "~1")
