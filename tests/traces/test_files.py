@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import evalhouse as eh
+from evalhouse.importing import otlp_files
 from evalhouse.importing.otlp_files import is_otlp, read_otlp
 from evalhouse.sources import json_values
 from evalhouse_core.errors import EvalhouseError, InvalidDataError, LimitExceededError, NotFoundError
@@ -117,6 +118,20 @@ def test_every_layout_gives_the_same_spans(tmp_path, write):
 
     assert is_otlp(path)
     assert list(read_otlp(path)) == list(read_otlp(DATA / "openinference_langchain.jsonl"))
+
+
+@pytest.mark.parametrize("key", ["resourceLogs", "resource_logs", r"resource\u004cogs"])
+def test_log_records_after_their_span_are_found_under_any_spelling_and_across_blocks(tmp_path, monkeypatch, key):
+    monkeypatch.setattr(otlp_files, "_BLOCK", 5)
+    ids = {"traceId": "a" * 32, "spanId": "b" * 16}
+    span = ids | {"startTimeUnixNano": 1, "endTimeUnixNano": 2}
+    logs = [{"scopeLogs": [{"logRecords": [ids | {"eventName": "gen_ai.choice"}]}]}]
+    spans = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
+    (tmp_path / "traces.jsonl").write_text(f'{spans}\n{{"{key}": {json.dumps(logs)}}}\n')
+
+    (read,) = read_otlp(tmp_path / "traces.jsonl")
+
+    assert read.events == [{"name": "gen_ai.choice", "attributes": {}}]
 
 
 def test_logged_rows_are_not_taken_for_traces(tmp_path):
