@@ -13,8 +13,6 @@ GRANT READ ON STAGE <% ctx.env.home %>.CODE TO DATABASE ROLE <% ctx.env.home %>_
 -- Temporary tables and stages take no privilege. The connector makes a temporary file format to upload a DataFrame.
 GRANT CREATE FILE FORMAT ON SCHEMA <% ctx.env.home %> TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT CREATE TASK ON SCHEMA <% ctx.env.home %> TO DATABASE ROLE <% ctx.env.home %>_USER;
-GRANT SELECT ON TABLE <% ctx.env.home %>.WRITE_LOCK TO DATABASE ROLE <% ctx.env.home %>_READER;
-GRANT UPDATE ON TABLE <% ctx.env.home %>.WRITE_LOCK TO DATABASE ROLE <% ctx.env.home %>_USER;
 
 -- Everything else is named, so that the wrappers, which run with their owner's rights, are left out.
 -- Only the schema's owner changes MIGRATIONS and JUDGE_PRICES.
@@ -24,6 +22,7 @@ GRANT USAGE ON FUNCTION <% ctx.env.home %>.GET_APP_LOGS(VARCHAR) TO DATABASE ROL
 -- `make docs` writes the rest of this file.
 GRANT SELECT ON TABLE <% ctx.env.home %>.MIGRATIONS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.SETTINGS TO DATABASE ROLE <% ctx.env.home %>_READER;
+GRANT SELECT ON TABLE <% ctx.env.home %>.WRITE_LOCK TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.RUNS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.RECORDS TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT SELECT ON TABLE <% ctx.env.home %>.RUN_METRICS TO DATABASE ROLE <% ctx.env.home %>_READER;
@@ -73,6 +72,7 @@ GRANT USAGE ON FUNCTION <% ctx.env.home %>.RECORD_OUTLINE(VARCHAR) TO DATABASE R
 GRANT USAGE ON FUNCTION <% ctx.env.home %>.SPAN_FIELDS(VARCHAR) TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT USAGE ON FUNCTION <% ctx.env.home %>.SCORE_FIELDS(VARCHAR, FLOAT) TO DATABASE ROLE <% ctx.env.home %>_READER;
 GRANT UPDATE ON TABLE <% ctx.env.home %>.SETTINGS TO DATABASE ROLE <% ctx.env.home %>_USER;
+GRANT UPDATE ON TABLE <% ctx.env.home %>.WRITE_LOCK TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.RUNS TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.RECORDS TO DATABASE ROLE <% ctx.env.home %>_USER;
 GRANT INSERT, UPDATE, DELETE ON TABLE <% ctx.env.home %>.RUN_METRICS TO DATABASE ROLE <% ctx.env.home %>_USER;

@@ -15,7 +15,7 @@ _HEAD = '"""Each table\'s columns, in order. `python -m sql.write_columns` write
 def render(house: eh.House) -> str:
     """The module's text, from an installed warehouse."""
     lines = [_HEAD, "TABLE_COLUMNS = {"]
-    for table in sorted({*TABLES, "WRITE_LOCK"}):
+    for table in sorted(TABLES):
         names = " ".join(house.session.table(f"{DEFAULT_HOME}.{table}").columns)
         lines += [f'    "{table}": """', *(f"        {line}" for line in textwrap.wrap(names, 112)), '    """,']
     return "\n".join([*lines, "}", ""])

@@ -19,6 +19,7 @@ class TableSpec(NamedTuple):
 TABLES = {
     "MIGRATIONS": TableSpec(""),
     "SETTINGS": TableSpec("UPDATE"),
+    "WRITE_LOCK": TableSpec("UPDATE"),
     "RUNS": TableSpec(by_run=True),
     "RECORDS": TableSpec(by_run=True),
     "RUN_METRICS": TableSpec(by_run=True),
