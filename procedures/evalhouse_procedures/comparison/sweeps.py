@@ -92,6 +92,7 @@ def _gate(
 
     The cases are read once for both. The summary's intervals are not widened.
     """
+    runs.get_named(asked.gated_metrics)  # Its refusal says more than that the runs share no metric.
     strict = asked.model_copy(update={"confidence": correct_confidence(asked.confidence, count)})
     sample_level = min(correct_confidence(SAMPLE_CONFIDENCE, count), _HIGHEST_SAMPLE_LEVEL)
     strict_runs = replace(runs, sides=replace(runs.sides, options=strict))
