@@ -50,14 +50,13 @@ def test_runs_over_the_same_traces_compare_occurrence_by_occurrence(embedded):
     assert found["chat", "matched", "session", "chat", "", ""] == ("", "")
 
 
-def test_over_separately_ingested_traces_only_records_compare(embedded):
+def test_over_separately_ingested_traces_records_and_conversations_compare_but_not_spans(embedded):
     a, b = (score(trace_run(embedded, name, traces(name)), 1) for name in "ab")
     diff = a.compare(b)
-    assert {name: m.n_pairs for name, m in diff.metrics.items()} == {"trace": 2}
-    assert sum("separately ingested traces" in warning for warning in diff.warnings) == 2
+    assert {name: m.n_pairs for name, m in diff.metrics.items()} == {"trace": 2, "session": 1}
+    assert sum("separately ingested traces" in warning for warning in diff.warnings) == 1
     assert diff.export().count(b'"matched","trace"') == 2
-    for level in ("span", "session"):
-        with pytest.raises(eh.IncomparableRunsError, match="separately ingested"):
-            a.compare(b, metrics=level)
-        with pytest.raises(eh.IncomparableRunsError):
-            diff.gate({level: 0.1})
+    with pytest.raises(eh.IncomparableRunsError, match="separately ingested"):
+        a.compare(b, metrics="span")
+    with pytest.raises(eh.IncomparableRunsError):
+        diff.gate({"span": 0.1})

@@ -16,7 +16,7 @@ STATEMENTS = {
     "Make a run of logs with expected_from": 19,
     "Make a run on a dataset, and plan its calls": 28,
     "Update the run of logs": 15,
-    "Update the run on the dataset": 18,
+    "Update the run on the dataset": 19,
     "Add ten records": 10,
     "Purge": 10,
 }

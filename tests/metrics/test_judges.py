@@ -36,7 +36,7 @@ def test_the_five_judges_send_under_18000_characters_for_the_reference_record(em
     answer = " ".join(f"Sentence {n} of the answer says something of a usual length about it." for n in range(5))
     rows = {"input": ["q" * 80], "output": [answer], "truth": [answer], "contexts": [[it * 1200 for it in "abcd"]]}
     log_run(embedded, "r", rows).compute_metrics(STANDARD)
-    assert sum(len(it.prompt) + len(json.dumps(it.sent_schema)) for it in judge.requests) <= 18_000
+    assert sum(len(it.prompt) + len(json.dumps(it.schema)) for it in judge.requests if it.schema) <= 18_000
 
 
 def test_the_guides_provider_metric_runs_in_the_warehouse(house, judge):

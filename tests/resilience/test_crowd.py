@@ -87,7 +87,7 @@ def test_nothing_is_lost_or_doubled_and_no_survivor_gets_an_error(folder, judge)
         assert count(house, "(SELECT DISTINCT RUN_ID, INPUT FROM RECORDS)") == count(house, "RECORDS") == runs * ROWS
         assert count(house, "SPANS") == (steps[trace] + 1) * ROWS
         assert count(house, "SCORES") == count(house, "SCORES WHERE STATUS = 'scored'") == judged
-        assert count(house, "JUDGE_REPLIES") == judged
+        assert count(house, "JUDGE_REPLIES WHERE REPLY_KEY <> 'trial call'") == judged
         assert sum(bool(request.schema) for request in judge.requests) <= judged + IN_FLIGHT * kills[score]
         assert count(house, "JOBS WHERE STATE = 'running' AND LEASE_UNTIL > SYSDATE()") == 0
         assert get_run(house, "judged 0").get_status() == eh.RunStatus.COMPLETED

@@ -168,7 +168,7 @@ def test_a_provider_judge_with_a_rubric(run, judge, embedded):
 
     assert run.get_records()[["Answer Relevance", "coherence", "groundedness"]].notna().all(axis=None)
     rubric = ("Give 3 only when a section is named.", "A bare number earns half.", "I suppose so.")
-    assert sum(all(part in request.prompt for part in rubric) for request in judge.requests) == 2
+    assert sum(all(part in request.prompt for part in rubric) for request in judge.requests if request.schema) == 2
 
 
 def test_status_cancel_delete_and_list(tru_app, run):
