@@ -13,11 +13,9 @@ from evalhouse_core.errors import ForbiddenError
 
 OF_RUNS = frozenset(
     {
-        "CHECK_GATE",
         "COMPARE_CANDIDATES",
         "COMPARE_CONFIGS",
         "COMPARE_ITEMS",
-        "COMPARE_RUNS",
         "COMPARE_SLICES",
         "DESCRIBE_RECORD",
         "DESCRIBE_RUN",
