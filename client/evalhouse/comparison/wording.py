@@ -11,6 +11,16 @@ def format_p_value(p: float | None) -> str:
     return "-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def format_share(fraction: float) -> str:
+    """A percentage that reads 0% or 100% only when it is exactly that."""
+    return f"{fraction:.0%}" if fraction in (0, 1) else f"{min(max(fraction, 0.001), 0.999):.1%}"
+
+
+def format_status(status: str) -> str:
+    """A status as it is written in a sentence."""
+    return status.lower().replace("_", " ")
+
+
 def describe_verdict(metric: MetricDiff) -> str:
     """One metric's verdict in words, with the judge's own figure if labels corrected it, or else its scale."""
     return f"{_describe_change(metric)} {metric.scale or describe_correction(vars(metric))}".rstrip()

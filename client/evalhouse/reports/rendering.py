@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from evalhouse.comparison.wording import format_p_value
+from evalhouse.comparison.wording import format_p_value, format_share, format_status
 from evalhouse.reports import charts, text_changes
 from evalhouse_core.phrases import format_count, format_figure, format_interval, format_level
 from evalhouse_core.record_fields import RECORD_FIELDS, FieldType
@@ -54,16 +54,6 @@ def format_duration(seconds: float | None) -> str:
 def format_brief(value: float | None) -> str:
     """`format_figure` without trailing zeros, for a single score or the end of an axis."""
     return format_figure(value) if value is None or abs(value) >= 100 else spell_out(f"{value + 0.0:.3g}")
-
-
-def format_share(fraction: float) -> str:
-    """A percentage that reads 0% or 100% only when it is exactly that."""
-    return f"{fraction:.0%}" if fraction in (0, 1) else f"{min(max(fraction, 0.001), 0.999):.1%}"
-
-
-def format_status(status: str) -> str:
-    """A status as it is written in a sentence."""
-    return status.lower().replace("_", " ")
 
 
 _environment = jinja2.Environment(

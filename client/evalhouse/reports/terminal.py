@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from evalhouse.comparison.diff import Comparison
 from evalhouse.comparison.diff_parts import MetricDiff
-from evalhouse.comparison.wording import describe_verdict, format_p_value
+from evalhouse.comparison.wording import describe_verdict, format_p_value, format_share, format_status
 from evalhouse.connection import to_rows
 from evalhouse.reports.findings import Row, compute_net_improvement, fetch_items
-from evalhouse.reports.rendering import format_share, format_status
 from evalhouse.text_table import format_table
 from evalhouse_core.compare_results import LEFT_OUT
 from evalhouse_core.phrases import format_count, format_figure, format_interval, format_level
