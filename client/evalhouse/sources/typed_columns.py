@@ -33,7 +33,13 @@ def to_typed_column(column: "pd.Series[Any]", role: Role) -> "pd.Series[Any]":
             return to_arrow_series(pa.array(column, wanted, from_pandas=True))
         except (UnicodeEncodeError, OverflowError, pa.ArrowException):
             pass  # A lone surrogate, or an integer past 64 bits: both are fine as text.
-    return to_arrow_series(pa.array([_to_text(cell) for cell in column.tolist()], pa.string()))
+    return to_arrow_series(pa.array([_to_text(cell) for cell in _list_cells(column)], pa.string()))
+
+
+def _list_cells(column: "pd.Series[Any]") -> list[Any]:
+    """Arrow lists its own lists much faster than pandas does."""
+    is_arrow_list = isinstance(column.dtype, pd.ArrowDtype) and column.dtype.type is list
+    return list(pa.array(column).to_pylist() if is_arrow_list else column.tolist())
 
 
 def read_nested(sources: CellSources, columns: Mapping[str, "pd.Series[Any]"]) -> dict[str, "pd.Series[Any]"]:

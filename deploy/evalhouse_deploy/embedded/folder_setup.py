@@ -23,6 +23,7 @@ from evalhouse_embedded.dialect.identifiers import Name
 from evalhouse_embedded.hosting import WarehouseHost, declare_routine
 
 _OURS = "PROJECT"  # The option that tells Evalhouse's routines from those that users create.
+_NARROW_TABLES = ("DATASET_VERSIONS", "JOBS", "METRICS", "PROMOTIONS", "PURGES", "RUNS", "RUN_METRICS", "SETTINGS")
 _JOBS = Name(*split_home(DEFAULT_HOME), "JOBS")
 _LEASED = "STATE = 'running' AND LEASE_UNTIL > STARTED_AT"
 _OWNERS = "warehouse.main.job_owners"
@@ -67,7 +68,8 @@ def _set_up(session: EmbeddedSession, root: Path) -> WarehousePolicy:
     installed = {name.upper() for name in re.findall(rf"{re.escape(DEFAULT_HOME)}\.\w+", text)}
     # Only a purge deletes from these.
     *_, replies = erased = [Name(*split_home(DEFAULT_HOME), it) for it in ("RUNS", "DATASET_VERSIONS", "JUDGE_REPLIES")]
-    return WarehousePolicy(installed, erased, _override_read, _note_job_owner, _end_jobs, {replies: "REPLY"})
+    narrow = [Name(*split_home(DEFAULT_HOME), it) for it in _NARROW_TABLES]
+    return WarehousePolicy(installed, erased, _override_read, _note_job_owner, _end_jobs, {replies: "REPLY"}, narrow)
 
 
 def _note_job_owner(table: Name, process: int) -> str:

@@ -39,6 +39,7 @@ class WarehousePolicy:
         reply_columns: By table, a column that procedures with imported handlers fill with nothing but
             `TO_JSON(AI_COMPLETE(..., return_error_details => TRUE))`. Each such row is committed as its reply arrives,
             and the reply gains a key `server`, which holds `identify_server()`.
+        narrow_tables: Tables that hold no long texts, so that their rows need no slicing.
     """
 
     must_qualify: Collection[str] = ()
@@ -47,6 +48,7 @@ class WarehousePolicy:
     after_insert: Callable[[Name, int], str] = lambda *_: ""
     end_orphans: Callable[[Collection[int]], str] | None = None
     reply_columns: Mapping[Name, str] = field(default_factory=dict)
+    narrow_tables: Collection[Name] = ()
 
 
 class Warehouse:

@@ -14,13 +14,18 @@ _PLANNED = re.compile(r"[\s(]*(SELECT|INSERT|UPDATE|MERGE)\b")
 
 def take_out_json(sql: str, binds: Sequence[Any]) -> tuple[str, Sequence[Any], dict[str, str]]:
     """The statement, the values still to bind, and texts by id. If it binds JSON alone, each text is now an id."""
-    is_json = sql.count("?") == sql.count(_BOUND) == len(binds) and all(isinstance(it, str) for it in binds)
+    is_json = sql.count("?") == sql.count(_BOUND) == len(binds) and all(map(_is_filled, binds))
     if not (is_json and _PLANNED.match(sql)):
         return sql, binds, {}
     taken = {secrets.token_hex(16): text for text in binds}
     for mark in taken:
         sql = sql.replace(_BOUND, f"PARSE_JSON('{mark}')", 1)
     return sql, (), taken
+
+
+def _is_filled(bound: object) -> bool:
+    """A blank text parses to NULL, which the plan for an id does not allow for."""
+    return isinstance(bound, str) and bool(bound.strip())
 
 
 def put_back_json(plan: DuckPlan, taken: dict[str, str]) -> DuckPlan:

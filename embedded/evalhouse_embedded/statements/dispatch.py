@@ -1,6 +1,7 @@
 """Sends each statement to the code that runs it."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import IO, Any
@@ -17,6 +18,9 @@ from evalhouse_embedded.statements.show_sql import run_describe, run_show
 from evalhouse_embedded.statements.unloading import copy_into_stage
 from evalhouse_embedded.translation.dml_planner import PLANNERS, QUERY_WORDS
 from evalhouse_embedded.translation.translator import Translation
+
+_Definitions = Mapping[str, Callable[[Engine, DdlHead, Statement], Result]]
+_COPY_HEAD = re.compile(r"CREATE TEMPORARY TABLE [\w$.]+(?= AS [\s(]*SELECT\b)")
 
 
 def _begin_or_end(verb: str, engine: Engine, statement: Statement) -> Result:
@@ -57,7 +61,7 @@ _STATEMENTS: dict[str, Callable[[Engine, Statement], Result]] = {
     **{verb: partial(stage_sql.list_or_remove, verb) for verb in ("LIST", "LS", "REMOVE", "RM")},
     **dict.fromkeys(("GRANT", "REVOKE"), _ignore),
 }
-_DEFINITIONS: dict[str, Callable[[Engine, DdlHead, Statement], Result]] = {
+_DEFINITIONS: _Definitions = {
     "CREATE TABLE": table_sql.create_table,
     "ALTER TABLE": table_sql.alter_table,
     "CREATE VIEW": table_sql.create_view,
@@ -87,6 +91,9 @@ def run_statement(
 
     DDL commits the open transaction unless `keep_transaction` is set. `stream` holds the file for a PUT.
     """
+    if not (binds or describing) and (head := _COPY_HEAD.match(sql)):
+        copy = partial(table_sql.copy_query, query=sql[head.end() :].removeprefix(" AS "))
+        return _define(engine, Statement(head[0], ()), keep_transaction, {"CREATE TABLE": copy})
     sql, binds, texts = take_out_json(sql, binds) if engine.in_imported_procedure else (sql, binds, {})
     cache = PlanSlot(engine, sql, describing=describing)
     if not binds and (plan := cache.recall()):
@@ -103,7 +110,7 @@ def run_statement(
     if phrase := statement.accept(*_STATEMENTS):
         return _STATEMENTS[phrase](engine, statement)
     if word in ("CREATE", "ALTER", "DROP"):
-        return _define(engine, statement, keep_transaction)
+        return _define(engine, statement, keep_transaction, _DEFINITIONS)
     if statement.accept("PUT"):
         return stage_sql.put(engine, statement, stream)
     if word in ("EXECUTE", "DECLARE", "SET", "UNSET", "COMMENT", "EXPLAIN", "UNDROP"):
@@ -111,17 +118,17 @@ def run_statement(
     raise statement.syntax_error()
 
 
-def _define(engine: Engine, statement: Statement, keep_transaction: bool) -> Result:
+def _define(engine: Engine, statement: Statement, keep_transaction: bool, definitions: _Definitions) -> Result:
     head = DdlHead.read(statement)
     if head.kind == "SESSION":
         return schema_sql.alter_session(engine, statement)
-    if (what := f"{head.verb} {head.kind}") not in _DEFINITIONS:
+    if (what := f"{head.verb} {head.kind}") not in definitions:
         raise unsupported_error(what)
     engine.require_writable(what)
     if not keep_transaction:
         engine.end(commit=True)
     with nullcontext() if head.temporary or keep_transaction else engine.warehouse.ddl_lock:
-        return _DEFINITIONS[what](engine, head, statement)
+        return definitions[what](engine, head, statement)
 
 
 def _describe(engine: Engine, statement: Statement) -> Result:

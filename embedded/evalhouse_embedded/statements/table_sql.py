@@ -11,7 +11,8 @@ from evalhouse_embedded.dialect.sql_errors import missing_error, unsupported_err
 from evalhouse_embedded.dialect.syntax import Statement, parse
 from evalhouse_embedded.execution.engine import Engine
 from evalhouse_embedded.statements.ddl_head import DdlHead
-from evalhouse_embedded.translation.dml_planner import parse_query
+from evalhouse_embedded.statements.plan_runner import PlanSlot
+from evalhouse_embedded.translation.dml_planner import DuckPlan, parse_query
 from evalhouse_embedded.translation.translator import Translation, stored_name
 
 _CREATE_TABLE = Statement("CREATE TABLE T").tokens
@@ -32,6 +33,19 @@ def create_table(engine: Engine, head: DdlHead, statement: Statement) -> Result:
     with engine.connect("read", translation.sources(), source if source and head.temporary else None) as duck:
         body = f"AS {_apply_columns(duck, source, parts)}" if source else _translate_definitions(translation, parts)
         return head.report_created() if make_table(engine, duck, head, name, body) else head.report_existing()
+
+
+def copy_query(engine: Engine, head: DdlHead, _: Statement, query: str) -> Result:
+    """CREATE TEMPORARY TABLE AS with no list of columns, as procedures send it. Its plan is cached."""
+    name = engine.qualify_new(head.parts)
+    cache, translation = PlanSlot(engine, f"AS {query}", describing=False), Translation(engine)
+    plan = cache.recall()
+    source = plan.sql if plan else translation.sql(parse_query(Statement(query, ())))
+    with engine.connect("read", translation.sources(), source) as duck:
+        if plan is None:
+            cache.keep(plan := DuckPlan("SELECT", _apply_columns(duck, source, [])), translation)
+        made = make_table(engine, duck, head, name, f"AS {plan.sql}")
+        return head.report_created() if made else head.report_existing()
 
 
 def make_table(engine: Engine, duck: duckdb.DuckDBPyConnection, head: DdlHead, name: Name, body: str) -> bool:

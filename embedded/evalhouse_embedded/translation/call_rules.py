@@ -90,6 +90,9 @@ def _call_own_function(translation: Translation, name: str, given: list[Expr]) -
         translation.reusable = False
         found = read_context_value(translation.engine, name, [each.to_py() for each in given])
         return exp.Literal.string(found) if found is not None else Value("CAST(NULL AS VARCHAR)", "text")
+    if name == "PARSE_JSON" and len(given) == 1 and given[0].is_string and given[0].name.strip():
+        # The text may be long, so it is written once.
+        return Value(f"CAST(json_normalize({literal(given[0].name)}) AS JSON)", "variant")
     if name == "GET" and len(given) == 2:
         return get_element(translation, given[0], given[1:])
     if name == "AI_COMPLETE":

@@ -7,8 +7,9 @@ parses or builds text from them. Narrow rows all fall in the first slice, and ke
 
 from sqlglot import Expr, exp
 
+from evalhouse_embedded.dialect.identifiers import Name
 from evalhouse_embedded.dialect.syntax import SNOWFLAKE
-from evalhouse_embedded.translation import relation_rules  # noqa: F401  Its rule for SELECT is wrapped here.
+from evalhouse_embedded.translation import relation_rules  # Its rule for SELECT is wrapped here.
 from evalhouse_embedded.translation.call_rules import split_call
 from evalhouse_embedded.translation.translator import Translation, rule
 
@@ -38,7 +39,7 @@ _translate_select = Translation.rules[exp.Select]
 def _select(translation: Translation, node: exp.Select) -> Expr:
     if array := _find_flattened_array(node):
         return _unnest(translation, node, array)
-    if translation.describing or not translation.engine.in_imported_procedure or not _can_be_sliced(node):
+    if translation.describing or not translation.engine.in_imported_procedure or not _can_be_sliced(translation, node):
         translated = _translate_select(translation, node)
         assert isinstance(translated, Expr)
         return translated
@@ -55,9 +56,10 @@ def _select(translation: Translation, node: exp.Select) -> Expr:
     return node
 
 
-def _can_be_sliced(node: exp.Select) -> bool:
-    """Whether a query has one source, and that is more than literal rows, which a statement's size keeps small."""
-    if all(map(_flattens_literal, node.find_all(exp.Table, exp.TableFromRows, exp.Lateral, bfs=False))):
+def _can_be_sliced(translation: Translation, node: exp.Select) -> bool:
+    """Whether a query has one source, and that may hold many long texts."""
+    parts = node.walk(bfs=False, prune=lambda part: part is not node and _has_one_row(part))
+    if all(_is_small(translation, it) for it in parts if isinstance(it, exp.Table | exp.TableFromRows | exp.Lateral)):
         return False
     source = node.args["from_"].this if node.args.get("from_") else None
     while isinstance(source, exp.Subquery) and not source.args.get("joins"):
@@ -66,7 +68,18 @@ def _can_be_sliced(node: exp.Select) -> bool:
     return not node.args.get("joins") and (single or isinstance(source, exp.Select | exp.Union))
 
 
-def _flattens_literal(source: Expr) -> bool:
+def _has_one_row(query: Expr) -> bool:
+    """Whether a query selects plain aggregates of all its rows."""
+    if not isinstance(query, exp.Select) or query.args.get("group"):
+        return False
+    return any(isinstance(each.unalias(), exp.Count | exp.Sum | exp.Min | exp.Max) for each in query.expressions)
+
+
+def _is_small(translation: Translation, source: Expr) -> bool:
+    """Whether a source is a narrow table, or literal rows, which a statement's size keeps small."""
+    if isinstance(source, exp.Table):
+        parts = relation_rules.table_parts(source)
+        return len(parts) == 3 and Name(*parts) in translation.engine.warehouse.policy.narrow_tables
     call = split_call(source.this) if isinstance(source, exp.TableFromRows) else None
     return call is not None and call[0] == ["FLATTEN"] and not source.find(exp.Column)
 

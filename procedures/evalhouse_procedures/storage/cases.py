@@ -83,10 +83,13 @@ def build_expected_key(values: Mapping[str, Column]) -> Column:
     """EXPECTED_KEY, from those of the expected columns that are among `values`."""
     filled, hashes = [], []
     for name in EXPECTED_COLUMNS:
-        text = F.trim(values[name].cast(TEXT), F.lit(" \t\r\n")) if name in values else F.lit(None).cast(TEXT)
+        if name not in values:
+            hashes.append(F.lit(_NO_HASH))
+            continue
+        text = F.trim(values[name].cast(TEXT), F.lit(" \t\r\n"))
         filled.append(text != "")
         hashes.append(F.when(filled[-1], F.substring(F.md5(text), 1, _HASH_LENGTH)).otherwise(F.lit(_NO_HASH)))
-    return F.when(reduce(or_, filled), F.concat(*hashes))
+    return F.when(reduce(or_, filled), F.concat(*hashes)) if filled else F.lit(None).cast(TEXT)
 
 
 def get_expected_hash(key: Column, name: str) -> Column:

@@ -144,6 +144,7 @@ _snowparks_build_binary = SnowflakePlanBuilder.build_binary
 _snowparks_columns: Any = vars(DataFrame)["columns"]
 _snowparks_distinct = DataFrame.distinct
 _snowparks_in = Column.in_
+_snowparks_node_id: Any = vars(snowflake_plan)["encode_node_id_with_query"]
 
 
 def _get_columns(rows: DataFrame) -> list[str]:
@@ -192,6 +193,11 @@ def _build_binary(builder: Any, write: Callable[[str, str], str], left: Any, rig
     return plan
 
 
+def _identify_plan(plan: Any) -> str:
+    """Snowpark hashes each plan's text and bound values, but only its search for repeated subqueries needs that."""
+    return str(_snowparks_node_id(plan) if plan.session.cte_optimization_enabled else id(plan))
+
+
 for _owner, _name, _hook in (
     (Column, "in_", _in),
     (Column, "isin", _in),
@@ -200,6 +206,7 @@ for _owner, _name, _hook in (
     (selects.Selectable, "column_states", _snowparks_column_states.getter(_get_column_states)),
     (selects.SetStatement, "schema_query", _snowparks_union_schema.getter(_get_union_schema)),
     (SnowflakePlanBuilder, "build_binary", _build_binary),
+    (snowflake_plan, "encode_node_id_with_query", _identify_plan),
     # Snowpark seeds ten generators to name each query that it builds, which takes a quarter of its time.
     (snowflake_plan, "generate_random_alphanumeric", partial(secrets.token_hex, 8)),
 ):

@@ -145,6 +145,10 @@ def load_runs(store: Store, app_name: str, run_names: Sequence[str]) -> list[Sto
     They must include those that `pin_runs` named.
     """
     app_name, pinned = split_pinned_runs(app_name)
+    if pinned and len(set(pinned)) == len(set(run_names)):  # By id is the cheaper query. By name explains a failure.
+        found = index_by_name(find_runs(store, (F.col("APP_NAME") == app_name) & is_in("RUN_ID", pinned)))
+        if {found[name].run_id if name in found else None for name in run_names} == set(pinned):
+            return [found[name] for name in run_names]
     found = index_by_name(read_runs(select_named_runs(store, app_name, run_names).collect()))
     for name in run_names:
         if name not in found:
