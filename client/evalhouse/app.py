@@ -258,7 +258,7 @@ class App:
             shown = ["input", "output", *(name for name in ("error", "tool_calls") if first.get(name))]
             lines = (f"  {name}: {first.get(name)!r}" for name in shown)
             print("The first record was read as:", *lines, sep="\n", file=sys.stderr)
-        return self.get_run(result["run_name"])
+        return Run(self, result["run"]) if "run" in result else self.get_run(result["run_name"])
 
 
 def _check_same_logs(run: Run, app_version: str, asked: RunConfig) -> None:

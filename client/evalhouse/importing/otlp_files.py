@@ -102,10 +102,13 @@ def _read_requests(file: SourceFile) -> Iterator[tuple[str, Any]]:
 
 def _read_spans(request: OtlpMessage) -> Iterator[FinishedSpan]:
     for group in request.get_children("resource_spans"):
-        resource = group.get_child("resource").get("attributes") or {}
+        resource = group.get_child("resource")
+        attributes = (resource and resource.get("attributes")) or {}
         for scoped in group.get_children("scope_spans"):
-            scope = scoped.get_child("scope").get("name")
-            yield from (_read_span(span, resource, scope) for span in scoped.get_children("spans"))
+            scope = scoped.get_child("scope")
+            name = scope.get("name") if scope else None
+            for span in scoped.get_children("spans"):
+                yield _read_span(span, attributes, name)
 
 
 def _read_span(span: OtlpMessage, resource: dict[str, Any], scope: str | None) -> FinishedSpan:
@@ -121,8 +124,8 @@ def _read_span(span: OtlpMessage, resource: dict[str, Any], scope: str | None) -
         start_ns=span.get("start_time_unix_nano", required=True),
         end_ns=span.get("end_time_unix_nano", required=True),
         attributes=attributes,
-        status=status.get("code") or "UNSET",
-        status_message=status.get("message"),
+        status=(status and status.get("code")) or "UNSET",
+        status_message=status.get("message") if status else None,
         kind=span.get("kind") or "UNSPECIFIED",
         events=[{"name": event.get("name") or "", "attributes": event.get("attributes") or {}} for event in events],
         resource=resource,

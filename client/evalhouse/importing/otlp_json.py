@@ -18,6 +18,7 @@ from pydantic.alias_generators import to_camel
 from evalhouse_udfs.spans.attribute_values import to_text
 from evalhouse_udfs.spans.limits import MAX_NESTING
 
+_Path = tuple[str | int, ...]
 _HEX = re.compile("[0-9a-fA-F]*")
 _SCALARS = {"stringValue": str, "intValue": int, "doubleValue": float, "boolValue": bool, "bytesValue": str}
 _ALIASES = {  # Tempo's name, and those of OTLP before 1.0.
@@ -36,47 +37,46 @@ class OtlpMessage:
 
     __slots__ = ("_fields", "_path", "_schema")
 
-    def __init__(self, descriptor: Any, fields: Any, path: str = "") -> None:
+    def __init__(self, descriptor: Any, fields: Any, path: _Path = ()) -> None:
         if not isinstance(fields, dict):
             _refuse(path, fields, "It must be an object")
         self._schema, self._fields, self._path = _read_schema(descriptor), fields, path
 
     def get(self, name: str, required: bool = False) -> Any:
         """A field that is no message, as a Python value. Attributes become a dict, and ids hexadecimal."""
-        key, value, read = self._find(name)
-        try:
-            result = None if value is None else read(value)
-        except ValueError as error:
-            reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
-            _refuse(f"{self._path}.{key}", value, reason)
-        if required and result is None:
-            if key not in self._fields:
-                raise OtlpError(f"{self._path.lstrip('.')}.{key} is missing.")
-            _refuse(f"{self._path}.{key}", value, "It must have a value")
-        return result
+        keys, read = self._schema[name]
+        for key in keys:
+            if key in self._fields:
+                value = self._fields[key]
+                try:
+                    result = None if value is None else read(value)
+                except ValueError as error:
+                    reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+                    _refuse((*self._path, key), value, reason)
+                if required and result is None:
+                    _refuse((*self._path, key), value, "It must have a value")
+                return result
+        if required:
+            raise OtlpError(f"{_format_path((*self._path, keys[0]))} is missing.")
+        return None
 
-    def get_child(self, name: str) -> "OtlpMessage":
-        """The message in a field; an empty one if the field is absent."""
-        key, value, descriptor = self._find(name)
-        return OtlpMessage(descriptor, {} if value is None else value, f"{self._path}.{key}")
+    def get_child(self, name: str) -> "OtlpMessage | None":
+        """The message in a field, if any."""
+        keys, descriptor = self._schema[name]
+        for key in keys:
+            if (value := self._fields.get(key)) is not None:
+                return OtlpMessage(descriptor, value, (*self._path, key))
+        return None
 
     def get_children(self, name: str) -> list["OtlpMessage"]:
         """The messages in a repeated field."""
-        key, items, descriptor = self._find(name)
-        if items is None:
-            return []
-        if not isinstance(items, list):
-            _refuse(f"{self._path}.{key}", items, "It must be a list")
-        return [OtlpMessage(descriptor, item, f"{self._path}.{key}[{n}]") for n, item in enumerate(items)]
-
-    def _find(self, name: str) -> tuple[str, Any, Any]:
-        """The key under which the object has a field, its value, and its reader or descriptor."""
-        keys, reader = self._schema[name]
-        fields = self._fields
+        keys, descriptor = self._schema[name]
         for key in keys:
-            if key in fields:
-                return key, fields[key], reader
-        return keys[0], None, reader
+            if (items := self._fields.get(key)) is not None:
+                if not isinstance(items, list):
+                    _refuse((*self._path, key), items, "It must be a list")
+                return [OtlpMessage(descriptor, item, (*self._path, key, n)) for n, item in enumerate(items)]
+        return []
 
 
 def get_spellings(name: str) -> tuple[str, ...]:
@@ -84,8 +84,12 @@ def get_spellings(name: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys((to_camel(name), name, _ALIASES.get(name, name))))
 
 
-def _refuse(path: str, value: object, reason: object) -> NoReturn:
-    raise OtlpError(f"{path.lstrip('.') or 'the request'} is {value!r:.80}. {reason}.") from None
+def _format_path(path: _Path) -> str:
+    return "".join(f".{step}" if isinstance(step, str) else f"[{step}]" for step in path).lstrip(".")
+
+
+def _refuse(path: _Path, value: object, reason: object) -> NoReturn:
+    raise OtlpError(f"{_format_path(path) or 'the request'} is {value!r:.80}. {reason}.") from None
 
 
 @cache

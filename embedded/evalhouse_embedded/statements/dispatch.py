@@ -11,11 +11,11 @@ from evalhouse_embedded.dialect.sql_errors import unsupported_error
 from evalhouse_embedded.dialect.syntax import Statement
 from evalhouse_embedded.execution.engine import Engine
 from evalhouse_embedded.statements import routine_sql, schema_sql, stage_sql, table_sql, task_sql
-from evalhouse_embedded.statements.bound_json import put_back_json, take_out_json
 from evalhouse_embedded.statements.ddl_head import DdlHead
 from evalhouse_embedded.statements.plan_runner import PlanSlot, run_plan
 from evalhouse_embedded.statements.show_sql import run_describe, run_show
 from evalhouse_embedded.statements.unloading import copy_into_stage
+from evalhouse_embedded.statements.variable_texts import put_back_texts, take_out_texts
 from evalhouse_embedded.translation.dml_planner import PLANNERS, QUERY_WORDS
 from evalhouse_embedded.translation.translator import Translation
 
@@ -94,17 +94,17 @@ def run_statement(
     if not (binds or describing) and (head := _COPY_HEAD.match(sql)):
         copy = partial(table_sql.copy_query, query=sql[head.end() :].removeprefix(" AS "))
         return _define(engine, Statement(head[0], ()), keep_transaction, {"CREATE TABLE": copy})
-    sql, binds, texts = take_out_json(sql, binds) if engine.in_imported_procedure else (sql, binds, {})
+    sql, binds, texts = take_out_texts(sql, binds) if engine.in_imported_procedure else (sql, binds, {})
     cache = PlanSlot(engine, sql, describing=describing)
     if not binds and (plan := cache.recall()):
-        return run_plan(engine, put_back_json(plan, texts))
+        return run_plan(engine, put_back_texts(plan, texts))
     statement = Statement(sql, binds)
     word = statement.peek()
     if word in (QUERY_WORDS if describing else PLANNERS):
         translation = Translation(engine, bound=statement.bound, describing=describing)
         plan = PLANNERS[word](translation, statement)
         cache.keep(plan, translation)
-        return run_plan(engine, put_back_json(plan, texts), translation.sources())
+        return run_plan(engine, put_back_texts(plan, texts), translation.sources())
     if describing and word not in ("SHOW", "DESCRIBE", "DESC", "LIST", "LS"):
         return _describe(engine, statement)
     if phrase := statement.accept(*_STATEMENTS):

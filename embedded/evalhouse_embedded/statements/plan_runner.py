@@ -76,15 +76,16 @@ class PlanSlot:
         """Return the cached plan with this statement's ids put in, unless a table that it reads has changed."""
         if (kept := self._engine.plans.get(self._key)) is None or not self._usable:
             return None
-        plan, tables = json.loads(self._with_ids(kept))
+        plan, tables, measured = json.loads(self._with_ids(kept))
         same = all(self._state(Name(*name)) == state for name, state in tables)
+        same = same and all(self._engine.is_small(Name(*name)) == is_small for name, is_small in measured)
         return DuckPlan(*plan) if same else None
 
     def keep(self, plan: DuckPlan, translation: Translation) -> None:
         if not (self._usable and translation.reusable):
             return
         tables = [(name, self._state(name, columns)) for name, columns in translation.tables.items()]
-        kept = self._without_ids(json.dumps([plan, tables], ensure_ascii=False))
+        kept = self._without_ids(json.dumps([plan, tables, [*translation.measured.items()]], ensure_ascii=False))
         if len(self._engine.plans) >= _MOST_KEPT:
             self._engine.plans = {}
         if not any(id_.upper() in kept for id_ in self._ids):  # An upper-cased id could not be swapped later.

@@ -9,8 +9,8 @@ from evalhouse_embedded.translation.kind_inference import kind_of_node, list_bra
 from evalhouse_embedded.translation.translator import Translation, rule, stored_name
 
 _TAKE_TEXT = (
-    *(exp.Upper, exp.Lower, exp.Trim, exp.Length, exp.DPipe, exp.Like, exp.ILike),
-    *(exp.Substring, exp.Left, exp.Right, exp.Replace, exp.StartsWith, exp.EndsWith, exp.Contains, exp.SplitPart),
+    *(exp.Upper, exp.Lower, exp.Trim, exp.DPipe, exp.Like, exp.ILike),
+    *(exp.Left, exp.Right, exp.Replace, exp.StartsWith, exp.EndsWith, exp.Contains, exp.SplitPart),
     *(exp.RegexpLike, exp.RegexpReplace, exp.RegexpCount, exp.SHA2, exp.MD5, exp.Pad),
 )
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Between)
@@ -111,6 +111,25 @@ def _text_function(translation: Translation, node: Expr) -> Expr:
         if isinstance(argument, exp.Column | exp.Var | exp.Literal) and kind_of_node(argument) != "text":
             translation.cast_in_place(argument, "VARCHAR")
     return node
+
+
+@rule(exp.Length)
+def _length(translation: Translation, node: exp.Length) -> Expr | Value:
+    """sqlglot would test each value for being binary."""
+    if kind_of_node(_text_function(translation, node).this) != "text":
+        return node
+    return Value(f"length({translation.write(node.this)})", "whole")
+
+
+@rule(exp.Substring)
+def _substring(translation: Translation, node: exp.Substring) -> Expr | Value:
+    """sqlglot would guard against a start of 0 and a negative length, even where they are constants."""
+    bounds = [node.args.get(key) for key in ("start", "length")]
+    numbers = [each.name for each in bounds if isinstance(each, exp.Literal) and each.is_int and int(each.name) > 0]
+    _text_function(translation, node)
+    if len(numbers) < len(bounds):
+        return node
+    return Value(f"substring({translation.write(node.this)}, {', '.join(numbers)})", "text")
 
 
 @rule(exp.RegexpExtract)

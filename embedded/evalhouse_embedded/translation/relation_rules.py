@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from sqlglot import Expr, exp
 
 from evalhouse_embedded.database.object_catalogue import Entry, RoutineField
-from evalhouse_embedded.dialect.casts import KIND_OF_STORED
+from evalhouse_embedded.dialect.casts import KIND_OF_STORED, parse_type
 from evalhouse_embedded.dialect.identifiers import Name, encode_case, identifier
 from evalhouse_embedded.dialect.sql_errors import compilation_error, unsupported_error
 from evalhouse_embedded.dialect.syntax import OWN_MARK, SNOWFLAKE, parse_text
@@ -45,7 +45,7 @@ def _query(translation: Translation, node: Expr) -> Expr:
     translation.visible = VisibleColumns()
     if isinstance(node, exp.Select):
         node.set("expressions", [_add_alias(each) for each in node.expressions])
-        share_parsing([] if node.args.get("group") else node.expressions)
+        share_parsing(node)
     translation.descend_into(node, "from_", "joins")
     translation.descend(node, "with_", "from_", "joins")
     if isinstance(node, exp.Select):
@@ -153,30 +153,32 @@ def _values(translation: Translation, node: exp.Values) -> Expr:
 def _table_function(translation: Translation, node: Expr) -> Expr:
     if (call := split_call(node.this)) is None:
         return translation.descend(node)
-    query = _select_from_call(translation, *call)
+    query, kinds = _select_from_call(translation, *call)
     translation.descend(node, "this")
-    _expose_columns(translation, node, "", _FLATTENED_KINDS if call[0] == ["FLATTEN"] else {})
+    _expose_columns(translation, node, "", kinds)
     return exp.Subquery(this=exp.Var(this=query), alias=node.args.get("alias"), joins=node.args.get("joins"))
 
 
-def _select_from_call(translation: Translation, parts: list[str], given: list[Expr]) -> str:
+def _select_from_call(translation: Translation, parts: list[str], given: list[Expr]) -> tuple[str, Kinds]:
     engine = translation.engine
     if parts == ["FLATTEN"]:
-        return _flatten(translation, given)
+        return _flatten(translation, given), _FLATTENED_KINDS
     if parts == ["RESULT_SCAN"] and len(given) == 1:
         query_id = engine.query_id(int(given[0].to_py())) if given[0].is_number else translation.visit(given[0]).name
-        return translation.source(engine.result(query_id or ""))
+        return translation.source(engine.result(query_id or "")), {}
     if parts[-2:] == ["INFORMATION_SCHEMA", "TASK_HISTORY"]:
         named = {each.this.name.upper(): each.expression.name for each in given if isinstance(each, exp.Kwarg)}
-        return translation.source(read_task_history(engine, named.get("TASK_NAME")))
+        return translation.source(read_task_history(engine, named.get("TASK_NAME"))), {}
     name = translation.qualify(["SNOWFLAKE", "LOCAL", *parts] if parts == ["AGENT_TRACE_TABLE"] else parts)
     if overloads := engine.catalogue.find("PROCEDURE", name):
-        return translation.source(select_from_procedure(translation, *choose_overload(overloads, given)))
+        return translation.source(select_from_procedure(translation, *choose_overload(overloads, given))), {}
     if not (overloads := [each for each in engine.catalogue.find("FUNCTION", name) if each.returns == "TABLE"]):
         raise compilation_error(f"Unknown table function {'.'.join(parts)}", 2143)
     function, bound = choose_overload(overloads, given)
     ensure_macro(translation, function)
-    return f"SELECT * FROM {identifier(function.key)}({', '.join(cast_arguments(translation, function, bound))})"
+    arguments = ", ".join(cast_arguments(translation, function, bound))
+    kinds = {encode_case(column.name): parse_type(column.type).kind for column in function.columns}
+    return f"SELECT * FROM {identifier(function.key)}({arguments})", kinds
 
 
 def _flatten(translation: Translation, given: list[Expr]) -> str:

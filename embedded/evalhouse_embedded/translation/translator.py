@@ -36,7 +36,8 @@ class Translation:
         parameters: The arguments of the SQL function whose body this is.
         defers_judge: Whether AI_COMPLETE stands for its request, `[options, prompt, call's number]`, and calls nothing.
         deferred_calls: How many such calls the statement has.
-        reusable: Whether the plan may be cached. It then holds for as long as `tables` keep their columns.
+        measured: For the temporary tables on whose size the plan depends, whether they are small.
+        reusable: Whether the plan may be cached. It holds while `tables` keep their columns, and `measured` holds.
     """
 
     rules: ClassVar[dict[type[Expr], Rule]] = {}
@@ -51,6 +52,7 @@ class Translation:
         self.visible = VisibleColumns()
         self.parameters: dict[str, Value] = {}
         self.tables: dict[Name, list[Column]] = {}
+        self.measured: dict[Name, bool] = {}
         self.reusable = not bound
         self.defers_judge, self.deferred_calls = False, 0
         self._sources: dict[str, Result] = {}
@@ -64,6 +66,11 @@ class Translation:
         """Return a table's columns, and record that a cached plan is valid only while they stay the same."""
         self.tables[table] = self.engine.columns(table)
         return self.tables[table]
+
+    def is_small(self, table: Name) -> bool:
+        """Whether a temporary table is small. A cached plan is valid only while that stays the same."""
+        self.measured[table] = self.engine.is_small(table)
+        return self.measured[table]
 
     def visit(self, node: Expr) -> Expr:
         """Rewrite a tree, in place where possible."""

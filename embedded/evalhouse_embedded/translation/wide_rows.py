@@ -11,6 +11,7 @@ from evalhouse_embedded.dialect.identifiers import Name
 from evalhouse_embedded.dialect.syntax import SNOWFLAKE
 from evalhouse_embedded.translation import relation_rules  # Its rule for SELECT is wrapped here.
 from evalhouse_embedded.translation.call_rules import split_call
+from evalhouse_embedded.translation.path_rules import parse_ahead
 from evalhouse_embedded.translation.translator import Translation, rule
 
 SLICE_ROW_BYTES = 4096  # A row goes to one of as many slices as it has these, so a slice holds about 8 MB.
@@ -39,28 +40,57 @@ _translate_select = Translation.rules[exp.Select]
 def _select(translation: Translation, node: exp.Select) -> Expr:
     if array := _find_flattened_array(node):
         return _unnest(translation, node, array)
-    if translation.describing or not translation.engine.in_imported_procedure or not _can_be_sliced(translation, node):
+    if translation.describing or not translation.engine.in_imported_procedure or not _has_one_source(node):
         translated = _translate_select(translation, node)
         assert isinstance(translated, Expr)
         return translated
-    copied = [column for each in node.expressions for column in _find_copied_columns(each)]
+    tables = _list_large_sources(translation, node)
+    copied = [column for each in node.expressions for column in _find_copied_columns(each)] if tables else []
+    if _is_plain_projection(node):
+        node.meta["ahead"] = {}
     _translate_select(translation, node)
+    if tables:
+        _keep_narrow(translation, node, copied, tables)
+    parse_ahead(translation, node)
+    return node
+
+
+def _is_plain_projection(node: exp.Select) -> bool:
+    """Whether a query only computes columns, and would not notice if its source had more of them or another name."""
+    if {name for name, part in node.args.items() if part} != {"expressions", "from_"}:
+        return False
+    parts = (part for each in node.expressions for part in each.find_all(exp.Star, exp.Column))
+    return not any(isinstance(part, exp.Star) or part.table for part in parts)
+
+
+def _keep_narrow(translation: Translation, node: exp.Select, copied: list[exp.Column], tables: list[Name]) -> None:
+    """Slice a translated query's source by the columns that it copies, unless that was done or is needless."""
     source = node.args["from_"].this
     stays_sliced = isinstance(source, exp.Subquery) and not node.args.get("where")  # A filter gathers small slices.
     done = source.this.meta.get("sliced", set()) if stays_sliced else set()
     wide = {column.name for column in copied if _may_be_long(column, node)}
     if wide - done:
+        if all(name in translation.engine.temporary for name in tables) and all(map(translation.is_small, tables)):
+            return
         _slice(translation, source, wide - done)
     if (wide or done) and not node.args.get("group") and not node.find(exp.Window):
         node.meta["sliced"] = _list_sliced_columns(node, wide | done)
-    return node
 
 
-def _can_be_sliced(translation: Translation, node: exp.Select) -> bool:
-    """Whether a query has one source, and that may hold many long texts."""
+def _list_large_sources(translation: Translation, node: exp.Select) -> list[Name]:
+    """What a query reads that may hold many long texts. All but a table with its full name have a blank name."""
     parts = node.walk(bfs=False, prune=lambda part: part is not node and _has_one_row(part))
-    if all(_is_small(translation, it) for it in parts if isinstance(it, exp.Table | exp.TableFromRows | exp.Lateral)):
-        return False
+    sources = (it for it in parts if isinstance(it, exp.Table | exp.TableFromRows | exp.Lateral))
+    names = (_name_source(source) for source in sources if not _flattens_literal(source))
+    return [name for name in names if name not in translation.engine.warehouse.policy.narrow_tables]
+
+
+def _name_source(source: Expr) -> Name:
+    parts = relation_rules.table_parts(source) if isinstance(source, exp.Table) else []
+    return Name(*parts) if len(parts) == 3 else Name("", "", "")
+
+
+def _has_one_source(node: exp.Select) -> bool:
     source = node.args["from_"].this if node.args.get("from_") else None
     while isinstance(source, exp.Subquery) and not source.args.get("joins"):
         source = source.this
@@ -75,11 +105,8 @@ def _has_one_row(query: Expr) -> bool:
     return any(isinstance(each.unalias(), exp.Count | exp.Sum | exp.Min | exp.Max) for each in query.expressions)
 
 
-def _is_small(translation: Translation, source: Expr) -> bool:
-    """Whether a source is a narrow table, or literal rows, which a statement's size keeps small."""
-    if isinstance(source, exp.Table):
-        parts = relation_rules.table_parts(source)
-        return len(parts) == 3 and Name(*parts) in translation.engine.warehouse.policy.narrow_tables
+def _flattens_literal(source: Expr) -> bool:
+    """Whether a source is literal rows, which a statement's size keeps small."""
     call = split_call(source.this) if isinstance(source, exp.TableFromRows) else None
     return call is not None and call[0] == ["FLATTEN"] and not source.find(exp.Column)
 

@@ -39,7 +39,7 @@ from evalhouse_procedures.storage.run_metrics import (
     select_bindings,
     select_versions,
 )
-from evalhouse_procedures.storage.runs import StoredRun, find_run_to_fill, insert_run, lock_run, select_named_runs
+from evalhouse_procedures.storage.runs import StoredRun, find_run_to_fill, insert_run, lock_run, select_namesakes
 from evalhouse_procedures.storage.score_ranges import check_ranges
 from evalhouse_procedures.storage.span_rows import attribute
 from evalhouse_procedures.storage.store import Store, fetch_together
@@ -203,7 +203,7 @@ def _select_state(store: Store, run: StoredRun, records: DataFrame) -> list[Data
     both = records.select("RECORD_ID").join(stored, F.col("RECORD_ID") == F.col("STORED_ID"), "full")
     ids = {"FOUND": F.col("RECORD_ID"), "HELD": F.col("STORED_ID"), "SHARED": F.concat("RECORD_ID", "STORED_ID")}
     return [
-        select_named_runs(store, run.app_name, [run.run_name]).select("RUN_ID"),
+        select_namesakes(store, run.app_name, [run.run_name]).select("RUN_ID"),
         select_bindings(store, run.run_id),
         both.agg(*(F.count(value).alias(name) for name, value in ids.items())),
     ]

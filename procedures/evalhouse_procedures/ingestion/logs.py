@@ -32,7 +32,7 @@ from evalhouse_procedures.storage.expressions import by_metric
 from evalhouse_procedures.storage.jobs import resume
 from evalhouse_procedures.storage.levels import refresh_levels
 from evalhouse_procedures.storage.record_writes import join_conversations, save_records, save_results
-from evalhouse_procedures.storage.records import COLUMNS, imported_result, select_records
+from evalhouse_procedures.storage.records import COLUMNS, add_blanks, imported_result, select_records
 from evalhouse_procedures.storage.run_metrics import (
     bind_metrics,
     load_metrics,
@@ -64,7 +64,7 @@ class _Addition:
 
     @property
     def records(self) -> DataFrame:
-        return self.rows.select(list(COLUMNS)) if self.turns is None else self.turns
+        return self.rows if self.turns is None else self.turns
 
 
 def ingest_logs(store: Store, run: StoredRun, origin: str | InlineRows | None, append: bool) -> dict[str, Any]:
@@ -94,7 +94,8 @@ def _ingest_with_answers(
         state = fetch_together(*queries)
         if not (new := _find_addition(store, run, copy, append, state)).added:
             return new, {}
-        with store.scratch(add_new_hashes(match_records(store, run, dataset, new.records))) as changes:
+        records = add_blanks(new.records).select(list(COLUMNS))
+        with store.scratch(add_new_hashes(match_records(store, run, dataset, records))) as changes:
             counts, warnings = count_matches(run, dataset, changes, must_match=not new.held)
             with lock_run(store, run, *queries[1:]) as now:
                 if list(map(Counter, now)) != list(map(Counter, state[1:])):

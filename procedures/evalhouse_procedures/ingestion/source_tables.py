@@ -16,9 +16,11 @@ from evalhouse_procedures.ingestion.dataset_rows import select_dataset_rows
 from evalhouse_procedures.ingestion.source_cells import Range, read_cells
 from evalhouse_procedures.storage.dataset_versions import load_run_dataset
 from evalhouse_procedures.storage.expressions import TEXT, digest, hash_to_number, project, union
-from evalhouse_procedures.storage.records import COLUMNS, build_records
+from evalhouse_procedures.storage.records import add_blanks, build_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
+
+_ALWAYS_READ = ("INPUT_ID", "INPUT", "INPUT_KEY", "ERROR", "SESSION_ID", "ROW_INDEX")
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Source:
     """A checked copy of a source.
 
     Attributes:
-        rows: The columns of RECORDS, and one for each imported score. The same source gives the same RECORD_IDs.
+        rows: Columns of RECORDS, and one for each imported score. The same source gives the same RECORD_IDs.
         count: How many rows there are.
         batch_id: A digest of all the rows.
         scores: The column of `rows` for each imported score.
@@ -57,7 +59,7 @@ def read_source(store: Store, run: StoredRun, table_name: str | None) -> Iterato
         yield _read_dataset(store, run, table_name)
         return
     with copy_source(store, run, table_name, {}) as rows:
-        yield check_source(run, rows, select_totals(rows).collect()[0])
+        yield check_source(run, add_blanks(rows), select_totals(rows).collect()[0])
 
 
 @contextmanager
@@ -66,11 +68,12 @@ def copy_source(
 ) -> Iterator[DataFrame]:
     """The source's rows, unchecked, in a form that cannot change and that calls no UDF.
 
+    Of the columns of RECORDS that it leaves blank, it has only those in `_ALWAYS_READ`.
     `ranges` holds the declared range of imported scores.
     """
     scores = _name_score_columns(run)
     table, values = read_cells(store, run.config.dataset_spec, _choose_origin(run, origin), scores, ranges)
-    records = build_records(store, run, values, table)
+    records = build_records(store, run, values, table, blanks=_ALWAYS_READ)
     rows = _add_record_ids(records, list(scores.values()), "TURN" in values, "ROW_INDEX" in values)
     with nullcontext(rows) if isinstance(origin, InlineRows) else store.scratch(rows) as copy:
         yield copy
@@ -164,8 +167,8 @@ def find_new_rows(
                 "rows go after the old ones. To add all its rows beside them, pass append; to evaluate changed "
                 "results, make a new run."
             )
-    columns = [changes.get(name, F.col(name)).alias(name) for name in (*COLUMNS, *source.scores.values())]
-    return rows.select(columns), held, added
+    kept = [name for name in source.rows.columns if name not in (*changes, "PROBLEM")]
+    return project(rows, kept, changes), held, added
 
 
 def _count_known_rows(rows: DataFrame, batches: Sequence[Row]) -> int:
@@ -218,5 +221,4 @@ def _add_record_ids(rows: DataFrame, scores: list[str], has_turns: bool, ordered
         F.col("ROW_INDEX") if ordered else F.row_number().over(Window.partition_by(content).order_by("CONTENT_HASH"))
     )
     record_id = digest([F.col("RUN_ID"), *map(F.col, content), place])
-    others = [name for name in (*COLUMNS, *scores, "PROBLEM") if name != "RECORD_ID"]
-    return rows.select(record_id.alias("RECORD_ID"), *others)
+    return project(rows, ["*"], {"RECORD_ID": record_id})

@@ -21,7 +21,7 @@ from evalhouse_procedures.storage.runs import (
     load_run_to_fill,
     new_run,
     save_config,
-    select_named_runs,
+    select_namesakes,
 )
 from evalhouse_procedures.storage.settings import select_default_judge
 from evalhouse_procedures.storage.store import Store, fetch_together, none_if_sql_null, now
@@ -42,7 +42,7 @@ def make_run(
 ) -> tuple[StoredRun, bool]:
     """CREATE_RUN's run, and whether it is new. A fresh name is one that nobody else can have, so it needs no lock."""
     with nullcontext() if is_fresh else store.locked():
-        namesakes = select_named_runs(store, app_name, [asked.run_name]).select("RUN_ID")
+        namesakes = select_namesakes(store, app_name, [asked.run_name]).select("RUN_ID")
         existing, (judge,) = fetch_together(namesakes, select_default_judge(store))
         if not existing:
             judged = asked.model_copy(update={"llm_judge_name": asked.llm_judge_name or judge["VALUE"]})

@@ -8,16 +8,18 @@ Types are never guessed: reading `schema` still describes the query.
 """
 
 import copy
+import itertools
 import secrets
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import partial, wraps
+from types import SimpleNamespace
 from typing import Any
 
 from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark._internal.analyzer import binary_plan_node as binary
+from snowflake.snowpark._internal.analyzer import expression, snowflake_plan
 from snowflake.snowpark._internal.analyzer import select_statement as selects
-from snowflake.snowpark._internal.analyzer import snowflake_plan
 from snowflake.snowpark._internal.analyzer import unary_plan_node as unary
 from snowflake.snowpark._internal.analyzer.analyzer_utils import schema_value_statement
 from snowflake.snowpark._internal.analyzer.expression import Attribute, UnresolvedAttribute
@@ -59,10 +61,11 @@ def get_names(rows: DataFrame) -> list[str] | None:
     return _derive_names(rows._plan)
 
 
-def prepare_insert(rows: DataFrame) -> DataFrame:
-    """The frame for one INSERT, which reads the names in its schema and not the types."""
+def prepare_insert(rows: DataFrame, columns: Sequence[str]) -> DataFrame:
+    """The frame for one INSERT of these columns, or of all. It reads the names in its schema and not the types."""
     if (names := get_names(rows)) is None:
-        return rows
+        return rows.select(columns) if columns else rows
+    names = list(map(quote_name, columns)) or names
     rows = rows.select(names)  # Engines differ on the order of the columns after a join with USING.
     rows._plan._metadata = PlanMetadata([Attribute(name, StringType()) for name in names], None)
     return rows
@@ -209,5 +212,7 @@ for _owner, _name, _hook in (
     (snowflake_plan, "encode_node_id_with_query", _identify_plan),
     # Snowpark seeds ten generators to name each query that it builds, which takes a quarter of its time.
     (snowflake_plan, "generate_random_alphanumeric", partial(secrets.token_hex, 8)),
+    # It also draws a UUID for each mention of a column, where any number that is unique in the process will do.
+    (expression, "uuid", SimpleNamespace(uuid4=itertools.count(1).__next__)),
 ):
     setattr(_owner, _name, _hook)

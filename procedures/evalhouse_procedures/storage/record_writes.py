@@ -9,7 +9,7 @@ from snowflake.snowpark.types import DataType
 from evalhouse_procedures.storage.cases import TURN_KEYS, select_turn_keys
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, project, semi_join
 from evalhouse_procedures.storage.histories import select_outdated
-from evalhouse_procedures.storage.records import COLUMNS, select_records
+from evalhouse_procedures.storage.records import COLUMNS, add_blanks, select_records
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
 
@@ -19,7 +19,7 @@ _RESULT = dict.fromkeys(("RUN_ID", "VERSION", "CONTENT_HASH", "STATUS", "EXPLANA
 
 def join_conversations(store: Store, run: StoredRun, records: DataFrame, *, with_stored: bool) -> DataFrame:
     """New rows of RECORDS with their TURN_KEYS. `with_stored` adds their conversations' other turns, keyed anew."""
-    rows = records.select(list(COLUMNS))
+    rows = add_blanks(records).select(list(COLUMNS))
     if with_stored:
         # Joins, since Snowpark drops the bound values of a subquery after IN, and `records` may be such values.
         stored = select_records(store, [run.run_id]).join(records.select("SESSION_ID"), "SESSION_ID", "semi")
@@ -32,13 +32,12 @@ def save_records(
     store: Store, run: StoredRun, records: DataFrame, *, replaces: bool, removed: DataFrame | None = None
 ) -> None:
     """Insert records, or with `replaces` merge them in and delete the `removed` RECORD_IDs. Call it under the lock."""
-    rows = records.select(list(COLUMNS))
     if replaces:
         if removed is not None:
             removed = semi_join(select_records(store, [run.run_id]), "RECORD_ID", removed)
-        _merge(store, run, "RECORDS", ["RECORD_ID"], rows, removed, COLUMNS)
+        _merge(store, run, "RECORDS", ["RECORD_ID"], add_blanks(records), removed, COLUMNS)
     else:
-        store.append("RECORDS", rows)
+        store.append("RECORDS", records, [name for name in records.columns if name in COLUMNS])
 
 
 def save_results(

@@ -1,6 +1,6 @@
 """The shape of a record, and the rows of RECORDS and SCORES that count."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
@@ -27,9 +27,14 @@ RECORD_ORDER = ("ROW_INDEX", "STARTED_AT", "INPUT_ID", "RECORD_ID")
 
 
 def build_records(
-    store: Store, run: StoredRun, values: Mapping[str, Column], rows: DataFrame, hash_also: Sequence[Column] = ()
+    store: Store,
+    run: StoredRun,
+    values: Mapping[str, Column],
+    rows: DataFrame,
+    hash_also: Sequence[Column] = (),
+    blanks: Iterable[str] = COLUMNS,
 ) -> DataFrame:
-    """Give rows every column of RECORDS, from expressions for those that they have.
+    """Make rows of RECORDS, from expressions for the columns that they have. Of the others, `blanks` are added.
 
     The keys are derived, but for those of conversations: `join_conversations` adds them. Values under
     other names are passed through. `hash_also` is what else a metric can read, such as a digest of the record's spans.
@@ -38,7 +43,7 @@ def build_records(
     also = {f"HASH_ALSO_{place}": part for place, part in enumerate(hash_also)}
     first = project(rows, [], values | also)
 
-    columns = {name: F.lit(None).cast(kind) for name, kind in COLUMNS.items()} | {name: F.col(name) for name in values}
+    columns = {name: F.col(name) if name in values else _blank(name) for name in dict.fromkeys([*blanks, *values])}
     if "INPUT" in values and "INPUT_KEY" not in values:
         first = first.select("*", store.function("INPUT_KEYS", F.col("INPUT")).alias("INPUT_KEYS"))
         columns |= split_input_keys(F.col("INPUT_KEYS"))
@@ -48,6 +53,17 @@ def build_records(
         columns["TOTAL_TOKENS"] = F.col("PROMPT_TOKENS") + F.col("COMPLETION_TOKENS")
     columns["CONTENT_HASH"] = hash_content({name: F.col(name) for name in values}, [F.col(name) for name in also])
     return project(first, [], columns)
+
+
+def add_blanks(records: DataFrame) -> DataFrame:
+    """The rows with every column of RECORDS, followed by their other columns."""
+    names = records.columns
+    columns = {name: F.col(name) if name in names else _blank(name) for name in dict.fromkeys([*COLUMNS, *names])}
+    return records if list(columns) == names else project(records, [], columns)
+
+
+def _blank(name: str) -> Column:
+    return F.lit(None).cast(COLUMNS[name])
 
 
 def hash_content(values: Mapping[str, Column], also: Sequence[Column] = ()) -> Column:

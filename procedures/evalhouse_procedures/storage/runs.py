@@ -18,6 +18,7 @@ from evalhouse_procedures.storage.promotions import IS_CURRENT, join_aliases
 from evalhouse_procedures.storage.settings import default_judge
 from evalhouse_procedures.storage.store import Store, fetch_together, new_id, now
 
+_IS_LIVE = F.col("DELETED_AT").is_null()
 _CONFIG_COLUMNS = {"run_name", "description", "label", "dataset_version"}
 
 
@@ -71,14 +72,14 @@ class StoredRun:
         return identity | self.config.model_dump(mode="json") | more
 
 
-def select_live_runs(store: Store) -> DataFrame:
-    """The runs that were not deleted."""
-    return store.table("RUNS").filter(F.col("DELETED_AT").is_null())
+def select_live_runs(store: Store, condition: Column | None = None) -> DataFrame:
+    """The runs that were not deleted, or those of them that meet a condition."""
+    return store.table("RUNS").filter(_IS_LIVE if condition is None else _IS_LIVE & condition)
 
 
 def find_runs(store: Store, condition: Column) -> list[StoredRun]:
     """The runs that meet a condition on RUNS, oldest first."""
-    return read_runs(join_aliases(store, select_live_runs(store).filter(condition)).collect())
+    return read_runs(join_aliases(store, select_live_runs(store, condition)).collect())
 
 
 def read_runs(rows: Iterable[Row]) -> list[StoredRun]:
@@ -106,10 +107,15 @@ def match_names(app_name: str, run_names: Sequence[str]) -> Column:
 
 
 def select_named_runs(store: Store, app_name: str, names: Sequence[str]) -> DataFrame:
-    """The rows of `join_aliases` for the runs that have one of these names, as their own or as an alias."""
+    """The rows of `join_aliases` for the runs of `select_namesakes`."""
+    return join_aliases(store, select_namesakes(store, app_name, names))
+
+
+def select_namesakes(store: Store, app_name: str, names: Sequence[str]) -> DataFrame:
+    """The runs that have one of these names, as their own or as an alias."""
     own, in_app = match_names(app_name, names), F.col("APP_NAME") == split_pinned_runs(app_name)[0]
     aliased = store.table("PROMOTIONS").filter(IS_CURRENT & in_app & is_in("ALIAS", names)).select("RUN_ID")
-    return join_aliases(store, select_live_runs(store).filter(own | F.col("RUN_ID").isin(aliased)))
+    return select_live_runs(store, own | F.col("RUN_ID").isin(aliased))
 
 
 def index_by_name(runs: Sequence[StoredRun]) -> dict[str, StoredRun]:
@@ -197,7 +203,7 @@ def lock_run(store: Store, run: StoredRun, *queries: DataFrame) -> Iterator[list
     Yields the rows of the queries, which are read under the lock in the same round trip: see `fetch_together`.
     """
     with store.locked():
-        found, *answers = fetch_together(select_live_runs(store).filter(run.rows).select("DATASET_VERSION"), *queries)
+        found, *answers = fetch_together(select_live_runs(store, run.rows).select("DATASET_VERSION"), *queries)
         if not found:
             raise NotFoundError(
                 f"Run {run.run_name!r} of app {run.app_name!r} was deleted while this call worked on it."

@@ -146,9 +146,9 @@ class Store:
         rows = rows.select(columns).sort(order)
         return rows if limit is None else rows.limit(limit, offset)
 
-    def append(self, name: str, rows: DataFrame) -> None:
-        """Insert rows by column name, in one statement."""
-        save = known_columns.prepare_insert(rows).write.save_as_table
+    def append(self, name: str, rows: DataFrame, columns: Sequence[str] = ()) -> None:
+        """Insert rows by column name, in one statement. `columns` defaults to all of theirs."""
+        save = known_columns.prepare_insert(rows, columns).write.save_as_table
         self._write(save, self.name(name), mode="append", column_order="name", table_exists=True)
 
     def insert(self, name: str, **values: object) -> None:

@@ -184,7 +184,8 @@ def _try_to_add(
             log(store, run, "WARN", _WARNINGS["dropped_attributes"].format(counts["dropped_attributes"]))
     first = [Row(**metric) for metric in scores.new_metrics if metric["METRIC"] in batch.of_sessions]
     refresh_levels(store, run, metrics + first, None if first else records)
-    return _build_result(run, counts, warnings) | ({"first_record": read_first_record(kept)} if is_new else {})
+    made = {"first_record": read_first_record(kept), "run": run.metadata()} if is_new else {}
+    return _build_result(run, counts, warnings) | made
 
 
 def _build_result(run: StoredRun, counts: Counter[str], warnings: list[str]) -> dict[str, Any]:

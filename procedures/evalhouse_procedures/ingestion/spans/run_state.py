@@ -8,7 +8,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.statuses import Mode
 from evalhouse_procedures.storage.expressions import TEXT, semi_join, sum_hashes, union
 from evalhouse_procedures.storage.purges import select_purges
-from evalhouse_procedures.storage.runs import StoredRun, select_live_runs, select_named_runs
+from evalhouse_procedures.storage.runs import StoredRun, select_live_runs, select_namesakes
 from evalhouse_procedures.storage.store import Store
 
 
@@ -30,9 +30,7 @@ class RunState(NamedTuple):
 
 def read_state(store: Store, run: StoredRun, spans: DataFrame, is_new: bool) -> RunState:
     """Read the state in one statement, with no UDF. For a run that `is_new`, see whether its name is still free."""
-    runs = (
-        select_named_runs(store, run.app_name, [run.run_name]) if is_new else select_live_runs(store).filter(run.rows)
-    )
+    runs = select_namesakes(store, run.app_name, [run.run_name]) if is_new else select_live_runs(store, run.rows)
     parts = {
         "run": (runs, F.max("DATASET_VERSION")),
         "purges": (select_purges(store, run.app_name, run.run_name), F.max("PURGED_AT")),

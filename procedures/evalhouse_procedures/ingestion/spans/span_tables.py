@@ -34,8 +34,9 @@ def ingest_spans(
     `spans_table` has an event table's columns TIMESTAMP, START_TIMESTAMP, TRACE, RECORD and RECORD_ATTRIBUTES, and may
     have RESOURCE_ATTRIBUTES, SCOPE and RECORD_TYPE. Objects may be JSON text. Times may be ISO 8601 text, UTC unless
     it has an offset, or whole numbers of seconds to nanoseconds since 1970. A span that the run has already is skipped.
-    With `app_version`, a run that does not exist is made, and the result has its `first_record`. `mapping` names where
-    the `input` and the `output` are: an attribute, or `attribute:path` with a JMESPath into its JSON.
+    With `app_version`, a run that does not exist is made, and the result has that `run` and its `first_record`.
+    `mapping` names where the `input` and the `output` are: an attribute, or `attribute:path` with a JMESPath into its
+    JSON.
     """
     store = Store(session, home)
     if app_version is None:
