@@ -31,13 +31,13 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 }
 # A row group is the unit of parallel work and of buffering, and our rows are far wider than DuckDB's default expects.
 _GROUPS = "(ROW_GROUP_SIZE 16384)"
-_START = f"""
+_START = """
     SET GLOBAL TimeZone = 'UTC';
     SET GLOBAL ieee_floating_point_ops = false;
     SET GLOBAL lambda_syntax = 'ENABLE_SINGLE_ARROW';
     SET GLOBAL default_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE';
     SET GLOBAL checkpoint_on_detach = 'DISABLED';
-    ATTACH ':memory:' AS scratch {_GROUPS};
+    ATTACH ':memory:' AS scratch;
     USE scratch;
     DETACH memory;
 """
