@@ -10,6 +10,8 @@ import warnings
 from evalhouse_core.text import json_text
 
 _SIDE_BY_SIDE = re.compile(r"""['"\d.]\s+['"\d]""")  # Without it there is no need to tokenize, which is slow.
+# Texts with no escape, which is how pandas saves most lists. They need no parsing.
+_PLAIN_TEXTS = re.compile(r"\['[^'\\\n\r\0]*+'(?:, '[^'\\\n\r\0]*+')*+\]")
 _LAYOUT = {tokenize.NL, tokenize.NEWLINE, tokenize.ENDMARKER}
 
 
@@ -27,6 +29,8 @@ def context_list(cell: str) -> list[str]:
 
 def parse_list(text: str) -> list[object] | None:
     """The items of a list in JSON, or as Python or NumPy prints it. None if the bracketed text is no list."""
+    if _PLAIN_TEXTS.fullmatch(text):
+        return [*text[2:-2].split("', '")]
     try:
         return list(json.loads(text))
     except (ValueError, RecursionError):

@@ -15,8 +15,6 @@ from evalhouse_embedded.statements.plan_runner import PlanSlot
 from evalhouse_embedded.translation.dml_planner import DuckPlan, parse_query
 from evalhouse_embedded.translation.translator import Translation, stored_name
 
-# Without it, one thread reads each 122,880 rows of a table in memory, whatever ROW_GROUP_SIZE says.
-_USE_ALL_CORES = "PRAGMA verify_parallelism"
 _CREATE_TABLE = Statement("CREATE TABLE T").tokens
 _ALTER_TABLE = Statement("ALTER TABLE T").tokens
 _NOT_ENFORCED = (exp.PrimaryKeyColumnConstraint, exp.UniqueColumnConstraint, exp.Reference, exp.CommentColumnConstraint)
@@ -46,8 +44,6 @@ def copy_query(engine: Engine, head: DdlHead, _: Statement, query: str) -> Resul
     with engine.connect("read", translation.sources(), source) as duck:
         if plan is None:
             cache.keep(plan := DuckPlan("SELECT", _apply_columns(duck, source, [])), translation)
-        if not engine.holds_write_lock:  # Then the connection is this statement's own.
-            duck.execute(_USE_ALL_CORES)
         made = make_table(engine, duck, head, name, f"AS {plan.sql}")
         return head.report_created() if made else head.report_existing()
 
