@@ -85,7 +85,7 @@ def to_arrow_series(values: Any) -> "pd.Series[Any]":
 def _to_text(cell: object) -> str | None:
     if isinstance(cell, str):
         return replace_surrogates(cell)
-    if type(cell) is list and all(type(item) is str for item in cell):  # Contexts: worth the faster encoder.
+    if type(cell) is list and set(map(type, cell)) <= {str}:  # Contexts: worth the faster encoder.
         with suppress(PydanticSerializationError):
             return to_json(cell).decode()
     if isinstance(cell, set | frozenset):

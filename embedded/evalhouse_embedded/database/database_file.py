@@ -31,8 +31,6 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 }
 # A row group is the unit of parallel work and of buffering, and our rows are far wider than DuckDB's default expects.
 _GROUPS = "(ROW_GROUP_SIZE 16384)"
-# A database in memory ignores that size. Without this, one thread would read each 122,880 rows of a temporary table.
-USE_ALL_CORES = "PRAGMA verify_parallelism"
 _START = """
     SET GLOBAL TimeZone = 'UTC';
     SET GLOBAL ieee_floating_point_ops = false;

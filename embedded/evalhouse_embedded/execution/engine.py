@@ -14,7 +14,6 @@ from snowflake.connector.errors import ProgrammingError
 from snowflake.snowpark import Session
 
 from evalhouse_embedded.database.file_holds import LOCK_TIMEOUT_SECONDS
-from evalhouse_embedded.database.database_file import USE_ALL_CORES
 from evalhouse_embedded.database.object_catalogue import Entry
 from evalhouse_embedded.database.open_warehouses import Warehouse
 from evalhouse_embedded.database.process_registry import SESSIONS_A_PROCESS
@@ -264,8 +263,6 @@ class Engine:
                     self.warehouse.take_write_lock(timeout)
                     stack.callback(self.warehouse.write_lock.release)
                 duck = stack.enter_context(self.warehouse.duck.cursor())
-                if sql and "scratch." in sql and self.in_imported_procedure:
-                    duck.execute(USE_ALL_CORES)
             if zone := self.parameters.get("TIMEZONE"):
                 duck.execute("SET SESSION TimeZone = ?", [zone])
             for name, source in (sources or {}).items():

@@ -33,6 +33,7 @@ def run_plan(engine: Engine, plan: DuckPlan, sources: Mapping[str, Any] | None =
         return Result([Column(*column) for column in plan.columns])
     if plan.verb == "SELECT":
         with engine.connect("read", sources, plan.sql) as duck, allow_interrupt(plan.sql):
+            use_all_cores(engine, duck, plan)
             return Result.fetch(duck, plan.sql, engine.warehouse.storage.spill_folder)
     engine.require_writable(plan.verb)
     engine.begin_implicitly()
@@ -41,11 +42,18 @@ def run_plan(engine: Engine, plan: DuckPlan, sources: Mapping[str, Any] | None =
     if plan.erases:
         engine.warehouse.storage.rewrite_on_close()
     with engine.connect("append" if plan.verb == "INSERT" else "change", sources) as duck, allow_interrupt(plan.sql):
+        use_all_cores(engine, duck, plan)
         has_steps = plan.verb == "OVERWRITE" or bool(plan.afterwards)
         counts = _write(duck, plan, own_transaction=has_steps and not engine.holds_write_lock)
     if plan.verb == "UPDATE":
         return Result.of(["number of rows updated", "number of multi-joined rows updated"], [[counts["UPDATE"], 0]])
     return Result.counts(**{past: counts[action] for action, past in _PAST.items() if action in plan.counts})
+
+
+def use_all_cores(engine: Engine, duck: duckdb.DuckDBPyConnection, plan: DuckPlan) -> None:
+    """Share out a procedure's reading of temporary tables. In memory, DuckDB gives each 122,880 rows to one thread."""
+    if engine.in_imported_procedure and "scratch." in plan.sql:
+        duck.execute("PRAGMA verify_parallelism")
 
 
 def _write(duck: duckdb.DuckDBPyConnection, plan: DuckPlan, *, own_transaction: bool) -> Mapping[str, int]:

@@ -11,7 +11,7 @@ from evalhouse_embedded.dialect.sql_errors import missing_error, unsupported_err
 from evalhouse_embedded.dialect.syntax import Statement, parse
 from evalhouse_embedded.execution.engine import Engine
 from evalhouse_embedded.statements.ddl_head import DdlHead
-from evalhouse_embedded.statements.plan_runner import PlanSlot
+from evalhouse_embedded.statements.plan_runner import PlanSlot, use_all_cores
 from evalhouse_embedded.translation.dml_planner import DuckPlan, parse_query
 from evalhouse_embedded.translation.translator import Translation, stored_name
 
@@ -44,6 +44,7 @@ def copy_query(engine: Engine, head: DdlHead, _: Statement, query: str) -> Resul
     with engine.connect("read", translation.sources(), source) as duck:
         if plan is None:
             cache.keep(plan := DuckPlan("SELECT", _apply_columns(duck, source, [])), translation)
+        use_all_cores(engine, duck, plan)
         made = make_table(engine, duck, head, name, f"AS {plan.sql}")
         return head.report_created() if made else head.report_existing()
 
