@@ -35,7 +35,7 @@ from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, proj
 from evalhouse_procedures.storage.records import select_records
 from evalhouse_procedures.storage.runs import StoredRun, load_run
 from evalhouse_procedures.storage.span_rows import add_span_keys, attribute, is_app_span
-from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.store import Store, fetch_together
 from evalhouse_udfs.spans import conventions
 from evalhouse_udfs.spans.attributes import SpanAttributes
 
@@ -135,28 +135,39 @@ def _read_events(
             events = stack.enter_context(store.scratch(_select_candidates(store, source, mapping)))
         rows = events.filter(IS_SPAN)
         chosen = _select_chosen(store, rows, source, run)
+        total, kept, with_text, *versions = fetch_together(
+            *(part.agg(F.count(F.lit(1)).alias("N")) for part in (rows, chosen)),
+            _select_with_text(rows.filter(is_app_span() & _names_choice(source)).limit(_FIRST_LOOK), mapping).limit(1),
+            *([_select_versions(store, chosen, source, run).select("VERSION").distinct()] if one_version else []),
+        )
+        chosen = rows if total == kept else chosen  # That saves each later statement a join.
         if one_version:
-            _check_one_version(store, chosen, source, run)
-        yield check_spans(chosen, EVENT_COLUMNS), _read_version(rows, chosen, source, mapping), events
+            _check_one_version(store, chosen, source, run, {row["VERSION"] for row in versions[0]})
+        batch = check_spans(chosen, EVENT_COLUMNS)
+        yield batch, with_text[0]["APP_VERSION"] if with_text else _read_version(chosen, source, mapping), events
 
 
-def _check_one_version(store: Store, chosen: DataFrame, source: EventSource, run: StoredRun | None) -> None:
-    """Refuse to mix versions of the app, among the chosen records or with those that the run has already.
+def _select_versions(
+    store: Store, chosen: DataFrame, source: EventSource, run: StoredRun | None, **more: Column
+) -> DataFrame:
+    """The VERSION, and the greatest of `more`, for each of the chosen records and of those that the run has already.
 
     A `source_run` names its version, so whether it may join the run is settled by `app_version`.
     """
     parts = [(chosen, F.col("APP_VERSION"))]
     if run and source.source_run is None:
         parts.append((store.table("SPANS").filter(run.rows), attribute(*conventions.VERSIONS)))
+    spans = [project(part.filter(is_app_span()), ["RECORD_ID"], {"VERSION": it, **more}) for part, it in parts]
+    return aggregate(union(spans), ["RECORD_ID"], {name: (F.max, F.col(name)) for name in ("VERSION", *more)})
 
-    def select_versions(**more: Column) -> DataFrame:
-        spans = [project(part.filter(is_app_span()), ["RECORD_ID"], {"VERSION": it, **more}) for part, it in parts]
-        return aggregate(union(spans), ["RECORD_ID"], {name: (F.max, F.col(name)) for name in ("VERSION", *more)})
 
-    found = {row[0] for row in select_versions().select("VERSION").distinct().collect()}
+def _check_one_version(
+    store: Store, chosen: DataFrame, source: EventSource, run: StoredRun | None, found: set[Any]
+) -> None:
+    """Refuse to mix versions of the app. `found` holds those in `_select_versions`."""
     # A record that names no version is of 'base', unless its root, which may name one, is still to come.
     if None in found and len(found) > 1:
-        records = select_versions(HAS_ROOT=flag(_is_root()))
+        records = _select_versions(store, chosen, source, run, HAS_ROOT=flag(_is_root()))
         if records.filter(F.col("VERSION").is_null() & (F.col("HAS_ROOT") == 1)).count():
             found.add(DEFAULT_APP_VERSION)
     versions = {name.upper(): name for name in sorted(found - {None})}
@@ -221,12 +232,11 @@ def _select_with_text(spans: DataFrame, mapping: SpanMapping) -> DataFrame:
     return rows.filter(~F.col("SAID").rlike(F.lit(r"\W*redacted\W*"))).select("APP_VERSION")
 
 
-def _read_version(rows: DataFrame, chosen: DataFrame, source: EventSource, mapping: SpanMapping) -> str | None:
+def _read_version(chosen: DataFrame, source: EventSource, mapping: SpanMapping) -> str | None:
     """Return the app version of a span with text. Refuse if none has text: Snowflake redacts it without an error."""
     spans = chosen.filter(is_app_span())
-    for part in (rows.filter(is_app_span() & _names_choice(source)).limit(_FIRST_LOOK), spans):
-        for row in _select_with_text(part, mapping).limit(1).collect():
-            return None if row[0] is None else str(row[0])
+    for row in _select_with_text(spans, mapping).limit(1).collect():
+        return None if row[0] is None else str(row[0])
     if spans.filter(_is_root()).limit(1).count():
         raise ForbiddenError(
             f"Snowflake withheld the questions and answers of {source.agent}, so nothing was imported. "

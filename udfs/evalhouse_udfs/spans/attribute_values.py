@@ -45,7 +45,7 @@ def to_amount(value: Any) -> float | None:
 
 def to_count(value: Any) -> int | None:
     """A whole number of 0 or more, or None."""
-    return None if (found := to_amount(value)) is None else int(found)
+    return None if value is None or (found := to_amount(value)) is None else int(found)
 
 
 def read_contexts(value: Any) -> list[str]:

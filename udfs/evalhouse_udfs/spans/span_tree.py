@@ -2,8 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 
 from evalhouse_udfs.spans.step import JUDGE_TYPES, ROOT, Step
+
+_get_type, _get_trace_id = attrgetter("type"), attrgetter("trace_id")
 
 
 def walk(steps: list[Step]) -> Iterator[tuple[Step, int]]:
@@ -56,10 +59,10 @@ def select_outermost(steps: list[Step], marked: list[Step]) -> list[Step]:
 def select_app_steps(steps: list[Step]) -> list[Step]:
     """The app's own spans in time order, without judges' spans, their descendants, or earlier attempts' traces."""
     steps = sorted(steps, key=lambda step: (step.start, -step.end, str(step.span_id)))
-    if judges := [step for step in steps if step.type in JUDGE_TYPES]:
-        above = find_ancestors(steps, judges)
+    if not JUDGE_TYPES.isdisjoint(map(_get_type, steps)):
+        above = find_ancestors(steps, [step for step in steps if step.type in JUDGE_TYPES])
         steps = [step for step in steps if above[step] is None and step.type not in JUDGE_TYPES]
-    if len({step.trace_id for step in steps}) > 1:
+    if len(set(map(_get_trace_id, steps))) > 1:
         latest = ([step for step in steps if step.type == ROOT] or steps)[-1].trace_id
         steps = [step for step in steps if step.trace_id == latest]
     return steps
