@@ -5,7 +5,7 @@ import pytest
 from snowflake.snowpark import functions as F
 
 import evalhouse as eh
-from evalhouse_embedded.database import result_sets, udf_registry
+from evalhouse_embedded.database import table_sizes, udf_registry
 from evalhouse_embedded.translation import wide_rows
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
 from tests.support.runs import add_run
@@ -66,7 +66,7 @@ def test_traces_give_the_same_records_and_scores_in_slices(tmp_path, monkeypatch
     selector = eh.Selector(span_attribute=A.RETRIEVAL.RETRIEVED_CONTEXTS, collect_list=False)
     metrics = [eh.Metric(lambda text: len(text), name="length", selectors={"text": selector}), "latency"]
     found = []
-    monkeypatch.setattr(result_sets, "LITTLE_TEXT_BYTES", 0)
+    monkeypatch.setattr(table_sizes, "SMALL_TABLE_BYTES", 0)
     for row_bytes in (wide_rows.SLICE_ROW_BYTES, 1):
         monkeypatch.setattr(wide_rows, "SLICE_ROW_BYTES", row_bytes)
         with eh.connect(tmp_path / str(row_bytes)) as house:

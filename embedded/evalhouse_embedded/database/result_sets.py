@@ -21,7 +21,6 @@ from evalhouse_embedded.dialect.identifiers import decode_case, identifier
 from evalhouse_embedded.dialect.sql_errors import compilation_error, unsupported_error
 
 _BATCH_ROWS = 2048
-_FEW_ROWS, LITTLE_TEXT_BYTES = 20_000, 8 << 20
 _MOST_IN_MEMORY = 16 << 20
 _WHOLE = ("TINYINT", "SMALLINT", "INTEGER", "HUGEINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT", "UHUGEINT")
 _SAME_AS = {**dict.fromkeys(_WHOLE, "BIGINT"), "FLOAT": "DOUBLE", '"NULL"': "VARCHAR", "UUID": "VARCHAR"}
@@ -147,14 +146,6 @@ def find_columns(duck: duckdb.DuckDBPyConnection, query: str) -> list[Column]:
     planned = _seam.bind(duck, query)
     described = zip(planned.names, map(str, planned.types), strict=True)
     return [Column.of(name, "" if type_ == '"NULL"' else type_) for name, type_ in described]
-
-
-def holds_little_text(duck: duckdb.DuckDBPyConnection, place: str, columns: Sequence[Column]) -> bool:
-    """Whether a table has so few rows and so little text that a query can hold many copies of it."""
-    texts = [f"#{at}" for at, column in enumerate(columns, 1) if column.type in ("VARCHAR", "JSON")]
-    sizes = "".join(f", sum(strlen({text}))" for text in texts)
-    [(rows, *totals)] = duck.execute(f"SELECT count(*){sizes} FROM (FROM {place} LIMIT {_FEW_ROWS})").fetchall()
-    return bool(rows < _FEW_ROWS and sum(filter(None, totals)) < LITTLE_TEXT_BYTES)
 
 
 def convert_columns(query: str, given: Sequence[Column], targets: Sequence[Column], *, named: bool = False) -> str:

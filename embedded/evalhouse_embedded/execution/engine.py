@@ -17,7 +17,8 @@ from evalhouse_embedded.database.file_holds import LOCK_TIMEOUT_SECONDS
 from evalhouse_embedded.database.object_catalogue import Entry
 from evalhouse_embedded.database.open_warehouses import Warehouse
 from evalhouse_embedded.database.process_registry import SESSIONS_A_PROCESS
-from evalhouse_embedded.database.result_sets import Column, Result, find_columns, holds_little_text
+from evalhouse_embedded.database.result_sets import Column, Result, find_columns
+from evalhouse_embedded.database.table_sizes import TableSize, measure_table
 from evalhouse_embedded.dialect.identifiers import Name, identifier
 from evalhouse_embedded.dialect.sql_errors import (
     OUT_OF_MEMORY,
@@ -55,7 +56,7 @@ class Engine:
         self.temporary: dict[Name, str] = {}
         self.temporary_views: dict[str, str] = {}
         self._temporary_columns: dict[str, list[Column]] = {}
-        self._small_tables: dict[str, bool] = {}
+        self._sizes: dict[str, TableSize] = {}
         self.temporary_schemas: set[str] = set()
         self.plans: dict[Hashable, str] = {}
         self.task_workers: set[Future[None]] = set()
@@ -123,12 +124,12 @@ class Engine:
                     raise missing_error("Object", name) from None
         return known[place]
 
-    def is_small(self, name: Name) -> bool:
-        """Whether a temporary table holds little text. It is measured once in each call of a procedure."""
-        known, place = self._small_tables, self.table(name)
+    def measure(self, name: Name) -> TableSize:
+        """The size of a temporary table. It is measured once in each call of a procedure."""
+        known, place = self._sizes, self.table(name)
         if place not in known:
             with self.connect() as duck:
-                known[place] = holds_little_text(duck, place, self.columns(name))
+                known[place] = measure_table(duck, place, self.columns(name))
         return known[place]
 
     def has_table(self, name: Name) -> bool:
@@ -170,7 +171,7 @@ class Engine:
     def enter_procedure(self, procedure: Entry, *, reads_only: bool) -> Iterator[None]:
         """Run this thread's statements as those of a procedure."""
         self.warehouse.file.let_go()  # Each of its statements takes the file for itself.
-        caller, self._small_tables = self.scope, {}
+        caller, self._sizes = self.scope, {}
         scope = self._thread.scope = CallScope(caller, procedure, reads_only or caller.reads_only)
         try:
             yield

@@ -3,8 +3,9 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
 
 import duckdb
 
@@ -17,6 +18,7 @@ from evalhouse_embedded.statements.reply_streaming import insert_replies
 from evalhouse_embedded.translation.dml_planner import DuckPlan
 from evalhouse_embedded.translation.translator import Translation
 
+_ACCESS: dict[str, Literal["read", "append", "change"]] = {"SELECT": "read", "INSERT": "append"}
 _PAST = {"INSERT": "inserted", "UPDATE": "updated", "DELETE": "deleted"}
 # Text that varies between similar statements, and that translation copies unchanged: hexadecimal ids, timestamps,
 # the names of temporary tables, and the prefixes that Snowpark gives to the columns of a join.
@@ -32,8 +34,7 @@ def run_plan(engine: Engine, plan: DuckPlan, sources: Mapping[str, Any] | None =
     if plan.verb == "DESCRIBE":
         return Result([Column(*column) for column in plan.columns])
     if plan.verb == "SELECT":
-        with engine.connect("read", sources, plan.sql) as duck, allow_interrupt(plan.sql):
-            use_all_cores(engine, duck, plan)
+        with connect_for(engine, plan, sources) as duck:
             return Result.fetch(duck, plan.sql, engine.warehouse.storage.spill_folder)
     engine.require_writable(plan.verb)
     engine.begin_implicitly()
@@ -41,8 +42,7 @@ def run_plan(engine: Engine, plan: DuckPlan, sources: Mapping[str, Any] | None =
         return insert_replies(engine, plan, sources)
     if plan.erases:
         engine.warehouse.storage.rewrite_on_close()
-    with engine.connect("append" if plan.verb == "INSERT" else "change", sources) as duck, allow_interrupt(plan.sql):
-        use_all_cores(engine, duck, plan)
+    with connect_for(engine, plan, sources) as duck:
         has_steps = plan.verb == "OVERWRITE" or bool(plan.afterwards)
         counts = _write(duck, plan, own_transaction=has_steps and not engine.holds_write_lock)
     if plan.verb == "UPDATE":
@@ -50,10 +50,29 @@ def run_plan(engine: Engine, plan: DuckPlan, sources: Mapping[str, Any] | None =
     return Result.counts(**{past: counts[action] for action, past in _PAST.items() if action in plan.counts})
 
 
-def use_all_cores(engine: Engine, duck: duckdb.DuckDBPyConnection, plan: DuckPlan) -> None:
-    """Share out a procedure's reading of temporary tables. In memory, DuckDB gives each 122,880 rows to one thread."""
-    if engine.in_imported_procedure and "scratch." in plan.sql:
-        duck.execute("PRAGMA verify_parallelism")
+@contextmanager
+def connect_for(
+    engine: Engine, plan: DuckPlan, sources: Mapping[str, Any] | None
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection to run a plan on. It may have all cores share the reading of temporary tables.
+
+    In memory, DuckDB would give each 122,880 rows to one thread. That is kept for wide rows, to save memory.
+    """
+    access = _ACCESS.get(plan.verb, "change")
+    is_shared = engine.in_imported_procedure and _reads_narrow_temporary_tables(engine, plan)
+    with engine.connect(access, sources, plan.sql if access == "read" else None) as duck, allow_interrupt(plan.sql):
+        if is_shared:
+            duck.execute("PRAGMA verify_parallelism")
+        yield duck
+        if is_shared and engine.holds_write_lock:  # The transaction keeps the connection.
+            duck.execute("PRAGMA disable_verify_parallelism")
+
+
+def _reads_narrow_temporary_tables(engine: Engine, plan: DuckPlan) -> bool:
+    if plan.sql.count("warehouse.") != (plan.verb == "INSERT"):
+        return False
+    sizes = [engine.measure(name) for name, place in engine.temporary.copy().items() if place in plan.sql]
+    return bool(sizes) and all(size.is_narrow for size in sizes)
 
 
 def _write(duck: duckdb.DuckDBPyConnection, plan: DuckPlan, *, own_transaction: bool) -> Mapping[str, int]:
@@ -86,7 +105,7 @@ class PlanSlot:
             return None
         plan, tables, measured = json.loads(self._with_ids(kept))
         same = all(self._state(Name(*name)) == state for name, state in tables)
-        same = same and all(self._engine.is_small(Name(*name)) == is_small for name, is_small in measured)
+        same = same and all(self._engine.measure(Name(*name)).is_small == was for name, was in measured)
         return DuckPlan(*plan) if same else None
 
     def keep(self, plan: DuckPlan, translation: Translation) -> None:

@@ -11,7 +11,7 @@ from evalhouse_embedded.dialect.sql_errors import missing_error, unsupported_err
 from evalhouse_embedded.dialect.syntax import Statement, parse
 from evalhouse_embedded.execution.engine import Engine
 from evalhouse_embedded.statements.ddl_head import DdlHead
-from evalhouse_embedded.statements.plan_runner import PlanSlot, use_all_cores
+from evalhouse_embedded.statements.plan_runner import PlanSlot, connect_for
 from evalhouse_embedded.translation.dml_planner import DuckPlan, parse_query
 from evalhouse_embedded.translation.translator import Translation, stored_name
 
@@ -39,14 +39,13 @@ def copy_query(engine: Engine, head: DdlHead, _: Statement, query: str) -> Resul
     """CREATE TEMPORARY TABLE AS with no list of columns, as procedures send it. Its plan is cached."""
     name = engine.qualify_new(head.parts)
     cache, translation = PlanSlot(engine, f"AS {query}", describing=False), Translation(engine)
-    plan = cache.recall()
-    source = plan.sql if plan else translation.sql(parse_query(Statement(query, ())))
-    with engine.connect("read", translation.sources(), source) as duck:
-        if plan is None:
+    if (plan := cache.recall()) is None:
+        source = translation.sql(parse_query(Statement(query, ())))
+        with engine.connect("read", translation.sources(), source) as duck:
             cache.keep(plan := DuckPlan("SELECT", _apply_columns(duck, source, [])), translation)
-        use_all_cores(engine, duck, plan)
+    with connect_for(engine, plan, translation.sources()) as duck:
         made = make_table(engine, duck, head, name, f"AS {plan.sql}")
-        return head.report_created() if made else head.report_existing()
+    return head.report_created() if made else head.report_existing()
 
 
 def make_table(engine: Engine, duck: duckdb.DuckDBPyConnection, head: DdlHead, name: Name, body: str) -> bool:

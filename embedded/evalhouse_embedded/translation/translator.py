@@ -69,7 +69,7 @@ class Translation:
 
     def is_small(self, table: Name) -> bool:
         """Whether a temporary table is small. A cached plan is valid only while that stays the same."""
-        self.measured[table] = self.engine.is_small(table)
+        self.measured[table] = self.engine.measure(table).is_small
         return self.measured[table]
 
     def visit(self, node: Expr) -> Expr:
