@@ -72,7 +72,10 @@ def _keep_narrow(translation: Translation, node: exp.Select, copied: list[exp.Co
     if wide - done:
         if all(name in translation.engine.temporary for name in tables) and all(map(translation.is_small, tables)):
             return
-        _slice(translation, source, wide - done)
+        # Slicing first gathers the earlier slices, so what was wide then must be measured again.
+        kinds = source.this.meta.get("kinds", {}) if done else {}
+        texts = {name for name in done if kinds.get(name) in ("text", "variant") and not name.endswith(_SHORT_ENDINGS)}
+        _slice(translation, source, wide | texts)
     if (wide or done) and not node.args.get("group") and not node.find(exp.Window):
         node.meta["sliced"] = _list_sliced_columns(node, wide | done)
 
