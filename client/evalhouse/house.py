@@ -3,19 +3,21 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from snowflake.snowpark import Session
 
 from evalhouse.connection import Connection
 from evalhouse.connector_errors import translate_errors
-from evalhouse.dataset import Dataset
 from evalhouse.doctor import diagnose
-from evalhouse.scoring.metric import Metric
 from evalhouse.tracing.delivery import LiveDelivery
 from evalhouse_core.errors import InvalidArgumentError
 from evalhouse_core.names import DEFAULT_FOLDER, DEFAULT_HOME
+
+if TYPE_CHECKING:
+    from evalhouse.dataset import Dataset
+    from evalhouse.scoring.metric import Metric
 
 
 def connect(
@@ -78,8 +80,10 @@ class House(Connection):
         self.live_delivery.note_statement(statement)
         return result
 
-    def dataset(self, name: str) -> Dataset:
+    def dataset(self, name: str) -> "Dataset":
         """The dataset of that name. Its first `put` makes it."""
+        from evalhouse.dataset import Dataset  # The readers of files load only where they are used.
+
         return Dataset(self, name)
 
     def list_datasets(self) -> pd.DataFrame:
@@ -87,12 +91,14 @@ class House(Connection):
         return self.frame("LIST_DATASETS")
 
     def register_metric(
-        self, metric: str | Metric, definition: Mapping[str, Any] | None = None, *, replace: bool = False
+        self, metric: "str | Metric", definition: Mapping[str, Any] | None = None, *, replace: bool = False
     ) -> dict[str, Any]:
         """Store a `Metric`, or a name and a definition as SQL callers write it, for every run to use.
 
         `replace` lets an imported score's new direction and range override an earlier declaration in existing runs.
         """
+        from evalhouse.scoring.metric import Metric  # The metrics load only where they are used.
+
         spec = metric.spec() if isinstance(metric, Metric) else {**(definition or {}), "name": metric}
         return dict(self.call("REGISTER_METRIC", name=spec["name"], definition=spec, replace=replace))
 

@@ -9,8 +9,6 @@ from evalhouse.comparison.compare_request import CompareRequest
 from evalhouse.comparison.diff import Comparison
 from evalhouse.reports.findings import merge_summaries
 from evalhouse.reports.headline import write_headline
-from evalhouse.reports.html_report import write_report
-from evalhouse.reports.rendering import render_fragment, render_style
 from evalhouse.reports.terminal import format_comparison
 from evalhouse_core.names import pin_runs
 
@@ -38,6 +36,8 @@ class RunDiff(Comparison):
         return self.to_text(worst=0)
 
     def _repr_html_(self) -> str:
+        from evalhouse.reports.rendering import render_fragment, render_style  # Jinja loads only for a page.
+
         body = render_fragment("comparison.notebook", self, write_headline(self, None), merge_summaries([self]))
         return str(render_style() + body)
 
@@ -61,4 +61,6 @@ class RunDiff(Comparison):
             worst: How many regressions to show for each metric. With 0, the report holds no record's text.
             gate: The arguments of `gate`, such as `margins`. With any, the report leads with the gate's verdict.
         """
+        from evalhouse.reports.html_report import write_report
+
         return write_report(self, path, slice_by, worst, gate)

@@ -33,6 +33,7 @@ from evalhouse_core.text import make_printable
 from evalhouse_core.version import __version__
 
 ERROR_EXIT = 2
+_OBJECTS_BEFORE_COLLECTING = 700_000  # More than the libraries make.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -108,6 +109,7 @@ def run_program() -> None:
 
     By default it would search the imported libraries for garbage many times while they load, and again at exit.
     """
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
+    gc.callbacks.append(lambda *_: gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS))
     atexit.register(gc.freeze)
     main()

@@ -44,13 +44,12 @@ def _select(translation: Translation, node: exp.Select) -> Expr:
         translated = _translate_select(translation, node)
         assert isinstance(translated, Expr)
         return translated
-    tables = _list_large_sources(translation, node)
-    copied = [column for each in node.expressions for column in _find_copied_columns(each)] if tables else []
+    copied = [column for each in node.expressions for column in _find_copied_columns(each)]
+    tables = _list_large_sources(translation, node) if copied else []
     if _is_plain_projection(node):
         node.meta["ahead"] = {}
     _translate_select(translation, node)
-    if tables:
-        _keep_narrow(translation, node, copied, tables)
+    _keep_narrow(translation, node, copied if tables else [], tables)
     parse_ahead(translation, node)
     return node
 

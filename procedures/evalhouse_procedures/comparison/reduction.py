@@ -10,6 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from snowflake.snowpark import Column, DataFrame, Row, Window
@@ -18,6 +19,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.statistics.histogram import KEPT_AT_EACH_END, Floats, Histogram
 from evalhouse_procedures.storage.expressions import NUMBER, Measures, aggregate, flag, project
 
+_Cell = dict[str, Any]
 _STEPS_PER_LOG = 1e9  # Totals within a billionth of each other are equal.
 _OFF_ROUND_NUMBERS = 0.382  # Keeps 1, whose logarithm is 0, away from the edge of a step.
 
@@ -56,8 +58,10 @@ def select_cells(inputs: DataFrame, groups: Sequence[str], tallies: Sequence[str
 
 def read_reduced(cells: Sequence[Row], groups: Sequence[str], tallies: Sequence[str]) -> dict[tuple[str, ...], Reduced]:
     """Each group's histogram and tallies, from the rows of `select_cells`."""
-    rows: dict[tuple[str, ...], list[Row]] = defaultdict(list)
-    for row in cells:
+    names = list(cells[0].as_dict()) if cells else []
+    rows: dict[tuple[str, ...], list[_Cell]] = defaultdict(list)
+    for values in cells:
+        row = dict(zip(names, values, strict=True))  # A Row is far slower to read by name.
         rows[tuple(row[name] for name in groups)].append(row)
     return {group: _read_group(its, tallies) for group, its in rows.items()}
 
@@ -118,11 +122,11 @@ def _floor_log2(positive: Column) -> Column:
     return F.floor(F.ln(positive) / math.log(2))
 
 
-def _lowest_first(cell: Row) -> tuple[float, ...]:
+def _lowest_first(cell: _Cell) -> tuple[float, ...]:
     return cell["UPPER_HALF"], -cell["RING"] if cell["UPPER_HALF"] else cell["RING"], cell["SIZE_CLASS"]
 
 
-def _read_group(rows: list[Row], tallies: Sequence[str]) -> Reduced:
+def _read_group(rows: list[_Cell], tallies: Sequence[str]) -> Reduced:
     cells = sorted((row for row in rows if row["Y"]), key=_lowest_first)
 
     def column(name: str) -> Floats:

@@ -74,9 +74,10 @@ def _build_table(runs: PairedRuns, columns: dict[str, DataType]) -> DataFrame:
 def build_summary_rows(tests: Sequence[tuple[PairedRuns, Evidence]]) -> list[dict[str, Any]]:
     """A row of the summary for each piece of evidence, with p-values that are corrected over them all."""
     rows, warned = [], dict[str, set[str]]()
+    about_runs = {key: list(warn_about_runs(runs)) for key, runs in {id(runs): runs for runs, _ in tests}.items()}
     for (runs, found), p_adjusted in zip(tests, holm([_p_value(found) for _, found in tests]), strict=True):
         verdict, why_unclear = _decide_verdict(found, p_adjusted)
-        texts = (*warn_about_metric(found), why_unclear, *warn_about_runs(runs))
+        texts = (*warn_about_metric(found), why_unclear, *about_runs[id(runs)])
         said = warned.setdefault(runs.sides.candidate.run_id, set())
         warnings = [text for text in texts if text and text not in said]
         said.update(warnings)
