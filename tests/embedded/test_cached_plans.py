@@ -42,3 +42,17 @@ def test_rows_that_several_cores_read_are_all_stored_in_their_order(embedded, ro
     made.start(pd.DataFrame({"q": questions}))
 
     assert made.get_records()["input"].tolist() == questions
+
+
+@pytest.mark.parametrize("kind", ["TABLE", "VIEW"])
+@pytest.mark.parametrize("column", ["Q", "ROWID"])
+def test_a_temporary_source_of_the_users_is_ingested(embedded, kind, column):
+    embedded.query(f"CREATE TEMPORARY {kind} ASKED AS SELECT 'Why?' AS {column}")
+    config = eh.RunConfig(
+        run_name="r", dataset_name="ASKED", source_type="TABLE", mode="LOG_INGESTION", dataset_spec={"input": column}
+    )
+    made = eh.App(app_name="app", connector=embedded).add_run(config)
+
+    made.start()
+
+    assert made.get_records()["input"].tolist() == ["Why?"]

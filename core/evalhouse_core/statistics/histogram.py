@@ -1,6 +1,7 @@
 """A histogram of clusters: the summary that the warehouse computes and the statistics read."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +32,7 @@ class Histogram:
     rounding: Floats
     """How far floating-point error may have moved `total`."""
 
-    @property
+    @cached_property
     def n_clusters(self) -> int:
         return round(float(self.count.sum()))
 

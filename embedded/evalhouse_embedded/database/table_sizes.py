@@ -29,8 +29,14 @@ class TableSize(NamedTuple):
         return self.text_bytes < self.rows * _NARROW_ROW_BYTES
 
 
+UNKNOWN_SIZE = TableSize(_SAMPLE_ROWS, _SAMPLE_ROWS * _NARROW_ROW_BYTES)
+"""Neither small nor narrow."""
+
+
 def measure_table(duck: duckdb.DuckDBPyConnection, place: str, columns: Sequence[Column]) -> TableSize:
+    if any(column.name.lower() == "rowid" for column in columns):  # It hides DuckDB's.
+        return UNKNOWN_SIZE
     texts = [f"#{at}" for at, column in enumerate(columns, 1) if column.type in ("VARCHAR", "JSON")]
     sizes = "".join(f", sum(strlen({text}))" for text in texts)
-    [(rows, *totals)] = duck.execute(f"SELECT count(*){sizes} FROM (FROM {place} LIMIT {_SAMPLE_ROWS})").fetchall()
+    [(rows, *totals)] = duck.execute(f"SELECT count(*){sizes} FROM {place} WHERE rowid < {_SAMPLE_ROWS}").fetchall()
     return TableSize(rows, sum(filter(None, totals)))

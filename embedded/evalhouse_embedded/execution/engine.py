@@ -18,7 +18,7 @@ from evalhouse_embedded.database.object_catalogue import Entry
 from evalhouse_embedded.database.open_warehouses import Warehouse
 from evalhouse_embedded.database.process_registry import SESSIONS_A_PROCESS
 from evalhouse_embedded.database.result_sets import Column, Result, find_columns
-from evalhouse_embedded.database.table_sizes import TableSize, measure_table
+from evalhouse_embedded.database.table_sizes import UNKNOWN_SIZE, TableSize, measure_table
 from evalhouse_embedded.dialect.identifiers import Name, identifier
 from evalhouse_embedded.dialect.sql_errors import (
     OUT_OF_MEMORY,
@@ -127,6 +127,8 @@ class Engine:
     def measure(self, name: Name) -> TableSize:
         """The size of a temporary table. It is measured once in each call of a procedure."""
         known, place = self._sizes, self.table(name)
+        if place in self.temporary_views:  # Measuring would run its query.
+            return UNKNOWN_SIZE
         if place not in known:
             with self.connect() as duck:
                 known[place] = measure_table(duck, place, self.columns(name))
