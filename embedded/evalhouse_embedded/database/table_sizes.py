@@ -28,6 +28,10 @@ class TableSize(NamedTuple):
         """Whether each core can work on a batch of its rows."""
         return self.text_bytes < self.rows * _NARROW_ROW_BYTES
 
+    def is_like(self, other: "TableSize") -> bool:
+        """Whether a plan for a table of one size suits the other."""
+        return (self.is_small, self.is_narrow) == (other.is_small, other.is_narrow)
+
 
 UNKNOWN_SIZE = TableSize(_SAMPLE_ROWS, _SAMPLE_ROWS * _NARROW_ROW_BYTES)
 """Neither small nor narrow."""

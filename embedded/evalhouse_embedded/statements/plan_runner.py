@@ -11,6 +11,7 @@ import duckdb
 
 from evalhouse_embedded.database.ai_complete import allow_interrupt
 from evalhouse_embedded.database.result_sets import Column, Result, run_and_count
+from evalhouse_embedded.database.table_sizes import TableSize
 from evalhouse_embedded.dialect.identifiers import Name
 from evalhouse_embedded.dialect.sql_errors import sql_error
 from evalhouse_embedded.execution.engine import Engine
@@ -105,7 +106,7 @@ class PlanSlot:
             return None
         plan, tables, measured = json.loads(self._with_ids(kept))
         same = all(self._state(Name(*name)) == state for name, state in tables)
-        same = same and all(self._engine.measure(Name(*name)).is_small == was for name, was in measured)
+        same = same and all(self._engine.measure(Name(*name)).is_like(TableSize(*was)) for name, was in measured)
         return DuckPlan(*plan) if same else None
 
     def keep(self, plan: DuckPlan, translation: Translation) -> None:

@@ -15,6 +15,9 @@ from evalhouse_embedded.translation.translator import Translation, stored_name
 QUERY_WORDS = ("SELECT", "WITH", "(")
 ARRIVED_ROWS = "arrived_rows"
 
+# The second part has no rows and no order. So DuckDB keeps none, and each core stores its own rows.
+_UNORDERED = "({query}) UNION ALL BY NAME (SELECT NULL AS {column} FROM range(2) WHERE random() < 0 GROUP BY range)"
+
 
 class DuckPlan(NamedTuple):
     """A translated statement, ready for DuckDB.
@@ -74,12 +77,23 @@ def _insert(translation: Translation, statement: Statement) -> DuckPlan:
     if translation.deferred_calls:
         insert = build_insert(translation, table, names, f"FROM {ARRIVED_ROWS}", given)
         return DuckPlan("INSERT", query, reply_insert=insert, reply_place=names.index(reply_column))
+    if _copies_large_table(translation):
+        query = _UNORDERED.format(query=query, column=identifier(given[0].name))
     sql = build_insert(translation, table, names, query, given)
     if tree.args.get("overwrite"):
         return DuckPlan("OVERWRITE", f"DELETE FROM {translation.engine.table(table)}; {sql}", ["INSERT"])
     warehouse = translation.engine.warehouse
     afterwards = warehouse.policy.after_insert(table, warehouse.storage.processes.number)
     return DuckPlan("INSERT", sql, ["INSERT"], afterwards=afterwards)
+
+
+def _copies_large_table(translation: Translation) -> bool:
+    """Whether a procedure's query reads just one temporary table, of many narrow rows."""
+    engine, tables = translation.engine, list(translation.tables)
+    if not engine.in_imported_procedure or len(tables) != 1 or tables[0] not in engine.temporary:
+        return False
+    size = translation.measure(tables[0])
+    return size.is_narrow and not size.is_small
 
 
 def insert_target(translation: Translation, tree: Expr) -> tuple[Name, list[str]]:

@@ -13,6 +13,7 @@ from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import UnsupportedError
 
 from evalhouse_embedded.database.result_sets import Column, Result
+from evalhouse_embedded.database.table_sizes import TableSize
 from evalhouse_embedded.dialect.casts import Value, parse_type
 from evalhouse_embedded.dialect.identifiers import Name
 from evalhouse_embedded.dialect.sql_errors import unsupported_error
@@ -36,7 +37,7 @@ class Translation:
         parameters: The arguments of the SQL function whose body this is.
         defers_judge: Whether AI_COMPLETE stands for its request, `[options, prompt, call's number]`, and calls nothing.
         deferred_calls: How many such calls the statement has.
-        measured: For the temporary tables on whose size the plan depends, whether they are small.
+        measured: The sizes of the temporary tables on which the plan depends.
         reusable: Whether the plan may be cached. It holds while `tables` keep their columns, and `measured` holds.
     """
 
@@ -52,7 +53,7 @@ class Translation:
         self.visible = VisibleColumns()
         self.parameters: dict[str, Value] = {}
         self.tables: dict[Name, list[Column]] = {}
-        self.measured: dict[Name, bool] = {}
+        self.measured: dict[Name, TableSize] = {}
         self.reusable = not bound
         self.defers_judge, self.deferred_calls = False, 0
         self._sources: dict[str, Result] = {}
@@ -67,9 +68,9 @@ class Translation:
         self.tables[table] = self.engine.columns(table)
         return self.tables[table]
 
-    def is_small(self, table: Name) -> bool:
-        """Whether a temporary table is small. A cached plan is valid only while that stays the same."""
-        self.measured[table] = self.engine.measure(table).is_small
+    def measure(self, table: Name) -> TableSize:
+        """The size of a temporary table. A cached plan is valid only while the table has a like size."""
+        self.measured[table] = self.engine.measure(table)
         return self.measured[table]
 
     def visit(self, node: Expr) -> Expr:

@@ -69,7 +69,7 @@ def _keep_narrow(translation: Translation, node: exp.Select, copied: list[exp.Co
     done = source.this.meta.get("sliced", set()) if stays_sliced else set()
     wide = {column.name for column in copied if _may_be_long(column, node)}
     if wide - done:
-        if all(name in translation.engine.temporary for name in tables) and all(map(translation.is_small, tables)):
+        if all(name in translation.engine.temporary and translation.measure(name).is_small for name in tables):
             return
         # Slicing first gathers the earlier slices, so what was wide then must be measured again.
         kinds = source.this.meta.get("kinds", {}) if done else {}

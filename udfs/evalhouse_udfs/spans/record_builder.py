@@ -91,16 +91,16 @@ def _add_work(record: Fields, steps: list[Step]) -> None:
     retrievals, tools, replies, paid = [], [], [], []
     answerer = None
     for step in steps:
-        fields = step.fields
-        if step.type == RETRIEVAL or "contexts" in fields:
+        fields, kind = step.fields, step.type
+        if kind == RETRIEVAL or "contexts" in fields:
             retrievals.append(step)
-        if step.type == TOOL or "agent_tool" in fields:
+        if kind == TOOL or "agent_tool" in fields:
             tools.append(step)
-        if "output_messages" in fields or step.is_model_call:
+        if "output_messages" in fields or (kind == GENERATION and step.is_model_call):
             replies.append(step)
         if "total_tokens" in fields or "prompt_tokens" in fields or "completion_tokens" in fields or "cost" in fields:
             paid.append(step)
-        if "model" in fields and (answerer is None or step.type == GENERATION):
+        if "model" in fields and (answerer is None or kind == GENERATION):
             answerer = step
     if retrievals:
         _add_retrievals(record, steps, retrievals)
