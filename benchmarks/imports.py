@@ -1,9 +1,9 @@
 """Time each kind of import here and in another checkout, such as the last release's.
 
-    python -m benchmarks.imports CHECKOUT [--records 100 3000 30000] [--kinds csv otlp] [--repeats 7]
+    python -m benchmarks.imports CHECKOUT [--records 100 3000 30000] [--kinds csv otlp] [--processes 3]
 
-Each checkout has a process and a warehouse of its own for each kind and size, and they take turns. The time includes
-making the run. The first import of a process is shown apart from the median of the later ones.
+Each checkout has processes and warehouses of its own for each kind and size, and they take turns. The time includes
+making the run. The median of the processes' first imports is shown apart from that of their later ones.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from benchmarks.workload import SPEC, logs, print_table
 ROOT = Path(__file__).parents[1]
 KINDS = ["csv", "jsonl", "parquet", "otlp", "events"]
 PACKAGES = ["client", "core", "deploy", "embedded", "procedures", "udfs"]
+_IMPORTS = 4  # In each process.
 
 
 def write_source(folder, kind, count):
@@ -36,6 +37,15 @@ def write_source(folder, kind, count):
     return path
 
 
+def store_events(folder, count):
+    """Put the events in the warehouse and close it, so that the first import reads them from the disk."""
+    import evalhouse as eh
+    from tests.support.traces import add_events
+
+    with eh.connect(folder) as house:
+        add_events(house, requests(range(1, count + 1)), "DB.APPS.EVENTS", run="run")
+
+
 def prepare_import(house, path):
     """A function that imports the source as a new run."""
     import evalhouse as eh
@@ -44,9 +54,6 @@ def prepare_import(house, path):
     if path.suffix == ".otlp":
         return lambda name: app.import_traces(path, run_name=name)
     if path.suffix == ".events":
-        from tests.support.traces import add_events
-
-        add_events(house, requests(range(1, int(path.stem) + 1)), "DB.APPS.EVENTS", run="run")
         return lambda name: app.import_events("DB.APPS.EVENTS", run_name=name, source_run="run")
 
     def ingest(name):
@@ -60,11 +67,13 @@ def prepare_import(house, path):
     return ingest
 
 
-def serve(path):
+def serve(path, folder):
     """Import the source under each name that is read, and print the seconds."""
     import evalhouse as eh
 
-    with tempfile.TemporaryDirectory() as folder, eh.connect(Path(folder, "house")) as house:
+    if path.suffix == ".events":
+        store_events(folder, int(path.stem))
+    with eh.connect(folder) as house:
         run_import = prepare_import(house, path)
         print("ready", flush=True)
         for name in sys.stdin:
@@ -93,11 +102,14 @@ def time_import(worker, name):
     return float(worker.stdout.readline())
 
 
-def compare_checkouts(other, path, repeats):
-    with start_worker(ROOT, path) as ours, start_worker(other, path) as theirs:
-        first, *later = [[time_import(it, f"run{turn}") for it in (ours, theirs)] for turn in range(repeats + 1)]
-    medians = [median(times) for times in zip(*later, strict=True)]
-    return [f"{here:.2f} / {there:.2f} ({here / there:.2f}x)" for here, there in (first, medians)]
+def compare_checkouts(other, path, processes):
+    first, later = [], []
+    for _ in range(processes):
+        with start_worker(ROOT, path) as ours, start_worker(other, path) as theirs:
+            for turn in range(_IMPORTS):
+                (later if turn else first).append([time_import(it, f"run{turn}") for it in (ours, theirs)])
+    medians = [map(median, zip(*times, strict=True)) for times in (first, later)]
+    return [f"{here:.2f} / {there:.2f} ({here / there:.2f}x)" for here, there in medians]
 
 
 def main():
@@ -105,15 +117,15 @@ def main():
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--records", type=int, nargs="+", default=[100, 3000, 30_000])
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--processes", type=int, default=3)
     parser.add_argument("--serve", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.serve:
-        return serve(arguments.serve)
     with tempfile.TemporaryDirectory() as folder:
+        if arguments.serve:
+            return serve(arguments.serve, Path(folder, "house"))
         cases = [(kind, count) for kind in arguments.kinds for count in arguments.records]
         paths = (write_source(Path(folder), *case) for case in cases)
-        times = (compare_checkouts(arguments.checkout.resolve(), path, arguments.repeats) for path in paths)
+        times = (compare_checkouts(arguments.checkout.resolve(), path, arguments.processes) for path in paths)
         rows = ([kind, f"{count:,}", *pair] for (kind, count), pair in zip(cases, times, strict=True))
         return print_table(["Source", "Records", "First import, s: here / there", "Later imports"], rows)
 
