@@ -1,14 +1,14 @@
 """CONTEXT_LIST: read a cell of contexts, and take the text out of each document as tracing does."""
 
+import msgspec
 import pandas as pd
-from pydantic import TypeAdapter, ValidationError
 
 from evalhouse_core.text import json_text
 from evalhouse_udfs.contexts import parse_list
 from evalhouse_udfs.spans.attribute_values import read_contexts
 from evalhouse_udfs.vectorized import map_text, vectorized
 
-_TEXTS = TypeAdapter(list[str])
+_TEXTS = msgspec.json.Decoder(list[str])
 
 
 @vectorized
@@ -19,8 +19,8 @@ def context_lists(batch: pd.DataFrame) -> "pd.Series[str]":
 
 def _as_json(cell: str) -> str:
     try:
-        _TEXTS.validate_json(cell)  # The usual cell is such a list already, and need not be written again.
-    except ValidationError:
+        _TEXTS.decode(cell)  # The usual cell is such a list already, and need not be written again.
+    except (msgspec.DecodeError, UnicodeError):
         items = parse_list(stripped) if (stripped := cell.strip())[:1] + stripped[-1:] == "[]" else None
         return json_text(read_contexts(cell if items is None else items))
     return cell

@@ -3,19 +3,21 @@
 import functools
 import inspect
 import time
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from statistics import fmean
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from pydantic_core import from_json
 
 from evalhouse.event_loop import run_async
 from evalhouse.progress import progress_bar
 from evalhouse.run_ref import RunRef
 from evalhouse.scoring.metric import Metric
+from evalhouse.sources.typed_columns import to_arrow_series
 from evalhouse_core.errors import EvalhouseError
 from evalhouse_core.scoring_options import Ending
 from evalhouse_core.text import MAX_TEXT_LENGTH, replace_surrogates
@@ -39,20 +41,20 @@ def score_locally(
 
     `job` holds the arguments by which SAVE_SCORES knows the job.
     """
-    results: list[Row] = []
+    cells: list[Any] = []  # Row after row. A tuple kept for each would keep the garbage collector busy.
     ending: dict[str, str] = {}
     try:
         with closing(_score_missing(run, metrics, part)) as scored:
             due = time.monotonic() + COMMIT_SECONDS
             for result in scored:
-                results.append(result)
-                if time.monotonic() > due or len(results) >= _COMMIT_ROWS:
-                    if not _commit(run, job, results)["go_on"]:
+                cells += result
+                if time.monotonic() > due or len(cells) >= _COMMIT_ROWS * len(_COLUMNS):
+                    if not _commit(run, job, cells)["go_on"]:
                         ending = {"state": Ending.CANCELLED.value}
                         break
                     due = time.monotonic() + COMMIT_SECONDS
     finally:
-        summary = _commit(run, job, results, finished=[spec for _, spec in metrics])
+        summary = _commit(run, job, cells, finished=[spec for _, spec in metrics])
     return summary | ending
 
 
@@ -76,15 +78,15 @@ def _score_missing(run: RunRef, metrics: MetricsWithSpecs, part: Mapping[str, An
     wanted: dict[str, Any] = {"metrics": [spec for _, spec in metrics], "options": dict(part)}
     with progress_bar(f"Scoring {', '.join(scorers)}") as show:
         for frame in run.batches("GET_UNSCORED", **wanted):
-            rows = list(zip(*(frame[column].tolist() for column in frame), strict=True))
-            total += len(rows)
+            rows = zip(*(frame[column].tolist() for column in frame), strict=True)
+            total += len(frame)
             for result in map(score, rows) if workers == 1 else _score_in_threads(score, rows, workers):
                 done += 1
                 show(done, total)
                 yield result
 
 
-def _score_in_threads(score: Callable[[Row], Row], rows: list[Row], workers: int) -> Generator[Row]:
+def _score_in_threads(score: Callable[[Row], Row], rows: Iterable[Row], workers: int) -> Generator[Row]:
     """Yield results as they finish. Closing the generator cancels the rows that have not started."""
     pool = ThreadPoolExecutor(workers, "evalhouse-metric")
     try:
@@ -116,16 +118,15 @@ def _make_scorer(metric: Metric, spec: dict[str, Any]) -> Callable[[str], Outcom
     return score_record
 
 
-def _commit(run: RunRef, job: Mapping[str, str | None], results: list[Row], finished: object = None) -> dict[str, Any]:
-    """Store the results and empty the list. Passing the specs as `finished` also closes the job."""
-    if not results:
+def _commit(run: RunRef, job: Mapping[str, str | None], cells: list[Any], finished: object = None) -> dict[str, Any]:
+    """Store the results' cells and empty the list. Passing the specs as `finished` also closes the job."""
+    if not cells:
         return dict(run.call("SAVE_SCORES", **job, finished=finished))
-    columns = dict(zip(_COLUMNS, zip(*results, strict=True), strict=True))
+    columns = {name: cells[place :: len(_COLUMNS)] for place, name in enumerate(_COLUMNS)}
     scores = pd.Series(columns.pop("SCORE"), dtype="float64")
-    columns["STATUS"] = tuple(map(str, columns["STATUS"]))
-    columns["EXPLANATION"] = tuple(it and replace_surrogates(it[:MAX_TEXT_LENGTH]) for it in columns["EXPLANATION"])
-    frame = pd.DataFrame({name: pd.Series(values, dtype="string") for name, values in columns.items()})
+    columns["EXPLANATION"] = [it and replace_surrogates(it[:MAX_TEXT_LENGTH]) for it in columns["EXPLANATION"]]
+    frame = pd.DataFrame({name: to_arrow_series(pa.array(values, pa.string())) for name, values in columns.items()})
     with run.house.attach([frame.assign(SCORE=scores)], "results") as sent:
         answer = run.call("SAVE_SCORES", **job, **sent, finished=finished)
-    results.clear()
+    cells.clear()
     return dict(answer)

@@ -50,16 +50,21 @@ def run_procedure(engine: Engine, procedure: Entry, arguments: list[Any], *, rea
         _collect_garbage_seldom(),
     ):
         try:
-            returned = load_handler(procedure)(engine.session, *arguments)
-            if procedure.returns != "TABLE":
-                value = to_sql(returned, parse_type(procedure.returns))
-                return Result.of([procedure.name.name], [[value]]).with_columns(get_declared_columns(procedure))
-            if not isinstance(returned, DataFrame):
-                raise TypeError(f"A procedure that returns a table must return a DataFrame, not {type(returned)}.")
-            result = engine.result(returned._execute_and_get_query_id())
+            result = _call_handler(engine, procedure, arguments)
         except Exception as error:
             raise handler_error(error, procedure.name.name, procedure.options["HANDLER"]) from error
-    return _apply_declared_columns(procedure, result)
+    return _apply_declared_columns(procedure, result) if procedure.returns == "TABLE" else result
+
+
+def _call_handler(engine: Engine, procedure: Entry, arguments: list[Any]) -> Result:
+    """No DataFrame outlives this function, so the first collection after the call frees all their plans."""
+    returned = load_handler(procedure)(engine.session, *arguments)
+    if procedure.returns != "TABLE":
+        value = to_sql(returned, parse_type(procedure.returns))
+        return Result.of([procedure.name.name], [[value]]).with_columns(get_declared_columns(procedure))
+    if not isinstance(returned, DataFrame):
+        raise TypeError(f"A procedure that returns a table must return a DataFrame, not {type(returned)}.")
+    return engine.result(returned._execute_and_get_query_id())
 
 
 def _apply_declared_columns(procedure: Entry, result: Result) -> Result:
