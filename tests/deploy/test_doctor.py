@@ -80,6 +80,13 @@ def test_each_fault_is_named_with_its_fix_and_the_other_checks_go_on(embedded, j
     assert contents(embedded) == before
 
 
+def test_a_timeout_with_another_code_is_a_warning(embedded, judge, refuse):
+    refuse(r"SYSTEM\$WAIT")
+    found = troubles(embedded.doctor())
+    assert {name: status for name, (status, _) in found.items()} == {"timeouts": "warning"}
+    assert "came out as 3001, not 630" in found["timeouts"][1]
+
+
 def test_a_reader_is_told_which_role_makes_runs(embedded, judge, refuse):
     refuse(r"^\s*(INSERT|UPDATE|DELETE|MERGE)")
     found = troubles(embedded.doctor())

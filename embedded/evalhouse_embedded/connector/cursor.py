@@ -19,6 +19,7 @@ from evalhouse_embedded.database.result_sets import Result
 from evalhouse_embedded.dialect.sql_errors import sql_error, unsupported_error
 from evalhouse_embedded.execution.engine import Engine
 from evalhouse_embedded.execution.introspection import ACCOUNT
+from evalhouse_embedded.execution.timeouts import limit_time
 from evalhouse_embedded.statements.bulk_insert import insert_rows
 from evalhouse_embedded.statements.dispatch import run_statement
 
@@ -128,8 +129,10 @@ class Cursor:
         _statement_params: dict[str, Any] | None = None,
         **_: object,
     ) -> Self:
-        keep = bool((_statement_params or {}).get("SNOWPARK_SKIP_TXN_COMMIT_IN_DDL"))
-        return self._run(command, params, keep_transaction=keep, stream=file_stream)
+        given = _statement_params or {}
+        keep = bool(given.get("SNOWPARK_SKIP_TXN_COMMIT_IN_DDL"))
+        with limit_time(float(given.get("STATEMENT_TIMEOUT_IN_SECONDS", 0))):
+            return self._run(command, params, keep_transaction=keep, stream=file_stream)
 
     def executemany(self, command: str, rows: Sequence[Sequence[Any]], **_: object) -> Self:
         return self.perform(command, lambda: insert_rows(self._engine, command, rows))

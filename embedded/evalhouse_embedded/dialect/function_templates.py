@@ -102,6 +102,7 @@ _TEMPLATES = {
     "TRY_TO_TIMESTAMP|TRY_TO_TIMESTAMP_NTZ t>x": f"TRY({_TIMESTAMP})",
     "TO_DOUBLE x>x": "CAST({0} AS DOUBLE)",
     "SYSDATE >x": "make_timestamp(epoch_us(now()))",
+    "SYSTEM$WAIT x>t": "concat(sleep_ms(CAST(1000 * ({0}) AS BIGINT)), 'waited ', {0}, ' seconds')",
     "UUID_STRING >t": "CAST(uuid() AS VARCHAR)",
     "MD5_NUMBER_LOWER64 t>x": "CAST(CAST('0x' || substr(md5({0}), 17) AS UBIGINT) AS DECIMAL(20, 0))",
     "MD5_NUMBER_UPPER64 t>x": "CAST(CAST('0x' || substr(md5({0}), 1, 16) AS UBIGINT) AS DECIMAL(20, 0))",

@@ -28,6 +28,7 @@ from evalhouse_embedded.dialect.sql_errors import (
     sql_error,
 )
 from evalhouse_embedded.execution.scoped_transactions import CallScope, Transaction
+from evalhouse_embedded.execution.timeouts import interrupt_when_late
 
 TaskRunner = Callable[[Entry], None]
 _UNKNOWN_SCHEMA = "A caller's schema may be any or none."
@@ -270,7 +271,8 @@ class Engine:
                 duck.execute("SET SESSION TimeZone = ?", [zone])
             for name, source in (sources or {}).items():
                 duck.register(name, source)
-            yield duck
+            with interrupt_when_late(duck):
+                yield duck
 
     def run_with_fallback(self, action: Callable[[], Result], *, repeatable: bool) -> Result:
         """Run a statement. If it runs out of memory and is safe to repeat, run it without the memory limit."""

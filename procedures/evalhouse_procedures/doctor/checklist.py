@@ -30,6 +30,7 @@ _REDACTION_FIX = (
 _WRAPPERS_FIX = "Only the schema's owner can call them. IMPORT_EVENTS and the RUN_ views give the same columns."
 _AGENT_FIX = f"Only RUN_AGENT needs this. Your role needs USAGE on the agent and its tools. If it has: {REPORT_IT}"
 _THREADS_FIX = "Only RUN_AGENT needs threads. Set invocation_max_workers to 1."
+_TIMEOUTS_FIX = f"A timeout may be reported as a metric's error. Repeating the call scores what is left. {REPORT_IT}"
 _TASKS_FIX = "Only wait=False and monitors need tasks: GRANT EXECUTE TASK ON ACCOUNT TO ROLE <role>;"
 
 
@@ -74,6 +75,7 @@ def _list_checks(
     yield Check("quoted names", partial(facts.check_quoted_names, store), _QUOTES_FIX)
     yield Check("floats", partial(facts.check_floats, store), severity=Health.WARNING)
     yield Check("expressions", partial(facts.check_expressions, store))
+    yield Check("timeouts", partial(facts.check_timeouts, store), _TIMEOUTS_FIX, severity=Health.WARNING)
     yield Check("columns", partial(facts.check_known_columns, store), needs=_WRITE)
     yield Check("small rows", partial(write_facts.check_small_rows, store), needs=_READ)
     yield Check("transactions", partial(facts.check_transactions, store), needs=_WRITE)

@@ -11,6 +11,7 @@ from evalhouse_procedures.comparison.result_table import MOST_SPELT_OUT, build_r
 from evalhouse_procedures.scoring import cortex
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TRUTH, make_schema, union
 from evalhouse_procedures.storage.settings import default_judge
+from evalhouse_procedures.storage.sql_errors import TIMED_OUT
 from evalhouse_procedures.storage.store import Store, new_id, now
 
 _SPLIT = float(2**27 + 1)
@@ -40,13 +41,21 @@ def check_expressions(store: Store) -> str:
     expect("An object's JSON", keys, '{"a":2,"b":1}')
     expect("The minutes between the procedure's clock and SQL's", round((now() - clock).total_seconds() / 60), 0)
     expect("A query with a FALSE filter", store.sql("SELECT 1 / COLUMN1 FROM (VALUES (0)) WHERE FALSE").collect(), [])
-    expect("The code of a SQL error", _error_code(store), _DOES_NOT_EXIST)
+    missing = f"SELECT 1 FROM {store.name('NO_SUCH_TABLE')}"
+    expect("The code of a SQL error", _find_error_code(store, missing), _DOES_NOT_EXIST)
     return "VARIANT keys, JSON text, filters, clocks and error codes behave as assumed."
 
 
-def _error_code(store: Store) -> int | None:
+def check_timeouts(store: Store) -> str:
+    """Check that a statement that runs out of time can be told from one that a metric made fail."""
+    code = _find_error_code(store, "SELECT SYSTEM$WAIT(10)", {"STATEMENT_TIMEOUT_IN_SECONDS": "1"})
+    expect("The code of a timeout", code, TIMED_OUT)
+    return "A timeout is told from a metric's error."
+
+
+def _find_error_code(store: Store, query: str, parameters: dict[str, str] | None = None) -> int | None:
     try:
-        store.sql(f"SELECT 1 FROM {store.name('NO_SUCH_TABLE')}").collect()
+        store.sql(query).collect(statement_params=parameters)
     except SnowparkSQLException as error:
         return error.sql_error_code
     return None

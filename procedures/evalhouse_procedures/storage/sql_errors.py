@@ -4,7 +4,9 @@ from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_procedures.storage.transactions import LOCK_WAIT_ABORTED
 
-_INTERRUPTED = (604, 630, LOCK_WAIT_ABORTED)  # Snowflake's codes: cancelled, timed out, or never given its lock.
+TIMED_OUT = 630
+_CANCELLED = 604
+_INTERRUPTED = (_CANCELLED, TIMED_OUT, LOCK_WAIT_ABORTED)
 
 
 def read_failure(error: SnowparkSQLException) -> str:
