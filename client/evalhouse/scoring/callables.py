@@ -17,7 +17,6 @@ from evalhouse.event_loop import run_async
 from evalhouse.progress import progress_bar
 from evalhouse.run_ref import RunRef
 from evalhouse.scoring.metric import Metric
-from evalhouse.sources.typed_columns import to_arrow_series
 from evalhouse_core.errors import EvalhouseError
 from evalhouse_core.scoring_options import Ending
 from evalhouse_core.text import MAX_TEXT_LENGTH, replace_surrogates
@@ -125,8 +124,8 @@ def _commit(run: RunRef, job: Mapping[str, str | None], cells: list[Any], finish
     columns = {name: cells[place :: len(_COLUMNS)] for place, name in enumerate(_COLUMNS)}
     scores = pd.Series(columns.pop("SCORE"), dtype="float64")
     columns["EXPLANATION"] = [it and replace_surrogates(it[:MAX_TEXT_LENGTH]) for it in columns["EXPLANATION"]]
-    frame = pd.DataFrame({name: to_arrow_series(pa.array(values, pa.string())) for name, values in columns.items()})
-    with run.house.attach([frame.assign(SCORE=scores)], "results") as sent:
+    texts = pa.table({name: pa.array(values, pa.string()) for name, values in columns.items()})
+    with run.house.attach([texts.to_pandas(types_mapper=pd.ArrowDtype).assign(SCORE=scores)], "results") as sent:
         answer = run.call("SAVE_SCORES", **job, **sent, finished=finished)
     cells.clear()
     return dict(answer)
