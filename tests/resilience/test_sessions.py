@@ -6,7 +6,7 @@ from snowflake.snowpark import Session
 from snowflake.snowpark.exceptions import SnowparkSessionException
 
 import evalhouse as eh
-from benchmarks import statements
+from benchmarks import counted_steps
 from evalhouse_embedded.dialect.sql_errors import sql_error
 from evalhouse_procedures.storage import transactions
 from tests.deploy.support import install
@@ -54,12 +54,12 @@ def test_without_autocommit_a_write_waits_for_a_commit_and_a_procedure_must_end_
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in vars(statements) if name.endswith("steps")])
+@pytest.mark.parametrize("name", [name for name in vars(counted_steps) if name.endswith("steps")])
 def test_every_procedure_works_without_autocommit(manual, judge, monkeypatch, name):
     """These are the steps whose counts are pinned with AUTOCOMMIT on, and they must include every procedure."""
     query = manual.query
     monkeypatch.setattr(manual, "query", lambda statement: (query(statement), query("COMMIT"))[0])
-    for step in getattr(statements, name)(manual, 100 if name == "label_steps" else 20):
+    for step in getattr(counted_steps, name)(manual, 100 if name == "label_steps" else 20):
         assert manual.session.engine.scope.transaction is None, step
 
 

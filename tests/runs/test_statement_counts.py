@@ -1,21 +1,20 @@
 """On Snowflake each statement and describe is a round trip, so their number is pinned, and must not follow the rows.
 
-The counts are cold, and include the CALL. A new procedure needs a step in benchmarks/statements.py and a line here.
+The counts are cold, and include the CALL. A new procedure needs a step in benchmarks/counted_steps.py and a line here.
 """
 
 import pytest
 
-from benchmarks.statements import (
-    costs,
+from benchmarks.counted_steps import (
     evaluation_steps,
     growth_steps,
     judge_steps,
     label_steps,
-    observe_cold,
     other_steps,
     pair_steps,
     readme_steps,
 )
+from benchmarks.statements import costs, observe_cold
 from evalhouse_deploy import manifest
 from evalhouse_procedures.scoring import judging
 
