@@ -155,6 +155,32 @@ def test_text_stays_text_as_a_bind_a_literal_a_value_and_a_key(session, text):
     assert (texts, json.loads(keyed)) == ([text] * 3, {text: 1})
 
 
+_KEYS = st.sampled_from(["a", "B", "ab", "a_", "_", "!b", "a b", "é", "a" * 16, "1"])
+
+
+@given(st.dictionaries(_KEYS, st.none() | st.integers(-99, 99) | st.text(), max_size=4))
+def test_an_object_with_constant_keys_has_the_text_of_the_same_object_parsed(session, cells):
+    made = F.object_construct(*(F.lit(part) for pair in cells.items() for part in pair))
+    parsed = F.parse_json(F.lit(json.dumps({key: cell for key, cell in cells.items() if cell is not None})))
+    texts = [F.to_json(parsed), F.to_json(made), made.cast("string"), F.to_json(F.array_construct(made)[0])]
+    (row,) = session.table("T").select([text.alias(f"C{at}") for at, text in enumerate(texts)]).collect()
+    assert list(row) == [row[0]] * 4
+
+
+def test_keys_that_look_like_ids_are_sorted_in_each_statement(session):
+    for first, second in ("ab", "dc"):
+        (row,) = run(session, f"SELECT TO_JSON(OBJECT_CONSTRUCT('{first * 16}', 1, '{second * 16}', 2)) AS J")
+        assert list(json.loads(row[0]).items()) == sorted([(first * 16, 1), (second * 16, 2)])
+
+
+@pytest.mark.parametrize(("mode", "found"), [("BOTH", ["1", "2"]), ("ARRAY", ["1"]), ("OBJECT", ["2"])])
+def test_flatten_opens_only_what_its_mode_names(session, mode, found):
+    texts = ", ".join(f"('{text}')" for text in (" [1]", ' {"k": 2}', '"[3]"', '"{}"', "4", "null"))
+    source = f"(SELECT PARSE_JSON($1) AS J FROM VALUES {texts}, (NULL))"
+    rows = run(session, f"SELECT VALUE::VARCHAR FROM {source}, LATERAL FLATTEN(J, MODE => '{mode}') ORDER BY 1")
+    assert [value for (value,) in rows] == found
+
+
 def test_flatten_gives_a_row_for_each_element_and_outer_keeps_the_empty(session):
     source = "(SELECT $1 AS ID, PARSE_JSON($2) AS J FROM VALUES (1, '[\"a\", null]'), (2, '[]'), (3, '{\"k\": 5}'))"
     query = f"SELECT ID, F.INDEX, F.KEY, F.PATH, F.VALUE::VARCHAR FROM {source}, LATERAL FLATTEN({{}}) F ORDER BY 1, 2"

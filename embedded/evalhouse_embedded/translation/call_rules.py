@@ -93,6 +93,8 @@ def _call_own_function(translation: Translation, name: str, given: list[Expr]) -
     if name == "PARSE_JSON" and len(given) == 1 and given[0].is_string and given[0].name.strip():
         # The text may be long, so it is written once.
         return Value(f"CAST(json_normalize({literal(given[0].name)}) AS JSON)", "variant")
+    if name == "TO_JSON" and len(given) == 1 and (inner := split_call(given[0])) and inner[0] == ["OBJECT_CONSTRUCT"]:
+        return Value(translation.value(given[0]).as_text(), "text")  # It need not be parsed in between.
     if name == "GET" and len(given) == 2:
         return get_element(translation, given[0], given[1:])
     if name == "AI_COMPLETE":

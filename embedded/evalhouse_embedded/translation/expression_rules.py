@@ -1,5 +1,7 @@
 """Rules for names, casts, constants and operators."""
 
+import re
+
 from sqlglot import Expr, exp
 
 from evalhouse_embedded.dialect.casts import Value, fill_template, to_sql_type
@@ -15,6 +17,8 @@ _TAKE_TEXT = (
 )
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Between)
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Sum, exp.Avg, exp.Abs, exp.Round)
+# A key that needs no escape, and that the cache of plans cannot take for an id and swap.
+_WORD = re.compile(r"(?![a-f]{16})[!A-Za-z_]{1,31}")
 
 
 @rule(exp.Identifier)
@@ -80,13 +84,19 @@ def construct_object(translation: Translation, keys_and_values: list[Expr], *, k
     """OBJECT_CONSTRUCT, which leaves out a pair with a SQL NULL but keeps one with a JSON null."""
     if len(keys_and_values) % 2:
         raise unsupported_error("OBJECT_CONSTRUCT with * or an odd number of arguments")
-    pairs = []
-    for key, node in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
-        value = f"CAST({translation.value(node).as_variant()} AS VARCHAR)"
-        value = f"coalesce({value}, 'null')" if keep_null else value
-        pairs.append(f"to_json({translation.value(key).as_text()}) || ':' || {value}")
-    text = f"'{{' || concat_ws(',', {', '.join(pairs) or 'NULL'}) || '}}'"
-    return Value(f"CAST(json_normalize({text}) AS JSON)", "variant")
+    keys, values = keys_and_values[::2], list(map(translation.value, keys_and_values[1::2]))
+    words = [key.name for key in keys if key.is_string and _WORD.fullmatch(key.name)]
+    texts = [f"CAST({value.as_variant()} AS VARCHAR)" for value in values]
+    texts = [f"coalesce({text}, 'null')" for text in texts] if keep_null else texts
+    if len(set(words)) == len(keys):
+        pairs = [f"'\"{word}\":' || {text}" for word, text in sorted(zip(words, texts, strict=True))]
+    else:
+        names = [translation.value(key).as_text() for key in keys]
+        pairs = [f"to_json({name}) || ':' || {text}" for name, text in zip(names, texts, strict=True)]
+    text = f"('{{' || concat_ws(',', {', '.join(pairs) or 'NULL'}) || '}}')"
+    if len(set(words)) < len(keys) or any(value.kind not in ("text", "whole", "null") for value in values):
+        text = f"CAST(json_normalize({text}) AS VARCHAR)"
+    return Value(f"CAST({text} AS JSON)", "variant", text)
 
 
 @rule(exp.Struct)

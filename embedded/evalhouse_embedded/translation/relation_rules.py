@@ -26,9 +26,9 @@ _FLATTENED_KINDS: Kinds = {"KEY": "text", "PATH": "text", "INDEX": "whole", "VAL
 _FLATTENED = """SELECT CAST(NULL AS BIGINT) AS "SEQ", k AS "KEY",
 {path} || coalesce({dot} || k, '[' || i || ']') AS "PATH",
 i AS "INDEX", v AS "VALUE", t AS "THIS" FROM (SELECT t, unnest(CASE WHEN is_object THEN json_keys(t) END) AS k,
-unnest(CASE WHEN is_array THEN range(CAST(json_array_length(t) AS BIGINT)) END) AS i,
-unnest(CASE WHEN is_array THEN json_extract(t, '$[*]') WHEN is_object THEN json_extract(t, '$.*') END) AS v{outer}
-FROM (SELECT t, {arrays} AND json_type(t) = 'ARRAY' AS is_array, {objects} AND json_type(t) = 'OBJECT' AS is_object
+unnest(CASE WHEN NOT is_object THEN range(len(items)) END) AS i, unnest(items) AS v{outer}
+FROM (SELECT t, {objects} AND starts_with(t, '{{') AS is_object,
+CASE WHEN is_object THEN json_extract(t, '$.*') WHEN {arrays} THEN json_extract(t, '$[*]') END AS items
 FROM (SELECT {input}) AS flattened(t)))"""
 
 
