@@ -13,6 +13,7 @@ from tests.deploy.support import install
 from tests.metrics.support import rag_rows, rows_of
 from tests.support.loopback import Account
 from tests.support.runs import log_run
+from tests.support.traces import AGENT
 
 TOO_MANY_WAITERS = (
     "Your statement was aborted because the number of waiters for this lock exceeds the 20 statements limit."
@@ -95,6 +96,25 @@ def test_a_statement_that_was_stopped_ends_the_call_and_is_no_metrics_error(embe
     assert not any("Metric" in message for message in run.get_logs()["message"])
     assert rows_of(embedded, "SCORES") == []
     assert run.compute_metrics([metric]).complete
+
+
+@pytest.mark.parametrize("code", [604, 630])
+def test_a_statement_that_was_stopped_is_not_blamed_on_a_function_or_a_privilege(embedded, code):
+    logged = log_run(embedded, "r", rag_rows(2))
+    embedded.query("CREATE TABLE GOLDEN AS SELECT 'Why?' AS Q")
+    embedded.query("CREATE FUNCTION MY_APP(Q VARCHAR) RETURNS VARCHAR AS 'UPPER(Q)'")
+    config = eh.RunConfig(run_name="asked", dataset_name="GOLDEN", source_type="TABLE", dataset_spec={"input": "q"})
+    asked = eh.App(app_name="app", connector=embedded).add_run(config)
+    monitor = {"app_name": "app", "monitor_name": "watch", "agent": AGENT, "metrics": ["latency"]}
+    calls = [
+        ("MY_APP(", lambda: asked.call("START_RUN", app_function="EVALHOUSE.CORE.MY_APP")),
+        ("EXECUTE TASK", lambda: logged.compute_metrics(["exact_match"], wait=False)),
+        (" TASK ", lambda: embedded.call("CREATE_MONITOR", **monitor)),
+    ]
+    for part, call in calls:
+        fail(embedded, part, sql_error("It was stopped.", code, "57014"), 1)
+        with pytest.raises(eh.WarehouseError, match="It was stopped"):
+            call()
 
 
 @pytest.mark.slow

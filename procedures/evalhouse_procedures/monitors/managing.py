@@ -22,6 +22,7 @@ from evalhouse_procedures.scoring.resolution import resolve_metrics
 from evalhouse_procedures.storage.expressions import NUMBER, TEXT, TIME, make_schema
 from evalhouse_procedures.storage.runs import find_runs, match_names
 from evalhouse_procedures.storage.settings import default_judge
+from evalhouse_procedures.storage.sql_errors import read_failure
 from evalhouse_procedures.storage.store import Store, new_id, none_if_sql_null, now
 from evalhouse_procedures.storage.tasks import check_schedule, create_task, drop_task, task_states
 from evalhouse_udfs.metrics.definitions import Client
@@ -120,8 +121,8 @@ def _explain_task_errors(store: Store, monitor: Monitor) -> Iterator[None]:
         yield
     except SnowparkSQLException as error:
         raise ForbiddenError(
-            f"The task of monitor {monitor.name!r} could not be set: {error.message} That takes the role that made "
-            f"the monitor, with CREATE TASK on {store.home}, EXECUTE TASK on the account, and a warehouse."
+            f"The task of monitor {monitor.name!r} could not be set: {read_failure(error)} That takes the role that "
+            f"made the monitor, with CREATE TASK on {store.home}, EXECUTE TASK on the account, and a warehouse."
         ) from None
 
 

@@ -286,7 +286,7 @@ def _submit(store: Store, run: StoredRun, request: str, once: bool) -> None:
         store.table("JOBS").update({"REQUEST": F.lit(None)}, F.col("JOB_ID") == job.job_id)  # It may be sent again.
         drop_task(store, task)
         raise ForbiddenError(
-            f"The job could not be handed to a task: {error.message} "
+            f"The job could not be handed to a task: {read_failure(error)} "
             f"That takes CREATE TASK on {store.home} and EXECUTE TASK on the account. Without them, wait for the job."
         ) from None
 

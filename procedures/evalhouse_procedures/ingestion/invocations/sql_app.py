@@ -76,7 +76,7 @@ def _check_function(source: Source, app_function: str) -> None:
     except SnowparkSQLException as error:
         raise InvalidArgumentError(
             f"app_function {app_function} cannot be called with one VARCHAR. A name with no schema is looked up in "
-            f"your current one. {error.message}"
+            f"your current one. {read_failure(error)}"
         ) from None
 
 
