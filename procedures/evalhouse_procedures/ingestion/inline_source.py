@@ -38,12 +38,15 @@ def open_inline(store: Store, spec: Mapping[str, str], sent: InlineRows) -> tupl
         raise InvalidArgumentError(
             f"source_rows needs the columns {format_names(wanted)}. From SQL, give source_table."
         )
-    results = []
+    rows = [list(row) for row in sent.rows]
     for place, (key, name) in enumerate(columns.items()):
         if function := find_function(get_field(key)):
             if types[name] != TEXT or not all(isinstance(row[place], str | None) for row in sent.rows):
                 raise InvalidArgumentError(f"Column {name} of source_rows must hold text.")
             types[name_result(function, name)] = TEXT
-            results.append(_HANDLERS[function](pd.DataFrame([[row[place]] for row in sent.rows], columns=[0])).tolist())
-    rows = [[*row, *more] for row, *more in zip(sent.rows, *results, strict=True)]
+            results = _HANDLERS[function](pd.DataFrame([[row[place]] for row in rows], columns=[0]))
+            for row, result in zip(rows, results.tolist(), strict=True):
+                row.append(result)
+                if function == "CONTEXT_LIST":  # Only the result is read, and contexts are most of a statement's size.
+                    row[place] = None
     return store.packed_rows(rows, make_schema(types)), types
