@@ -67,6 +67,15 @@ def test_a_record_has_all_that_the_agent_did_and_text_stays_text(embedded):
     assert record["latency"] > 0
 
 
+@pytest.mark.parametrize("letter", ["語", '"', "\\"])
+def test_long_answers_are_stored_whatever_bytes_their_characters_take(embedded, letter):
+    add_version(embedded, "LIVE", lambda said: reply(letter * 100_000))
+    run = new_run(embedded)
+
+    assert run.start_agent(AGENT, "live", cases(*"abcdef")) == (6, 0, 0)
+    assert list(run.get_records()["output"]) == [letter * 100_000] * 6
+
+
 def test_a_conversation_goes_on_from_the_turn_that_failed(embedded):
     rows = pd.DataFrame({"q": ["c", "a", "b", "x"], "talk": [1, 1, 1, 2], "turn": [3, 1, 2, 1]})
     run = new_run(embedded, spec={"INPUT": "q", "CONVERSATION_ID": "talk", "TURN": "turn"})

@@ -164,16 +164,19 @@ class _AgentCaller:
             record_id, answer = self._finished.get()
             self.warnings.update(answer.pop("warnings", ()))
             self.failed += "error" in answer
-            batch.append((record_id, json_text(answer)))
-            if (size := size + len(batch[-1][1])) > _BYTES_IN_A_STATEMENT:
+            row = record_id, json_text(answer)
+            row_bytes = len(json_text(row).encode())
+            if batch and size + row_bytes > _BYTES_IN_A_STATEMENT:
                 self._store_batch(batch)
                 batch, size = [], 0
+            batch.append(row)
+            size += row_bytes
         if batch:
             self._store_batch(batch)
 
     def _store_batch(self, batch: Sequence[tuple[str, str]]) -> None:
         store, run = self._store, self._run
-        answers = store.literal_rows(batch, _ANSWERS).select("RECORD_ID", F.parse_json("ANSWER").alias("FIELDS"))
+        answers = store.packed_rows(batch, _ANSWERS).select("RECORD_ID", F.parse_json("ANSWER").alias("FIELDS"))
         outcome = record_columns(F.col("FIELDS"), _FIELDS)
         outcome |= {name: F.coalesce(outcome[name], F.col(name)) for name in ("QUERY_TEXT", "RETRIEVED_CONTEXTS")}
         with store.scratch(select_planned(store, run).join(answers, "RECORD_ID")) as rows:
