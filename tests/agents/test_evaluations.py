@@ -139,6 +139,49 @@ def test_zeros_from_a_judge_that_was_denied_are_no_baseline(embedded, app):
     assert "name no judge" in str(said[1].message)
 
 
+def count_results(run, metric=METRIC):
+    counts = run.describe()["metrics"][metric]
+    return counts["scored"], counts["failed"]
+
+
+@pytest.mark.parametrize("metric", [METRIC, "rudeness"])
+def test_a_denied_judges_zeros_pass_no_gate_and_a_real_judges_do(imported, embedded, metric):
+    denied = imported("denied", [0] * 40, metric=metric, CALLS="[]")
+    explained, poor = imported("explained", [0] * 40, metric=metric), imported("poor", [0.5] * 40, metric=metric)
+    embedded.register_metric(
+        "rudeness", {"kind": "imported", "higher_is_better": False, "min_score": 0, "max_score": 1}
+    )
+
+    diffs = [zeros.compare(poor) if metric == METRIC else poor.compare(zeros) for zeros in (denied, explained)]
+
+    assert [diff.gate({metric: 0.2}).verdict for diff in diffs] == ["inconclusive", "pass"]
+    assert count_results(denied, metric) == (0, 40)
+
+
+@pytest.mark.parametrize(("metric", "scores"), [("tool_selection_accuracy", [0, 0]), ("tone", [-2, 0])])
+def test_zeros_that_need_no_judge_or_stand_beside_other_scores_count(imported, metric, scores):
+    assert count_results(imported("a", scores, metric=metric, CALLS="[]"), metric) == (2, 0)
+
+
+def test_the_first_zeros_of_an_unfinished_evaluation_count_once_other_scores_follow(imported):
+    assert count_results(imported("a", [0, 0], CALLS="[]")) == (0, 2)
+
+    run = imported("a", [1], first=2, CALLS="[]")
+
+    assert sorted(run.get_records()[METRIC]) == [0, 0, 1]
+
+
+@pytest.mark.slow
+def test_a_denied_evaluation_is_told_from_the_one_that_was_run_in_its_place(embedded, app):
+    add_evaluation(embedded, "denied", [0] * 3, CALLS="[]")
+    add_evaluation(embedded, "again", [1, 0, 1])
+
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="may not use the judge"):
+            run = app.import_events(AGENT, "both", agent_type="cortex agent")
+        assert count_results(run) == (3, 3)
+
+
 @pytest.mark.slow
 def test_an_import_that_is_refused_stores_nothing(embedded, app):
     for name, score in (("a", 1), ("b", 1), ("wide", 3)):

@@ -49,11 +49,11 @@ def add_version(house, version, script, specification=""):
     house.query(f"USE SCHEMA {house.home}")
 
 
-def add_evaluation(house, run, scores, *, metric="answer_correctness", judge=JUDGE, failed=(), **changes):
+def add_evaluation(house, run, scores, *, metric="answer_correctness", judge=JUDGE, failed=(), first=0, **changes):
     """Store an evaluation run as results and as events. Score n is for question n, and a failed one is written as 0."""
     rows, spans = [], []
     kind = "system" if metric == "answer_correctness" else "custom"
-    for n, score in enumerate(scores):
+    for n, score in enumerate(scores, first):
         record, code = f"{run}-{n}", 500 if n in failed else 200
         tools = [{"tool_name": "docs", "tool_input": f"about {n}"}] if n % 2 else []
         row = {
@@ -69,6 +69,8 @@ def add_evaluation(house, run, scores, *, metric="answer_correctness", judge=JUD
         root = {A.RECORD_ROOT.INPUT: row["INPUT"], A.RECORD_ROOT.OUTPUT: row["OUTPUT"]}
         root[A.RECORD_ROOT.GROUND_TRUTH_OUTPUT] = row["GROUND_TRUTH"]
         result = {STATUS: code, "ai.observability.eval.metric_type": kind} | ({JUDGE_NAME: judge} if judge else {})
+        for call in json.loads(row["CALLS"]):
+            result[A.EVAL_ROOT.EXPLANATION] = call["explanation"]
         spans += [traced(record, "ask", "record_root", root), judged(record, metric, row["SCORE"], result)]
     add_events(house, spans, agent_type="Cortex Agent", run=run, version="VERSION$1")
     with house.upload(pd.DataFrame(rows)) as table:

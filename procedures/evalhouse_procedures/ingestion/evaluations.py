@@ -12,6 +12,7 @@ from evalhouse_core.errors import ConflictError, InvalidArgumentError, NotFoundE
 from evalhouse_core.names import DEFAULT_APP_VERSION, check_name
 from evalhouse_core.statuses import ScoreStatus
 from evalhouse_core.validation import validate_arguments
+from evalhouse_procedures.ingestion.denied_judges import DENIED, shows_judging, warn_of_denial
 from evalhouse_procedures.ingestion.event_sources import (
     CORTEX_AGENT,
     GATEWAY,
@@ -48,7 +49,6 @@ from evalhouse_udfs.spans import conventions
 _READER = "SNOWFLAKE.LOCAL.GET_AI_EVALUATION_DATA"
 _SUCCESS = "200"
 _RECORD = ("INPUT_ID", "INPUT", "OUTPUT", "ERROR", "STARTED_AT", "LATENCY", "PROMPT_TOKENS", "COMPLETION_TOKENS")
-_DENIED = "Every score of this metric is 0 and none is explained, as happens when the role may not use the judge."
 
 
 def import_evaluation(
@@ -86,9 +86,9 @@ def import_evaluation(
             )
         metrics = [total for total in totals if total["METRIC"]]
         names = sorted(total["METRIC"] for total in metrics)
-        native = NativeMetrics.of(metrics, source.agent_type)
-        native.judges = NativeMetrics.of(spans, source.agent_type).judges
-        denied = [it["METRIC"] for it in metrics if it["METRIC"] in native.system - {UNJUDGED} and _looks_denied(it)]
+        native, of_spans = (NativeMetrics.of(facts, source.agent_type) for facts in (metrics, spans))
+        native.judges, native.judged = of_spans.judges, native.judged | of_spans.judged
+        denied = [it["METRIC"] for it in metrics if it["METRIC"] in native.judged and _looks_denied(it)]
         version = app_version or max(
             (span["VERSION"] for span in spans if span["VERSION"]), default=DEFAULT_APP_VERSION
         )
@@ -96,7 +96,7 @@ def import_evaluation(
         run = new_trace_run(store, app_name, run_name, version, origin)
         count = _store_evaluation(store, run, rows, names, native, denied, app_version)
     failed = {it["METRIC"]: int(it["RESULTS"] if it["METRIC"] in denied else it["FAILED"]) for it in metrics}
-    warnings = [f"{name!r}: {_DENIED} They count as failed." for name in denied]
+    warnings = warn_of_denial(denied)
     warnings += [f"Scores of {name!r} that failed: {n:,}." for name, n in failed.items() if n and name not in denied]
     if unknown := sorted(set(names) - {UNJUDGED} - native.judges.keys()):
         warnings.append(f"The events name no judge for {format_names(unknown)}, so a change of judge cannot be seen.")
@@ -144,14 +144,13 @@ def _count_results(rows: DataFrame) -> list[Row]:
         "JUDGE": (F.max, F.lit(None).cast(TEXT)),
         "RESULTS": (F.count, F.lit(1)),
         "FAILED": (F.count, F.when(good.is_null(), 1)),
-        "HIGHEST": (F.max, good),
-        "EXPLAINED": (F.count, F.when(good.is_not_null() & (F.col("REASON") != ""), 1)),
+        "JUDGED": (F.count, F.when(shows_judging(good, F.col("REASON")), 1)),
     }
     return list(aggregate(rows, ["METRIC"], measures).collect())
 
 
 def _looks_denied(total: Row) -> bool:
-    return bool(total["HIGHEST"] == 0 and not total["EXPLAINED"])
+    return bool(total["FAILED"] < total["RESULTS"] and not total["JUDGED"])
 
 
 def _store_evaluation(
@@ -234,7 +233,7 @@ def _build_scores(
     problem = F.coalesce(
         F.col("PROBLEM"),
         F.when(F.col("SCORE").is_null(), F.lit("The imported result has no score.")),
-        F.when(is_in("METRIC", denied), F.lit(_DENIED)),
+        F.when(is_in("METRIC", denied), F.lit(DENIED)),
     )
     measures = {"MEAN": (F.avg, F.col("SCORE")), "FAULT": (F.max, problem), "WHY": (F.max, F.col("REASON"))}
     versions = select_versions(store, bindings)

@@ -12,6 +12,7 @@ from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgument
 from evalhouse_core.names import DEFAULT_APP_VERSION
 from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.agent_feedback import import_feedback, is_feedback
+from evalhouse_procedures.ingestion.denied_judges import fail_denied_scores
 from evalhouse_procedures.ingestion.event_sources import (
     CORTEX_AGENT,
     IS_SPAN,
@@ -115,9 +116,12 @@ def _add_events(
     if batch.directions:
         facts = batch.rows.filter(~is_app_span()).select("METRIC", *describe_judge_span()).distinct()
         native = NativeMetrics.of(facts.collect(), source.agent_type)
-        if native.system or native.judges:
-            with store.locked():  # Another caller may have made the run first, under another id.
-                declare_native_metrics(store, load_run(store, run.app_name, run.run_name), native)
+        if native.system or native.judged:
+            run = load_run(store, run.app_name, run.run_name)  # Another caller may have made it, under another id.
+            if native.judged:
+                result["warnings"] += fail_denied_scores(store, run, native.judged)
+            with store.locked():
+                declare_native_metrics(store, run, native)
     return result
 
 

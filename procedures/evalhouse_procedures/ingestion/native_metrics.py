@@ -26,9 +26,10 @@ _SEPARATOR = ", "
 
 @dataclass
 class NativeMetrics:
-    """The names of the system metrics, and the judges of each metric that names any."""
+    """The names of the system metrics and of those that Snowflake's judges score, and the judges that each names."""
 
     system: set[str] = field(default_factory=set)
+    judged: set[str] = field(default_factory=set)
     judges: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     @classmethod
@@ -43,7 +44,11 @@ class NativeMetrics:
                 is_system = kind.lower() == "system" and name in (*_AGENT_METRICS, *_APP_METRICS)
             if is_system:
                 found.system.add(name)
-            if row["JUDGE"] and name != UNJUDGED:
+            if name in (None, UNJUDGED):
+                continue
+            if is_system or row["JUDGE"] or agent_type == CORTEX_AGENT:  # Its custom metrics are prompts for a judge.
+                found.judged.add(name)
+            if row["JUDGE"]:
                 found.judges[name].add(row["JUDGE"].lower())
         return found
 
