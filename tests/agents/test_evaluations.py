@@ -210,6 +210,19 @@ def test_a_gateways_spans_become_records(embedded, app):
         app.import_events(AGENT, "other", agent_type="ai_gateway")
 
 
+def test_the_versions_that_a_gateways_callers_name_are_kept_apart(embedded, app):
+    for question, version in (("Old?", "v1"), ("New?", "v2"), ("Whose?", None)):
+        add_gateway_call(embedded, question, "Yes.", version)
+
+    with pytest.raises(InvalidArgumentError, match=r"mix the versions 'v1'.*'v2'"):
+        app.import_events("snowflake", "all", agent_type="ai_gateway")
+    run = app.import_events("snowflake", "canary", agent_type="ai_gateway", agent_version="v2")
+
+    assert (run.app_version, list(run.get_records()["input"])) == ("v2", ["New?"])
+    with pytest.raises(NotFoundError, match=r"Its versions: 'v1'.*'v2'"):
+        app.import_events("snowflake", "typo", agent_type="ai_gateway", agent_version="v3")
+
+
 @pytest.mark.slow
 def test_an_apps_events_hold_the_records_and_scores_that_have_no_spans(embedded, app):
     add_evaluation(embedded, "a", [1, 1], failed=[1])

@@ -82,7 +82,7 @@ def add_evaluation(house, run, scores, *, metric="answer_correctness", judge=JUD
         )
 
 
-def add_gateway_call(house, question, answer):
+def add_gateway_call(house, question, answer, version=None):
     """Store the span that the AI Gateway records for one request."""
 
     def messages(role, text):
@@ -91,10 +91,11 @@ def add_gateway_call(house, question, answer):
     call = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 9}
     call["gen_ai.input.messages"] = messages("user", question)
     call["gen_ai.output.messages"] = messages("assistant", answer)
+    call |= {"gen_ai.agent.version": version} if version else {}
     add_events(house, [span(question, "chat m", call)], agent="NO.SUCH.AGENT")
     house.query(
-        "UPDATE SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS SET RESOURCE_ATTRIBUTES = {'gateway_name': 'SNOWFLAKE'} "
-        "WHERE RECORD:name::VARCHAR = 'chat m'"
+        "UPDATE SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS "
+        "SET RESOURCE_ATTRIBUTES = {'snow.ai_gateway.name': 'SNOWFLAKE'} WHERE RECORD:name::VARCHAR = 'chat m'"
     )
 
 

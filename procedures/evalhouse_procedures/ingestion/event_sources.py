@@ -20,6 +20,7 @@ from evalhouse_udfs.spans import conventions
 
 GATEWAY, CORTEX_AGENT = "AI GATEWAY", "CORTEX AGENT"
 _GATEWAY_READER = "AGENT_TRACE_TABLE"
+_CALLERS_VERSION = "gen_ai.agent.version"
 _READER = "SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS"
 IS_SPAN = F.col("RECORD_TYPE") == "SPAN"
 
@@ -74,11 +75,17 @@ class EventSource(StrictModel):
 
 def select_events(store: Store, source: EventSource) -> DataFrame:
     """All of the agent's or the gateway's events."""
-    names = source.name_parts
-    reader, *arguments = (
-        (_GATEWAY_READER, *names) if source.agent_type == GATEWAY else (_READER, *names, source.agent_type)
-    )
-    return store.session.table_function(reader, *map(F.lit, arguments))
+    names = list(map(F.lit, source.name_parts))
+    if source.agent_type != GATEWAY:
+        return store.session.table_function(_READER, *names, F.lit(source.agent_type))
+    return _name_versions(store.session.table_function(_GATEWAY_READER, *names))
+
+
+def _name_versions(events: DataFrame) -> DataFrame:
+    """Copy the version that a gateway's caller sent to the attribute in which an agent's events have theirs."""
+    attributes, version = F.to_object("RECORD_ATTRIBUTES"), attribute(_CALLERS_VERSION)
+    named = F.object_insert(attributes, F.lit(conventions.VERSIONS[0]), F.to_variant(version), F.lit(True))
+    return events.with_column("RECORD_ATTRIBUTES", F.when(version.is_null(), attributes).otherwise(named))
 
 
 @contextmanager
