@@ -21,7 +21,7 @@ def app(embedded):
     return eh.App(app_name="app", connector=embedded)
 
 
-@pytest.fixture(params=["results", pytest.param("events", marks=pytest.mark.slow)])
+@pytest.fixture(params=["results", *(pytest.param(route, marks=pytest.mark.slow) for route in ("events", "view"))])
 def imported(request, app):
     """Import an evaluation run by each route in turn."""
 
@@ -31,7 +31,14 @@ def imported(request, app):
         with warnings.catch_warnings(action="ignore"):
             if request.param == "results":
                 return app.import_evaluation(AGENT, name)
-            return app.import_events(AGENT, name, agent_type="cortex agent", source_run=name)
+            if request.param == "events":
+                return app.import_events(AGENT, name, agent_type="cortex agent", source_run=name)
+            app.house.query(
+                "CREATE OR REPLACE VIEW CHOSEN AS SELECT * FROM SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS "
+                f"WHERE RECORD_ATTRIBUTES:\"snow.ai.observability.run.name\" = '{name}'"
+            )
+            app.house.call("INGEST_SPANS", app_name="app", run_name=name, spans_table="CHOSEN", app_version="v1")
+            return app.get_run(name)
 
     return load
 
@@ -169,6 +176,18 @@ def test_the_first_zeros_of_an_unfinished_evaluation_count_once_other_scores_fol
     run = imported("a", [1], first=2, CALLS="[]")
 
     assert sorted(run.get_records()[METRIC]) == [0, 0, 1]
+
+
+@pytest.mark.slow
+def test_zeros_that_were_computed_here_are_not_taken_for_a_denied_judges(embedded, app):
+    add_evaluation(embedded, "a", [1, 1], OUTPUT="wrong")
+    app.import_events(AGENT, "a", agent_type="cortex agent").compute_metrics(["exact_match"])
+    add_evaluation(embedded, "a", [0, 0], OUTPUT="wrong", metric="exact_match", CALLS="[]")
+
+    with pytest.warns(UserWarning, match="has computed a metric of that name"):
+        run = app.import_events(AGENT, "a", agent_type="cortex agent")
+
+    assert count_results(run, "exact_match") == (2, 0)
 
 
 @pytest.mark.slow

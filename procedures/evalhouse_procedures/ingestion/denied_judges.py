@@ -10,7 +10,7 @@ from snowflake.snowpark import Column, Window
 from snowflake.snowpark import functions as F
 
 from evalhouse_core.statuses import ScoreStatus
-from evalhouse_procedures.storage.expressions import aggregate, flag, is_in, project
+from evalhouse_procedures.storage.expressions import aggregate, flag, is_in, project, semi_join
 from evalhouse_procedures.storage.record_writes import match_source, rename_source
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.span_rows import attribute
@@ -37,6 +37,8 @@ def fail_denied_scores(store: Store, run: StoredRun, names: Collection[str]) -> 
     A run may hold several evaluations. The zeros of an unfinished one count again once a later score shows judging.
     """
     spans = store.table("SPANS").filter(run.rows & is_in("METRIC", sorted(names)))
+    imported = store.table("RUN_METRICS").filter(run.rows & (F.col("KIND") == "imported"))
+    spans = semi_join(spans, "METRIC", imported)
     origins = aggregate(spans, _KEY, {"EVALUATION": (F.max, attribute(*conventions.RUN_NAMES))})
     was_denied = flag(F.col("EXPLANATION") == DENIED)
     scores = store.table("SCORES").filter(run.rows & (F.col("SCORE").is_not_null() | (was_denied == 1)))

@@ -12,7 +12,6 @@ from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgument
 from evalhouse_core.names import DEFAULT_APP_VERSION
 from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.agent_feedback import import_feedback, is_feedback
-from evalhouse_procedures.ingestion.denied_judges import fail_denied_scores
 from evalhouse_procedures.ingestion.event_sources import (
     CORTEX_AGENT,
     IS_SPAN,
@@ -21,7 +20,7 @@ from evalhouse_procedures.ingestion.event_sources import (
     nothing_found_error,
     select_events,
 )
-from evalhouse_procedures.ingestion.native_metrics import NativeMetrics, declare_native_metrics, describe_judge_span
+from evalhouse_procedures.ingestion.native_metrics import note_native_metrics
 from evalhouse_procedures.ingestion.spans.batches import SpanBatch, add_spans, check_spans
 from evalhouse_procedures.ingestion.spans.event_rows import EVENT_COLUMNS
 from evalhouse_procedures.ingestion.spans.span_mapping import (
@@ -34,7 +33,7 @@ from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_
 from evalhouse_procedures.storage.call_arguments import parse_object
 from evalhouse_procedures.storage.expressions import TEXT, aggregate, flag, project, union
 from evalhouse_procedures.storage.records import select_records
-from evalhouse_procedures.storage.runs import StoredRun, load_run
+from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.span_rows import add_span_keys, attribute, is_app_span
 from evalhouse_procedures.storage.store import Store, fetch_together
 from evalhouse_udfs.spans import conventions
@@ -114,14 +113,7 @@ def _add_events(
     """Add the spans, and store what they say of Snowflake's own metrics."""
     result = add_spans(store, run, batch, is_new=is_new)
     if batch.directions:
-        facts = batch.rows.filter(~is_app_span()).select("METRIC", *describe_judge_span()).distinct()
-        native = NativeMetrics.of(facts.collect(), source.agent_type)
-        if native.system or native.judged:
-            run = load_run(store, run.app_name, run.run_name)  # Another caller may have made it, under another id.
-            if native.judged:
-                result["warnings"] += fail_denied_scores(store, run, native.judged)
-            with store.locked():
-                declare_native_metrics(store, run, native)
+        result["warnings"] += note_native_metrics(store, run, batch.rows, source.agent_type)
     return result
 
 

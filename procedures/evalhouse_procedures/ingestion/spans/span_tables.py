@@ -6,6 +6,7 @@ from typing import Any
 from snowflake.snowpark import Session
 
 from evalhouse_core.errors import InvalidDataError
+from evalhouse_procedures.ingestion.native_metrics import note_native_metrics
 from evalhouse_procedures.ingestion.spans.batches import add_spans, check_spans
 from evalhouse_procedures.ingestion.spans.event_rows import read_table, refuse_bad_values
 from evalhouse_procedures.ingestion.spans.span_mapping import (
@@ -56,4 +57,7 @@ def ingest_spans(
             check_mapping_fits(store, batch.rows, named)
         elif named.sources:
             check_mapping_unchanged(store, stored, batch.rows, named)
-        return add_spans(store, run, batch, is_new=stored is None)
+        result = add_spans(store, run, batch, is_new=stored is None)
+        if batch.directions:
+            result["warnings"] += note_native_metrics(store, run, batch.rows)
+        return result
