@@ -106,6 +106,13 @@ def work(product: str, count: int, repeats: int, result: Path) -> None:
 
 
 def measure(python: str, product: str, count: int, repeats: int) -> dict[str, Any]:
+    """The figures of the median process. A single job is timed in five, but for TruLens's, which takes minutes."""
+    processes = 5 if repeats == 1 and product != "TruLens" else 1
+    results = [measure_process(python, product, count, repeats) for _ in range(processes)]
+    return sorted(results, key=lambda result: result["whole"])[processes // 2]
+
+
+def measure_process(python: str, product: str, count: int, repeats: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result.json")
         command = [python, "-m", "benchmarks.whole_job", "--work", product, str(count), str(repeats), str(result)]
