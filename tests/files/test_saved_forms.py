@@ -133,7 +133,7 @@ def test_compressed_traces_in_a_folder(cli, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv.gz", gzip.compress(CSV.encode())[:-12], "a.csv.gz cannot be read"),
+        ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-12], "a.csv.gz cannot be read"),
         ("a.jsonl.gz", LINES.encode(), "a.jsonl.gz cannot be read"),
         ("a.parquet.gz", b"", "Cannot tell the format"),
         ("a.csv", f"{CSV}Total score,3,1.75\n".encode(), "labelled 'Total score'"),
