@@ -10,7 +10,7 @@ from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDa
 from evalhouse_embedded.dialect.sql_errors import sql_error
 from evalhouse_udfs.spans.ground_truth import unwrap_ground_truth
 from tests.support.cortex_agents import JUDGE, add_evaluation, add_gateway_call
-from tests.support.traces import AGENT
+from tests.support.traces import AGENT, judged, rag, trace_run
 
 METRIC = "answer_correctness"
 RESULTS = "SNOWFLAKE.LOCAL.AI_EVALUATION_DATA"
@@ -179,6 +179,14 @@ def test_the_first_zeros_of_an_unfinished_evaluation_count_once_other_scores_fol
 
 
 @pytest.mark.slow
+def test_a_denied_judges_zeros_fail_when_they_come_before_their_records(embedded):
+    denied = {"ai.observability.eval.metric_type": "system"}
+    trace_run(embedded, "a", [*rag("first"), *(judged(name, METRIC, 0, denied) for name in ("first", "late"))])
+
+    assert count_results(trace_run(embedded, "a", rag("late"))) == (0, 2)
+
+
+@pytest.mark.slow
 def test_zeros_that_were_computed_here_are_not_taken_for_a_denied_judges(embedded, app):
     add_evaluation(embedded, "a", [1, 1], OUTPUT="wrong")
     app.import_events(AGENT, "a", agent_type="cortex agent").compute_metrics(["exact_match"])
@@ -233,11 +241,13 @@ def test_the_versions_that_a_gateways_callers_name_are_kept_apart(embedded, app)
     for question, version in (("Old?", "v1"), ("New?", "v2"), ("Whose?", None)):
         add_gateway_call(embedded, question, "Yes.", version)
 
-    with pytest.raises(InvalidArgumentError, match=r"mix the versions 'v1'.*'v2'"):
+    with pytest.raises(InvalidArgumentError, match=r"mix the versions (?=.*'base').*'v1'.*'v2'"):
         app.import_events("snowflake", "all", agent_type="ai_gateway")
     run = app.import_events("snowflake", "canary", agent_type="ai_gateway", agent_version="v2")
 
     assert (run.app_version, list(run.get_records()["input"])) == ("v2", ["New?"])
+    rest = app.import_events("snowflake", "rest", agent_type="ai_gateway", agent_version="base")
+    assert list(rest.get_records()["input"]) == ["Whose?"]
     with pytest.raises(NotFoundError, match=r"Its versions: 'v1'.*'v2'"):
         app.import_events("snowflake", "typo", agent_type="ai_gateway", agent_version="v3")
 

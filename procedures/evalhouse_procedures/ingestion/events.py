@@ -14,6 +14,7 @@ from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.agent_feedback import import_feedback, is_feedback
 from evalhouse_procedures.ingestion.event_sources import (
     CORTEX_AGENT,
+    GATEWAY,
     IS_SPAN,
     EventSource,
     explain_denial,
@@ -163,7 +164,8 @@ def _check_one_version(
     """Refuse to mix versions of the app. `found` holds those in `_select_versions`."""
     # A record that names no version is of 'base', unless its root, which may name one, is still to come.
     if None in found and len(found) > 1:
-        records = _select_versions(store, chosen, source, run, HAS_ROOT=flag(_is_root()))
+        is_root = F.lit(True) if source.agent_type == GATEWAY else _is_root()  # A gateway's span is a whole request.
+        records = _select_versions(store, chosen, source, run, HAS_ROOT=flag(is_root))
         if records.filter(F.col("VERSION").is_null() & (F.col("HAS_ROOT") == 1)).count():
             found.add(DEFAULT_APP_VERSION)
     versions = {name.upper(): name for name in sorted(found - {None})}

@@ -72,7 +72,7 @@ def describe_judge_span() -> list[Column]:
 
 
 def note_native_metrics(store: Store, run: StoredRun, spans: DataFrame, agent_type: str | None = None) -> list[str]:
-    """Store what a run's new spans say of Snowflake's own metrics, and return warnings."""
+    """Store what some of a run's spans say of Snowflake's own metrics, and return warnings."""
     named_type = F.upper(attribute(f"{conventions.SNOW}object.type")).alias("AGENT_TYPE")
     facts = spans.filter(~is_app_span()).select("METRIC", named_type, *describe_judge_span()).distinct().collect()
     native = NativeMetrics.of(facts, agent_type)

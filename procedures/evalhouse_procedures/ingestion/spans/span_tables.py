@@ -6,6 +6,7 @@ from typing import Any
 from snowflake.snowpark import Session
 
 from evalhouse_core.errors import InvalidDataError
+from evalhouse_core.statuses import Mode
 from evalhouse_procedures.ingestion.native_metrics import note_native_metrics
 from evalhouse_procedures.ingestion.spans.batches import add_spans, check_spans
 from evalhouse_procedures.ingestion.spans.event_rows import read_table, refuse_bad_values
@@ -17,6 +18,7 @@ from evalhouse_procedures.ingestion.spans.span_mapping import (
 )
 from evalhouse_procedures.ingestion.spans.trace_runs import find_trace_run, new_trace_run
 from evalhouse_procedures.storage.call_arguments import parse_object
+from evalhouse_procedures.storage.expressions import semi_join
 from evalhouse_procedures.storage.runs import StoredRun, load_run_to_fill
 from evalhouse_procedures.storage.store import Store
 
@@ -58,6 +60,9 @@ def ingest_spans(
         elif named.sources:
             check_mapping_unchanged(store, stored, batch.rows, named)
         result = add_spans(store, run, batch, is_new=stored is None)
-        if batch.directions:
+        if stored and stored.config.mode is Mode.LOG_INGESTION:  # A judge's spans may have come before their record's.
+            spans = semi_join(store.table("SPANS").filter(run.rows), "RECORD_ID", batch.rows)
+            result["warnings"] += note_native_metrics(store, run, spans)
+        elif batch.directions:
             result["warnings"] += note_native_metrics(store, run, batch.rows)
         return result
