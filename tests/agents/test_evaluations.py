@@ -10,7 +10,7 @@ from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDa
 from evalhouse_embedded.dialect.sql_errors import sql_error
 from evalhouse_udfs.spans.ground_truth import unwrap_ground_truth
 from tests.support.cortex_agents import JUDGE, add_evaluation, add_gateway_call
-from tests.support.traces import AGENT, judged, rag, trace_run
+from tests.support.traces import AGENT, add_events, judged, rag, span, trace_run
 
 METRIC = "answer_correctness"
 RESULTS = "SNOWFLAKE.LOCAL.AI_EVALUATION_DATA"
@@ -250,6 +250,17 @@ def test_the_versions_that_a_gateways_callers_name_are_kept_apart(embedded, app)
     assert list(rest.get_records()["input"]) == ["Whose?"]
     with pytest.raises(NotFoundError, match=r"Its versions: 'v1'.*'v2'"):
         app.import_events("snowflake", "typo", agent_type="ai_gateway", agent_version="v3")
+
+
+def test_a_clients_own_span_has_the_version_that_its_request_gave_the_gateway(embedded, app):
+    for question, version in (("Old?", None), ("New?", "v2")):
+        said = {"openinference.span.kind": "AGENT", "input.value": question, "output.value": "Yes."}
+        add_events(embedded, [span(question, "client", said)], agent="NO.SUCH.AGENT")
+        add_gateway_call(embedded, question, "Yes.", version)
+
+    runs = [app.import_events("snowflake", it, agent_type="ai_gateway", agent_version=it) for it in ("base", "v2")]
+
+    assert [list(run.get_records()["input"]) for run in runs] == [["Old?"], ["New?"]]
 
 
 @pytest.mark.slow

@@ -95,7 +95,8 @@ def add_gateway_call(house, question, answer, version=None):
     add_events(house, [span(question, "chat m", call)], agent="NO.SUCH.AGENT")
     house.query(
         "UPDATE SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS "
-        "SET RESOURCE_ATTRIBUTES = {'snow.ai_gateway.name': 'SNOWFLAKE'} WHERE RECORD:name::VARCHAR = 'chat m'"
+        "SET RESOURCE_ATTRIBUTES = {'snow.ai_gateway.name': 'SNOWFLAKE'} "
+        "WHERE RECORD:name::VARCHAR IN ('chat m', 'client')"
     )
 
 

@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 from typing import Literal, Self
 
 from pydantic import field_validator, model_validator
-from snowflake.snowpark import DataFrame
+from snowflake.snowpark import DataFrame, Window
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import ForbiddenError, InvalidArgumentError, NotFoundError, format_names
 from evalhouse_core.names import DEFAULT_APP_VERSION, split_identifier, unquote_identifier
 from evalhouse_core.validation import StrictModel
+from evalhouse_procedures.storage.expressions import TEXT
 from evalhouse_procedures.storage.span_rows import attribute
 from evalhouse_procedures.storage.store import Store
 from evalhouse_udfs.spans import conventions
@@ -73,19 +74,24 @@ class EventSource(StrictModel):
         return [unquote_identifier(part) for part in split_identifier(self.agent, "agent")]
 
 
-def select_events(store: Store, source: EventSource) -> DataFrame:
-    """All of the agent's or the gateway's events."""
-    names = list(map(F.lit, source.name_parts))
-    if source.agent_type != GATEWAY:
-        return store.session.table_function(_READER, *names, F.lit(source.agent_type))
-    return _name_versions(store.session.table_function(_GATEWAY_READER, *names))
+def select_events(store: Store, source: EventSource, since: datetime | None = None) -> DataFrame:
+    """The agent's or the gateway's events: all, or those that ended at `since` or later."""
+    names = source.name_parts
+    reader, *arguments = (
+        (_GATEWAY_READER, *names) if source.agent_type == GATEWAY else (_READER, *names, source.agent_type)
+    )
+    events: DataFrame = store.session.table_function(reader, *map(F.lit, arguments))
+    events = events.filter(F.col("TIMESTAMP") >= F.lit(since)) if since else events
+    return _name_versions(events) if source.agent_type == GATEWAY else events
 
 
 def _name_versions(events: DataFrame) -> DataFrame:
-    """Copy the version that a gateway's caller sent to the attribute in which an agent's events have theirs."""
-    attributes, version = F.to_object("RECORD_ATTRIBUTES"), attribute(_CALLERS_VERSION)
-    named = F.object_insert(attributes, F.lit(conventions.VERSIONS[0]), F.to_variant(version), F.lit(True))
-    return events.with_column("RECORD_ATTRIBUTES", F.when(version.is_null(), attributes).otherwise(named))
+    """Give all spans of a trace the version that its caller sent the gateway, where an agent's events have theirs."""
+    version = F.max(attribute(_CALLERS_VERSION)).over(Window.partition_by(F.col("TRACE")["trace_id"].cast(TEXT)))
+    attributes, sent = F.to_object("RECORD_ATTRIBUTES"), F.col("SENT_VERSION")
+    named = F.object_insert(attributes, F.lit(conventions.VERSIONS[0]), F.to_variant(sent), F.lit(True))
+    events = events.with_column("SENT_VERSION", version)
+    return events.with_column("RECORD_ATTRIBUTES", F.when(sent.is_null(), attributes).otherwise(named))
 
 
 @contextmanager

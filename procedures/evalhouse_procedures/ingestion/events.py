@@ -194,9 +194,7 @@ def _names_choice(source: EventSource) -> Column:
 
 def _select_candidates(store: Store, source: EventSource, mapping: SpanMapping) -> DataFrame:
     """The spans that may belong to a chosen record, and the users' feedback, which can come at any later time."""
-    events = select_events(store, source).filter(IS_SPAN | is_feedback())
-    if source.since:
-        events = events.filter(F.col("TIMESTAMP") >= F.lit(source.since))
+    events = select_events(store, source, source.since).filter(IS_SPAN | is_feedback())
     possible = F.coalesce(_names_choice(source), F.lit(True))
     if source.until:
         possible &= F.col("TIMESTAMP") < F.lit(source.until + _LONGEST_REQUEST)
