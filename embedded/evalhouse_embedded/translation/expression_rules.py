@@ -88,13 +88,14 @@ def construct_object(translation: Translation, keys_and_values: list[Expr], *, k
     words = [key.name for key in keys if key.is_string and _WORD.fullmatch(key.name)]
     texts = [f"CAST({value.as_variant()} AS VARCHAR)" for value in values]
     texts = [f"coalesce({text}, 'null')" for text in texts] if keep_null else texts
-    if len(set(words)) == len(keys):
+    can_sort_here = len(set(words)) == len(keys)
+    if can_sort_here:
         pairs = [f"'\"{word}\":' || {text}" for word, text in sorted(zip(words, texts, strict=True))]
     else:
         names = [translation.value(key).as_text() for key in keys]
         pairs = [f"to_json({name}) || ':' || {text}" for name, text in zip(names, texts, strict=True)]
     text = f"('{{' || concat_ws(',', {', '.join(pairs) or 'NULL'}) || '}}')"
-    if len(set(words)) < len(keys) or any(value.kind not in ("text", "whole", "null") for value in values):
+    if not can_sort_here or any(value.kind not in ("text", "whole", "null") for value in values):
         text = f"CAST(json_normalize({text}) AS VARCHAR)"
     return Value(f"CAST({text} AS JSON)", "variant", text)
 

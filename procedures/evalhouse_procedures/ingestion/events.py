@@ -162,11 +162,12 @@ def _check_one_version(
     store: Store, chosen: DataFrame, source: EventSource, run: StoredRun | None, found: set[Any]
 ) -> None:
     """Refuse to mix versions of the app. `found` holds those in `_select_versions`."""
-    # A record that names no version is of 'base', unless its root, which may name one, is still to come.
+    # A record that names no version is of 'base', unless its root, which may name one, is still to come. A gateway's
+    # records have no such root.
     if None in found and len(found) > 1:
-        is_root = F.lit(True) if source.agent_type == GATEWAY else _is_root()  # A gateway's span is a whole request.
-        records = _select_versions(store, chosen, source, run, HAS_ROOT=flag(is_root))
-        if records.filter(F.col("VERSION").is_null() & (F.col("HAS_ROOT") == 1)).count():
+        records = _select_versions(store, chosen, source, run, HAS_ROOT=flag(_is_root()))
+        unnamed = records.filter(F.col("VERSION").is_null() & (F.col("HAS_ROOT") == 1))
+        if source.agent_type == GATEWAY or unnamed.count():
             found.add(DEFAULT_APP_VERSION)
     versions = {name.upper(): name for name in sorted(found - {None})}
     if len(versions) > 1:
