@@ -156,7 +156,11 @@ def test_only_a_safe_verdict_is_green(page):
 def test_the_options_show_what_the_address_says_and_opening_them_changes_none(page):
     asked = {**GATED, "candidate": "taxed", "margin": "right=0.5", "must_pass": "critical"}
     for allowance in ("0.02", "0.03"):  # The second replaces one that the closed box has already shown.
-        move(page, "Must-pass case", **asked, max_lost=allowance)
+        # On another tab, so that the old page cannot end the wait.
+        move(page, "1 to 10 of 21", **asked, tab="cases", max_lost=allowance)
+        press(page, "Metrics")
+        page.wait_for_url(lambda url: "tab=metrics" in url)
+        wait_for(page, "Must-pass case")
         press(page, "Cases")
         wait_for(page, "1 to 10 of 21")
         press(page, "Options")
