@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -9,8 +10,8 @@ import evalhouse as eh
 from evalhouse_core.errors import ConflictError, InvalidArgumentError, InvalidDataError, NotFoundError
 from evalhouse_embedded.dialect.sql_errors import sql_error
 from evalhouse_udfs.spans.ground_truth import unwrap_ground_truth
-from tests.support.cortex_agents import JUDGE, add_evaluation, add_gateway_call
-from tests.support.traces import AGENT, add_events, judged, rag, span, trace_run
+from tests.support.cortex_agents import JUDGE, add_evaluation, add_gateway_call, add_gateway_client_span
+from tests.support.traces import AGENT, judged, rag, trace_run
 
 METRIC = "answer_correctness"
 RESULTS = "SNOWFLAKE.LOCAL.AI_EVALUATION_DATA"
@@ -254,13 +255,30 @@ def test_the_versions_that_a_gateways_callers_name_are_kept_apart(embedded, app)
 
 def test_a_clients_own_span_has_the_version_that_its_request_gave_the_gateway(embedded, app):
     for question, version in (("Old?", None), ("New?", "v2")):
-        said = {"openinference.span.kind": "AGENT", "input.value": question, "output.value": "Yes."}
-        add_events(embedded, [span(question, "client", said)], agent="NO.SUCH.AGENT")
+        add_gateway_client_span(embedded, question)
         add_gateway_call(embedded, question, "Yes.", version)
 
     runs = [app.import_events("snowflake", it, agent_type="ai_gateway", agent_version=it) for it in ("base", "v2")]
 
     assert [list(run.get_records()["input"]) for run in runs] == [["Old?"], ["New?"]]
+
+
+def test_a_clients_span_that_comes_before_the_gateways_does_not_join_the_baseline(embedded, app):
+    def import_base():
+        return sorted(
+            app.import_events("snowflake", "a", agent_type="ai_gateway", agent_version="base").get_records().input
+        )
+
+    now = datetime.now(UTC)
+    add_gateway_client_span(embedded, "Never sent?", now - timedelta(minutes=11))
+    for question in ("Old?", "New?"):
+        add_gateway_client_span(embedded, question, now)
+    assert import_base() == ["Never sent?"]
+
+    add_gateway_call(embedded, "Old?", "Yes.", at=now)
+    add_gateway_call(embedded, "New?", "Yes.", "v2", at=now)
+
+    assert import_base() == ["Never sent?", "Old?"]
 
 
 @pytest.mark.slow

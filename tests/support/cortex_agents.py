@@ -5,7 +5,7 @@ import json
 import pandas as pd
 
 from evalhouse_udfs.spans.attributes import SpanAttributes as A
-from tests.support.traces import AGENT, add_events, judged, span, traced
+from tests.support.traces import AGENT, NOON, add_events, judged, span, traced
 
 JUDGE = "claude-sonnet-4-6"
 STATUS, JUDGE_NAME = "ai.observability.eval_root.status.code", "ai.observability.eval.llm_judge_name"
@@ -82,7 +82,7 @@ def add_evaluation(house, run, scores, *, metric="answer_correctness", judge=JUD
         )
 
 
-def add_gateway_call(house, question, answer, version=None):
+def add_gateway_call(house, question, answer, version=None, at=NOON):
     """Store the span that the AI Gateway records for one request."""
 
     def messages(role, text):
@@ -92,11 +92,22 @@ def add_gateway_call(house, question, answer, version=None):
     call["gen_ai.input.messages"] = messages("user", question)
     call["gen_ai.output.messages"] = messages("assistant", answer)
     call |= {"gen_ai.agent.version": version} if version else {}
-    add_events(house, [span(question, "chat m", call)], agent="NO.SUCH.AGENT")
+    add_events(house, [span(question, "chat m", call, at=at)], agent="NO.SUCH.AGENT")
+    _give_to_gateway(house, "chat m", "aigateway/tracing")
+
+
+def add_gateway_client_span(house, question, at=NOON):
+    """Store a span that a client exports to the AI Gateway, in the trace of the call with that question."""
+    said = {"openinference.span.kind": "AGENT", "input.value": question, "output.value": "Yes."}
+    add_events(house, [span(question, "client", said, at=at)], agent="NO.SUCH.AGENT")
+    _give_to_gateway(house, "client", "openinference")
+
+
+def _give_to_gateway(house, span_name, scope):
     house.query(
         "UPDATE SNOWFLAKE.LOCAL.AI_OBSERVABILITY_EVENTS "
-        "SET RESOURCE_ATTRIBUTES = {'snow.ai_gateway.name': 'SNOWFLAKE'} "
-        "WHERE RECORD:name::VARCHAR IN ('chat m', 'client')"
+        f"SET RESOURCE_ATTRIBUTES = {{'snow.ai_gateway.name': 'SNOWFLAKE'}}, SCOPE = {{'name': '{scope}'}} "
+        f"WHERE RECORD:name::VARCHAR = '{span_name}'"
     )
 
 

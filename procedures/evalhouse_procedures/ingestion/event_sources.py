@@ -3,25 +3,27 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal, Self
 
 from pydantic import field_validator, model_validator
-from snowflake.snowpark import DataFrame, Window
+from snowflake.snowpark import Column, DataFrame, Window
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.exceptions import SnowparkSQLException
 
 from evalhouse_core.errors import ForbiddenError, InvalidArgumentError, NotFoundError, format_names
 from evalhouse_core.names import DEFAULT_APP_VERSION, split_identifier, unquote_identifier
 from evalhouse_core.validation import StrictModel
-from evalhouse_procedures.storage.expressions import TEXT
+from evalhouse_procedures.storage.expressions import TEXT, flag
 from evalhouse_procedures.storage.span_rows import attribute
-from evalhouse_procedures.storage.store import Store
+from evalhouse_procedures.storage.store import Store, now
 from evalhouse_udfs.spans import conventions
 
 GATEWAY, CORTEX_AGENT = "AI GATEWAY", "CORTEX AGENT"
 _GATEWAY_READER = "AGENT_TRACE_TABLE"
 _CALLERS_VERSION = "gen_ai.agent.version"
+_GATEWAY_SCOPE = "aigateway/tracing"
+_GATEWAY_DELAY = timedelta(minutes=10)
 _READER = "SNOWFLAKE.LOCAL.GET_AI_OBSERVABILITY_EVENTS"
 IS_SPAN = F.col("RECORD_TYPE") == "SPAN"
 
@@ -82,15 +84,28 @@ def select_events(store: Store, source: EventSource, since: datetime | None = No
     )
     events: DataFrame = store.session.table_function(reader, *map(F.lit, arguments))
     events = events.filter(F.col("TIMESTAMP") >= F.lit(since)) if since else events
-    return _name_versions(events) if source.agent_type == GATEWAY else events
+    if source.agent_type != GATEWAY:
+        return events
+    takes_unnamed = (source.agent_version or "").upper() == DEFAULT_APP_VERSION.upper()
+    return _name_versions(_leave_out_unsettled(events) if takes_unnamed else events)
+
+
+def _over_trace(value: Column) -> Column:
+    """The greatest value among the spans of a span's trace."""
+    return F.max(value).over(Window.partition_by(F.col("TRACE")["trace_id"].cast(TEXT)))
+
+
+def _leave_out_unsettled(events: DataFrame) -> DataFrame:
+    """Leave out the recent traces that have only a client's spans. The gateway's own may yet name their version."""
+    is_settled = (F.col("SCOPE")["name"].cast(TEXT) == _GATEWAY_SCOPE) | (F.col("TIMESTAMP") < now() - _GATEWAY_DELAY)
+    return events.with_column("SETTLED", _over_trace(flag(is_settled))).filter(F.col("SETTLED") == 1)
 
 
 def _name_versions(events: DataFrame) -> DataFrame:
     """Give all spans of a trace the version that its caller sent the gateway, where an agent's events have theirs."""
-    version = F.max(attribute(_CALLERS_VERSION)).over(Window.partition_by(F.col("TRACE")["trace_id"].cast(TEXT)))
     attributes, sent = F.to_object("RECORD_ATTRIBUTES"), F.col("SENT_VERSION")
     named = F.object_insert(attributes, F.lit(conventions.VERSIONS[0]), F.to_variant(sent), F.lit(True))
-    events = events.with_column("SENT_VERSION", version)
+    events = events.with_column("SENT_VERSION", _over_trace(attribute(_CALLERS_VERSION)))
     return events.with_column("RECORD_ATTRIBUTES", F.when(sent.is_null(), attributes).otherwise(named))
 
 
