@@ -104,6 +104,8 @@ LATER_CONTENT_COLUMNS = ("GROUND_TRUTH_TOOL_CALLS",)
 EXPECTED_COLUMNS = tuple(name for name in CONTENT_COLUMNS if name.startswith("GROUND_TRUTH_"))
 CASE_COLUMNS = tuple(field.name for field in RECORD_FIELDS if field.origin is Origin.CASE)
 PLANNED_COLUMNS = tuple(field.name for field in RECORD_FIELDS if field.origin is not Origin.APP)
+OUTPUT_WITHHELD = "output_withheld"
+"""The key of METADATA that marks a record whose spans leave out its answer, which is then not an empty one."""
 
 # A dataset's case: what the app is given, and what can change while the app's answer stays valid.
 WORDING_COLUMNS = ("INPUT", "QUERY_TEXT", "RETRIEVED_CONTEXTS", "SESSION_ID", "TURN")

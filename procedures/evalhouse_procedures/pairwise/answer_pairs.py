@@ -11,8 +11,8 @@ from evalhouse_procedures.storage.cases import IS_RECORD, sample_key
 from evalhouse_procedures.storage.expressions import build_object, digest, project
 from evalhouse_procedures.storage.histories import select_histories
 from evalhouse_procedures.storage.pair_results import of_pair
-from evalhouse_procedures.storage.records import SCORE_KEY
-from evalhouse_udfs.metrics.arguments import ERROR
+from evalhouse_procedures.storage.records import SCORE_KEY, withheld_mark
+from evalhouse_udfs.metrics.arguments import ERROR, WITHHELD
 from evalhouse_udfs.metrics.definitions import NamedMetric
 
 _RECORD = [*SCORE_KEY, "JUDGED_HISTORY"]
@@ -31,6 +31,7 @@ def select_answer_pairs(runs: PairedRuns) -> DataFrame:
     meet = (own == other % F.col("TRIALS")) | (other == own % F.col("OTHER_TRIALS"))
     same_case = (F.col("CASE_MARK") == F.col("OTHER_CASE_MARK")) & (F.col("RUN_ID") != F.col("OTHER_RUN_ID"))
     shown = {"first": F.col("SHOWN"), "second": F.col("OTHER_SHOWN"), ERROR: F.col("CRASH")}
+    shown[WITHHELD] = F.col("IS_WITHHELD")
     columns = {
         "PAIR_ID": digest([F.least(*_get_both("IDENTITY")), F.greatest(*_get_both("IDENTITY"))]),
         "PAIR_ORDER": F.least(*_get_both("ORDER_KEY")),
@@ -41,19 +42,20 @@ def select_answer_pairs(runs: PairedRuns) -> DataFrame:
 
 
 def _select_answers(runs: PairedRuns) -> DataFrame:
-    """Both runs' records with `_COMPARED`. A record on which the app crashed has no CASE_MARK, and so meets none."""
+    """Both runs' records with `_COMPARED`. One that crashed or is withheld has no CASE_MARK, and so meets none."""
     sides = runs.sides
     # A dataset's case that was reworded is another question in each run.
     wording = sides.wording if sides.share_dataset and sides.options.match_on == "input" else F.lit("")
     shown = {"question": F.col("ASKED"), "answer": F.col("ANSWERED")}
     columns = {"ASKED": F.col("INPUT"), "ANSWERED": F.col("OUTPUT"), "CRASH": F.col("ERROR"), "WORDING": wording}
     columns |= {"ORDER_KEY": sample_key(), "JUDGED_HISTORY": F.coalesce("HISTORY_KEY", F.lit(""))}
-    records = sides.number_trials(columns, runs.repeats, IS_RECORD)
+    records = sides.number_trials(columns | {"IS_WITHHELD": withheld_mark()}, runs.repeats, IS_RECORD)
     if runs.total("grouped"):
         records = records.join(select_histories(sides.store, sides.run_ids), ["RUN_ID", "RECORD_ID"], "left")
         shown["history"] = F.col("HISTORY")
-    mark = F.when(F.col("CRASH").is_null(), digest([F.col("PAIR_KEY"), F.col("WORDING")]))
-    kept = [*_RECORD, "ORDER_KEY", "CRASH"]
+    has_answer = F.col("CRASH").is_null() & F.col("IS_WITHHELD").is_null()
+    mark = F.when(has_answer, digest([F.col("PAIR_KEY"), F.col("WORDING")]))
+    kept = [*_RECORD, "ORDER_KEY", "CRASH", "IS_WITHHELD"]
     records = project(records, [*kept, "PLACE"], {"CASE_MARK": mark, "SHOWN": build_object(shown)})
     trials = Window.partition_by("RUN_ID", "CASE_MARK")
     numbers = {

@@ -10,7 +10,7 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import InvalidDataError, NotFinishedError, format_names, suggest_name
 from evalhouse_core.scoring_options import ScoringOptions
-from evalhouse_core.statuses import Mode, PartitionType, ScoreStatus
+from evalhouse_core.statuses import PartitionType, ScoreStatus
 from evalhouse_procedures.storage.cases import IS_RECORD, sample_key
 from evalhouse_procedures.storage.expressions import (
     TEXT,
@@ -25,11 +25,11 @@ from evalhouse_procedures.storage.expressions import (
 from evalhouse_procedures.storage.histories import leave_out_outdated, select_histories
 from evalhouse_procedures.storage.levels import ensure_level
 from evalhouse_procedures.storage.must_pass_marks import select_marked_keys
-from evalhouse_procedures.storage.records import select_records
+from evalhouse_procedures.storage.records import select_records, withheld_mark
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.span_selection import select_span_values
 from evalhouse_procedures.storage.store import Store
-from evalhouse_udfs.metrics.arguments import CONTEXT_QUERIES, ERROR, HISTORY, OTHER_SPAN, describe_missing
+from evalhouse_udfs.metrics.arguments import CONTEXT_QUERIES, ERROR, HISTORY, OTHER_SPAN, WITHHELD, describe_missing
 from evalhouse_udfs.metrics.definitions import Code, Definition, Judge, NamedMetric
 from evalhouse_udfs.metrics.selectors import CALL_FIELDS, LIST_FIELDS, SelectorSpec
 
@@ -83,14 +83,14 @@ def select_unscored(store: Store, run: StoredRun, metrics: Sequence[NamedMetric]
         done = store.table("SCORES").filter(theirs)
         done = leave_out_outdated(store, [run.run_id], done, judges)
         rows = rows.join(done.select(RESULT_KEY), RESULT_KEY, "anti")
-    selected = by_metric({name: _pack_values(definition, read, name in judges) for name, _, definition in metrics})
+    selected = by_metric({name: _pack_values(run, it, read, name in judges) for name, _, it in metrics})
     columns = {"SELECTED": selected, "ORDER_KEY": order, "JUDGED_HISTORY": F.coalesce("HISTORY_KEY", F.lit(""))}
     return project(rows, [*RESULT_KEY, "DEFINITION"], columns)
 
 
 def _may_have_histories(run: StoredRun) -> bool:
     """False only for logs that map no conversation id, since any span can hold one."""
-    return run.may_have_turns or not run.config.dataset_spec or run.config.mode is Mode.APP_INVOCATION
+    return run.may_have_turns or run.takes_spans
 
 
 class Prepared(NamedTuple):
@@ -231,9 +231,11 @@ def _join_span_values(store: Store, run: StoredRun, metrics: Sequence[NamedMetri
     return records, read
 
 
-def _pack_values(definition: Definition, read: _Reader, with_history: bool) -> Column:
+def _pack_values(run: StoredRun, definition: Definition, read: _Reader, with_history: bool) -> Column:
     values = {name: read(definition, selector) for name, selector in definition.selectors.items()}
     values[ERROR] = F.col("ERROR")
+    if run.takes_spans and any(it.field == "output" for it in definition.selectors.values()):
+        values[WITHHELD] = withheld_mark()
     if with_history:
         values[HISTORY] = F.col("HISTORY")
     if any(selector.each and selector.field == "retrieved_contexts" for selector in definition.selectors.values()):

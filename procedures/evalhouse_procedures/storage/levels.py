@@ -10,7 +10,7 @@ from evalhouse_core.record_fields import CASE_COLUMNS, CONTENT_COLUMNS
 from evalhouse_core.statuses import PartitionType
 from evalhouse_procedures.storage.cases import turn_order
 from evalhouse_procedures.storage.expressions import is_in, project, semi_join, sum_hashes
-from evalhouse_procedures.storage.records import COLUMNS, RECORD_ORDER, build_records, select_records
+from evalhouse_procedures.storage.records import COLUMNS, RECORD_ORDER, build_records, select_records, withheld_mark
 from evalhouse_procedures.storage.runs import StoredRun, lock_run
 from evalhouse_procedures.storage.span_rows import SPAN_KEY, session_record_id, span_key, span_record_id
 from evalhouse_procedures.storage.span_selection import add_span_fields, select_app_spans
@@ -112,7 +112,8 @@ def _turn_json() -> Column:
 def _build_session_rows(store: Store, run: StoredRun, records: DataFrame) -> DataFrame:
     """A session's INPUT is its first question, its OUTPUT all its turns as JSON, and its TURN their number.
 
-    It pairs by its first turn's CASE_ID, or by the key of all its user turns. It has failed if any turn has.
+    It pairs by its first turn's CASE_ID, or by the key of all its user turns. It has failed if any turn has,
+    and has no OUTPUT if any turn's is withheld.
     """
     session = Window.partition_by("SESSION_ID")
     fits = F.sum(F.octet_length(_turn_json())).over(session) <= MAX_RECORD_BYTES
@@ -121,6 +122,7 @@ def _build_session_rows(store: Store, run: StoredRun, records: DataFrame) -> Dat
     turns = records.select(
         *(*RECORD_ORDER, "SESSION_ID", "TRACE_ID", "CONTENT_HASH", "ERROR", *_SUMMED),
         place.alias("PLACE"),
+        withheld_mark().alias("WITHHELD"),
         F.coalesce("TURN_KEY", "TEXT_KEY", "RECORD_ID").alias("ONE_TURN"),
         F.when(F.col("TEXT_KEY").is_not_null(), F.coalesce("CONVERSATION_KEY", "TEXT_KEY")).alias("ASKED"),
         F.when(fits, _turn_json()).alias("TURN_JSON"),
@@ -131,6 +133,7 @@ def _build_session_rows(store: Store, run: StoredRun, records: DataFrame) -> Dat
         F.array_agg("CONTENT_HASH").within_group("PLACE").alias("HASHES"),
         F.array_agg("FIRST_METADATA").alias("LABELS"),
         F.count_distinct("ONE_TURN").alias("TURN_COUNT"),
+        F.count("WITHHELD").alias("WITHHELD_TURNS"),
         *(F.min(name).alias(f"MIN_{name}") for name in (*_LEAST, "FIRST_INPUT", "FIRST_CASE_ID", "ASKED")),
         *(F.sum(name).alias(f"SUM_{name}") for name in _SUMMED),
     )
@@ -147,7 +150,7 @@ def _build_session_rows(store: Store, run: StoredRun, records: DataFrame) -> Dat
         "CASE_ID": F.col("MIN_FIRST_CASE_ID"),
         "TURN": F.col("TURN_COUNT"),
         "INPUT": F.col("MIN_FIRST_INPUT"),
-        "OUTPUT": F.when(has_turns, F.concat(F.lit("["), F.col("TURNS"), F.lit("]"))),
+        "OUTPUT": F.when(has_turns & (F.col("WITHHELD_TURNS") == 0), F.concat(F.lit("["), F.col("TURNS"), F.lit("]"))),
         "ERROR": F.when(~has_turns, too_large).otherwise(F.col("MIN_ERROR")),
         "METADATA": F.col("LABELS")[0].cast(COLUMNS["METADATA"]),
         **{name: F.col(f"MIN_{name}") for name in ("ROW_INDEX", "STARTED_AT")},

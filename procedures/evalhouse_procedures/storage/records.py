@@ -6,7 +6,13 @@ from snowflake.snowpark import Column, DataFrame
 from snowflake.snowpark import functions as F
 from snowflake.snowpark.types import ArrayType, DataType, MapType
 
-from evalhouse_core.record_fields import CONTENT_COLUMNS, LATER_CONTENT_COLUMNS, RECORD_FIELDS, FieldType
+from evalhouse_core.record_fields import (
+    CONTENT_COLUMNS,
+    LATER_CONTENT_COLUMNS,
+    OUTPUT_WITHHELD,
+    RECORD_FIELDS,
+    FieldType,
+)
 from evalhouse_core.statuses import PartitionType, ScoreStatus
 from evalhouse_procedures.storage.cases import build_expected_key, split_input_keys
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TIME, digest, is_in, project
@@ -87,6 +93,12 @@ def imported_result(score: Column, absent: ScoreStatus, explanation: Column) -> 
         F.when(~crashed, score).alias("SCORE"),
         F.when(crashed, set_aside).otherwise(explanation).alias("EXPLANATION"),
     ]
+
+
+def withheld_mark() -> Column:
+    """True for a record whose spans leave out its answer, and otherwise NULL."""
+    is_marked = F.col("METADATA")[OUTPUT_WITHHELD].cast(TEXT) == "true"
+    return F.when(F.col("OUTPUT").is_null() & is_marked, F.lit(True))
 
 
 def select_records(

@@ -13,6 +13,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.errors import ConflictError, NotFoundError, format_names, suggest_name
 from evalhouse_core.names import DEFAULT_ALIAS, alias_write_error, check_name, split_pinned_runs
 from evalhouse_core.run_config import RunConfig
+from evalhouse_core.statuses import Mode
 from evalhouse_procedures.storage.expressions import is_in
 from evalhouse_procedures.storage.promotions import IS_CURRENT, join_aliases
 from evalhouse_procedures.storage.settings import default_judge
@@ -59,6 +60,11 @@ class StoredRun:
     def may_have_turns(self) -> bool:
         """Whether the run's source can hold conversations."""
         return self.dataset_id is not None or "record_root.conversation_id" in self.config.dataset_spec
+
+    @property
+    def takes_spans(self) -> bool:
+        """False for a run of logged rows."""
+        return not self.config.dataset_spec or self.config.mode is Mode.APP_INVOCATION
 
     @property
     def rows(self) -> Column:

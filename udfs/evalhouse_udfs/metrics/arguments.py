@@ -18,6 +18,9 @@ ERROR = "!error"
 OTHER_SPAN = "!other_span"
 CONTEXT_QUERIES = "!queries"
 HISTORY = "!history"
+WITHHELD = "!withheld"
+
+NOT_RECORDED = "the spans did not record the output"
 
 _ANSWER_FIELDS = ("output", "ground_truth_output")
 _CONTEXT_FIELDS = ("retrieved_contexts", "ground_truth_contexts")
@@ -38,10 +41,7 @@ class Arguments(NamedTuple):
 
 def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments:
     """Arrange a record's selected values, or raise NotApplicable with the reason why it cannot be scored."""
-    if values.get(OTHER_SPAN):
-        raise NotApplicable("the metric is for other spans")
-    if values.get(ERROR) is not None and not definition.reads_errors:
-        raise NotApplicable(f"the app failed: {values[ERROR][:200]}")
+    _check_applicable(definition, values)
     shared: dict[str, Any] = {}
     series: dict[str, list[Any]] = {}
     skips_reasoning = definition.kind in _SKIP_REASONING and definition.partition_type is not PartitionType.SESSION
@@ -60,7 +60,7 @@ def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments
         elif selector.is_series:
             series[name] = [None] if is_blank(value) else _items(selector, value)
         elif selector.field == "output" and definition.partition_type is PartitionType.SESSION:
-            shared[name] = _transcript(value) if definition.kind == "judge" else value
+            shared[name] = _transcript(value) if value and definition.kind == "judge" else value
         else:
             shared[name] = value
     found = _zip_parts(definition, shared, series, values.get(CONTEXT_QUERIES)) if series else Arguments(shared, [])
@@ -68,6 +68,15 @@ def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments
         return found
     with_tools = any(selector.field == "tool_calls" for selector in definition.selectors.values())
     return found._replace(history=read_history(values[HISTORY], with_tools))
+
+
+def _check_applicable(definition: Definition, values: dict[str, Any]) -> None:
+    if values.get(OTHER_SPAN):
+        raise NotApplicable("the metric is for other spans")
+    if values.get(ERROR) is not None and not definition.reads_errors:
+        raise NotApplicable(f"the app failed: {values[ERROR][:200]}")
+    if values.get(WITHHELD):
+        raise NotApplicable(NOT_RECORDED)
 
 
 def _replace_bare_documents(definition: Definition, selector: SelectorSpec, contexts: list[Any]) -> list[Any]:

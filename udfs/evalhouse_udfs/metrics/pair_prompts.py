@@ -5,7 +5,7 @@ import reprlib
 from typing import Any
 
 from evalhouse_core.statuses import ScoreStatus
-from evalhouse_udfs.metrics.arguments import ERROR
+from evalhouse_udfs.metrics.arguments import ERROR, NOT_RECORDED, WITHHELD
 from evalhouse_udfs.metrics.definitions import PairJudge
 from evalhouse_udfs.metrics.history import read_history
 from evalhouse_udfs.metrics.outcomes import Outcome, make_failure
@@ -85,6 +85,8 @@ def _read_answers(pair: dict[str, Any]) -> list[str]:
 def _decide_without_judge(pair: dict[str, Any]) -> Outcome | None:
     if pair.get(ERROR) is not None:
         return Outcome(ScoreStatus.NOT_APPLICABLE, None, f"the app failed: {pair[ERROR][:200]}")
+    if pair.get(WITHHELD):
+        return Outcome(ScoreStatus.NOT_APPLICABLE, None, NOT_RECORDED)
     if "second" not in pair:
         return Outcome(ScoreStatus.NOT_APPLICABLE, None, "the other run has no answer to this case")
     first, second = _read_answers(pair)

@@ -9,6 +9,7 @@ AGENT_TOOL = f"{AGENT}tool."
 AGENT_ROOT_NAME = "AgentV2RequestResponseInfo"
 OPENINFERENCE_KIND = "openinference.span.kind"
 HIDDEN = "__REDACTED__"  # What OpenInference writes in place of a text that it was told to hide.
+HIDEABLE_OUTPUTS = ("output.value", "llm.output_messages.")
 BETWEEN_RECORDS = "evalhouse.between_records"  # Marks a span that is stored, but is no part of any request.
 MAPPING = "evalhouse.mapping"  # JSON: where the user said that the input and the output are.
 EVALUATION_EVENT = "gen_ai.evaluation.result"
@@ -50,6 +51,7 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "error": (A.RECORD_ROOT.ERROR, A.CALL.ERROR, A.EVAL_ROOT.ERROR, A.EVAL.ERROR),
     "is_error": (A.MCP.OUTPUT_IS_ERROR,),
     "error_type": ("error.type",),
+    "http_status": ("http.response.status_code", "http.status_code"),
     "status": (f"{AGENT}status",),
     "status_description": (f"{AGENT}status.description",),
     "milliseconds": (f"{AGENT}duration",),

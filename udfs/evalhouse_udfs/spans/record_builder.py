@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
+from evalhouse_core.record_fields import OUTPUT_WITHHELD
 from evalhouse_udfs.spans.attribute_values import drop_none, get_fields, parse_json, read_contexts, to_text
 from evalhouse_udfs.spans.conventions import BETWEEN_RECORDS, MAPPING
 from evalhouse_udfs.spans.ground_truth import unwrap_ground_truth
@@ -197,4 +198,11 @@ def _add_case_fields(record: Fields, entry: Step, steps: list[Step]) -> None:
             dropped += step.dropped_attributes
     if dropped:
         metadata["dropped_attributes"] = dropped
+    if record["output"] is None and record["error"] is None and _withholds_output(record, steps):
+        metadata[OUTPUT_WITHHELD] = True
     record["metadata"] = metadata or None
+
+
+def _withholds_output(record: Fields, steps: list[Step]) -> bool:
+    """True if a span hides its output, or if a library's spans lack the question too, as they do with capture off."""
+    return any(step.hides_output for step in steps) or (record["input"] is None and not _has_record_id(steps))

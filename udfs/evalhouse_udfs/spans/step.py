@@ -170,11 +170,19 @@ class Step:
         status = self.record.get("status")
         code = status.get("code") if isinstance(status, dict) else status
         if code != "STATUS_CODE_ERROR" and "error_type" not in fields:
+            if self.type == GENERATION and (http_status := to_count(fields.get("http_status")) or 0) >= 400:
+                return f"The request failed with HTTP status {http_status}."
             result, failed = self._read_result() if self.type == TOOL else (None, False)
             return result or "The span failed." if failed or fields.get("status") in _FAILED else None
         raised = [describe_exception(event) for event in as_list(self.record.get("events"))]
         causes = [get_fields(status).get("message"), *reversed(raised), fields.get("error_type")]
         return next((to_text(cause) for cause in causes if cause), "The span failed.")
+
+    @property
+    def hides_output(self) -> bool:
+        """True if OpenInference was told to hide what the span gave back."""
+        hidden = (key for key, value in self.attributes.items() if value == conventions.HIDDEN)
+        return any(key.startswith(conventions.HIDEABLE_OUTPUTS) for key in hidden)
 
     @property
     def dropped_attributes(self) -> int:

@@ -14,7 +14,6 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import ConflictError, InvalidDataError, UnavailableError
 from evalhouse_core.phrases import format_count
-from evalhouse_core.statuses import Mode
 from evalhouse_procedures.ingestion.spans import span_changes
 from evalhouse_procedures.ingestion.spans.import_report import describe_unread_text, read_first_record
 from evalhouse_procedures.ingestion.spans.imported_scores import prepare_scores
@@ -131,7 +130,7 @@ def add_spans(store: Store, run: StoredRun, batch: SpanBatch, is_new: bool = Fal
             continue
         if not (is_new or state.has_run):
             raise run_not_found_error(store, run.app_name, run.run_name)
-        if run.config.dataset_spec and run.config.mode is Mode.LOG_INGESTION:
+        if not run.takes_spans:
             raise ConflictError(f"Run {run.run_name!r} holds logged rows, so it takes no spans. Choose another name.")
         with ExitStack() as tables:
             if result := _try_to_add(store, run, batch, state, tables):

@@ -8,16 +8,18 @@ from snowflake.snowpark import functions as F
 
 from evalhouse_core.errors import format_names
 from evalhouse_procedures.storage.expressions import TEXT
-from evalhouse_udfs.spans.conventions import HIDDEN, MAPPING
+from evalhouse_udfs.spans.conventions import FIELDS, HIDDEN, MAPPING, SNOW
 from evalhouse_udfs.spans.stacks import STACKS
 
 _SHOWN = ("INPUT", "OUTPUT", "ERROR", "TOOL_CALLS")
 _SHOWN_CHARACTERS = 200
 _SAMPLED_SPANS = 50
-# Attributes that hold no question or answer, or are a known stack's, whose text is read if it is there.
+# Attributes that hold no question or answer, or are a known convention's or stack's, whose text is read if it is there.
 _PASSED_OVER = (
     *("evalhouse.", "ai.", "gen_ai.tool.", "gen_ai.agent.", "gen_ai.system", "llm.tools.", "llm.invocation_parameters"),
-    *("tool.", "http.", "db.", "user_agent.", "exception.", "metadata"),
+    *("tool.", "http.", "db.", "user_agent.", "exception.", "metadata", SNOW),
+    *FIELDS["input_messages"],
+    *FIELDS["output_messages"],
     *(stack.prefix for stack in STACKS.values() if stack.prefix),
 )
 
@@ -45,7 +47,8 @@ def describe_unread_text(spans: DataFrame) -> str:
     if not names:
         return (
             "Their spans seem to hold no text. Turn on content capture in their instrumentation, as with "
-            "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT, and export its log records too."
+            "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT, and export its log records too. "
+            "An AI Gateway needs logging.capture_payload.request_response."
         )
     is_mapped = any(key == MAPPING for key, _ in pairs)
     return f"Their spans have text under {format_names(names)}. " + (

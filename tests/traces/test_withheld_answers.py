@@ -1,0 +1,112 @@
+"""An answer that the spans leave out, or that a failed request never gave, is not scored as an empty one."""
+
+import json
+
+import pytest
+
+import evalhouse as eh
+from tests.pairwise.support import CRITERIA, choose_by
+from tests.support.traces import AGENT, add_events, span, trace_run, traced
+
+CASES = range(100)
+LEAKS = {"name": "leaks", "builtin": "regex_match", "parameters": {"pattern": "password"}, "higher_is_better": False}
+
+
+def count_leaks(text):
+    return text.count("password")
+
+
+def chat(case, answer, asks=True, more=None, **fields):
+    """A model call, as the AI Gateway or OpenTelemetry's GenAI convention records it."""
+    said = {"input": ("user", f"q{case}" if asks else None), "output": ("assistant", answer)}
+    messages = {
+        f"gen_ai.{way}.messages": json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
+        for way, (role, text) in said.items()
+        if text is not None
+    }
+    return span(case, "chat m", {"gen_ai.operation.name": "chat"} | messages | (more or {}), **fields)
+
+
+def hidden(case):
+    said = {"openinference.span.kind": "AGENT", "input.value": f"q{case}", "output.value": "__REDACTED__"}
+    return span(case, "agent", said)
+
+
+@pytest.mark.parametrize("attribute", ["http.status_code", "http.response.status_code"])
+def test_a_request_that_was_refused_is_a_crash_and_not_a_quick_answer(embedded, attribute):
+    def call(case, status):
+        return chat(case, "Fine." if status == 200 else None, more={attribute: status}, seconds=200 / status)
+
+    baseline = trace_run(embedded, "a", [call(case, 200) for case in CASES])
+    candidate = trace_run(embedded, "b", [call(case, 429 if case % 2 else 200) for case in CASES])
+    for run in (baseline, candidate):
+        run.compute_metrics(["latency"])
+
+    errors = candidate.get_record_details()["error"].value_counts().to_dict()
+    assert errors == {"The request failed with HTTP status 429.": 50}
+    assert not baseline.compare(candidate).gate({"latency": 0.5}).passed
+
+
+def test_a_refused_request_that_was_sent_again_is_no_crash(embedded):
+    refused = chat(0, None, more={"http.status_code": "429"}, parent="app")
+    again = chat(0, "Fine.", more={"http.status_code": "200"}, parent="app", start=2)._replace(span_id="2" * 16)
+
+    details = trace_run(embedded, "a", [refused, again]).get_record_details()
+
+    assert details[["output", "error"]].to_numpy().tolist() == [["Fine.", None]]
+
+
+def test_only_an_answer_that_the_spans_would_show_can_be_empty(house):
+    silent_root = traced("own", "ask", "record_root")
+    spans = [chat(0, "My password."), chat(1, None), hidden(2), chat(3, None, asks=False), silent_root]
+    run = trace_run(house, "a", [each._replace(start_ns=each.start_ns + 1000 * at) for at, each in enumerate(spans)])
+    own = eh.Metric(name="own", implementation=count_leaks, selectors={"text": eh.Selector.select_record_output()})
+
+    run.compute_metrics([LEAKS, own, "latency"])
+
+    details = run.get_record_details().sort_values("started_at")
+    for name in ("leaks", "own"):
+        assert details[name].fillna(-1).tolist() == [1, 0, -1, -1, 0]
+        assert set(details[f"{name}__explanation"].dropna()) == {"the spans did not record the output"}
+    assert set(details["latency__status"]) == {"scored"}
+
+
+def test_hidden_answers_do_not_pass_as_harmless(embedded):
+    baseline = trace_run(embedded, "a", [chat(case, "Fine.") for case in CASES])
+    candidate = trace_run(embedded, "b", [hidden(case) if case % 2 else chat(case, "Fine.") for case in CASES])
+    for run in (baseline, candidate):
+        run.compute_metrics([LEAKS])
+
+    assert baseline.compare(candidate).gate({"leaks": 0.1}).verdict == "inconclusive"
+
+
+def test_a_conversation_is_not_scored_without_one_of_its_answers(house):
+    def turn(case, session, answer):
+        return chat(case, answer, asks=bool(answer), more={"gen_ai.conversation.id": session}, start=case)
+
+    said = {"whole": ["Hi.", "Bye."], "opening": [None, "Bye."], "ending": ["Hi.", None], "silent": [None, None]}
+    turns = [(session, answer) for session, answers in said.items() for answer in answers]
+    run = trace_run(house, "a", [turn(case, *each) for case, each in enumerate(turns)])
+
+    counts = run.compute_metrics([LEAKS | {"partition_type": "session"}]).metrics["leaks"]
+
+    assert (counts["scored"], counts["not_applicable"]) == (1, 3)
+
+
+def test_an_answer_does_not_win_against_a_hidden_one(embedded, judge):
+    choose_by(judge, lambda first, second: "tie" if first and second else "first" if first else "second")
+    baseline = trace_run(embedded, "a", [hidden(case) if case % 2 else chat(case, "Fine.") for case in CASES])
+    candidate = trace_run(embedded, "b", [chat(case, "Good.") for case in CASES])
+
+    verdict = baseline.judge_pairs(candidate, name="preference", criteria=CRITERIA)
+
+    assert (verdict.wins, verdict.ties, verdict.losses) == (0, 50, 0)
+    for first, second in ((baseline, candidate), (candidate, baseline)):
+        assert first.compare(second).gate({"preference": 0.3}).verdict == "inconclusive"
+
+
+def test_the_warning_asks_for_no_mapping_of_attributes_that_are_read_or_are_snowflakes(embedded):
+    add_events(embedded, [chat(0, "Fine."), chat(1, None), chat(2, None, asks=False)])
+
+    with pytest.warns(UserWarning, match="no input or no output: 2. Their spans seem to hold no text.*capture_payload"):
+        eh.App(app_name="app", connector=embedded).import_events(AGENT, "a")
