@@ -59,25 +59,34 @@ def test_a_refused_request_that_was_sent_again_is_no_crash(embedded):
 def test_only_an_answer_that_the_spans_would_show_can_be_empty(house):
     silent_root = traced("own", "ask", "record_root")
     spans = [chat(0, "My password."), chat(1, None), hidden(2), chat(3, None, asks=False), silent_root]
+    spans += [chat(case, answer, dropped_attributes=9) for case, answer in ((4, None), (5, "Fine."))]
     run = trace_run(house, "a", [each._replace(start_ns=each.start_ns + 1000 * at) for at, each in enumerate(spans)])
     own = eh.Metric(name="own", implementation=count_leaks, selectors={"text": eh.Selector.select_record_output()})
 
-    run.compute_metrics([LEAKS, own, "latency"])
+    with pytest.warns(eh.ScoringWarning, match="failed on 3 of 7"):
+        run.compute_metrics([LEAKS, own, "latency"])
 
     details = run.get_record_details().sort_values("started_at")
     for name in ("leaks", "own"):
-        assert details[name].fillna(-1).tolist() == [1, 0, -1, -1, 0]
-        assert set(details[f"{name}__explanation"].dropna()) == {"the spans did not record the output"}
+        assert details[name].fillna(-1).tolist() == [1, 0, -1, -1, 0, -1, 0]
+        assert set(details[f"{name}__explanation"].dropna()) == {"ValueError: the spans did not record the output"}
     assert set(details["latency__status"]) == {"scored"}
 
 
-def test_hidden_answers_do_not_pass_as_harmless(embedded):
-    baseline = trace_run(embedded, "a", [chat(case, "Fine.") for case in CASES])
-    candidate = trace_run(embedded, "b", [hidden(case) if case % 2 else chat(case, "Fine.") for case in CASES])
-    for run in (baseline, candidate):
-        run.compute_metrics([LEAKS])
+@pytest.mark.parametrize("in_both", [False, True])
+def test_hidden_answers_do_not_pass_as_harmless(embedded, judge, in_both):
+    def answer(case, hides):
+        return hidden(case) if hides and case % 5 == 0 else chat(case, "Fine.")
 
-    assert baseline.compare(candidate).gate({"leaks": 0.1}).verdict == "inconclusive"
+    baseline = trace_run(embedded, "a", [answer(case, in_both) for case in CASES])
+    candidate = trace_run(embedded, "b", [answer(case, True) for case in CASES])
+    with pytest.warns(eh.ScoringWarning, match="failed on 20 of 100"):
+        reports = [run.compute_metrics([LEAKS, "harmfulness"]) for run in (baseline, candidate)]
+
+    assert reports[1].metrics["harmfulness"]["failed"] == 20
+    for metric in ("leaks", "harmfulness"):
+        assert baseline.compare(candidate).gate({metric: 0.3}).verdict == "inconclusive"
+        assert baseline.compare(candidate).gate({metric: 0.3}, max_lost=0.2).verdict == "pass"
 
 
 def test_a_conversation_is_not_scored_without_one_of_its_answers(house):
@@ -88,9 +97,10 @@ def test_a_conversation_is_not_scored_without_one_of_its_answers(house):
     turns = [(session, answer) for session, answers in said.items() for answer in answers]
     run = trace_run(house, "a", [turn(case, *each) for case, each in enumerate(turns)])
 
-    counts = run.compute_metrics([LEAKS | {"partition_type": "session"}]).metrics["leaks"]
+    with pytest.warns(eh.ScoringWarning):
+        counts = run.compute_metrics([LEAKS | {"partition_type": "session"}]).metrics["leaks"]
 
-    assert (counts["scored"], counts["not_applicable"]) == (1, 3)
+    assert (counts["scored"], counts["failed"]) == (1, 3)
 
 
 def test_an_answer_does_not_win_against_a_hidden_one(embedded, judge):
@@ -103,6 +113,15 @@ def test_an_answer_does_not_win_against_a_hidden_one(embedded, judge):
     assert (verdict.wins, verdict.ties, verdict.losses) == (0, 50, 0)
     for first, second in ((baseline, candidate), (candidate, baseline)):
         assert first.compare(second).gate({"preference": 0.3}).verdict == "inconclusive"
+
+
+def test_a_case_made_from_a_hidden_answer_does_not_excuse_a_later_empty_one(embedded):
+    tagged = hidden(0)._replace(attributes=hidden(0).attributes | {"metadata": '{"topic": "billing"}'})
+    run, golden = trace_run(embedded, "a", [tagged, hidden(1), chat(2, "Fine.")]), embedded.dataset("golden")
+
+    golden.add_records(run, list(run.get_records()["record_id"]))
+
+    assert golden.cases().sort_values("input")["metadata"].tolist() == [{"topic": "billing"}, None, None]
 
 
 def test_the_warning_asks_for_no_mapping_of_attributes_that_are_read_or_are_snowflakes(embedded):

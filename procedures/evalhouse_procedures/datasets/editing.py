@@ -10,7 +10,7 @@ from snowflake.snowpark import functions as F
 from evalhouse_core.dataset_spec import get_field, merge_case_specs
 from evalhouse_core.errors import InvalidArgumentError, InvalidDataError, NotFoundError, format_names
 from evalhouse_core.names import check_name
-from evalhouse_core.record_fields import EXPECTED_COLUMNS, RECORD_FIELDS
+from evalhouse_core.record_fields import EXPECTED_COLUMNS, OUTPUT_WITHHELD, RECORD_FIELDS
 from evalhouse_procedures.storage.cases import case_key, turn_place
 from evalhouse_procedures.storage.dataset_versions import (
     STATE_COLUMNS,
@@ -91,7 +91,7 @@ def _pick_records(store: Store, run: StoredRun, ids: list[str]) -> DataFrame:
 
 def _build_states(store: Store, dataset: DatasetVersion, records: DataFrame) -> DataFrame:
     """The cases that the dataset lacks. Their ids are hashes of their text: a log's own ids may mean other cases."""
-    metadata = F.col("METADATA")
+    metadata = F.object_delete("METADATA", F.lit(OUTPUT_WITHHELD))
     state = {name: F.col(name) for name in ("INPUT", "TEXT_KEY", *EXPECTED_COLUMNS)} | {
         "CASE_ID": case_key(),
         "SESSION_ID": F.col("CONVERSATION_KEY"),

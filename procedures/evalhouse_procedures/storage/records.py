@@ -14,7 +14,7 @@ from evalhouse_core.record_fields import (
     FieldType,
 )
 from evalhouse_core.statuses import PartitionType, ScoreStatus
-from evalhouse_procedures.storage.cases import build_expected_key, split_input_keys
+from evalhouse_procedures.storage.cases import IS_CONVERSATION, build_expected_key, split_input_keys
 from evalhouse_procedures.storage.expressions import COUNT, NUMBER, TEXT, TIME, digest, is_in, project
 from evalhouse_procedures.storage.runs import StoredRun
 from evalhouse_procedures.storage.store import Store
@@ -96,9 +96,9 @@ def imported_result(score: Column, absent: ScoreStatus, explanation: Column) -> 
 
 
 def withheld_mark() -> Column:
-    """True for a record whose spans leave out its answer, and otherwise NULL."""
+    """True for a record whose spans leave out its answer, or a conversation with such a turn. Otherwise NULL."""
     is_marked = F.col("METADATA")[OUTPUT_WITHHELD].cast(TEXT) == "true"
-    return F.when(F.col("OUTPUT").is_null() & is_marked, F.lit(True))
+    return F.when(F.col("OUTPUT").is_null() & F.col("ERROR").is_null() & (is_marked | IS_CONVERSATION), F.lit(True))
 
 
 def select_records(

@@ -41,7 +41,7 @@ class Arguments(NamedTuple):
 
 def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments:
     """Arrange a record's selected values, or raise NotApplicable with the reason why it cannot be scored."""
-    _check_applicable(definition, values)
+    _check_scorable(definition, values)
     shared: dict[str, Any] = {}
     series: dict[str, list[Any]] = {}
     skips_reasoning = definition.kind in _SKIP_REASONING and definition.partition_type is not PartitionType.SESSION
@@ -70,13 +70,13 @@ def build_arguments(definition: Definition, values: dict[str, Any]) -> Arguments
     return found._replace(history=read_history(values[HISTORY], with_tools))
 
 
-def _check_applicable(definition: Definition, values: dict[str, Any]) -> None:
+def _check_scorable(definition: Definition, values: dict[str, Any]) -> None:
     if values.get(OTHER_SPAN):
         raise NotApplicable("the metric is for other spans")
     if values.get(ERROR) is not None and not definition.reads_errors:
         raise NotApplicable(f"the app failed: {values[ERROR][:200]}")
-    if values.get(WITHHELD):
-        raise NotApplicable(NOT_RECORDED)
+    if values.get(WITHHELD):  # There was an answer to score, so a gate must not pass over it.
+        raise ValueError(NOT_RECORDED)
 
 
 def _replace_bare_documents(definition: Definition, selector: SelectorSpec, contexts: list[Any]) -> list[Any]:

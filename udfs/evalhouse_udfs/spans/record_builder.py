@@ -198,7 +198,7 @@ def _add_case_fields(record: Fields, entry: Step, steps: list[Step]) -> None:
             dropped += step.dropped_attributes
     if dropped:
         metadata["dropped_attributes"] = dropped
-    if record["output"] is None and record["error"] is None and _withholds_output(record, steps):
+    if record["output"] is None and record["error"] is None and (dropped or _withholds_output(record, steps)):
         metadata[OUTPUT_WITHHELD] = True
     record["metadata"] = metadata or None
 
