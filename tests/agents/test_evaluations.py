@@ -228,6 +228,28 @@ def test_an_import_that_is_refused_stores_nothing(embedded, app):
     assert [(run.run_name, run.describe()["records"]) for run in app.list_runs()] == [("a", 1)]
 
 
+@pytest.mark.parametrize(
+    "withheld", [{"INPUT": "REDACTED", "OUTPUT": "REDACTED"}, {"INPUT": "", "OUTPUT": ""}, {"OUTPUT": "[redacted]"}]
+)
+def test_an_evaluation_whose_text_is_withheld_names_the_privilege(embedded, app, withheld):
+    add_evaluation(embedded, "a", [1, 1], **withheld)
+
+    with pytest.raises(eh.ForbiddenError, match="READ UNREDACTED AI OBSERVABILITY EVENTS TABLE"):
+        app.import_evaluation(AGENT, "a")
+
+    assert app.list_runs() == []
+
+
+def test_an_agent_may_redact_one_answer_or_give_none(embedded, app):
+    add_evaluation(embedded, "guarded", [1], OUTPUT="[REDACTED]")
+    add_evaluation(embedded, "guarded", [1], first=1)
+    add_evaluation(embedded, "silent", [0, 0], OUTPUT="")
+
+    outputs = [sorted(app.import_evaluation(AGENT, name).get_records()["output"]) for name in ("guarded", "silent")]
+
+    assert outputs == [["[REDACTED]", "answer 1"], ["", ""]]
+
+
 def test_a_gateways_spans_become_records(embedded, app):
     add_gateway_call(embedded, "Hi?", "Hi!")
 

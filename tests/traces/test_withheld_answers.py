@@ -5,6 +5,7 @@ import json
 import pytest
 
 import evalhouse as eh
+from evalhouse_udfs.spans.attributes import SpanAttributes as A
 from tests.pairwise.support import CRITERIA, choose_by
 from tests.support.traces import AGENT, add_events, span, trace_run, traced
 
@@ -113,6 +114,23 @@ def test_an_answer_does_not_win_against_a_hidden_one(embedded, judge):
     assert (verdict.wins, verdict.ties, verdict.losses) == (0, 50, 0)
     for first, second in ((baseline, candidate), (candidate, baseline)):
         assert first.compare(second).gate({"preference": 0.3}).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("shown", [None, "", "[REDACTED]"])
+def test_redacted_traffic_is_not_scored_beside_an_evaluations_readable_trace(embedded, shown):
+    def request(name, question, answer):
+        return traced(name, "ask", "record_root", {A.RECORD_ROOT.INPUT: question, A.RECORD_ROOT.OUTPUT: answer})
+
+    add_events(
+        embedded, [request("read", "How?", "So."), request("guarded", "Why?", shown), request("traffic", shown, shown)]
+    )
+    with pytest.warns(UserWarning, match="no input or no output: 1"):
+        run = eh.App(app_name="app", connector=embedded).import_events(AGENT, "a")
+
+    with pytest.warns(eh.ScoringWarning, match="failed on 1 of 3"):
+        run.compute_metrics([LEAKS])
+
+    assert run.get_record_details().query("leaks__status == 'failed'")["record_id"].tolist() == ["traffic"]
 
 
 def test_a_case_made_from_a_hidden_answer_does_not_excuse_a_later_empty_one(embedded):

@@ -18,6 +18,8 @@ from evalhouse_procedures.ingestion.event_sources import (
     GATEWAY,
     EventSource,
     explain_denial,
+    is_redacted,
+    redaction_error,
     select_events,
 )
 from evalhouse_procedures.ingestion.native_metrics import (
@@ -84,6 +86,8 @@ def import_evaluation(
                 f"{source.agent_type.capitalize()} {agent} has no records in an evaluation run {source_run!r}. Check "
                 "the names and agent_type, and that the evaluation has finished."
             )
+        if _looks_redacted(totals):
+            raise redaction_error(source)
         metrics = [total for total in totals if total["METRIC"]]
         names = sorted(total["METRIC"] for total in metrics)
         native, of_spans = (NativeMetrics.of(facts, source.agent_type) for facts in (metrics, spans))
@@ -138,6 +142,7 @@ def fetch_span_facts(store: Store, source: EventSource) -> list[Row]:
 
 
 def _count_results(rows: DataFrame) -> list[Row]:
+    question, answer = (F.when(F.col(name) != "", F.col(name)) for name in ("INPUT", "OUTPUT"))
     good = F.when(F.col("PROBLEM").is_null(), F.col("SCORE"))
     measures = {
         "METRIC_TYPE": (F.max, F.col("METRIC_TYPE")),
@@ -145,8 +150,17 @@ def _count_results(rows: DataFrame) -> list[Row]:
         "RESULTS": (F.count, F.lit(1)),
         "FAILED": (F.count, F.when(good.is_null(), 1)),
         "JUDGED": (F.count, F.when(shows_judging(good, F.col("REASON")), 1)),
+        "QUESTIONS": (F.count, F.when(~is_redacted(question), 1)),
+        "ANSWERS": (F.count, F.when(~is_redacted(answer), 1)),
+        "REDACTED_ANSWERS": (F.count, F.when(is_redacted(answer), 1)),
     }
     return list(aggregate(rows, ["METRIC"], measures).collect())
+
+
+def _looks_redacted(totals: Sequence[Row]) -> bool:
+    """Whether no question can be read, or no answer that was given. An agent may well have given none."""
+    has_any = {name: any(total[name] for total in totals) for name in ("QUESTIONS", "ANSWERS", "REDACTED_ANSWERS")}
+    return not has_any["QUESTIONS"] or (has_any["REDACTED_ANSWERS"] and not has_any["ANSWERS"])
 
 
 def _looks_denied(total: Row) -> bool:

@@ -124,6 +124,19 @@ def explain_denial(source: EventSource) -> Iterator[None]:
         ) from None
 
 
+def is_redacted(text: Column) -> Column:
+    """Whether a text only stands for one that Snowflake withheld."""
+    return F.lower(text).rlike(F.lit(conventions.REDACTED))
+
+
+def redaction_error(source: EventSource, advice: str = "") -> ForbiddenError:
+    """The error for a source whose text Snowflake withheld, which it does with no error of its own."""
+    return ForbiddenError(
+        f"Snowflake withheld the questions or answers of {source.agent}, so nothing was imported. Your role needs: "
+        f"GRANT READ UNREDACTED AI OBSERVABILITY EVENTS TABLE ON ACCOUNT TO ROLE <role>. {advice}".rstrip()
+    )
+
+
 def nothing_found_error(store: Store, source: EventSource) -> NotFoundError:
     """The error for a source with no record that matches. It lists the runs, versions and times that exist."""
     names = [attribute(*conventions.RUN_NAMES).alias("RUN"), attribute(*conventions.VERSIONS).alias("VERSION")]

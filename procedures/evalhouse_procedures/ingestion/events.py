@@ -8,7 +8,7 @@ from typing import Any
 from snowflake.snowpark import Column, DataFrame, Session
 from snowflake.snowpark import functions as F
 
-from evalhouse_core.errors import ConflictError, ForbiddenError, InvalidArgumentError, format_names
+from evalhouse_core.errors import ConflictError, InvalidArgumentError, format_names
 from evalhouse_core.names import DEFAULT_APP_VERSION
 from evalhouse_core.validation import validate_arguments
 from evalhouse_procedures.ingestion.agent_feedback import import_feedback, is_feedback
@@ -18,7 +18,9 @@ from evalhouse_procedures.ingestion.event_sources import (
     IS_SPAN,
     EventSource,
     explain_denial,
+    is_redacted,
     nothing_found_error,
+    redaction_error,
     select_events,
 )
 from evalhouse_procedures.ingestion.native_metrics import note_native_metrics
@@ -225,8 +227,8 @@ def _select_with_text(spans: DataFrame, mapping: SpanMapping) -> DataFrame:
     names = [name for field in _TEXT_FIELDS for name in conventions.FIELDS[field]]
     names += [source.partition(":")[0] for source in mapping.sources.values()]
     text = F.coalesce(*(F.call_function("nullif", attribute(name), F.lit("")) for name in names))
-    rows = spans.select("APP_VERSION", F.lower(text).alias("SAID"))
-    return rows.filter(~F.col("SAID").rlike(F.lit(r"\W*redacted\W*"))).select("APP_VERSION")
+    rows = spans.select("APP_VERSION", text.alias("SAID"))
+    return rows.filter(~is_redacted(F.col("SAID"))).select("APP_VERSION")
 
 
 def _read_version(chosen: DataFrame, source: EventSource, mapping: SpanMapping) -> str | None:
@@ -235,9 +237,5 @@ def _read_version(chosen: DataFrame, source: EventSource, mapping: SpanMapping) 
     for row in _select_with_text(spans, mapping).limit(1).collect():
         return None if row[0] is None else str(row[0])
     if spans.filter(_is_root()).limit(1).count():
-        raise ForbiddenError(
-            f"Snowflake withheld the questions and answers of {source.agent}, so nothing was imported. "
-            "Your role needs: GRANT READ UNREDACTED AI OBSERVABILITY EVENTS TABLE ON ACCOUNT TO ROLE <role>. "
-            "If their text is in attributes of the app's own, name those in a mapping."
-        )
+        raise redaction_error(source, "If their text is in attributes of the app's own, name those in a mapping.")
     return None

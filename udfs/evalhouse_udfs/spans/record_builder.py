@@ -1,11 +1,12 @@
 """Build a record from the spans of one request."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
 from evalhouse_core.record_fields import OUTPUT_WITHHELD
 from evalhouse_udfs.spans.attribute_values import drop_none, get_fields, parse_json, read_contexts, to_text
-from evalhouse_udfs.spans.conventions import BETWEEN_RECORDS, MAPPING
+from evalhouse_udfs.spans.conventions import AGENT_NAME, BETWEEN_RECORDS, MAPPING, REDACTED
 from evalhouse_udfs.spans.ground_truth import unwrap_ground_truth
 from evalhouse_udfs.spans.record_text import find_input, find_named_text, find_outcome, unwrap_question
 from evalhouse_udfs.spans.span_tree import find_ancestors, select_app_steps, select_outermost, sort_parents_first, walk
@@ -15,6 +16,7 @@ Fields = dict[str, Any]  # Columns of RECORDS, by their names in lower case.
 
 INCOMPLETE = "Incomplete: the root span of this record has not arrived."
 
+_REDACTED = re.compile(REDACTED, re.IGNORECASE)
 _NO_SESSION = ("", 0, "0")  # A Cortex Agent's thread 0 is no thread.
 
 
@@ -29,6 +31,7 @@ def build_record(spans: list[Step]) -> Fields | None:
     _add_input_and_outcome(record, root, steps)
     _add_work(record, steps)
     _add_case_fields(record, entry, steps)
+    _mark_withheld_output(record, steps)
     return drop_none(record)
 
 
@@ -198,11 +201,23 @@ def _add_case_fields(record: Fields, entry: Step, steps: list[Step]) -> None:
             dropped += step.dropped_attributes
     if dropped:
         metadata["dropped_attributes"] = dropped
-    if record["output"] is None and record["error"] is None and (dropped or _withholds_output(record, steps)):
-        metadata[OUTPUT_WITHHELD] = True
     record["metadata"] = metadata or None
 
 
-def _withholds_output(record: Fields, steps: list[Step]) -> bool:
-    """True if a span hides its output, or if a library's spans lack the question too, as they do with capture off."""
-    return any(step.hides_output for step in steps) or (record["input"] is None and not _has_record_id(steps))
+def _mark_withheld_output(record: Fields, steps: list[Step]) -> None:
+    """Tell an answer that the spans leave out from an empty one."""
+    if is_redacted := _is_redacted(record, steps):
+        record["input"] = record["output"] = None
+    if record["output"] is not None or record["error"] is not None:
+        return
+    is_uncaptured = record["input"] is None and not _has_record_id(steps)
+    if is_redacted or is_uncaptured or any(step.hides_output or step.dropped_attributes for step in steps):
+        record["metadata"] = (record["metadata"] or {}) | {OUTPUT_WITHHELD: True}
+
+
+def _is_redacted(record: Fields, steps: list[Step]) -> bool:
+    """True for an agent's events with neither question nor answer. A role may still see those of its evaluations."""
+    for text in (record["input"], record["output"]):
+        if text and not _REDACTED.fullmatch(text):
+            return False
+    return any(AGENT_NAME in step.attributes for step in steps)
