@@ -151,16 +151,16 @@ def _count_results(rows: DataFrame) -> list[Row]:
         "FAILED": (F.count, F.when(good.is_null(), 1)),
         "JUDGED": (F.count, F.when(shows_judging(good, F.col("REASON")), 1)),
         "QUESTIONS": (F.count, F.when(~is_redacted(question), 1)),
-        "ANSWERS": (F.count, F.when(~is_redacted(answer), 1)),
-        "REDACTED_ANSWERS": (F.count, F.when(is_redacted(answer), 1)),
+        "ANSWERS": (F.count, answer),
+        "REDACTED": (F.count, F.when(is_redacted(answer), 1)),
     }
     return list(aggregate(rows, ["METRIC"], measures).collect())
 
 
 def _looks_redacted(totals: Sequence[Row]) -> bool:
     """Whether no question can be read, or no answer that was given. An agent may well have given none."""
-    has_any = {name: any(total[name] for total in totals) for name in ("QUESTIONS", "ANSWERS", "REDACTED_ANSWERS")}
-    return not has_any["QUESTIONS"] or (has_any["REDACTED_ANSWERS"] and not has_any["ANSWERS"])
+    questions, answers, redacted = (sum(it[name] for it in totals) for name in ("QUESTIONS", "ANSWERS", "REDACTED"))
+    return bool(not questions or 0 < redacted == answers)
 
 
 def _looks_denied(total: Row) -> bool:
